@@ -1,0 +1,3 @@
+description: Estimate pi from cuRAND's uniform numbers
+libs: [curand]
+run: { stdout: "^ok$" }

@@ -1,0 +1,3 @@
+description: Launch a kernel from a kernel
+rdc: true
+run: { stdout: "^ok$" }

@@ -1,0 +1,2 @@
+description: Recover from a failed allocation, which the driver logs although the result is right
+run: { stdout: "^ok$" }

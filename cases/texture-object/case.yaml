@@ -1,0 +1,2 @@
+description: Interpolate through a texture object
+run: { stdout: "^ok$" }

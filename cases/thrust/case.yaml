@@ -1,0 +1,2 @@
+description: Prefix sums with Thrust
+run: { stdout: "^ok$" }

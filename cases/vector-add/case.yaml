@@ -1,0 +1,2 @@
+description: Add two vectors and check every element
+run: { stdout: "^ok$" }
