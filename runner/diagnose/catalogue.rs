@@ -1,0 +1,113 @@
+//! The entries, and the order in which they are tried.
+
+use super::{
+    Diagnosis, Entry, Evidence,
+    facts::Situation,
+    log::is_warning,
+    pattern::{Pattern, pattern},
+};
+use itertools::{Itertools, chain};
+use std::sync::LazyLock;
+
+/// A log with more distinct errors than this repeats itself.
+const MOST_ERRORS: usize = 500;
+
+pub(super) struct Chapter {
+    pub title: &'static str,
+    yaml: &'static str,
+    entries: std::sync::OnceLock<Vec<Entry>>,
+}
+
+impl Chapter {
+    const fn new(title: &'static str, yaml: &'static str) -> Self {
+        Self { title, yaml, entries: std::sync::OnceLock::new() }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        let parse = || serde_saphyr::from_str(self.yaml).unwrap_or_else(|error| panic!("{}: {error}", self.title));
+        self.entries.get_or_init(parse)
+    }
+}
+
+/// Tried on a build tool's error, in order.
+static BUILD: [Chapter; 6] = [
+    Chapter::new("nvcc and its options", include_str!("catalogue/options.yaml")),
+    Chapter::new("Architectures and hardware limits", include_str!("catalogue/hardware.yaml")),
+    Chapter::new("Linking", include_str!("catalogue/link.yaml")),
+    Chapter::new("Names and headers", include_str!("catalogue/names.yaml")),
+    Chapter::new("The CUDA language", include_str!("catalogue/language.yaml")),
+    Chapter::new("Host compilers and C++ standards", include_str!("catalogue/host.yaml")),
+];
+
+/// Tried on every line, since these messages have no common form. Causes come before their symptoms.
+static ANYWHERE: [Chapter; 2] = [
+    Chapter::new("Setting up a build", include_str!("catalogue/setup.yaml")),
+    Chapter::new("Loading and running", include_str!("catalogue/run.yaml")),
+];
+
+pub(super) fn chapters() -> impl Iterator<Item = &'static Chapter> {
+    chain!(&BUILD, &ANYWHERE)
+}
+
+/// The stock entries and a project's own, which win. Stock entries are read on first use.
+pub struct Catalogue {
+    own: Vec<Entry>,
+}
+
+impl Catalogue {
+    pub fn new(own: Vec<Entry>) -> Self {
+        Self { own }
+    }
+
+    /// The cause of this failure. Errors after the first are not asked, since they may only follow from it.
+    pub fn diagnose(&self, evidence: &Evidence) -> Option<Diagnosis> {
+        let situation = Situation::new(*evidence);
+        let first_error = || at_error(&situation, situation.log.build_errors().next()?.line).map(|(_, found)| found);
+        self.own_findings(&situation).next().or_else(first_error).or_else(|| anywhere(&situation))
+    }
+
+    /// Every fault that a log of any build or run shows, once each.
+    pub fn explain(&self, log: &str) -> Vec<Diagnosis> {
+        let situation = Situation::new(Evidence { log, ..Evidence::default() });
+        let errors = situation.log.build_errors().unique_by(|error| (situation.log.line(error.line), error.leads));
+        let explained = errors.take(MOST_ERRORS).filter_map(|error| {
+            let (entry, found) = at_error(&situation, error.line)?;
+            (error.leads || entry.stands_alone()).then_some(found)
+        });
+        let mut found = explained.collect_vec();
+        // A program that fails to load its code reports that too, which adds nothing to the JIT's own error.
+        found.extend(anywhere(&situation).filter(|symptom| found.is_empty() || symptom.id != "invalid-ptx"));
+        chain!(self.own_findings(&situation), found).unique_by(|found| found.id.clone()).collect()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.entries().map(|entry| entry.id.as_str()).unique()
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.own.iter().chain(chapters().flat_map(|chapter| chapter.entries()))
+    }
+
+    fn own_findings(&self, situation: &Situation) -> impl Iterator<Item = Diagnosis> {
+        self.own.iter().filter_map(|entry| situation.log.output().find_map(|(line, _)| entry.apply(situation, line)))
+    }
+}
+
+fn at_error(situation: &Situation, line: usize) -> Option<(&'static Entry, Diagnosis)> {
+    BUILD.iter().flat_map(Chapter::entries).find_map(|entry| Some((entry, entry.apply(situation, line)?)))
+}
+
+fn anywhere(situation: &Situation) -> Option<Diagnosis> {
+    let entries = || ANYWHERE.iter().flat_map(Chapter::entries);
+    // One pass over a long log, in place of one for each entry.
+    static ANY: LazyLock<Pattern> = LazyLock::new(|| {
+        let patterns = ANYWHERE.iter().flat_map(Chapter::entries).map(|entry| entry.line.as_str());
+        let all = patterns.map(|text| format!("(?:{text})")).join("|");
+        Pattern::new(&pattern!(r"\(\?<\w+>").replace_all(&all, "(?:")).expect("valid patterns joined")
+    });
+    let harmless =
+        pattern!(r"\[ *(?:OK|RUN|PASSED) *\]|\b(?:PASSED|Passed|as expected)\b|\.\.\. ok$|\bnote(?: #[\w-]+)?: ");
+    let reports = |(_, line): &(usize, &str)| ANY.is_match(line) && !is_warning(line) && !harmless.is_match(line);
+    let lines = situation.log.output().filter(reports).unique_by(|(_, line)| *line).take(MOST_ERRORS).collect_vec();
+    entries().find_map(|entry| lines.iter().find_map(|&(line, _)| entry.apply(situation, line)))
+}

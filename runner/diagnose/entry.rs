@@ -1,0 +1,142 @@
+//! One entry of the catalogue, and whether it fits a line of a log.
+
+use super::{
+    Diagnosis,
+    facts::{self, Situation},
+    pattern::Pattern,
+    template::Template,
+};
+use crate::cuda::{Stage, VersionRange};
+use itertools::{Itertools, chain};
+use minijinja::Value;
+use serde::{Deserialize, Deserializer, de};
+
+/// A kind of fault: how to recognise it, its cause and its fix.
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
+#[serde(remote = "Self", deny_unknown_fields)]
+#[schemars(rename = "DiagnosisEntry")]
+pub struct Entry {
+    /// The name that reports and `because:` use. Entries for one fault may share it.
+    pub id: String,
+    /// A regular expression for one line of output. Its named groups are variables in the texts.
+    #[serde(rename = "match")]
+    #[schemars(with = "String")]
+    pub(super) line: Pattern,
+    /// Must match that line together with the notes and quoted source that follow it.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    near: Option<Pattern>,
+    /// Must match some line of the log, such as a command or a warning of an earlier step.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    log: Option<Pattern>,
+    /// The stage that fails, or a list of them.
+    #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(schema_with = "stages_schema", skip_serializing_if = "Vec::is_empty")]
+    stage: Vec<Stage>,
+    /// The toolkit versions that it applies to, such as `>=12`.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    cuda: Option<VersionRange>,
+    /// A Jinja expression that must be true.
+    #[serde(default, deserialize_with = "Template::condition")]
+    #[schemars(with = "Option<String>")]
+    when: Option<Template>,
+    /// Why it fails. A Jinja template.
+    #[schemars(with = "String")]
+    pub(super) cause: Template,
+    /// What to do. A Jinja template.
+    #[schemars(with = "String")]
+    pub(super) fix: Template,
+    /// A log that it fits, for `matrix explain ID`.
+    #[serde(default)]
+    pub(super) example: Option<String>,
+}
+
+impl Entry {
+    fn variables(&self) -> impl Iterator<Item = &str> {
+        chain!([&self.cause, &self.fix], &self.when)
+            .flat_map(|template| &template.variables)
+            .map(String::as_str)
+            .unique()
+    }
+
+    /// Whether it rests on what the toolkits declare, and so holds whatever went wrong before it.
+    pub(super) fn stands_alone(&self) -> bool {
+        self.when
+            .as_ref()
+            .is_some_and(|when| when.source.contains("api.removed") || when.source.contains("api.too_new"))
+    }
+
+    /// A stage or version that is not known rules nothing out.
+    pub(super) fn apply(&self, situation: &Situation, line: usize) -> Option<Diagnosis> {
+        let stage_fits =
+            situation.evidence.stage.is_none_or(|stage| self.stage.is_empty() || self.stage.contains(&stage));
+        let mut groups = self.line.groups(situation.log.line(line)).filter(|_| stage_fits)?;
+        if self.cuda.as_ref().is_some_and(|range| situation.cuda().is_some_and(|cuda| !range.contains(cuda))) {
+            return None;
+        }
+        if let Some(near) = &self.near {
+            groups.extend(near.groups(&situation.log.message(line))?);
+        }
+        if let Some(anywhere) = &self.log {
+            groups.extend(situation.search(anywhere)?);
+        }
+        let variables = Value::from_pairs(self.variables().map(|name| (name, situation.variable(name, &groups, line))));
+        if let Some(when) = &self.when {
+            when.render(&variables)?;
+        }
+        Some(Diagnosis {
+            id: self.id.clone(),
+            cause: self.cause.render(&variables)?,
+            fix: self.fix.render(&variables)?,
+        })
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.id.is_empty() || self.id.contains(char::is_whitespace) {
+            return Err(format!("`{}` is not an id; write one like `missing-licence-file`", self.id));
+        }
+        if self.line.is_match("") {
+            return Err(format!("`match` of `{}` fits an empty line, so it would explain every failure", self.id));
+        }
+        let groups = chain!([&self.line], &self.near, &self.log).flat_map(Pattern::group_names);
+        let known = chain!(groups, facts::names()).collect_vec();
+        match self.variables().find(|variable| !known.contains(variable)) {
+            Some(unknown) => Err(format!("`{}` uses `{unknown}`, which is none of {}", self.id, known.join(", "))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let entry = Self::deserialize(deserializer)?;
+        entry.check().map(|()| entry).map_err(de::Error::custom)
+    }
+}
+
+fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Stage>, D::Error> {
+    struct Stages;
+    impl<'de> de::Visitor<'de> for Stages {
+        type Value = Vec<Stage>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a stage or a list of stages")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+            Stage::deserialize(de::value::StrDeserializer::new(text)).map(|stage| vec![stage])
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+            Vec::deserialize(de::value::SeqAccessDeserializer::new(list))
+        }
+    }
+    deserializer.deserialize_any(Stages)
+}
+
+fn stages_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let stage = schemars::json_schema!({ "enum": <Stage as strum::VariantNames>::VARIANTS });
+    schemars::json_schema!({ "anyOf": [stage, { "type": "array", "items": stage }] })
+}

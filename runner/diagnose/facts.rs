@@ -1,0 +1,195 @@
+//! The variables of an entry: what is known about the cell, and about the names that its error mentions.
+
+use super::{
+    Evidence,
+    log::Log,
+    pattern::{Groups, Pattern, pattern},
+    tables::{self, Lifetime},
+    template::demangle,
+};
+use crate::cuda::{Arch, Capability, Version, releases};
+use itertools::Itertools;
+use minijinja::{Value, context};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+};
+
+/// A log and its evidence. What takes a pass over the whole log is worked out once, when first needed.
+pub struct Situation<'a> {
+    pub evidence: Evidence<'a>,
+    pub log: Log<'a>,
+    cuda: OnceCell<Option<Version>>,
+    arch: OnceCell<Option<Arch>>,
+    commands: OnceCell<String>,
+    unlinked: OnceCell<Vec<&'static str>>,
+    searches: RefCell<HashMap<String, Option<Groups>>>,
+}
+
+impl<'a> Situation<'a> {
+    pub fn new(evidence: Evidence<'a>) -> Self {
+        let (cuda, arch, commands, unlinked, searches) = Default::default();
+        Self { evidence, log: Log::new(evidence.log), cuda, arch, commands, unlinked, searches }
+    }
+
+    /// A log that names two toolkits tells nothing. Nor does nvidia-smi's "CUDA Version", which is the driver's.
+    pub fn cuda(&self) -> Option<Version> {
+        let mention = pattern!(
+            r"(?:[/\\]cuda[-/]|CUDA[/\\]v|CUDA |tools, release |CUDA compiler identification is NVIDIA )",
+            r"(\d\d?\.\d)(?:[/\\,]|\.\d+(?:[/\\ ]|$)|\.targets)",
+        );
+        let mentioned = || self.log.lines().flat_map(|line| mention.all(line)).all_equal_value().ok()?.parse().ok();
+        *self.cuda.get_or_init(|| self.evidence.cuda.or_else(mentioned))
+    }
+
+    fn arch(&self) -> Option<&Arch> {
+        let target = pattern!(r#"(?:code=[\["\\]*|-arch[= ]|--gpu-architecture[= ])((?:sm|compute)_\d+[af]?)"#);
+        let mentioned = || target.all(self.commands()).unique().join(",").parse().ok();
+        self.evidence.arch.or_else(|| self.arch.get_or_init(mentioned).as_ref())
+    }
+
+    fn commands(&self) -> &str {
+        let command = pattern!(r#"^\$ |(?:nvcc|[gc]\+\+|gcc|clang\+\+)(?:\.exe|-\d+)?"? +(?:\S+ +)*-\w"#);
+        let is_command =
+            |line: &&str| command.is_match(line) && !pattern!(r"nvcc (?:warning|fatal|error)").is_match(line);
+        self.commands.get_or_init(|| self.log.lines().filter(is_command).join("\n"))
+    }
+
+    /// The CUDA libraries that export the symbols which the linker misses.
+    fn unlinked(&self) -> &[&'static str] {
+        let missing = pattern!(r"(?:undefined reference to [`']|undefined symbol: |unresolved external symbol )(\w+)");
+        let symbols = self.log.output().flat_map(|(_, line)| missing.all(line)).unique().take(500);
+        self.unlinked
+            .get_or_init(|| symbols.filter_map(|symbol| tables::declaration(symbol)?.library).unique().collect())
+    }
+
+    /// The groups of the first line that matches.
+    pub fn search(&self, pattern: &Pattern) -> Option<Groups> {
+        let search = || pattern.groups(self.log.lines().find(|line| pattern.is_match(line))?);
+        self.searches.borrow_mut().entry(pattern.as_str().to_owned()).or_insert_with(search).clone()
+    }
+
+    /// A named group, or else a fact. Undefined where it is not known.
+    pub fn variable(&self, name: &str, groups: &Groups, line: usize) -> Value {
+        let found = Found { situation: self, groups, line };
+        let fact = || FACTS.iter().find(|(known, _)| *known == name).and_then(|(_, fact)| fact(&found));
+        found.group(name).map(Value::from).or_else(fact).unwrap_or_default()
+    }
+}
+
+/// An entry's match.
+struct Found<'a> {
+    situation: &'a Situation<'a>,
+    groups: &'a Groups,
+    line: usize,
+}
+
+type Fact = fn(&Found) -> Option<Value>;
+
+const FACTS: &[(&str, Fact)] = &[
+    ("cuda", |found| found.situation.cuda().map(text)),
+    ("arch", |found| found.situation.arch().map(text)),
+    ("sm", |found| Some(found.situation.arch()?.targets().first()?.capability.0.into())),
+    ("stage", |found| found.situation.evidence.stage.map(text)),
+    ("link", |found| found.situation.evidence.link.map(text)),
+    ("gpu", |found| found.gpu().map(|gpu| gpu.0.into())),
+    ("driver", |found| found.situation.evidence.driver.map(text)),
+    ("commands", |found| Some(found.situation.commands().into())),
+    ("message", |found| Some(found.situation.log.message(found.line).into())),
+    ("unlinked", |found| Some(found.situation.unlinked().iter().copied().collect())),
+    ("symbol", |found| found.symbol().map(Value::from)),
+    ("replacement", |found| tables::replacement(&found.symbol()?).map(Value::from)),
+    ("api", api),
+    ("header", header),
+    ("flag", |found| Some(found.lifetime(tables::option(found.group("name")?)?, []))),
+    ("change", change),
+    ("generation", generation),
+    ("release", |found| releases::find(found.situation.cuda()?).map(release)),
+    ("ptx_release", ptx_release),
+];
+
+pub fn names<'a>() -> impl Iterator<Item = &'a str> {
+    FACTS.iter().map(|(name, _)| *name)
+}
+
+fn text(value: impl ToString) -> Value {
+    value.to_string().into()
+}
+
+impl Found<'_> {
+    fn group(&self, name: &str) -> Option<&str> {
+        self.groups.iter().find(|(group, _)| group == name).map(|(_, value)| value.as_str())
+    }
+
+    fn gpu(&self) -> Option<Capability> {
+        let logged = || self.situation.search(pattern!(r"(?:for GPU ISA |with CUDA capability sm_)(?<sm>\d+)"));
+        self.situation.evidence.gpu.or_else(|| logged()?.first()?.1.parse().ok().map(Capability))
+    }
+
+    /// The groups `scope` and `name` as one name, without parameters, template arguments or versioned namespaces.
+    fn symbol(&self) -> Option<String> {
+        let name = demangle(self.group("name")?);
+        let full = self.group("scope").map_or_else(|| name.clone(), |scope| format!("{scope}::{name}"));
+        let noise = pattern!(r"::(?:(?:THRUST|CUB|_V)_\w+|__\d+|__v\d+)\b|^::|<.*>|\(.*|@.*");
+        Some(noise.replace_all(&full, ""))
+    }
+
+    /// With no version known, a name that some release removed counts as removed: the error says that it is missing.
+    fn lifetime(
+        &self,
+        Lifetime { added, gone }: Lifetime,
+        more: impl IntoIterator<Item = (&'static str, Value)>,
+    ) -> Value {
+        let cuda = self.situation.cuda();
+        let removed = gone.is_some_and(|gone| cuda.is_none_or(|cuda| cuda >= gone));
+        let too_new = added.zip(cuda).is_some_and(|(added, cuda)| cuda < added);
+        let ends =
+            [("added", added), ("gone", gone)].map(|(end, version)| (end, version.map(text).unwrap_or_default()));
+        Value::from_pairs(itertools::chain!(ends, [("removed", removed.into()), ("too_new", too_new.into())], more))
+    }
+}
+
+fn api(found: &Found) -> Option<Value> {
+    let known = tables::declaration(&found.symbol()?)?;
+    let more = [("header", known.header.into()), ("library", known.library.into()), ("sm", known.sm.into())];
+    Some(found.lifetime(known.lifetime, more))
+}
+
+fn header(found: &Found) -> Option<Value> {
+    let (package, lifetime) = tables::header(found.group("name")?)?;
+    Some(found.lifetime(lifetime, [("package", package.into())]))
+}
+
+fn change(found: &Found) -> Option<Value> {
+    let tables::Change { function, version, old, new } = tables::change(&found.situation.log.message(found.line))?;
+    Some(context! { function, version, old, new, advice => tables::replacement(&format!("{function}()")) })
+}
+
+/// About the group `target`, such as `90a`.
+fn generation(found: &Found) -> Option<Value> {
+    let target = *format!("sm_{}", found.group("target")?).parse::<Arch>().ok()?.targets().first()?;
+    let known = releases::generation_of(target.capability)?;
+    let lifetime = Lifetime { added: Some(releases::first_building(&target)?), gone: known.removed };
+    let building = found.situation.cuda().or(known.removed).map(releases::capabilities).unwrap_or_default();
+
+    let [lowest, highest] = [building.first(), building.last()].map(|sm| sm.map(|sm| text(sm.0)).unwrap_or_default());
+    let more =
+        [("name", known.name.into()), ("capability", text(known.capability)), ("lowest", lowest), ("highest", highest)];
+    Some(found.lifetime(lifetime, more))
+}
+
+fn release(release: &releases::Release) -> Value {
+    context! {
+        version => text(release.version),
+        max_gcc => release.max_gcc,
+        max_clang => release.max_clang,
+        driver => release.driver,
+        oldest_driver => releases::oldest_driver(release.version),
+    }
+}
+
+/// The first release with the PTX ISA of the group `isa`.
+fn ptx_release(found: &Found) -> Option<Value> {
+    let isa: Version = found.group("isa")?.parse().ok()?;
+    releases::first_with_ptx((isa.major, isa.minor)).map(release)
+}

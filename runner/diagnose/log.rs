@@ -1,0 +1,169 @@
+//! Reads a log: removes its decoration, and finds the error messages in it.
+
+use super::pattern::pattern;
+use itertools::Itertools;
+use std::borrow::Cow;
+
+/// How many lines after an error may belong to it.
+const MESSAGE_LINES: usize = 14;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Command,
+    /// Source code that a compiler quotes, or the caret below it. Its words are not the compiler's.
+    Quote,
+    /// An error from a compiler, assembler or linker.
+    Error,
+    Other,
+}
+
+struct Line<'a> {
+    text: Cow<'a, str>,
+    kind: Kind,
+}
+
+pub struct Log<'a> {
+    lines: Vec<Line<'a>>,
+}
+
+/// An error from a build tool.
+pub struct BuildError {
+    pub line: usize,
+    /// Whether it is its tool's first. The later ones often only follow from that.
+    pub leads: bool,
+}
+
+impl<'a> Log<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let mut lines: Vec<Line> = Vec::new();
+        for text in text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r')).map(plain) {
+            let kind = kind_of(&text);
+            // nvcc's front end quotes source with no margin, so only the caret below gives it away.
+            if is_caret(&text)
+                && let Some(above) = lines.last_mut().filter(|above| !has_location(&above.text))
+            {
+                above.kind = Kind::Quote;
+            }
+            lines.push(Line { text, kind });
+        }
+        Self { lines }
+    }
+
+    pub fn line(&self, index: usize) -> &str {
+        &self.lines[index].text
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.lines.iter().map(|line| &*line.text)
+    }
+
+    /// What tools and programs said, by line: no commands and no quoted source.
+    pub fn output(&self) -> impl Iterator<Item = (usize, &str)> {
+        let said = |(_, line): &(usize, &Line)| matches!(line.kind, Kind::Error | Kind::Other);
+        self.lines.iter().enumerate().filter(said).map(|(index, line)| (index, &*line.text))
+    }
+
+    pub fn build_errors(&self) -> impl Iterator<Item = BuildError> {
+        let ends_tool = pattern!(
+            r"errors? (?:detected in|generated)|compilation terminated|Compilation terminated|aborted due to errors",
+            r"|ld returned|\*\*\* |FAILED: |nvcc fatal|nvlink fatal|\] (?:Building|Linking) ",
+        );
+        let mut within_tool = false;
+        self.lines.iter().enumerate().filter_map(move |(index, line)| {
+            let error = (line.kind == Kind::Error).then_some(BuildError { line: index, leads: !within_tool });
+            within_tool =
+                (within_tool || error.is_some()) && line.kind != Kind::Command && !ends_tool.is_match(&line.text);
+            error
+        })
+    }
+
+    /// A line with the quotes and notes that follow it, as one line, since CMake wraps what it passes on.
+    pub fn message(&self, index: usize) -> String {
+        let continues = |line: &&Line| matches!(line.kind, Kind::Quote | Kind::Other) && !is_warning(&line.text);
+        let rest = self.lines[index + 1..].iter().take(MESSAGE_LINES).take_while(continues);
+        let lines = std::iter::once(&self.lines[index]).chain(rest);
+        lines.flat_map(|line| undecorated(&line.text).split_whitespace()).join(" ")
+    }
+}
+
+/// Without colours, and with the quotes that GCC uses in the C locale.
+fn plain(line: &str) -> Cow<'_, str> {
+    let line = if line.contains('\x1b') {
+        strip_ansi_escapes::strip_str(line.replace('\t', " ")).into()
+    } else {
+        Cow::from(line)
+    };
+    if line.is_ascii() { line } else { line.replace(['‘', '’'], "'").into() }
+}
+
+/// Without what CI services, Docker, MSBuild and editors put before each line.
+fn undecorated(line: &str) -> &str {
+    let prefix = pattern!(
+        r"^(?:\s*(?:(?:[^\t]*\t){0,2}\d{4}-\d\d-\d\d[T ][\d:.,]+Z?|\d\d:\d\d:\d\d\S*|#\d+ \d+\.\d+|\d+(?::\d+)?>",
+        r"|##\[\w+\]|\[[^\]]*\]|[A-Za-z][\w.-]* +\| |> ))*",
+    );
+    prefix.after(line).unwrap_or(line).trim()
+}
+
+fn is_caret(line: &str) -> bool {
+    let line = line.trim_end();
+    line.ends_with(['^', '~']) && line.rsplit(' ').next().is_some_and(|marks| marks.chars().all(|c| "^~".contains(c)))
+}
+
+fn has_location(line: &str) -> bool {
+    pattern!(r"(?:\(\d+\)|:\d+): ").is_match(line)
+}
+
+pub fn is_warning(line: &str) -> bool {
+    pattern!(r"(?:^|[\s:])(?:[Ww]arning|WARNING|[Rr]emark|\w+Warning)(?: #?[\w-]+)? *:|ptxas info").is_match(line)
+}
+
+fn kind_of(line: &str) -> Kind {
+    let error = pattern!(
+        r"(?:\(\d+(?:,\d+)?\) ?|:\d+): (?:catastrophic |fatal |internal |internal compiler )?[Ee]rror(?: #?[\w-]+)? ?:",
+        r"|\b(?:nvcc|ptxas|nvlink|fatbinary|nvrtc|cicc|cudafe\+\+)(?:\.exe)?(?: .*;|:)? +(?:fatal|error) *:",
+        r"|(?:cc1\w*|gcc|[gc]\+\+|\bcc|clang|<command-line>|\bld|lld|mold)(?:[-.][\w.]+)?: (?:fatal error|error|fatal):",
+        r"|undefined reference to |multiple definition of |\bld(?:\.\w+)?: cannot find |error LNK\d+",
+        r"|relocation \w+ against .* can ?not be used|relocation truncated to fit|Command-line error",
+        r"|^(?:[Ee]rror|[Cc]atastrophic error)(?: #[\w-]+)?: .*(?:NVVM|__global__|__device__|Formal parameter)",
+    );
+    if line.starts_with("$ ") {
+        Kind::Command
+    } else if is_caret(line) || (line.contains(" | ") && pattern!(r"(?:^|\s)\d+ \| ").is_match(undecorated(line))) {
+        Kind::Quote
+    } else if error.is_match(line) && !line.contains("warning: undefined reference") {
+        Kind::Error
+    } else {
+        Kind::Other
+    }
+}
+
+/// The first real error line, with temporary names made the same from run to run.
+pub fn first_error(log: &str) -> Option<String> {
+    let log = Log::new(log);
+    let complaint = pattern!(
+        r"(?i)\b(?:errors?|fatal|failed|failure|fault|abort(?:ed)?|assertion|exception|not found|no such file)\b",
+        r"|cudaError|CUDA_ERROR_|\w+Error:|_STATUS_[^S]|No device code|illegal |invalid |no kernel image",
+    );
+    let harmless = pattern!(r"(?i)\b(?:0|no) (?:errors?|tests failed|fail\w*)|errors?[:=] *0\b|-W(?:no-)?error|^-- ");
+    let complains =
+        |(_, line): &(usize, &str)| complaint.is_match(line) && !is_warning(line) && !harmless.is_match(line);
+    let index = log.build_errors().next().map(|error| error.line).or_else(|| Some(log.output().find(complains)?.0))?;
+    let line = undecorated(log.line(index));
+    // "CMake Error at FILE:LINE (message):" says nothing without what follows.
+    let line = match line.starts_with("CMake Error") && line.ends_with(':') {
+        true => log.message(index).split(". ").next().unwrap_or(line).to_owned(),
+        false => line.to_owned(),
+    };
+    let line = pattern!(r"(?:/[^\s'`:]*/)?tmpxft_[0-9a-f]+_[0-9a-f]+").replace_all(&line, "tmpxft_0000");
+    Some(pattern!(r"(?:/[^\s'`:]*)/cc[A-Za-z0-9]{6}\.").replace_all(&line, "ccXXXXXX."))
+}
+
+/// The source file and line that an error names.
+pub fn source_location(error: &str) -> Option<(String, u32)> {
+    let location = pattern!(
+        r"^(?:CMake Error at )?(?<file>(?:[A-Za-z]:)?[^:]+?\.\w+)(?:\((?<line>\d+)(?:,\d+)?\) ?:|:(?<line__2>\d+)[: ])"
+    );
+    let [(_, file), (_, line)] = <[_; 2]>::try_from(location.groups(undecorated(error))?).ok()?;
+    (!file.contains("tmpxft_")).then_some((file, line.parse().ok()?))
+}
