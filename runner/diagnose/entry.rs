@@ -3,6 +3,7 @@
 use super::{
     Diagnosis,
     facts::{self, Situation},
+    one_or_more,
     pattern::Pattern,
     template::Template,
 };
@@ -18,20 +19,20 @@ use serde::{Deserialize, Deserializer, de};
 pub struct Entry {
     /// The name that reports and `because:` use. Entries for one fault may share it.
     pub id: String,
-    /// A regular expression for one line of output. Its named groups are variables in the texts.
+    /// A regular expression for one line of output, or a list of them. Named groups are variables in the texts.
     #[serde(rename = "match")]
-    #[schemars(with = "String")]
+    #[schemars(schema_with = "pattern_schema")]
     pub(super) line: Pattern,
     /// Must match that line together with the notes and quoted source that follow it.
     #[serde(default)]
-    #[schemars(with = "Option<String>")]
+    #[schemars(schema_with = "pattern_schema")]
     near: Option<Pattern>,
     /// Must match some line of the log, such as a command or a warning of an earlier step.
     #[serde(default)]
-    #[schemars(with = "Option<String>")]
+    #[schemars(schema_with = "pattern_schema")]
     log: Option<Pattern>,
     /// The stage that fails, or a list of them.
-    #[serde(default, deserialize_with = "one_or_more")]
+    #[serde(default, deserialize_with = "one_or_more::deserialize")]
     #[schemars(schema_with = "stages_schema", skip_serializing_if = "Vec::is_empty")]
     stage: Vec<Stage>,
     /// The toolkit versions that it applies to, such as `>=12`.
@@ -116,27 +117,10 @@ impl<'de> Deserialize<'de> for Entry {
     }
 }
 
-fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Stage>, D::Error> {
-    struct Stages;
-    impl<'de> de::Visitor<'de> for Stages {
-        type Value = Vec<Stage>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("a stage or a list of stages")
-        }
-
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-            Stage::deserialize(de::value::StrDeserializer::new(text)).map(|stage| vec![stage])
-        }
-
-        fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
-            Vec::deserialize(de::value::SeqAccessDeserializer::new(list))
-        }
-    }
-    deserializer.deserialize_any(Stages)
+fn stages_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    one_or_more::schema(schemars::json_schema!({ "enum": <Stage as strum::VariantNames>::VARIANTS }))
 }
 
-fn stages_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    let stage = schemars::json_schema!({ "enum": <Stage as strum::VariantNames>::VARIANTS });
-    schemars::json_schema!({ "anyOf": [stage, { "type": "array", "items": stage }] })
+fn pattern_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    one_or_more::schema(schemars::json_schema!({ "type": "string" }))
 }

@@ -162,19 +162,30 @@ fn header(found: &Found) -> Option<Value> {
 
 fn change(found: &Found) -> Option<Value> {
     let tables::Change { function, version, old, new } = tables::change(&found.situation.log.message(found.line))?;
-    Some(context! { function, version, old, new, advice => tables::replacement(&format!("{function}()")) })
+    let advice = tables::replacement(&format!("{function}()"));
+    let encoded = version.parse().ok().map(|Version { major, minor }| major * 1000 + minor * 10);
+    Some(context! { function, version, old, new, advice, encoded })
 }
 
-/// About the group `target`, such as `90a`.
+/// About the group `target` (`90a`), or else what the missing name needs, or else the cell's own architecture.
 fn generation(found: &Found) -> Option<Value> {
-    let target = *format!("sm_{}", found.group("target")?).parse::<Arch>().ok()?.targets().first()?;
+    let needed = || Some(tables::declaration(&found.symbol()?)?.sm?.to_string());
+    let target = match found.group("target").map(str::to_owned).or_else(needed) {
+        Some(number) => *format!("sm_{number}").parse::<Arch>().ok()?.targets().first()?,
+        None => *found.situation.arch()?.targets().first()?,
+    };
     let known = releases::generation_of(target.capability)?;
     let lifetime = Lifetime { added: Some(releases::first_building(&target)?), gone: known.removed };
     let building = found.situation.cuda().or(known.removed).map(releases::capabilities).unwrap_or_default();
-
-    let [lowest, highest] = [building.first(), building.last()].map(|sm| sm.map(|sm| text(sm.0)).unwrap_or_default());
-    let more =
-        [("name", known.name.into()), ("capability", text(known.capability)), ("lowest", lowest), ("highest", highest)];
+    let [lowest, highest] = [building.first(), building.last()].map(|sm| sm.map(|sm| sm.0).into());
+    let more = [
+        ("name", known.name.into()),
+        ("number", target.number().into()),
+        ("capability", text(known.capability)),
+        ("encoded", (known.capability.0 * 10).into()),
+        ("lowest", lowest),
+        ("highest", highest),
+    ];
     Some(found.lifetime(lifetime, more))
 }
 

@@ -6,6 +6,7 @@ mod catalogue;
 mod entry;
 mod facts;
 mod log;
+mod one_or_more;
 mod pages;
 mod pattern;
 mod tables;

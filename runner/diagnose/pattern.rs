@@ -59,9 +59,11 @@ fn shared_name(group: &str) -> &str {
     group.rsplit_once("__").map_or(group, |(name, _)| name)
 }
 
+/// From one expression, or from a list of alternatives.
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::new(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+        let alternatives: Vec<String> = super::one_or_more::deserialize(deserializer)?;
+        Self::new(&alternatives.join("|")).map_err(D::Error::custom)
     }
 }
 

@@ -79,14 +79,14 @@ pub fn change(source: &str) -> Option<Change> {
 pub fn replacement(name: &str) -> Option<&'static str> {
     #[derive(Deserialize)]
     struct Replacement {
-        of: String,
+        of: Pattern,
         fix: String,
     }
     static REPLACEMENTS: LazyLock<Vec<(Pattern, String)>> = LazyLock::new(|| {
         let rows: Vec<Replacement> =
             serde_saphyr::from_str(include_str!("tables/replacements.yaml")).expect("valid YAML");
         let whole = |names: &str| Pattern::new(&format!("^(?:{names})$")).expect("a valid pattern");
-        rows.into_iter().map(|row| (whole(&row.of), row.fix)).collect()
+        rows.into_iter().map(|row| (whole(row.of.as_str()), row.fix)).collect()
     });
     REPLACEMENTS.iter().find(|(names, _)| names.is_match(name)).map(|(_, fix)| fix.as_str())
 }

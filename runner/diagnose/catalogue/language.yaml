@@ -1,1 +1,172 @@
-[]
+# Rules of CUDA C++ itself.
+
+- id: needs-extended-lambda
+  match: 'requires --(?:expt-)?extended-lambda'
+  cause: >-
+    A lambda is marked __device__ or __host__ __device__. That is an extended lambda, which nvcc accepts only on
+    request.
+  fix: >-
+    Add --extended-lambda (--expt-extended-lambda before CUDA 10.1) to the nvcc flags, or replace the lambda with a
+    functor.
+  example: |
+    main.cu(6): error: __host__ or __device__ annotation on lambda requires --extended-lambda nvcc flag
+
+- id: lambda-not-for-device
+  match: 'closure type for a lambda .* cannot be used in the template argument type of a __global__'
+  cause: A plain host lambda is passed to a kernel.
+  fix: Mark the lambda __device__ and add --extended-lambda, or use a functor with a __device__ operator().
+  example: |
+    main.cu(2): error: The closure type for a lambda ("lambda [](int)->int") cannot be used in the template argument type of a __global__ function template instantiation
+
+- id: lambda-return-type
+  match: 'Attempt to use an extended __device__ lambda in a context that requires querying its return type'
+  cause: >-
+    Host code asks for the return type of an extended __device__ lambda, which it cannot see. Thrust and libcu++ refuse
+    that from CUDA 12 on.
+  fix: Wrap the lambda in cuda::proclaim_return_type<T>(...), mark it __host__ __device__, or use a functor.
+  example: |
+    invoke.h(3): error: static assertion failed with "Attempt to use an extended __device__ lambda in a context that requires querying its return type in host code."
+
+- id: extended-lambda-restriction
+  match: 'enclosing parent function .* for an extended .*lambda'
+  cause: >-
+    An extended lambda needs an enclosing function that is public, has an address and has a stated return type.
+    Constructors, private and protected members and auto functions do not qualify.
+  fix: Move the lambda into a public member or a free function with an explicit return type, or use a functor.
+  example: |
+    main.cu(4): error: The enclosing parent function ("run") for an extended __device__ lambda cannot have private or protected access within its class
+
+- id: extended-lambda-restriction
+  match:
+    - '[Aa]n extended .*lambda (?:cannot|must|can not)|extended .*lambdas? cannot'
+    - '[Ii]nit-captures? .*extended .*lambda'
+  cause: >-
+    The lambda breaks a rule for extended lambdas: they capture by value only, do not nest, cannot first capture inside
+    if constexpr, and are not generic if __host__ __device__.
+  fix: >-
+    Capture by value ([=]), name the parameter types, use each captured variable before any if constexpr, or use a
+    functor.
+  example: |
+    main.cu(4): error: An extended __device__ lambda cannot capture variables by reference
+
+- id: needs-relaxed-constexpr
+  match: 'calling a constexpr __host__ function\("(?<function>[^"]+)"'
+  cause: Device code calls the constexpr host function {{ function }}, which nvcc allows only on request.
+  fix: Add --expt-relaxed-constexpr to the nvcc flags, or call a device function, such as its equivalent in cuda::std.
+  example: |
+    main.cu(5): error: calling a constexpr __host__ function("max") from a __global__ function("run") is not allowed.
+
+- id: host-function-in-device-code
+  match:
+    - 'calling a __host__ function ?\("(?<function>.+?)"\) from a (?:__host__ )?__(?:device|global)__'
+    - 'calling a __host__ function from a'
+  cause: >-
+    Device code calls {{ function|trim if function else 'a function' }}, which is a host function and has no device
+    version.
+  fix: >-
+    {% if function is matching('^(rand|srand|curand[A-Z])') %}Use cuRAND's device API from
+    <curand_kernel.h>.{% elif function is matching('^(cu[a-z]*[A-Z])') %}Make the call from host
+    code.{% elif function is matching('^(std|thrust)::') %}Use a device equivalent, such as one from cuda::std (libcu++)
+    or printf, and pass raw pointers in place of containers.{% else %}Mark it __host__ __device__ (or __device__), or
+    make the call from host code.{% endif %}
+  example: |
+    main.cu(5): error: calling a __host__ function("helper(int)") from a __global__ function("run") is not allowed
+
+- id: device-function-in-host-code
+  match: 'calling a __device__ function ?\("(?<function>.+?)"\) from a __host__'
+  cause: Host code calls {{ function|trim }}, which is a __device__ function and exists only on the GPU.
+  fix: >-
+    Call it from a kernel, mark it __host__ __device__, or guard the call with #ifdef __CUDA_ARCH__.
+  example: |
+    main.cu(5): error: calling a __device__ function("helper(int)") from a __host__ function("main") is not allowed
+
+- id: host-variable-in-device-code
+  match:
+    - 'identifier "(?<name>[^"]+)" is undefined in device code|a host variable "(?<name__2>[^"]+)" cannot be directly'
+  cause: >-
+    Device code uses {{ name }}, which exists only on the host. Of a host constexpr variable it may read only a scalar's
+    value, never take a reference or index an array.
+  fix: >-
+    Declare it __device__ or __constant__, pass it as a kernel argument, or copy the value into a local constexpr
+    variable.
+  example: |
+    main.cu(3): error: identifier "weights" is undefined in device code
+
+- id: device-variable-initialiser
+  match: 'dynamic initialization is not supported for|initializer not allowed for __shared__'
+  cause: >-
+    A __device__, __constant__ or __shared__ variable has a constructor or initialiser that would have to run. CUDA does
+    no dynamic initialisation of those.
+  fix: Give the type an empty or constexpr constructor, and set the value in a kernel or with cudaMemcpyToSymbol.
+  example: |
+    main.cu(2): error: dynamic initialization is not supported for a __device__ variable
+
+- id: dynamic-shared-type-clash
+  match: 'declaration is incompatible with (?:previous )?"'
+  near: 'extern .*shared'
+  cause: >-
+    Two extern __shared__ arrays have one name and different types, as happens in a template that is instantiated twice.
+  fix: Declare it once as extern __shared__ unsigned char, and reinterpret_cast that to the type needed.
+  example: |
+    main.cu(2): error: declaration is incompatible with previous "buffer" (declared at line 2)
+      extern __attribute__((shared)) T buffer[];
+                                       ^
+
+- id: shared-size-not-constant
+  match: 'expression must have a constant value|variable.length array'
+  near: 'shared'
+  cause: The size of a static __shared__ array must be a compile-time constant.
+  fix: >-
+    Use a constexpr size, or dynamic shared memory: declare extern __shared__ and pass the bytes as the launch's third
+    parameter.
+  example: |
+    main.cu(2): error: expression must have a constant value
+      __attribute__((shared)) float tile[n];
+                                         ^
+
+- id: unsupported-in-device-code
+  match:
+    - 'device code does not support (?<feature>[\w -]+)'
+    - '(?<feature__2>typeid|dynamic_cast|thread_local|long double|__float128|_Float16|128-bit \w+)\W.*not (?:supported|allowed) in device code'
+  cause: Device code does not support {{ feature }} with this toolkit and target.
+  fix: >-
+    Keep that to host code, guarded with #ifndef __CUDA_ARCH__. In place of exceptions, return an error code or call
+    assert or __trap.
+  example: |
+    main.cu(2): error: device code does not support exception handling
+
+- id: kernel-declaration
+  match:
+    - '__global__ function must have a void return|[Ii]llegal combination of .*__global__'
+    - '__global__ function.* (?:cannot|may not|can not) (?:be|have)|invalid (?:use of )?__global__'
+    - '"global" .*does not apply'
+  cause: A kernel must be a free function that returns void and takes plain parameters by value.
+  fix: Make it a __global__ void function outside the class, and return results through a pointer.
+  example: |
+    main.cu(1): error: a __global__ function must have a void return type
+
+- id: launch-syntax
+  match:
+    - 'a __global__ function call must be configured'
+    - 'a (?:host|device|__device__) function call (?:cannot|can not) be configured'
+  cause: Only a __global__ function can be launched, and it must be launched with <<<blocks, threads>>>.
+  fix: Add the launch configuration to the call, or mark the function __global__.
+  example: |
+    main.cu(3): error: a __global__ function call must be configured
+
+- id: asm-operand-mismatch
+  match:
+    - 'asm operand type size\(\d+\) does not match|an asm operand must (?:have scalar type|be an integral constant)'
+  cause: An operand of inline PTX does not fit its constraint letter.
+  fix: >-
+    Use "h" for 16 bits, "r" for 32, "l" for 64 bits and pointers, "f" for float, "d" for double and "n" for constants.
+    Convert shared pointers with __cvta_generic_to_shared, and halves with __half_as_ushort.
+  example: |
+    main.cu(3): error: asm operand type size(8) does not match type/size implied by constraint 'r'
+
+- id: thrust-needs-nvcc
+  match: 'unimplemented for this system'
+  cause: A Thrust algorithm for the device was compiled by the host compiler, or for iterators that it cannot run on.
+  fix: Move the call to a .cu file, or compile this one with nvcc -x cu.
+  example: |
+    for_each.h:65:3: error: static assertion failed: unimplemented for this system
