@@ -1,5 +1,6 @@
 //! results.json, from which every other report is drawn.
 
+use super::text::counted;
 use crate::cuda::{Link, Stage};
 use crate::diagnose::Diagnosis;
 use crate::record::{Gpu, Outcome, Step, Test, ToolkitFacts};
@@ -91,7 +92,56 @@ pub struct CellResult {
     pub log_text: String,
 }
 
+impl Results {
+    /// Why the run can't be trusted; empty if it can.
+    pub fn distrust(&self) -> Vec<String> {
+        let mut reasons: Vec<_> = self.faults().into_iter().map(|(_, reason)| reason).collect();
+        let errors = self.cells.iter().filter(|cell| cell.outcome == Outcome::Error).count();
+        if errors > 0 {
+            reasons.push(format!("the runner or the machine broke in {}", counted(errors, "cell")));
+        }
+        reasons
+    }
+
+    /// Whether a cell went against its case's `expect`. An `error` cell is a matter for [`Self::distrust`] instead.
+    pub fn has_unexpected(&self) -> bool {
+        self.cells.iter().any(|cell| !cell.expected && cell.outcome != Outcome::Error)
+    }
+
+    /// The reasons for distrust that belong to no cell, each after the name of what it is about.
+    pub(super) fn faults(&self) -> Vec<(String, String)> {
+        let mut faults: Vec<_> = self.problems.iter().map(|problem| ("run".to_owned(), problem.clone())).collect();
+        for toolkit in self.toolkits.iter().filter(|toolkit| !toolkit.optional) {
+            if let Some(reason) = &toolkit.unavailable {
+                let subject = format!("toolkit {}", toolkit.name);
+                faults.push((subject.clone(), format!("{subject} is missing and not optional: {reason}")));
+            }
+        }
+        let tested = |cell: &CellResult| matches!(cell.outcome, Outcome::Passed | Outcome::Failed | Outcome::Built);
+        if !self.cells.iter().any(tested) {
+            faults.push(("coverage".to_owned(), "nothing was tested: no cell passed, failed or built".to_owned()));
+        }
+        faults
+    }
+}
+
+/// The parts of a cell's id, to compare and sort by without joining them.
+pub(super) type CellKey<'a> = (&'a str, &'a str, &'a str, Option<Link>, Option<&'a str>, Option<&'a str>);
+
 impl CellResult {
+    pub(super) fn key(&self) -> CellKey<'_> {
+        (&self.case, &self.toolkit, &self.arch, self.link, self.variant.as_deref(), self.compiler.as_deref())
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.steps.iter().fold(0.0, |sum, step| sum + step.seconds)
+    }
+
+    /// The best short account of why it did not pass: the diagnosis, or else the first error.
+    pub fn reason(&self) -> Option<&str> {
+        self.diagnosis.as_ref().map(|diagnosis| diagnosis.cause.as_str()).or(self.error.as_deref())
+    }
+
     pub fn id(&self) -> String {
         let link = self.link.map(|link| link.to_string());
         crate::record::cell_id(&self.case, &self.toolkit, &self.arch, [&link, &self.variant, &self.compiler])

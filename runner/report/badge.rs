@@ -1,0 +1,44 @@
+//! An SVG badge. It holds counts alone, and so none of the user's text.
+
+use super::Results;
+use super::mark::{Status, tally};
+
+const LABEL: &str = "CUDA matrix";
+
+fn message_and_colour(results: &Results) -> (String, &'static str) {
+    let tally = tally(&results.cells);
+    let count = |status| tally.iter().find(|(counted, _)| *counted == status).map_or(0, |(_, count)| *count);
+    let unexpected = count(Status::UnexpectedFailure) + count(Status::UnexpectedSuccess);
+    let [passed, flaky, built] = [Status::Passed, Status::Flaky, Status::Built].map(count);
+    match (passed, flaky, built) {
+        _ if unexpected > 0 => (format!("{unexpected} unexpected"), "#c62828"),
+        _ if !results.distrust().is_empty() => ("incomplete".to_owned(), "#b45309"),
+        (_, 1.., _) => (format!("{passed} passed, {flaky} flaky"), "#946800"),
+        (1.., _, 0) => (format!("{passed} passed"), "#1a7f37"),
+        (1.., _, _) => (format!("{passed} passed, {built} only built"), "#1a7f37"),
+        (0, _, 1..) => (format!("{built} built, not run"), "#0b62c4"),
+        (0, _, 0) => ("none passed".to_owned(), "#6b7280"),
+    }
+}
+
+pub fn badge(results: &Results) -> String {
+    let (message, colour) = message_and_colour(results);
+    // `textLength` fits the text to this estimate, whichever font the viewer has.
+    let [label_length, message_length] = [LABEL, &message].map(|text| text.len() * 13 / 2);
+    let (left, right) = (label_length + 12, message_length + 12);
+    let (width, message_x) = (left + right, left + 6);
+    format!(
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" role="img" aria-label="{LABEL}: {message}">
+<title>{LABEL}: {message}</title>
+<clipPath id="round"><rect width="{width}" height="20" rx="3"/></clipPath>
+<g clip-path="url(#round)">
+<rect width="{left}" height="20" fill="#444"/><rect x="{left}" width="{right}" height="20" fill="{colour}"/>
+</g>
+<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">
+<text x="6" y="14" textLength="{label_length}">{LABEL}</text>
+<text x="{message_x}" y="14" textLength="{message_length}">{message}</text>
+</g>
+</svg>
+"##
+    )
+}

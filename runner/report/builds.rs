@@ -1,0 +1,40 @@
+//! Whether two toolkits of one name are the same build.
+
+use super::text::some_of;
+use crate::record::ToolkitFacts;
+use itertools::Itertools;
+
+/// Such as `nvcc 12.8.61 → 12.8.93`. A toolkit that could not be had has no build to compare.
+pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
+    if [old, new].iter().any(|facts| facts.unavailable.is_some() && facts.nvcc.is_none()) {
+        return Vec::new();
+    }
+    let facts = |toolkit: &ToolkitFacts| {
+        [
+            ("source", Some(toolkit.source.clone())),
+            ("CUDA", toolkit.cuda.map(|version| version.to_string())),
+            ("nvcc", toolkit.nvcc.clone()),
+            ("host compiler", toolkit.host_compiler.clone()),
+        ]
+    };
+    let changed = |((name, old), (_, new)): ((&str, Option<String>), (&str, Option<String>))| {
+        old.zip(new).filter(|(old, new)| old != new).map(|(old, new)| format!("{name} {old} → {new}"))
+    };
+    let mut differences: Vec<_> = facts(old).into_iter().zip(facts(new)).filter_map(changed).collect();
+
+    // A package that only one has is no difference: a run installs just the libraries that its cases need.
+    let only_in = |one: &ToolkitFacts, other: &ToolkitFacts| {
+        one.contents.iter().filter(|item| !other.contents.contains(item)).cloned().collect_vec()
+    };
+    let replaced: Vec<_> = (only_in(old, new).into_iter().cartesian_product(only_in(new, old)))
+        .filter(|(old, new)| package_name(old) == package_name(new))
+        .map(|(old, new)| format!("{old} → {new}"))
+        .collect();
+    differences.extend((!replaced.is_empty()).then(|| some_of(&replaced, 3)));
+    differences
+}
+
+/// `cuda-nvcc` for `cuda-nvcc-12.8.93-hcdd1206_1.conda`; `None` for an image or a digest.
+fn package_name(item: &str) -> Option<&str> {
+    item.strip_suffix(".conda").or(item.strip_suffix(".tar.bz2"))?.rsplitn(3, '-').nth(2)
+}

@@ -1,0 +1,38 @@
+//! A row for each cell, for spreadsheets.
+
+use super::Results;
+use super::grid::{Axis, Grid};
+use super::text::one_line;
+use anyhow::Result;
+
+pub fn csv(results: &Results) -> Result<String> {
+    let grid = Grid::new(results);
+    let mut writer = ::csv::Writer::from_writer(Vec::new());
+    let heads = "case toolkit cuda nvrtc_only arch link variant compiler gpu outcome stage expected flaky cached seconds \
+                 diagnosis cause fix error";
+    writer.write_record(heads.split(' '))?;
+    for cell in &results.cells {
+        let column = grid.column_of(cell);
+        let diagnosis = cell.diagnosis.as_ref().map_or([""; 3], |found| [&found.id, &found.cause, &found.fix]);
+        let mut fields = vec![cell.case.clone(), cell.toolkit.clone(), optional(column.version)];
+        fields.push(column.is_nvrtc().to_string());
+        fields.extend(Axis::OF_LINES.map(|axis| axis.of(cell).to_owned()));
+        fields.extend([cell.outcome.to_string(), optional(cell.stage)]);
+        fields.extend([cell.expected, cell.flaky, cell.cached].map(|flag| flag.to_string()));
+        fields.push(format!("{:.3}", cell.seconds()));
+        fields.extend(diagnosis.map(str::to_owned));
+        fields.push(optional(cell.error.as_ref()));
+        writer.write_record(fields.iter().map(|field| as_text(field)))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+fn optional(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// A spreadsheet would run a field that begins like a formula.
+fn as_text(field: &str) -> String {
+    let line = one_line(field);
+    if line.starts_with(['=', '+', '-', '@']) { format!("'{line}") } else { line }
+}

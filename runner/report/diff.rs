@@ -1,0 +1,206 @@
+//! What changed between two runs.
+
+use super::mark::{Mark, Status};
+use super::text::{brief, counted, one_line};
+use super::{CellResult, Results, builds};
+use crate::record::Outcome;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::fmt;
+
+const MOST_LISTED: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Diff {
+    /// It stops where it used to get through, or has an unexpected failure that the old run lacks.
+    pub regressions: Vec<Change>,
+    /// Less is known than before: it passed and is now only built, unavailable or in error.
+    pub lost_coverage: Vec<Change>,
+    pub flaky: Vec<Change>,
+    pub fixes: Vec<Change>,
+    /// Any other change of result or diagnosis.
+    pub changed: Vec<Change>,
+    pub new: Vec<Change>,
+    pub missing: Vec<Change>,
+    /// What else differed: toolkit builds, drivers, GPUs.
+    pub environment: Vec<String>,
+    pub unchanged: usize,
+    /// How many of the unchanged cells are unexpected in both runs.
+    pub still_unexpected: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub cell: String,
+    pub gpu: Option<String>,
+    /// Such as `passed` or `failed at link unexpectedly`; `None` where that run lacks the cell.
+    pub before: Option<String>,
+    pub after: Option<String>,
+    /// The new run's diagnosis or first error.
+    pub reason: Option<String>,
+    pub rerun: String,
+}
+
+type Pair<'a> = (Option<&'a CellResult>, Option<&'a CellResult>);
+
+pub fn diff(old: &Results, new: &Results) -> Diff {
+    let mut sides = BTreeMap::<_, [Vec<_>; 2]>::new();
+    for (side, results) in [old, new].into_iter().enumerate() {
+        results.cells.iter().for_each(|cell| sides.entry(cell.key()).or_default()[side].push(cell));
+    }
+    let mut diff = Diff { environment: environment(old, new), ..Diff::default() };
+    sides.into_values().flat_map(|[old, new]| pair_up(old, new)).for_each(|pair| diff.record(pair));
+    diff
+}
+
+/// The GPU's label without its driver.
+fn model(cell: &CellResult) -> Option<&str> {
+    cell.gpu.as_deref()?.split(", driver ").next()
+}
+
+/// Pairs one cell's results: on the same GPU and driver, else on the same model, else as they come.
+fn pair_up<'a>(mut old: Vec<&'a CellResult>, mut new: Vec<&'a CellResult>) -> Vec<Pair<'a>> {
+    // A result that never reached a GPU stands against those of every GPU.
+    let [old_for_all, new_for_all] = [&old, &new].map(|cells| cells.iter().copied().find(|cell| cell.gpu.is_none()));
+    let likenesses: [fn(&CellResult, &CellResult) -> bool; 3] =
+        [|a, b| a.gpu == b.gpu, |a, b| model(a) == model(b), |_, _| true];
+    let mut pairs = Vec::new();
+    for are_alike in likenesses {
+        new.retain(|&after| {
+            let found = old.iter().position(|before| are_alike(before, after));
+            pairs.extend(found.map(|position| (Some(old.remove(position)), Some(after))));
+            found.is_none()
+        });
+    }
+    pairs.extend(old.into_iter().map(|before| (Some(before), new_for_all)));
+    pairs.extend(new.into_iter().map(|after| (old_for_all, Some(after))));
+    pairs
+}
+
+impl Diff {
+    pub fn has_regressions(&self) -> bool {
+        !self.regressions.is_empty()
+    }
+
+    fn record(&mut self, (old, new): Pair) {
+        let Some(cell) = new.or(old) else { return };
+        let list = match (old, new) {
+            (Some(old), Some(new)) if old.mark() == new.mark() && diagnosis_id(old) == diagnosis_id(new) => {
+                self.unchanged += 1;
+                self.still_unexpected += usize::from(new.mark().status.needs_attention());
+                return;
+            }
+            (Some(old), Some(new)) => {
+                let on_other_model = model(old).zip(model(new)).is_some_and(|(old, new)| old != new);
+                self.list_for(old.mark(), new.mark(), on_other_model)
+            }
+            (None, _) if cell.mark().status == Status::UnexpectedFailure => &mut self.regressions,
+            (None, _) => &mut self.new,
+            (_, None) => &mut self.missing,
+        };
+        list.push(Change {
+            cell: cell.id(),
+            gpu: cell.gpu.clone().or_else(|| old?.gpu.clone()),
+            before: old.map(|cell| cell.mark().to_string()),
+            after: new.map(|cell| cell.mark().to_string()),
+            reason: new.and_then(CellResult::reason).map(str::to_owned),
+            rerun: cell.rerun.clone(),
+        });
+    }
+
+    fn list_for(&mut self, old: Mark, new: Mark, on_other_model: bool) -> &mut Vec<Change> {
+        let stops_sooner = new.stopped() && old.got_past(new.stage);
+        let fails_afresh = new.status == Status::UnexpectedFailure && old.status != Status::UnexpectedFailure;
+        match (old.outcome, new.outcome) {
+            // Code for one GPU is bound to be refused by another.
+            _ if stops_sooner && on_other_model && new.status == Status::Unsupported => &mut self.lost_coverage,
+            // Where both failures are known, it is no regression that one comes at an earlier stage.
+            _ if stops_sooner && old.stopped() && !new.status.needs_attention() => &mut self.changed,
+            _ if stops_sooner || fails_afresh => &mut self.regressions,
+            _ if new.status == Status::Flaky => &mut self.flaky,
+            _ if old.stopped() && !new.stopped() && new.got_past(old.stage) => &mut self.fixes,
+            (Outcome::Passed | Outcome::Failed, Outcome::Built | Outcome::Unavailable | Outcome::Error)
+            | (Outcome::Built, Outcome::Unavailable | Outcome::Error) => &mut self.lost_coverage,
+            _ => &mut self.changed,
+        }
+    }
+}
+
+fn diagnosis_id(cell: &CellResult) -> Option<&str> {
+    cell.diagnosis.as_ref().map(|diagnosis| diagnosis.id.as_str())
+}
+
+fn environment(old: &Results, new: &Results) -> Vec<String> {
+    let facts = |results: &Results| {
+        let names = results.gpus.iter().map(|gpu| &gpu.name).sorted().dedup().join(", ");
+        let drivers = results.gpus.iter().map(|gpu| &gpu.driver).sorted().dedup().join(", ");
+        [names, drivers, results.runner.clone()].map(|fact| if fact.is_empty() { "none".to_owned() } else { fact })
+    };
+    let changed = itertools::izip!(["GPU", "driver", "matrix"], facts(old), facts(new)).filter(|(_, a, b)| a != b);
+    let mut lines: Vec<_> = changed.map(|(name, old, new)| format!("{name}: {old} → {new}")).collect();
+    for after in &new.toolkits {
+        let Some(before) = old.toolkits.iter().find(|before| before.name == after.name) else { continue };
+        let differences = match (&before.unavailable, &after.unavailable) {
+            (None, Some(reason)) => vec![format!("now unavailable: {reason}")],
+            (Some(_), None) => vec!["now available".to_owned()],
+            _ => builds::differences(before, after),
+        };
+        lines.extend((!differences.is_empty()).then(|| format!("toolkit {}: {}", after.name, differences.join("; "))));
+    }
+    lines.extend(new.problems.iter().map(|problem| format!("the new run can't be trusted: {problem}")));
+    lines
+}
+
+impl fmt::Display for Diff {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let lists = [
+            ("Regressions", &self.regressions),
+            ("Lost coverage", &self.lost_coverage),
+            ("Now flaky", &self.flaky),
+            ("Fixes", &self.fixes),
+            ("Other changes", &self.changed),
+            ("New cells", &self.new),
+            ("Missing cells", &self.missing),
+        ];
+        for (title, changes) in lists.into_iter().filter(|(_, changes)| !changes.is_empty()) {
+            writeln!(f, "{title} ({}):", changes.len())?;
+            write_changes(f, changes)?;
+            writeln!(f)?;
+        }
+        if !self.environment.is_empty() {
+            writeln!(
+                f,
+                "What else differed:\n  {}\n",
+                self.environment.iter().map(|line| one_line(line)).join("\n  ")
+            )?;
+        }
+        write!(f, "{}; {} unchanged", counted(self.regressions.len(), "regression"), counted(self.unchanged, "cell"))?;
+        if self.still_unexpected > 0 {
+            write!(f, ", {} of them still unexpected", self.still_unexpected)?;
+        }
+        writeln!(f)
+    }
+}
+
+fn write_changes(f: &mut fmt::Formatter, changes: &[Change]) -> fmt::Result {
+    let mut alike = IndexMap::<_, Vec<_>>::new();
+    for change in changes {
+        alike.entry((&change.before, &change.after, &change.reason)).or_default().push(change);
+    }
+    let name_gpus = !changes.iter().flat_map(|change| &change.gpu).all_equal();
+    for ((before, after, reason), changes) in alike {
+        let [before, after] = [before, after].map(|side| side.as_deref().unwrap_or("absent"));
+        let reason = reason.as_deref().map(|reason| format!(": {}", brief(reason))).unwrap_or_default();
+        writeln!(f, "  {before} → {after}{reason}")?;
+        for change in changes.iter().take(MOST_LISTED) {
+            let gpu = change.gpu.as_ref().filter(|_| name_gpus).map(|gpu| format!(" on {gpu}")).unwrap_or_default();
+            writeln!(f, "    {}", one_line(&format!("{}{gpu}", change.cell)))?;
+        }
+        if changes.len() > MOST_LISTED {
+            writeln!(f, "    and {} more, which `matrix diff --json` lists", changes.len() - MOST_LISTED)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! The matrix as evidence: what separates the cells that stopped from those of the same cases that got further.
+
+use super::CellResult;
+use super::grid::{Axis, Grid};
+use super::text::some_of;
+use itertools::Itertools;
+use std::collections::{BTreeSet, HashSet};
+
+const AXES: [Axis; 6] = [Axis::Toolkit, Axis::Arch, Axis::Link, Axis::Variant, Axis::Compiler, Axis::Gpu];
+
+/// Such as `from 13.0 on, for every architecture` or `only when static`; `None` if no simple rule fits.
+pub fn evidence(grid: &Grid, stopped: &[&CellResult]) -> Option<String> {
+    let stage = stopped.iter().map(|cell| cell.stage).max()?;
+    let cases = stopped.iter().map(|cell| cell.case.as_str()).dedup();
+    let further: Vec<_> =
+        (cases.flat_map(|case| grid.cells_of(case))).filter(|cell| cell.mark().got_past(stage)).collect();
+    if further.is_empty() {
+        return (stopped.len() > 1).then(|| "no cell gets further".to_owned());
+    }
+    let values = AXES.map(|axis| stopped.iter().map(|cell| axis.of(cell)).collect::<BTreeSet<_>>());
+    // Reaching a GPU follows from getting further, so its absence explains nothing.
+    let usable: Vec<_> = (0..AXES.len()).filter(|&i| AXES[i] != Axis::Gpu || !values[i].contains("")).collect();
+    let likenesses: HashSet<[bool; 6]> =
+        further.iter().map(|cell| std::array::from_fn(|i| values[i].contains(AXES[i].of(cell)))).collect();
+    let separates = |axes: &Vec<usize>| !likenesses.iter().any(|alike| axes.iter().all(|&i| alike[i]));
+    let axes = (1..=3).flat_map(|count| usable.iter().copied().combinations(count)).find(separates)?;
+
+    let phrase = |&i: &usize| {
+        let list = || some_of(&values[i].iter().map(|value| AXES[i].label(value)).collect_vec(), 4);
+        match AXES[i] {
+            Axis::Toolkit => toolkit_phrase(grid, &values[i], &further),
+            Axis::Arch => format!("only for {}", list()),
+            Axis::Link if !values[i].contains("") => format!("only when {}", list()),
+            Axis::Gpu => format!("only on {}", list()),
+            Axis::Link | Axis::Variant | Axis::Compiler => format!("only with {}", list()),
+        }
+    };
+    let mut phrases: Vec<_> = axes.iter().map(phrase).collect();
+    let archs = &values[1];
+    if archs.len() > 1 && further.iter().all(|cell| archs.contains(cell.arch.as_str())) {
+        phrases.push("for every architecture".to_owned());
+    }
+    Some(phrases.join(", "))
+}
+
+fn toolkit_phrase(grid: &Grid, stopped: &BTreeSet<&str>, further: &[&CellResult]) -> String {
+    let column = |name: &str| &grid.columns[grid.column_position(name)];
+    let span = |names: &mut dyn Iterator<Item = &str>| {
+        let versions: Option<Vec<_>> = names.map(|name| column(name).version).collect();
+        versions?.into_iter().minmax().into_option()
+    };
+    let mut others = further.iter().map(|cell| cell.toolkit.as_str()).filter(|name| !stopped.contains(name));
+    match (span(&mut stopped.iter().copied()), span(&mut others)) {
+        (Some((first, _)), Some((_, last_good))) if first > last_good => format!("from {first} on"),
+        (Some((_, last)), Some((first_good, _))) if last < first_good => format!("up to {last}"),
+        _ => {
+            let names = stopped.iter().sorted_by_key(|name| grid.column_position(name));
+            format!("only on {}", some_of(&names.map(|name| column(name).label()).collect_vec(), 6))
+        }
+    }
+}

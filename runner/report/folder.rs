@@ -1,0 +1,110 @@
+//! The folder of reports. Nothing in it is replaced or removed unless its own content shows that matrix wrote it.
+
+use super::atomic::{self, Draft};
+use super::grid::Grid;
+use super::problems::problems;
+use super::{FORMAT, Results, json, junit, logs, markdown, page};
+use anyhow::{Result, bail};
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+const RESULTS: &str = "results.json";
+const JUNIT: &str = "junit.xml";
+const TABLE: &str = "table.md";
+const PAGE: &str = "index.html";
+const DRAWN: [&str; 3] = [JUNIT, TABLE, PAGE];
+const TABLE_SIGNATURE: &str = "<!-- Written by cuda-matrix, which replaces this file. -->";
+
+/// Reads results from their folder or their file, with the logs that lie beside them.
+pub fn load(path: &Path) -> Result<Results> {
+    let file = if path.is_dir() { path.join(RESULTS) } else { path.to_owned() };
+    let mut results = json::read(&file)?;
+    logs::read(&mut results.cells, file.parent().unwrap_or(Path::new(".")))?;
+    Ok(results)
+}
+
+/// Makes `out` ready for a run, with no report of an earlier one left to be taken for this one's.
+pub fn prepare(out: &Path) -> Result<()> {
+    claim(out)?;
+    remove(out, &DRAWN)?;
+    remove(out, &[RESULTS])?;
+    logs::remove_others(&[], out)?;
+    // Better to learn now than after the run that the folder takes no files.
+    Draft::of_text(&out.join(RESULTS), "").map(drop)
+}
+
+/// Writes every report, and sets each cell's `log`.
+pub fn write(results: &mut Results, out: &Path) -> Result<()> {
+    claim(out)?;
+    results.format = FORMAT;
+    // The results matter most, so they are written even if a log or another report can't be.
+    let logs_written = logs::write(&mut results.cells, out);
+    let results = &*results;
+    let (json, drawn) = std::thread::scope(|scope| {
+        let json = scope.spawn(|| Draft::new(&out.join(RESULTS), |sink| json::write(results, sink)));
+        let drawn = draw(results, out);
+        (json.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), drawn)
+    });
+    let json = json?;
+    // In this order, no moment shows reports of one run beside the results of another.
+    remove(out, &DRAWN)?;
+    json.publish()?;
+    drawn?.into_iter().try_for_each(Draft::publish)?;
+    logs::remove_others(&results.cells, out)?;
+    logs_written
+}
+
+fn draw(results: &Results, out: &Path) -> Result<[Draft; 3]> {
+    let grid = Grid::new(results);
+    let problems = problems(&grid);
+    Ok([
+        Draft::new(&out.join(JUNIT), |sink| junit::write(&grid, sink))?,
+        Draft::of_text(&out.join(TABLE), &format!("{TABLE_SIGNATURE}\n\n{}", markdown::document(&grid, &problems)))?,
+        Draft::new(&out.join(PAGE), |sink| page::write(&grid, &problems, sink))?,
+    ])
+}
+
+/// Creates the folder, checks that the reports' names are free or ours, and clears what a killed run left.
+fn claim(out: &Path) -> Result<()> {
+    fs_err::create_dir_all(out)?;
+    for name in [RESULTS, JUNIT, TABLE, PAGE, logs::FOLDER] {
+        let path = out.join(name);
+        let is_ours = match fs_err::symlink_metadata(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            metadata if name == logs::FOLDER => metadata?.is_dir(),
+            metadata => metadata?.is_file() && is_signed(&path, name)?,
+        };
+        if !is_ours {
+            bail!(
+                "{} was not written by matrix, which won't replace it; move it, or give another --out",
+                path.display()
+            );
+        }
+    }
+    for entry in fs_err::read_dir(out)? {
+        let entry = entry?;
+        if atomic::is_draft(&entry.file_name().to_string_lossy()) && entry.file_type()?.is_file() {
+            fs_err::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+fn is_signed(path: &Path, name: &str) -> Result<bool> {
+    let mut head = Vec::new();
+    fs_err::File::open(path)?.take(4096).read_to_end(&mut head)?;
+    let head = String::from_utf8_lossy(&head);
+    Ok(match name {
+        RESULTS => json::is_results(path, &head),
+        JUNIT => head.contains(&format!(" package=\"{}\" ", junit::PACKAGE)),
+        TABLE => head.starts_with(TABLE_SIGNATURE),
+        _ => head.contains(page::SIGNATURE),
+    })
+}
+
+fn remove(out: &Path, names: &[&str]) -> Result<()> {
+    names.iter().try_for_each(|name| match fs_err::remove_file(out.join(name)) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(()),
+    })
+}

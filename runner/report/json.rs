@@ -1,0 +1,90 @@
+//! Reading and writing results.json.
+
+use super::{FORMAT, Results};
+use anyhow::{Context, Result, bail};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::ser::Formatter;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+
+/// What makes a JSON file a results file, of any format.
+#[derive(Deserialize)]
+struct Outline {
+    format: u32,
+    #[serde(rename = "cells")]
+    _cells: Vec<IgnoredAny>,
+}
+
+fn parse<T: DeserializeOwned>(path: &Path) -> Result<serde_json::Result<T>> {
+    let mut reader = BufReader::with_capacity(1 << 16, fs_err::File::open(path)?);
+    let byte_order_mark = "\u{feff}".as_bytes();
+    if reader.fill_buf()?.starts_with(byte_order_mark) {
+        reader.consume(byte_order_mark.len());
+    }
+    Ok(serde_json::from_reader(reader))
+}
+
+pub fn read(path: &Path) -> Result<Results> {
+    let name = path.display();
+    let parsed = match parse::<Results>(path)? {
+        Ok(results) if results.format == FORMAT && !results.cells.is_empty() => return Ok(results),
+        doubtful => doubtful,
+    };
+    // Only a doubtful file is read twice, to say what is wrong with it.
+    match parse::<Outline>(path)? {
+        Err(error) if error.is_io() => Err(error).with_context(|| format!("cannot read {name}")),
+        Err(error) if error.is_eof() => bail!("{name} is truncated: {error}"),
+        Err(error) => bail!("{name} is not a results file of matrix: {error}"),
+        Ok(Outline { format: FORMAT, .. }) => parsed.with_context(|| format!("{name} is damaged")),
+        Ok(Outline { format: 0, .. }) => bail!("{name} is not a results file of matrix: there is no format 0"),
+        Ok(Outline { format, .. }) => {
+            bail!("{name} has format {format}, newer than the format {FORMAT} that this matrix reads; upgrade matrix")
+        }
+    }
+}
+
+/// Whether the file, which begins with `head`, holds results: as they were written, even if cut, or reformatted.
+pub fn is_results(path: &Path, head: &str) -> bool {
+    let after_format = head.strip_prefix("{\n \"format\":").map(|rest| rest.trim_start_matches(char::is_numeric));
+    after_format.is_some_and(|rest| rest.starts_with(",\n \"runner\":")) || matches!(parse::<Outline>(path), Ok(Ok(_)))
+}
+
+pub fn write(results: &Results, sink: &mut impl Write) -> Result<()> {
+    results.serialize(&mut serde_json::Serializer::with_formatter(&mut *sink, CellALine { depth: 0 }))?;
+    Ok(writeln!(sink)?)
+}
+
+/// A line for each field of the run and each cell: half the size of indented JSON, and still fit for grep and git.
+struct CellALine {
+    depth: usize,
+}
+
+impl Formatter for CellALine {
+    fn begin_object<W: ?Sized + Write>(&mut self, writer: &mut W) -> io::Result<()> {
+        self.depth += 1;
+        writer.write_all(b"{")
+    }
+
+    fn end_object<W: ?Sized + Write>(&mut self, writer: &mut W) -> io::Result<()> {
+        self.depth -= 1;
+        writer.write_all(if self.depth == 0 { b"\n}" } else { b"}" })
+    }
+
+    fn begin_object_key<W: ?Sized + Write>(&mut self, writer: &mut W, first: bool) -> io::Result<()> {
+        self.separate(writer, first, b"\n ")
+    }
+
+    fn begin_array_value<W: ?Sized + Write>(&mut self, writer: &mut W, first: bool) -> io::Result<()> {
+        self.separate(writer, first, b"\n  ")
+    }
+}
+
+impl CellALine {
+    fn separate<W: ?Sized + Write>(&self, writer: &mut W, first: bool, line_break: &[u8]) -> io::Result<()> {
+        if !first {
+            writer.write_all(b",")?;
+        }
+        if self.depth == 1 { writer.write_all(line_break) } else { Ok(()) }
+    }
+}

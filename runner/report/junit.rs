@@ -1,0 +1,150 @@
+//! junit.xml. Only a clean pass on a GPU is a passed test.
+
+use super::CellResult;
+use super::grid::Grid;
+use super::mark::{Mark, Status};
+use super::text::{clip, one_line, plain};
+use crate::record::{Outcome, Test};
+use anyhow::Result;
+use junit_report::{Duration, OffsetDateTime, Report, TestCase, TestResult, TestSuite};
+use std::collections::HashMap;
+use std::io::Write;
+
+/// Every suite's `package`, by which the file is also known as ours.
+pub const PACKAGE: &str = "cuda-matrix";
+/// GitLab reads 30 MB at most.
+const MOST_BYTES: usize = 28_000_000;
+/// The markup of a test that did not pass.
+const MARKUP_BYTES: usize = 170;
+
+pub fn write(grid: &Grid, sink: &mut impl Write) -> Result<()> {
+    let started = humantime::parse_rfc3339_weak(&grid.results.started).map_or(OffsetDateTime::UNIX_EPOCH, Into::into);
+    let room = Room::new(grid);
+    let mut report = Report::new();
+    let mut add_suite = |name: &str, mut testcases: Vec<TestCase>| {
+        number_repeats(&mut testcases);
+        let suite = TestSuite::new(&one_line(name));
+        report.add_testsuite(TestSuite { package: PACKAGE.to_owned(), timestamp: started, testcases, ..suite });
+    };
+    let faults = grid.results.faults();
+    if !faults.is_empty() {
+        let entry = |(subject, reason): &(String, String)| {
+            let error = TestCase::error(&one_line(subject), Duration::ZERO, "untrusted", &attribute(reason, 2000));
+            TestCase { classname: Some("matrix.run".to_owned()), ..error }
+        };
+        add_suite("matrix", faults.iter().map(entry).collect());
+    }
+    for case in grid.cases.keys() {
+        add_suite(case, grid.cells_of(case).flat_map(|cell| entries(grid, cell, &room)).collect());
+    }
+    report.write_xml(&mut *sink)?;
+    Ok(writeln!(sink)?)
+}
+
+/// The bytes that each entry may spend, so that the file stays under [`MOST_BYTES`].
+struct Room {
+    message: usize,
+    urgent_body: usize,
+    other_body: usize,
+}
+
+impl Room {
+    fn new(grid: &Grid) -> Self {
+        let (mut fixed, mut urgent, mut all) = (0, 0, 0);
+        for cell in &grid.results.cells {
+            let entries = 1 + cell.tests.len();
+            let names = grid.name_of(cell).len() + cell.case.len() + cell.toolkit.len();
+            fixed += entries * (MARKUP_BYTES + names) + cell.tests.iter().map(|test| test.name.len()).sum::<usize>();
+            urgent += if cell.mark().status.needs_attention() { entries } else { 0 };
+            all += entries;
+        }
+        let spare = MOST_BYTES.saturating_sub(fixed);
+        Self {
+            message: (spare / 2 / all.max(1)).clamp(40, 2000),
+            urgent_body: (spare * 3 / 8 / urgent.max(1)).min(16_000),
+            other_body: (spare / 8 / all.max(1)).min(4000),
+        }
+    }
+}
+
+/// The cell's own entry, which keeps its name however far the cell got, and one for each of its CTest tests.
+fn entries(grid: &Grid, cell: &CellResult, room: &Room) -> Vec<TestCase> {
+    let name = one_line(&grid.name_of(cell));
+    let compiler = if grid.column_of(cell).is_nvrtc() { "nvrtc" } else { "cuda" };
+    // Jenkins splits this at its last dot, into a package and a class.
+    let undotted = |text: &str| one_line(text).replace('.', "_");
+    let toolkit = cell.toolkit.strip_prefix(&format!("{compiler}-")).unwrap_or(&cell.toolkit);
+    let classname = format!("{}.{compiler}-{}", undotted(&cell.case), undotted(toolkit));
+    let entry = |name: String, seconds: f64, result: TestResult| {
+        let time = Duration::milliseconds((seconds.clamp(0.0, 1e9) * 1000.0).round() as i64);
+        TestCase { name, result, classname: Some(classname.clone()), ..TestCase::success("", time) }
+    };
+    let test_entry = |test: &Test| {
+        let expected = cell.expected || test.outcome != Outcome::Failed;
+        let mark = Mark::new(test.outcome, test.stage, expected, cell.flaky);
+        let result = result(mark, test.error.as_deref(), room, || test.error.clone().unwrap_or_default());
+        entry(format!("{name}: {}", one_line(&test.name)), test.seconds, result)
+    };
+    let mut own = entry(name.clone(), cell.seconds(), result(cell.mark(), cell.reason(), room, || account(cell)));
+    if own.is_success() {
+        own.system_out = character_data(&cell.notes.join("\n"), room.other_body);
+    }
+    std::iter::once(own).chain(cell.tests.iter().map(test_entry)).collect()
+}
+
+fn result(mark: Mark, reason: Option<&str>, room: &Room, body: impl FnOnce() -> String) -> TestResult {
+    if mark.status == Status::Passed {
+        return TestResult::Success;
+    }
+    let type_ = <&str>::from(mark.status).to_owned();
+    let message =
+        attribute(&reason.map_or_else(|| mark.to_string(), |reason| format!("{mark}: {reason}")), room.message);
+    let cause = character_data(&body(), if mark.status.needs_attention() { room.urgent_body } else { room.other_body });
+    match mark.status {
+        Status::Error => TestResult::Error { type_, message, cause },
+        Status::UnexpectedFailure | Status::UnexpectedSuccess => TestResult::Failure { type_, message, cause },
+        _ => TestResult::SkippedWithCause { type_, message, cause },
+    }
+}
+
+/// The most useful first, since it may be cut. GitLab shows this and not the message, so the cause is here too.
+fn account(cell: &CellResult) -> String {
+    let mut lines = vec![cell.mark().to_string()];
+    if let Some(diagnosis) = &cell.diagnosis {
+        lines.push(format!("cause: {} [{}]\nfix: {}", diagnosis.cause, diagnosis.id, diagnosis.fix));
+    }
+    lines.extend(cell.error.iter().map(|error| format!("error: {}", clip(error, 1000))));
+    lines.extend((!cell.rerun.is_empty()).then(|| format!("rerun: {}", cell.rerun)));
+    lines.extend(cell.notes.iter().map(|note| format!("note: {note}")));
+    lines.extend(cell.log.iter().map(|log| format!("log: {log}")));
+    lines.extend((!cell.excerpt.is_empty()).then(|| format!("\n{}", cell.excerpt)));
+    lines.join("\n")
+}
+
+/// One line that takes at most `bytes` once it is escaped.
+fn attribute(text: &str, bytes: usize) -> String {
+    let line = one_line(text);
+    let mut escaped_length = 0;
+    let overflow = line.char_indices().find(|&(_, c)| {
+        escaped_length += if "<>&'\"".contains(c) { "&quot;".len() } else { c.len_utf8() };
+        escaped_length > bytes
+    });
+    overflow.map(|(at, _)| clip(&line, at).into_owned()).unwrap_or(line)
+}
+
+/// junit-report writes CDATA as it is given, so what XML forbids there has to go first.
+fn character_data(text: &str, bytes: usize) -> Option<String> {
+    Some(clip(&plain(text).replace("]]>", "]] >"), bytes).into_owned()).filter(|text| !text.is_empty())
+}
+
+/// GitLab drops all but one of the tests that share a name.
+fn number_repeats(entries: &mut [TestCase]) {
+    let mut seen = HashMap::new();
+    for entry in entries {
+        while let Some(count) = seen.get_mut(&entry.name) {
+            *count += 1;
+            entry.name = format!("{} #{count}", entry.name);
+        }
+        seen.insert(entry.name.clone(), 1);
+    }
+}

@@ -1,0 +1,136 @@
+//! How a cell's result reads: the one place that decides it, for every report.
+
+use super::CellResult;
+use crate::cuda::Stage;
+use crate::record::Outcome;
+use itertools::Itertools;
+use std::fmt;
+
+/// An outcome in the light of what was expected, from the least to the most in need of attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Status {
+    Passed,
+    Built,
+    Unavailable,
+    Unsupported,
+    ExpectedFailure,
+    Flaky,
+    UnexpectedSuccess,
+    UnexpectedFailure,
+    Error,
+}
+
+impl Status {
+    pub fn needs_attention(self) -> bool {
+        self >= Self::UnexpectedSuccess
+    }
+
+    /// As it follows a number.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::ExpectedFailure => "failed as expected",
+            Self::UnexpectedSuccess => "succeeded unexpectedly",
+            Self::UnexpectedFailure => "failed unexpectedly",
+            Self::Built => "built, not run",
+            Self::Error => "in error",
+            _ => self.into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Mark {
+    pub status: Status,
+    pub outcome: Outcome,
+    /// Only where it [stopped](Self::stopped).
+    pub stage: Option<Stage>,
+}
+
+impl Mark {
+    pub fn new(outcome: Outcome, stage: Option<Stage>, expected: bool, flaky: bool) -> Self {
+        let status = match (outcome, expected) {
+            (Outcome::Error, _) => Status::Error,
+            (Outcome::Unavailable, _) => Status::Unavailable,
+            (Outcome::Passed | Outcome::Built, false) => Status::UnexpectedSuccess,
+            (Outcome::Failed | Outcome::Unsupported, false) => Status::UnexpectedFailure,
+            (Outcome::Passed, true) if flaky => Status::Flaky,
+            (Outcome::Passed, true) => Status::Passed,
+            (Outcome::Built, true) => Status::Built,
+            (Outcome::Failed, true) => Status::ExpectedFailure,
+            (Outcome::Unsupported, true) => Status::Unsupported,
+        };
+        let mark = Self { status, outcome, stage };
+        Self { stage: stage.filter(|_| mark.stopped()), ..mark }
+    }
+
+    /// It failed or was refused.
+    pub fn stopped(self) -> bool {
+        matches!(self.outcome, Outcome::Failed | Outcome::Unsupported)
+    }
+
+    /// Whether it is known to have got through this stage.
+    pub fn got_past(self, stage: Option<Stage>) -> bool {
+        match (self.outcome, stage) {
+            (Outcome::Passed, _) => true,
+            (Outcome::Built, Some(stage)) => stage < Stage::Load,
+            (_, Some(stage)) => self.stage > Some(stage),
+            (_, None) => false,
+        }
+    }
+
+    /// A shape for each outcome, so that colour is never needed, and `!` for the unexpected.
+    pub fn symbol(self) -> String {
+        let shape = match self.outcome {
+            Outcome::Passed if self.status == Status::Flaky => '≈',
+            Outcome::Passed => '✓',
+            Outcome::Failed => '✗',
+            Outcome::Built => '○',
+            Outcome::Unsupported => '–',
+            Outcome::Unavailable => '?',
+            Outcome::Error => 'E',
+        };
+        let is_unexpected = matches!(self.status, Status::UnexpectedFailure | Status::UnexpectedSuccess);
+        format!("{shape}{}", if is_unexpected { "!" } else { "" })
+    }
+
+    /// The one word to put beside the symbol.
+    pub fn word(self) -> String {
+        match (self.stage, self.status) {
+            (Some(stage), _) => stage.to_string(),
+            (None, Status::Flaky) => "flaky".to_owned(),
+            (None, _) => self.outcome.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let at = self.stage.map(|stage| format!(" at {stage}")).unwrap_or_default();
+        match self.status {
+            Status::Flaky => f.write_str("flaky (passed on a later try)"),
+            Status::Built => f.write_str(self.status.words()),
+            Status::ExpectedFailure => write!(f, "failed{at} as expected"),
+            Status::UnexpectedFailure | Status::UnexpectedSuccess => write!(f, "{}{at} unexpectedly", self.outcome),
+            _ => write!(f, "{}{at}", self.outcome),
+        }
+    }
+}
+
+impl CellResult {
+    pub(super) fn mark(&self) -> Mark {
+        Mark::new(self.outcome, self.stage, self.expected, self.flaky)
+    }
+}
+
+/// How many cells have each status that occurs, the best first.
+pub fn tally(cells: &[CellResult]) -> Vec<(Status, usize)> {
+    cells.iter().map(|cell| cell.mark().status).counts().into_iter().sorted().collect()
+}
+
+/// `12 cells: 9 passed; 3 unsupported`.
+pub fn tally_line(cells: &[CellResult]) -> String {
+    let total = super::text::counted(cells.len(), "cell");
+    let parts = tally(cells).into_iter().map(|(status, count)| format!("{count} {}", status.words())).join("; ");
+    if cells.is_empty() { total } else { format!("{total}: {parts}") }
+}

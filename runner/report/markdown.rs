@@ -1,0 +1,137 @@
+//! table.md, and the same table between markers in a file of the user's.
+
+use super::grid::Grid;
+use super::mark::{Status, tally_line};
+use super::problems::{Problem, problems};
+use super::table::{Entry, Table};
+use super::text::{brief, one_line};
+use super::{Results, atomic};
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use std::path::Path;
+
+const BEGIN: &str = "<!-- matrix:begin -->";
+const END: &str = "<!-- matrix:end -->";
+const MOST_PROBLEMS: usize = 60;
+
+pub fn markdown(results: &Results) -> String {
+    let grid = Grid::new(results);
+    document(&grid, &problems(&grid))
+}
+
+/// The table comes after all that needs attention, so that a document which is cut short keeps that.
+pub fn document(grid: &Grid, problems: &[Problem]) -> String {
+    let results = grid.results;
+    let (urgent, known) = problems.split_at(problems.partition_point(|problem| problem.status.needs_attention()));
+    let missing = results.toolkits.iter().filter(|toolkit| toolkit.optional).filter_map(|toolkit| {
+        Some(format!("Optional toolkit {} is unavailable: {}", toolkit.name, toolkit.unavailable.as_ref()?))
+    });
+    let bullets = |items: Vec<String>| items.iter().map(|item| format!("- {}", escape(&brief(item)))).join("\n");
+    let titled = |title: &str, body: String| if body.is_empty() { body } else { format!("**{title}**\n\n{body}") };
+    let causes = match problem_list(known) {
+        list if list.is_empty() => list,
+        list => format!("<details><summary>Causes and fixes</summary>\n\n{list}\n\n</details>"),
+    };
+    let blocks = [
+        format!("**{}.** {}", tally_line(&results.cells), escape(&grid.setting().join(" · "))),
+        titled("This run can't be trusted", bullets(results.distrust())),
+        titled("Unexpected", problem_list(urgent)),
+        table(grid),
+        titled("Notes", bullets(missing.chain(results.notes.iter().cloned()).collect())),
+        causes,
+    ];
+    blocks.iter().filter(|block| !block.is_empty()).join("\n\n") + "\n"
+}
+
+fn table(grid: &Grid) -> String {
+    let table = Table::new(grid);
+    if table.rows.is_empty() {
+        return String::new();
+    }
+    let heads = grid.columns.iter().map(|column| escape(&column.label())).join(" | ");
+    let mut lines = vec![format!("| Case | {heads} |"), format!("| --- |{}", " :-: |".repeat(grid.columns.len()))];
+    let stressed = |entry: Entry| match entry.status.is_some_and(Status::needs_attention) {
+        true => format!("**{}**", entry.text),
+        false => entry.text,
+    };
+    for row in &table.rows {
+        let label = if row.label.is_empty() { String::new() } else { format!(" <sub>{}</sub>", escape(&row.label)) };
+        let mut columns = table.entries(row).into_iter().map(|entries| entries.into_iter().map(stressed).join(" "));
+        lines.push(format!("| {}{label} | {} |", escape(row.case), columns.join(" | ")));
+    }
+    format!("{}\n\n{}", lines.join("\n"), table.legend().iter().map(|line| escape(line)).join("\n"))
+}
+
+fn problem_list(problems: &[Problem]) -> String {
+    let mut lines = Vec::new();
+    for problem in problems.iter().take(MOST_PROBLEMS) {
+        let id = problem.example().diagnosis.as_ref().map(|diagnosis| format!(" ({})", code(&brief(&diagnosis.id))));
+        let extent = escape(&brief(&problem.extent()));
+        lines.push(format!("- **{}**{} in {extent}", problem.headline(), id.unwrap_or_default()));
+        lines.extend(problem.details().into_iter().map(|(name, text)| match name {
+            "rerun" => format!("  - {name}: {}", code(&one_line(text))),
+            "error" => format!("  - {name}: {}", code(&brief(text))),
+            _ => format!("  - {name}: {}", prose(&brief(text))),
+        }));
+    }
+    if problems.len() > MOST_PROBLEMS {
+        lines.push(format!("- and {} more, which index.html lists", problems.len() - MOST_PROBLEMS));
+    }
+    lines.join("\n")
+}
+
+fn escape(text: &str) -> String {
+    escape_line(&one_line(text))
+}
+
+fn escape_line(line: &str) -> String {
+    let mut escaped = String::new();
+    for (at, c) in line.char_indices() {
+        let is_inside_word =
+            || line[..at].ends_with(char::is_alphanumeric) && line[at + 1..].starts_with(char::is_alphanumeric);
+        match c {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '_' if is_inside_word() => escaped.push(c),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '@' => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// A line in which pairs of backticks mark code, and nothing else is markup.
+fn prose(line: &str) -> String {
+    if line.matches('`').count() % 2 == 1 || line.contains("``") {
+        return escape_line(line);
+    }
+    line.split('`').enumerate().map(|(i, part)| if i % 2 == 1 { code(part) } else { escape_line(part) }).collect()
+}
+
+fn code(line: &str) -> String {
+    // Code can't be escaped, and this might be one of the markers.
+    if line.contains("<!--") || line.trim().is_empty() {
+        return escape_line(line);
+    }
+    let longest_run = line.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let (fence, pad) = ("`".repeat(longest_run + 1), if longest_run > 0 { " " } else { "" });
+    format!("{fence}{pad}{line}{pad}{fence}")
+}
+
+/// Replaces what lies between the markers, each on a line of its own, and keeps every other byte.
+pub fn update_between_markers(file: &Path, results: &Results) -> Result<()> {
+    let text = fs_err::read_to_string(file)?;
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    let find = |marker: &str| {
+        lines.iter().positions(|line| line.trim_start_matches('\u{feff}').trim() == marker).collect_vec()
+    };
+    let (begin, end) = match (&find(BEGIN)[..], &find(END)[..]) {
+        (&[begin], &[end]) if begin < end => (begin, end),
+        _ => bail!("{} needs one line `{BEGIN}` and, after it, one line `{END}`", file.display()),
+    };
+    let newline = if lines[begin].ends_with("\r\n") { "\r\n" } else { "\n" };
+    let table = format!("\n{}\n", markdown(results)).replace('\n', newline);
+    let updated = [lines[..=begin].concat(), table, lines[end..].concat()].concat();
+    atomic::rewrite(file, &updated)
+}

@@ -1,0 +1,43 @@
+//! Results to JSON, JUnit, Markdown, HTML and the terminal; and results compared and joined.
+
+// The results, and how they are kept on disk.
+mod atomic;
+mod folder;
+mod json;
+mod logs;
+pub mod results;
+
+// What the reports share.
+mod evidence;
+mod grid;
+mod mark;
+mod problems;
+mod table;
+mod text;
+mod works;
+
+// The reports.
+mod badge;
+mod csv;
+mod github;
+mod junit;
+mod markdown;
+mod page;
+mod terminal;
+
+// Several runs.
+mod builds;
+mod diff;
+mod merge;
+mod shards;
+
+pub use self::csv::csv;
+pub use badge::badge;
+pub use diff::{Change, Diff, diff};
+pub use folder::{load, prepare, write};
+pub use github::{github_annotations, github_summary};
+pub use markdown::{markdown, update_between_markers};
+pub use merge::merge;
+pub use results::{CaseFacts, CellResult, FORMAT, Results, Shard};
+pub use terminal::{progress_line, terminal};
+pub use text::plain_text;

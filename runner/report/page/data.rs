@@ -1,0 +1,169 @@
+//! What the page knows, packed small: cells refer to texts by number, and texts to words. model.js unpacks it.
+
+use crate::record::ToolkitFacts;
+use crate::report::CellResult;
+use crate::report::grid::{Axis, Grid};
+use crate::report::mark::{Mark, tally};
+use crate::report::problems::Problem;
+use crate::report::text::{plain, plain_text};
+use crate::report::works::works_on;
+use indexmap::IndexSet;
+use serde::ser::{SerializeMap, SerializeSeq};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+pub struct Page<'a> {
+    grid: &'a Grid<'a>,
+    problems: &'a [Problem<'a>],
+    marks: IndexSet<Mark>,
+    /// Filled as the cells are written, and written after them. Text 0 is the empty one.
+    texts: RefCell<IndexSet<&'a str>>,
+}
+
+/// Writes the items as they are made, so that they are never all in memory.
+struct Streamed<I>(RefCell<I>);
+
+fn streamed<I>(items: I) -> Streamed<I> {
+    Streamed(RefCell::new(items))
+}
+
+impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        self.0.borrow_mut().try_for_each(|item| list.serialize_element(&item))?;
+        list.end()
+    }
+}
+
+impl Serialize for Page<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let cells = &self.grid.results.cells;
+        let mut problem_of = HashMap::new();
+        for (number, problem) in self.problems.iter().enumerate() {
+            problem_of.extend(problem.cells.iter().map(|&cell| (std::ptr::from_ref(cell), number)));
+        }
+        let packed = cells.iter().map(|cell| self.cell(cell, problem_of.get(&std::ptr::from_ref(cell)).copied()));
+
+        let mut page = serializer.serialize_map(None)?;
+        page.serialize_entry("run", &self.run())?;
+        page.serialize_entry("problems", &streamed(self.problems.iter().map(|problem| self.problem(problem))))?;
+        page.serialize_entry("cases", &streamed(self.grid.cases.keys().map(|case| self.case(case))))?;
+        page.serialize_entry("cells", &streamed(packed))?;
+        let mut words = IndexSet::new();
+        let texts = self.texts.take().into_iter().map(|text| word_numbers(text, &mut words));
+        page.serialize_entry("texts", &streamed(texts))?;
+        page.serialize_entry("words", &words)?;
+        page.end()
+    }
+}
+
+/// Commands and logs differ from cell to cell, but are made of the same few words.
+fn word_numbers<'a>(text: &'a str, words: &mut IndexSet<Cow<'a, str>>) -> Vec<usize> {
+    match plain(text) {
+        Cow::Borrowed(text) => text.split(' ').map(|word| words.insert_full(word.into()).0).collect(),
+        Cow::Owned(text) => text.split(' ').map(|word| words.insert_full(word.to_owned().into()).0).collect(),
+    }
+}
+
+impl<'a> Page<'a> {
+    pub fn new(grid: &'a Grid<'a>, problems: &'a [Problem<'a>]) -> Self {
+        let marks = grid.results.cells.iter().map(CellResult::mark).collect();
+        Self { grid, problems, marks, texts: RefCell::new(IndexSet::from([""])) }
+    }
+
+    fn text(&self, text: &'a str) -> usize {
+        if text.is_empty() { 0 } else { self.texts.borrow_mut().insert_full(text).0 }
+    }
+
+    fn optional(&self, text: &'a Option<String>) -> usize {
+        self.text(text.as_deref().unwrap_or_default())
+    }
+
+    fn run(&self) -> Value {
+        let results = self.grid.results;
+        let all_plain = |texts: &[String]| texts.iter().map(|text| plain_text(text)).collect::<Vec<_>>();
+        let mark = |mark: &Mark| {
+            let status: &str = mark.status.into();
+            json!({ "status": status, "symbol": mark.symbol(), "word": mark.word(), "text": mark.to_string(),
+                    "stage": mark.stage })
+        };
+        let statuses = tally(&results.cells).into_iter().map(|(status, count)| {
+            let name: &str = status.into();
+            json!({ "name": name, "words": status.words(), "count": count, "urgent": status.needs_attention() })
+        });
+        let columns = self.grid.columns.iter().map(|column| {
+            json!({ "name": plain(column.name), "label": plain(&column.label()), "facts": column.facts.map(toolkit) })
+        });
+        json!({
+            "runner": plain(&results.runner),
+            "setting": all_plain(&self.grid.setting()),
+            "distrust": all_plain(&results.distrust()),
+            "notes": all_plain(&results.notes),
+            "gpuIsAxis": self.grid.gpu_is_axis,
+            "statuses": statuses.collect::<Vec<_>>(),
+            "marks": self.marks.iter().map(mark).collect::<Vec<_>>(),
+            "columns": columns.collect::<Vec<_>>(),
+        })
+    }
+
+    fn problem(&self, problem: &Problem<'a>) -> Value {
+        let details: Vec<_> = problem.details().into_iter().map(|(name, text)| (name, self.text(text))).collect();
+        json!({
+            "headline": problem.headline(),
+            "extent": plain(&problem.extent()),
+            "id": problem.example().diagnosis.as_ref().map(|diagnosis| plain(&diagnosis.id)),
+            "mark": self.marks.get_index_of(&problem.example().mark()),
+            "details": details,
+        })
+    }
+
+    fn case(&self, name: &'a str) -> impl Serialize {
+        let facts = self.grid.results.cases.iter().find(|case| case.name == name);
+        let lines = self.grid.lines_of(name).into_iter();
+        let lines: Vec<_> = lines.map(|line| (line.values.map(|value| self.text(value)), line.cells)).collect();
+        let works: Vec<_> = works_on(self.grid, name).iter().map(|sentence| plain_text(sentence)).collect();
+        (self.text(name), facts.map_or(0, |facts| self.optional(&facts.description)), works, lines)
+    }
+
+    /// In the order in which model.js reads it.
+    fn cell(&self, cell: &'a CellResult, problem: Option<usize>) -> impl Serialize {
+        let milliseconds = |seconds: f64| (seconds * 1000.0).round() as u64;
+        let steps = cell.steps.iter().map(|step| {
+            (step.stage, self.text(&step.command), step.exit, milliseconds(step.seconds), u8::from(step.cached))
+        });
+        let tests = cell.tests.iter().map(|test| {
+            (self.text(&test.name), test.outcome, test.stage, milliseconds(test.seconds), self.optional(&test.error))
+        });
+        (
+            self.marks.get_index_of(&cell.mark()),
+            self.text(&cell.case),
+            self.grid.column_position(&cell.toolkit),
+            Axis::OF_LINES.map(|axis| self.text(axis.of(cell))),
+            problem,
+            cell.diagnosis.as_ref().map(|found| [&found.id, &found.cause, &found.fix].map(|text| self.text(text))),
+            self.optional(&cell.error),
+            cell.notes.iter().map(|note| self.text(note)).collect::<Vec<_>>(),
+            steps.collect::<Vec<_>>(),
+            tests.collect::<Vec<_>>(),
+            self.text(&cell.excerpt),
+            &cell.log,
+            self.text(&cell.rerun),
+            self.optional(&cell.ran_in),
+        )
+    }
+}
+
+fn toolkit(facts: &ToolkitFacts) -> Value {
+    let optional = |text: &Option<String>| text.as_deref().map(plain_text);
+    json!({
+        "source": plain(&facts.source),
+        "compiler": if facts.nvrtc_only { "NVRTC" } else { "nvcc" },
+        "version": optional(&facts.nvcc).or(facts.cuda.map(|version| version.to_string())),
+        "host": optional(&facts.host_compiler),
+        "contents": plain(&facts.contents.join("\n")),
+        "unavailable": optional(&facts.unavailable),
+    })
+}

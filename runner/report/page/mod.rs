@@ -1,0 +1,38 @@
+//! index.html: one file that works offline. This side decides what the results say; the scripts only show it.
+
+mod data;
+
+use super::grid::Grid;
+use super::problems::Problem;
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::ser::Formatter;
+use std::io::{self, Write};
+
+/// In index.html, by which the file is known as ours.
+pub const SIGNATURE: &str = r#"<meta name="generator" content="cuda-matrix">"#;
+
+const MARKUP: &str = include_str!("index.html");
+const STYLE: &str = include_str!("style.css");
+const SCRIPTS: [&str; 4] =
+    [include_str!("model.js"), include_str!("table.js"), include_str!("cell.js"), include_str!("main.js")];
+
+pub fn write(grid: &Grid, problems: &[Problem], sink: &mut impl Write) -> Result<()> {
+    let markup = MARKUP.replace("/* style */", STYLE).replace("/* scripts */", &SCRIPTS.join("\n"));
+    let (before, after) = markup.split_once("/* data */").expect("index.html has a place for the data");
+    sink.write_all(before.as_bytes())?;
+    data::Page::new(grid, problems).serialize(&mut serde_json::Serializer::with_formatter(&mut *sink, InsideScript))?;
+    Ok(sink.write_all(after.as_bytes())?)
+}
+
+/// JSON without `<`, so that no text can end the element around it.
+struct InsideScript;
+
+impl Formatter for InsideScript {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
+        match fragment.contains('<') {
+            true => writer.write_all(fragment.replace('<', "\\u003c").as_bytes()),
+            false => writer.write_all(fragment.as_bytes()),
+        }
+    }
+}

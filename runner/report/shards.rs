@@ -1,0 +1,59 @@
+//! Whether the shards given to a merge make a whole.
+
+use super::text::some_of;
+use super::{Results, Shard};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use std::collections::BTreeSet;
+use std::fmt;
+
+const MISSING: &str = "missing from the merge: shard ";
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}
+
+/// What the merged results say of the plan that they cover.
+pub struct Coverage {
+    pub configuration: String,
+    pub shards: Vec<Shard>,
+    pub problems: Vec<String>,
+}
+
+/// Whether this is an earlier merge's complaint, which the next works out afresh.
+pub fn is_about_missing_shards(problem: &str) -> bool {
+    problem.starts_with(MISSING)
+}
+
+pub fn coverage(parts: &[(String, Results)]) -> Coverage {
+    let mut splits = IndexMap::<_, (BTreeSet<Shard>, Vec<String>)>::new();
+    for (name, part) in parts {
+        for &shard in &part.shards {
+            let (shards, names) = splits.entry((&part.configuration, shard.count)).or_default();
+            shards.insert(shard);
+            names.push(format!("{name} (shard {shard})"));
+        }
+    }
+    // The split with the most shards is the one that was meant; among equals, the first.
+    splits.sort_by_cached_key(|_, (shards, _)| std::cmp::Reverse(shards.len()));
+    let Some(((configuration, count), (shards, names))) = splits.shift_remove_index(0) else {
+        let configurations: Vec<_> = parts.iter().map(|(_, part)| &part.configuration).sorted().dedup().collect();
+        let configuration = match configurations[..] {
+            [only] => only.clone(),
+            _ => blake3::hash(configurations.iter().join("\n").as_bytes()).to_hex()[..16].to_owned(),
+        };
+        return Coverage { configuration, shards: Vec::new(), problems: Vec::new() };
+    };
+
+    let missing = (1..=count).map(|index| Shard { index, count }).filter(|shard| !shards.contains(shard));
+    let missing: Vec<_> = missing.take(10_000).map(|shard| shard.to_string()).collect();
+    let mut problems = Vec::from_iter((!missing.is_empty()).then(|| format!("{MISSING}{}", some_of(&missing, 20))));
+    // All the shards of another split are a whole run, and join like one.
+    for ((other, _), (_, strays)) in splits.iter().filter(|((_, count), (shards, _))| shards.len() < *count) {
+        let how = if *other == configuration { "split of the plan" } else { "configuration" };
+        problems.extend(strays.iter().map(|stray| format!("{stray} came from another {how} than {}", names[0])));
+    }
+    Coverage { configuration: configuration.clone(), shards: shards.into_iter().collect(), problems }
+}

@@ -1,0 +1,150 @@
+//! The table in text, for the terminal and Markdown. Rows that agree are joined, and no result is hidden by that.
+
+use super::grid::{Axis, Grid, Line};
+use super::mark::{Mark, Status};
+use crate::cuda::Stage;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use std::collections::BTreeSet;
+
+/// Past this many rows, the architectures go side by side in each column.
+const MOST_SPELLED_ROWS: usize = 30;
+
+pub struct Table<'a> {
+    pub rows: Vec<Row<'a>>,
+    /// The order of the marks in a column, for the rows that name none; empty if each row has one mark a column.
+    archs: Vec<&'a str>,
+}
+
+pub struct Row<'a> {
+    pub case: &'a str,
+    /// What sets the row apart from the case's others.
+    pub label: String,
+    /// For each column, a mark for each architecture.
+    marks: Vec<Vec<Option<Mark>>>,
+}
+
+/// A mark as it is printed. It has no status where there is no cell.
+pub struct Entry {
+    pub text: String,
+    pub status: Option<Status>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(grid: &Grid<'a>) -> Self {
+        let cases: Vec<_> = grid.cases.keys().map(|&case| (case, grid.lines_of(case))).collect();
+        let spelled = cases.iter().flat_map(|(case, lines)| rows(grid, case, lines, None));
+        let spelled: Vec<_> = spelled.take(MOST_SPELLED_ROWS + 1).collect();
+        if spelled.len() <= MOST_SPELLED_ROWS {
+            return Self { rows: spelled, archs: Vec::new() };
+        }
+        let lists = cases.iter().map(|(_, lines)| archs_of(lines)).counts();
+        let archs = lists.into_iter().max_by_key(|(archs, count)| (*count, archs.clone())).unwrap_or_default().0;
+        Self { rows: cases.iter().flat_map(|(case, lines)| rows(grid, case, lines, Some(&archs))).collect(), archs }
+    }
+
+    pub fn entries(&self, row: &Row) -> Vec<Vec<Entry>> {
+        let entry = |mark: Option<Mark>, spell: bool| {
+            let text = match mark {
+                None => "·".to_owned(),
+                Some(mark) if !spell => mark.symbol() + mark.stage.map_or("", letter),
+                Some(mark) if mark.stage.is_none() && !self.archs.is_empty() => mark.symbol(),
+                Some(mark) => format!("{} {}", mark.symbol(), mark.word()),
+            };
+            Entry { text, status: mark.map(|mark| mark.status) }
+        };
+        let column = |marks: &Vec<Option<Mark>>| match marks.iter().all_equal_value() {
+            Ok(&mark) => vec![entry(mark, true)],
+            Err(_) => marks.iter().map(|&mark| entry(mark, false)).collect(),
+        };
+        row.marks.iter().map(column).collect()
+    }
+
+    /// Sentences that explain the marks in this table, and no others.
+    pub fn legend(&self) -> Vec<String> {
+        let columns = || self.rows.iter().flat_map(|row| &row.marks);
+        let marks: BTreeSet<_> = columns().flatten().copied().collect();
+        let meaning = |mark: &Option<Mark>| match *mark {
+            Some(mark) => format!("{} {}", mark.symbol(), Mark { stage: None, ..mark }),
+            None => "· no such cell".to_owned(),
+        };
+        let meanings = marks.iter().sorted_by_key(|mark| mark.is_none()).map(meaning).unique().join("; ");
+        let mut legend = vec![format!("{meanings}.")];
+        let mixed: Vec<_> = columns().filter(|marks| !marks.iter().all_equal()).collect();
+        if self.archs.len() > 1 || !mixed.is_empty() {
+            legend.push(format!(
+                "One mark holds for all architectures. Several are for {}, in that order, unless the row names its own.",
+                self.archs.join(", ")
+            ));
+        }
+        let stages: BTreeSet<_> = mixed.into_iter().flatten().filter_map(|&mark| mark?.stage).collect();
+        if !stages.is_empty() {
+            let letters = stages.into_iter().map(|stage| format!("{} {stage}", letter(stage))).join(", ");
+            legend.push(format!("Stopped at: {letters}."));
+        }
+        legend
+    }
+}
+
+fn letter(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Configure => "g",
+        Stage::Compile => "c",
+        Stage::DeviceLink => "d",
+        Stage::Link => "k",
+        Stage::Load => "l",
+        Stage::Run => "r",
+        Stage::Verify => "v",
+    }
+}
+
+fn archs_of<'a>(lines: &[Line<'a>]) -> Vec<&'a str> {
+    lines.iter().map(|line| line.values[0]).dedup().collect()
+}
+
+/// One case's rows. Given the table's usual architectures, the case's go side by side instead of down.
+fn rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<&[&str]>) -> Vec<Row<'a>> {
+    let archs = archs_of(lines);
+    let width = if usual_archs.is_some() { archs.len() } else { 1 };
+    let mut marks_by_values = IndexMap::new();
+    for line in lines {
+        let mut values = line.values;
+        let mut position = 0;
+        if usual_archs.is_some() {
+            position = archs.iter().position(|&arch| arch == values[0]).unwrap_or_default();
+            values[0] = "";
+        }
+        let marks = marks_by_values.entry(values).or_insert_with(|| vec![vec![None; width]; grid.columns.len()]);
+        for (column, cell) in marks.iter_mut().zip(&line.cells) {
+            column[position] = cell.map(|index| grid.results.cells[index].mark());
+        }
+    }
+    let all: Vec<_> = marks_by_values.keys().copied().collect();
+    let mut alike = IndexMap::<_, Vec<_>>::new();
+    for (values, marks) in marks_by_values {
+        alike.entry(marks).or_default().push(values);
+    }
+
+    let case_values = values_by_axis(&all);
+    let label = |joined: &[[&str; 5]]| {
+        let own = values_by_axis(joined);
+        let named_archs = usual_archs.map_or(&own[0], |_| &archs);
+        let archs = (usual_archs != Some(named_archs)).then(|| named_archs.join(", "));
+        let others = (1..own.len()).filter(|&axis| own[axis].len() < case_values[axis].len());
+        let others = others.map(|axis| own[axis].iter().map(|value| Axis::OF_LINES[axis].label(value)).join(", "));
+        archs.into_iter().chain(others).join("; ")
+    };
+    let mut rows = Vec::new();
+    for (marks, members) in alike {
+        // A label lists values axis by axis, so it can join rows only if it then describes no other row.
+        let own = values_by_axis(&members);
+        let described = all.iter().filter(|values| values.iter().zip(&own).all(|(value, own)| own.contains(value)));
+        let joined = if described.count() == members.len() { members.len() } else { 1 };
+        rows.extend(members.chunks(joined).map(|joined| Row { case, label: label(joined), marks: marks.clone() }));
+    }
+    rows
+}
+
+fn values_by_axis<'a>(rows: &[[&'a str; 5]]) -> [Vec<&'a str>; 5] {
+    std::array::from_fn(|axis| rows.iter().map(|values| values[axis]).unique().collect())
+}

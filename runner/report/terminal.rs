@@ -1,0 +1,123 @@
+//! What a run prints: a line for each cell, and the table and problems at the end.
+
+use super::grid::Grid;
+use super::mark::{Status, tally_line};
+use super::problems::{Problem, problems};
+use super::table::{Entry, Table};
+use super::text::{brief, clip, counted, one_line};
+use super::{CellResult, Results};
+use console::{Alignment, Style, measure_text_width, pad_str};
+use itertools::Itertools;
+
+const MOST_PROBLEMS: usize = 40;
+
+pub fn progress_line(cell: &CellResult) -> String {
+    let mark = cell.mark();
+    let cached = if cell.cached { ", cached" } else { "" };
+    let reason = cell.reason().filter(|_| mark.status.needs_attention() || mark.status == Status::Unavailable);
+    let reason = reason.map(|reason| format!(": {}", clip(&one_line(reason), 200))).unwrap_or_default();
+    format!("{:<2} {} {mark} ({:.1} s{cached}){reason}", mark.symbol(), one_line(&cell.id()), cell.seconds())
+}
+
+/// What needs attention comes last, where the eye lands.
+pub fn terminal(results: &Results, colour: bool) -> String {
+    let grid = Grid::new(results);
+    let paint = Paint { colour };
+    let problems = problems(&grid);
+    let (urgent, known): (Vec<_>, Vec<_>) = problems.iter().partition(|problem| problem.status.needs_attention());
+    let missing = results.toolkits.iter().filter(|toolkit| toolkit.optional);
+    let missing = missing.filter_map(|toolkit| Some(format!("{}: {}", toolkit.name, toolkit.unavailable.as_ref()?)));
+    let sections = [
+        table(&grid, paint),
+        problem_list("Cells that did not pass cleanly", &known, &grid, paint),
+        list("Optional toolkits that are unavailable", missing, paint),
+        list("Notes", results.notes.iter().cloned(), paint),
+        problem_list("Unexpected", &urgent, &grid, paint),
+        list("This run can't be trusted", results.distrust().into_iter(), paint),
+        vec![one_line(&grid.setting().join(" · ")), paint.bold(&tally_line(&results.cells))],
+    ];
+    sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n").join("\n")
+}
+
+#[derive(Clone, Copy)]
+struct Paint {
+    colour: bool,
+}
+
+impl Paint {
+    fn with(self, style: Style, text: &str) -> String {
+        style.force_styling(self.colour).apply_to(text).to_string()
+    }
+
+    fn bold(self, text: &str) -> String {
+        self.with(Style::new().bold(), text)
+    }
+
+    fn status(self, status: Option<Status>, text: &str) -> String {
+        let style = match status {
+            Some(Status::Passed) => Style::new().green(),
+            Some(Status::Built) => Style::new().cyan(),
+            Some(Status::ExpectedFailure | Status::Flaky) => Style::new().yellow(),
+            Some(Status::UnexpectedFailure | Status::UnexpectedSuccess | Status::Error) => Style::new().red().bold(),
+            Some(Status::Unsupported | Status::Unavailable) | None => Style::new().dim(),
+        };
+        self.with(style, text)
+    }
+}
+
+fn table(grid: &Grid, paint: Paint) -> Vec<String> {
+    let table = Table::new(grid);
+    if table.rows.is_empty() {
+        return Vec::new();
+    }
+    let heads = ["case".to_owned(), String::new()].into_iter().chain(grid.columns.iter().map(|column| column.label()));
+    let mut rows = vec![heads.map(|head| paint.bold(&one_line(&head))).collect_vec()];
+    let painted = |entries: Vec<Entry>| entries.iter().map(|entry| paint.status(entry.status, &entry.text)).join(" ");
+    for row in &table.rows {
+        let labels = [one_line(row.case), one_line(&row.label)];
+        rows.push(labels.into_iter().chain(table.entries(row).into_iter().map(painted)).collect());
+    }
+    let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or_default();
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    let aligned = |row: &Vec<String>| {
+        let columns = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
+        columns.map(|(text, &width)| pad_str(text, width, Alignment::Left, None)).join("  ").trim_end().to_owned()
+    };
+    let legend = table.legend().into_iter().map(|line| paint.status(None, &one_line(&line)));
+    rows.iter().map(aligned).chain([String::new()]).chain(legend).collect()
+}
+
+fn list(title: &str, items: impl Iterator<Item = String>, paint: Paint) -> Vec<String> {
+    let mut lines: Vec<_> = items.map(|item| format!("  {}", one_line(&item))).collect();
+    if !lines.is_empty() {
+        lines.insert(0, paint.bold(&format!("{title}:")));
+    }
+    lines
+}
+
+fn problem_list(title: &str, problems: &[&Problem], grid: &Grid, paint: Paint) -> Vec<String> {
+    if problems.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = vec![paint.bold(&format!("{title} ({}):", counted(problems.len(), "cause")))];
+    for problem in problems.iter().take(MOST_PROBLEMS) {
+        let example = problem.example();
+        let headline =
+            paint.status(Some(problem.status), &format!("{} {}", example.mark().symbol(), problem.headline()));
+        let id = example.diagnosis.as_ref().map(|diagnosis| format!(" [{}]", brief(&diagnosis.id))).unwrap_or_default();
+        lines.push(format!("  {headline}{id}"));
+        let mut detail = |name: &str, text: String| lines.push(format!("      {:<6} {text}", format!("{name}:")));
+        detail("where", brief(&problem.extent()));
+        if problem.status.needs_attention() {
+            let names: Vec<_> = problem.cells.iter().map(|cell| grid.name_of(cell)).collect();
+            detail("cells", brief(&super::text::some_of(&names, 3)));
+        }
+        for (name, text) in problem.details() {
+            detail(name, if name == "error" { brief(text) } else { one_line(text) });
+        }
+    }
+    if problems.len() > MOST_PROBLEMS {
+        lines.push(format!("  and {} more, which index.html lists", problems.len() - MOST_PROBLEMS));
+    }
+    lines
+}

@@ -1,0 +1,56 @@
+//! Names and compiler output come from users; these keep them text wherever they are shown.
+
+use itertools::Itertools;
+use regex::Regex;
+use std::{borrow::Cow, sync::LazyLock};
+
+/// Control characters, those that reorder text on a screen, and the two that XML forbids besides.
+fn is_unsafe(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// The text without escape codes and control characters. Line feeds and tabs stay.
+pub fn plain_text(text: &str) -> String {
+    plain(text).into_owned()
+}
+
+pub fn plain(text: &str) -> Cow<'_, str> {
+    // A terminal's own parser would drop tabs, and let one unclosed sequence swallow the rest of a log.
+    static ESCAPE_CODE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][0-~])").unwrap());
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    ESCAPE_CODE.replace_all(text, "").replace("\r\n", "\n").replace('\r', "\n").replace(is_unsafe, "").into()
+}
+
+/// Plain text on one line.
+pub fn one_line(text: &str) -> String {
+    plain(text).trim().lines().map(str::trim).filter(|line| !line.is_empty()).join(" ").replace('\t', " ")
+}
+
+/// One line, short enough for a summary.
+pub fn brief(text: &str) -> String {
+    clip(&one_line(text), 600).into_owned()
+}
+
+/// At most `bytes` of the text, ending in an ellipsis if any was cut.
+pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
+    match bytes.checked_sub('…'.len_utf8()) {
+        _ if text.len() <= bytes => text.into(),
+        Some(kept) => format!("{}…", &text[..text.floor_char_boundary(kept)]).into(),
+        None => "".into(),
+    }
+}
+
+/// `1 cell`, `2 cells`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `a, b and 3 more`.
+pub fn some_of(names: &[impl AsRef<str>], shown: usize) -> String {
+    let first = names.iter().take(shown).map(AsRef::as_ref).join(", ");
+    if names.len() > shown { format!("{first} and {} more", names.len() - shown) } else { first }
+}
