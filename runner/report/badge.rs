@@ -28,7 +28,8 @@ pub fn badge(results: &Results) -> String {
     let (left, right) = (label_length + 12, message_length + 12);
     let (width, message_x) = (left + right, left + 6);
     format!(
-        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" role="img" aria-label="{LABEL}: {message}">
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20"
+     role="img" aria-label="{LABEL}: {message}">
 <title>{LABEL}: {message}</title>
 <clipPath id="round"><rect width="{width}" height="20" rx="3"/></clipPath>
 <g clip-path="url(#round)">

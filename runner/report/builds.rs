@@ -17,10 +17,9 @@ pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
             ("host compiler", toolkit.host_compiler.clone()),
         ]
     };
-    let changed = |((name, old), (_, new)): ((&str, Option<String>), (&str, Option<String>))| {
-        old.zip(new).filter(|(old, new)| old != new).map(|(old, new)| format!("{name} {old} → {new}"))
-    };
-    let mut differences: Vec<_> = facts(old).into_iter().zip(facts(new)).filter_map(changed).collect();
+    let changed = std::iter::zip(facts(old), facts(new)).filter(|(old, new)| old != new);
+    let mut differences: Vec<_> =
+        changed.filter_map(|((name, old), (_, new))| Some(format!("{name} {} → {}", old?, new?))).collect();
 
     // A package that only one has is no difference: a run installs just the libraries that its cases need.
     let only_in = |one: &ToolkitFacts, other: &ToolkitFacts| {

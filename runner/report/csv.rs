@@ -8,8 +8,8 @@ use anyhow::Result;
 pub fn csv(results: &Results) -> Result<String> {
     let grid = Grid::new(results);
     let mut writer = ::csv::Writer::from_writer(Vec::new());
-    let heads = "case toolkit cuda nvrtc_only arch link variant compiler gpu outcome stage expected flaky cached seconds \
-                 diagnosis cause fix error";
+    let heads = "case toolkit cuda nvrtc_only arch link variant compiler gpu outcome stage expected flaky cached \
+                 seconds diagnosis cause fix error";
     writer.write_record(heads.split(' '))?;
     for cell in &results.cells {
         let column = grid.column_of(cell);

@@ -1,7 +1,7 @@
 //! What changed between two runs.
 
 use super::mark::{Mark, Status};
-use super::text::{brief, counted, one_line};
+use super::text::{brief, counted, not_a_command, one_line};
 use super::{CellResult, Results, builds};
 use crate::record::Outcome;
 use indexmap::IndexMap;
@@ -164,18 +164,18 @@ impl fmt::Display for Diff {
             ("New cells", &self.new),
             ("Missing cells", &self.missing),
         ];
+        let mut lines = Vec::new();
         for (title, changes) in lists.into_iter().filter(|(_, changes)| !changes.is_empty()) {
-            writeln!(f, "{title} ({}):", changes.len())?;
-            write_changes(f, changes)?;
-            writeln!(f)?;
+            lines.push(format!("{title} ({}):", changes.len()));
+            lines.extend(describe(changes));
+            lines.push(String::new());
         }
         if !self.environment.is_empty() {
-            writeln!(
-                f,
-                "What else differed:\n  {}\n",
-                self.environment.iter().map(|line| one_line(line)).join("\n  ")
-            )?;
+            lines.push("What else differed:".to_owned());
+            lines.extend(self.environment.iter().map(|line| format!("  {}", one_line(line))));
+            lines.push(String::new());
         }
+        lines.into_iter().try_for_each(|line| writeln!(f, "{}", not_a_command(line)))?;
         write!(f, "{}; {} unchanged", counted(self.regressions.len(), "regression"), counted(self.unchanged, "cell"))?;
         if self.still_unexpected > 0 {
             write!(f, ", {} of them still unexpected", self.still_unexpected)?;
@@ -184,23 +184,25 @@ impl fmt::Display for Diff {
     }
 }
 
-fn write_changes(f: &mut fmt::Formatter, changes: &[Change]) -> fmt::Result {
+/// Lines that list the cells under what happened to them.
+fn describe(changes: &[Change]) -> Vec<String> {
     let mut alike = IndexMap::<_, Vec<_>>::new();
     for change in changes {
         alike.entry((&change.before, &change.after, &change.reason)).or_default().push(change);
     }
     let name_gpus = !changes.iter().flat_map(|change| &change.gpu).all_equal();
+    let mut lines = Vec::new();
     for ((before, after, reason), changes) in alike {
         let [before, after] = [before, after].map(|side| side.as_deref().unwrap_or("absent"));
         let reason = reason.as_deref().map(|reason| format!(": {}", brief(reason))).unwrap_or_default();
-        writeln!(f, "  {before} → {after}{reason}")?;
+        lines.push(format!("  {before} → {after}{reason}"));
         for change in changes.iter().take(MOST_LISTED) {
             let gpu = change.gpu.as_ref().filter(|_| name_gpus).map(|gpu| format!(" on {gpu}")).unwrap_or_default();
-            writeln!(f, "    {}", one_line(&format!("{}{gpu}", change.cell)))?;
+            lines.push(format!("    {}", one_line(&format!("{}{gpu}", change.cell))));
         }
         if changes.len() > MOST_LISTED {
-            writeln!(f, "    and {} more, which `matrix diff --json` lists", changes.len() - MOST_LISTED)?;
+            lines.push(format!("    and {} more, which `matrix diff --json` lists", changes.len() - MOST_LISTED));
         }
     }
-    Ok(())
+    lines
 }

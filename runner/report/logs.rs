@@ -6,7 +6,7 @@
 use super::CellResult;
 use super::atomic::{self, Draft};
 use anyhow::Result;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -26,11 +26,11 @@ fn stem(cell: &CellResult) -> String {
 }
 
 /// The names in the folder, each with whether it is a plain file. A link in place of the folder is not followed.
-fn entries(folder: &Path) -> Result<Vec<(String, bool)>> {
+fn entries(folder: &Path) -> Result<HashMap<String, bool>> {
     match fs_err::symlink_metadata(folder) {
         Ok(metadata) if metadata.is_dir() => {}
         Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-        _ => return Ok(Vec::new()),
+        _ => return Ok(HashMap::new()),
     }
     let entry = |entry: std::io::Result<fs_err::DirEntry>| {
         let entry = entry?;
@@ -42,11 +42,10 @@ fn entries(folder: &Path) -> Result<Vec<(String, bool)>> {
 /// Fills `log_text` from the plain files directly in logs/. No other path is opened, whatever `log` says.
 pub fn read(cells: &mut [CellResult], out: &Path) -> Result<()> {
     let folder = out.join(FOLDER);
-    let files: HashSet<_> =
-        entries(&folder)?.into_iter().filter_map(|(name, is_file)| is_file.then_some(name)).collect();
+    let is_file = entries(&folder)?;
     for cell in cells {
         let name = cell.log.as_deref().and_then(|log| log.strip_prefix(FOLDER)?.strip_prefix('/'));
-        if let Some(name) = name.filter(|&name| files.contains(name)) {
+        if let Some(name) = name.filter(|&name| is_file.get(name) == Some(&true)) {
             let bytes = fs_err::read(folder.join(name))?;
             cell.log_text =
                 String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
@@ -60,22 +59,22 @@ pub fn write(cells: &mut [CellResult], out: &Path) -> Result<()> {
     cells.iter_mut().for_each(|cell| cell.log = None);
     let folder = out.join(FOLDER);
     fs_err::create_dir_all(&folder)?;
-    let present: HashSet<_> = entries(&folder)?.into_iter().map(|(name, _)| name).collect();
+    let is_file = entries(&folder)?;
     let mut taken = HashSet::new();
     for cell in cells.iter_mut().filter(|cell| !cell.log_text.is_empty()) {
         let (stem, text) = (stem(cell), cell.log_text.as_bytes());
-        let holds_text = |name: &str| {
-            let path = folder.join(name);
-            !path.is_symlink() && path.is_file() && std::fs::read(path).is_ok_and(|found| found == text)
+        let can_have = |name: &str| match is_file.get(name) {
+            None => true,
+            Some(&is_file) => is_file && std::fs::read(folder.join(name)).is_ok_and(|found| found == text),
         };
         let mut name = file_name(&stem, text);
         for copy in 2.. {
-            if !taken.contains(&name) && (!present.contains(&name) || holds_text(&name)) {
+            if !taken.contains(&name) && can_have(&name) {
                 break;
             }
             name = file_name(&format!("{stem}-{copy}"), text);
         }
-        if !present.contains(&name) {
+        if !is_file.contains_key(&name) {
             Draft::of_text(&folder.join(&name), &cell.log_text)?.publish()?;
         }
         cell.log = Some(format!("{FOLDER}/{name}"));

@@ -5,7 +5,6 @@ use super::evidence::evidence;
 use super::grid::Grid;
 use super::mark::{Mark, Status};
 use super::text::{counted, some_of};
-use crate::diagnose::Diagnosis;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use regex::Regex;
@@ -13,6 +12,7 @@ use std::{cmp::Reverse, collections::HashMap, sync::LazyLock};
 
 /// Finding evidence takes a pass over a problem's cases, and nobody reads this far down.
 const MOST_WITH_EVIDENCE: usize = 200;
+const MOST_WORDINGS: usize = 3;
 
 pub struct Problem<'a> {
     pub status: Status,
@@ -91,12 +91,6 @@ impl<'a> Problem<'a> {
         self.evidence.as_ref().map(|evidence| format!("{cases}: {evidence}")).unwrap_or(cases)
     }
 
-    /// The first few wordings of the diagnosis: one kind of fault may name another symbol or library in each cell.
-    pub fn diagnoses(&self) -> Vec<&'a Diagnosis> {
-        let diagnoses = self.cells.iter().filter_map(|cell| cell.diagnosis.as_ref());
-        diagnoses.unique_by(|diagnosis| &diagnosis.fix).take(3).collect()
-    }
-
     /// What there is to say of it, as pairs such as `("fix", "add -lcublas")`.
     pub fn details(&self) -> Vec<(&'static str, &'a str)> {
         let example = self.example();
@@ -105,8 +99,14 @@ impl<'a> Problem<'a> {
         if urgent || example.diagnosis.is_none() {
             details.extend(example.error.as_deref().map(|error| ("error", error)));
         }
-        for diagnosis in self.diagnoses() {
+        // One kind of fault may name another symbol, library or version in each cell.
+        let diagnoses = || self.cells.iter().filter_map(|cell| cell.diagnosis.as_ref());
+        let shown: Vec<_> = diagnoses().unique_by(|diagnosis| &diagnosis.fix).take(MOST_WORDINGS).collect();
+        for diagnosis in &shown {
             details.extend([("cause", diagnosis.cause.as_str()), ("fix", diagnosis.fix.as_str())]);
+        }
+        if !diagnoses().all(|diagnosis| shown.contains(&diagnosis)) {
+            details.push(("note", "the details differ from cell to cell"));
         }
         if urgent || self.status == Status::Flaky {
             details.extend(example.notes.iter().take(3).map(|note| ("note", note.as_str())));

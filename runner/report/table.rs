@@ -73,7 +73,7 @@ impl<'a> Table<'a> {
         let mixed: Vec<_> = columns().filter(|marks| !marks.iter().all_equal()).collect();
         if self.archs.len() > 1 || !mixed.is_empty() {
             legend.push(format!(
-                "One mark holds for all architectures. Several are for {}, in that order, unless the row names its own.",
+                "One mark is for all architectures. Several are for {}, in that order, or those that the row names.",
                 self.archs.join(", ")
             ));
         }

@@ -4,7 +4,7 @@ use super::grid::Grid;
 use super::mark::{Status, tally_line};
 use super::problems::{Problem, problems};
 use super::table::{Entry, Table};
-use super::text::{brief, clip, counted, one_line};
+use super::text::{brief, clip, counted, not_a_command, one_line, some_of};
 use super::{CellResult, Results};
 use console::{Alignment, Style, measure_text_width, pad_str};
 use itertools::Itertools;
@@ -16,7 +16,8 @@ pub fn progress_line(cell: &CellResult) -> String {
     let cached = if cell.cached { ", cached" } else { "" };
     let reason = cell.reason().filter(|_| mark.status.needs_attention() || mark.status == Status::Unavailable);
     let reason = reason.map(|reason| format!(": {}", clip(&one_line(reason), 200))).unwrap_or_default();
-    format!("{:<2} {} {mark} ({:.1} s{cached}){reason}", mark.symbol(), one_line(&cell.id()), cell.seconds())
+    let (symbol, id, seconds) = (mark.symbol(), one_line(&cell.id()), cell.seconds());
+    not_a_command(format!("{symbol:<2} {id} {mark} ({seconds:.1} s{cached}){reason}"))
 }
 
 /// What needs attention comes last, where the eye lands.
@@ -36,7 +37,8 @@ pub fn terminal(results: &Results, colour: bool) -> String {
         list("This run can't be trusted", results.distrust().into_iter(), paint),
         vec![one_line(&grid.setting().join(" · ")), paint.bold(&tally_line(&results.cells))],
     ];
-    sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n").join("\n")
+    let text = |lines: Vec<String>| lines.into_iter().map(not_a_command).join("\n") + "\n";
+    sections.into_iter().filter(|lines| !lines.is_empty()).map(text).join("\n")
 }
 
 #[derive(Clone, Copy)]
@@ -110,7 +112,7 @@ fn problem_list(title: &str, problems: &[&Problem], grid: &Grid, paint: Paint) -
         detail("where", brief(&problem.extent()));
         if problem.status.needs_attention() {
             let names: Vec<_> = problem.cells.iter().map(|cell| grid.name_of(cell)).collect();
-            detail("cells", brief(&super::text::some_of(&names, 3)));
+            detail("cells", brief(&some_of(&names, 3)));
         }
         for (name, text) in problem.details() {
             detail(name, if name == "error" { brief(text) } else { one_line(text) });

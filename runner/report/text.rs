@@ -54,3 +54,9 @@ pub fn some_of(names: &[impl AsRef<str>], shown: usize) -> String {
     let first = names.iter().take(shown).map(AsRef::as_ref).join(", ");
     if names.len() > shown { format!("{first} and {} more", names.len() - shown) } else { first }
 }
+
+/// For a printed line: GitHub Actions obeys one that begins with `::` or holds `##[`.
+pub fn not_a_command(line: String) -> String {
+    let line = line.replace("##[", "##\\[");
+    if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line }
+}

@@ -5,6 +5,7 @@ use super::mark::{Mark, Status};
 use crate::cuda::releases::RELEASES;
 use crate::record::Outcome;
 use itertools::Itertools;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 enum Verdict {
@@ -28,29 +29,34 @@ fn verdict(marks: &[Mark]) -> Option<Verdict> {
     }
 }
 
-/// Such as `Works on 11.8, 12.8–13.0` and `In part on 13.2`.
+/// Such as `Works on 11.8 to 13.0 (5 tried)` and `In part on 13.2`.
 pub fn works_on(grid: &Grid, case: &str) -> Vec<String> {
     let mut marks = vec![Vec::new(); grid.columns.len()];
     for cell in grid.cells_of(case) {
         marks[grid.column_position(&cell.toolkit)].push(cell.mark());
     }
-    let verdicts = marks.iter().zip(&grid.columns).filter_map(|(marks, column)| Some((verdict(marks)?, column)));
-    let verdicts: Vec<_> = verdicts.sorted_by_key(|(verdict, _)| *verdict).collect();
-    let sentence = |same: &[(Verdict, &Column)]| {
-        let runs = same.chunk_by(|a, b| are_consecutive(a.1, b.1)).map(|run| match run {
-            [first, .., last] => format!("{}–{}", first.1.name, last.1.name),
-            _ => run[0].1.label(),
-        });
-        format!("{} {}", same[0].0, runs.format(", "))
-    };
-    verdicts.chunk_by(|a, b| a.0 == b.0).map(sentence).collect()
+    let verdicts: Vec<_> = marks.iter().map(|marks| verdict(marks)).zip(&grid.columns).collect();
+    let mut spans = BTreeMap::<_, Vec<_>>::new();
+    for run in verdicts.chunk_by(|a, b| a.0 == b.0 && release(a.1).is_some() && release(b.1).is_some()) {
+        if let Some(verdict) = run[0].0 {
+            spans.entry(verdict).or_default().push(span(&run.iter().map(|(_, column)| *column).collect_vec()));
+        }
+    }
+    spans.into_iter().map(|(verdict, spans)| format!("{verdict} {}", spans.join(", "))).collect()
 }
 
-/// Whether both are plain releases with none between them.
-fn are_consecutive(first: &Column, second: &Column) -> bool {
-    let position = |column: &Column| {
-        let version = column.version.filter(|version| version.to_string() == column.label())?;
-        RELEASES.iter().position(|release| release.version == version)
-    };
-    position(first).is_some_and(|first| position(second) == Some(first + 1))
+/// Neighbouring columns. They make a plain range only if no release between them was left out.
+fn span(columns: &[&Column]) -> String {
+    let has_gaps = columns.iter().tuple_windows().any(|(a, b)| release(a).map(|place| place + 1) != release(b));
+    match columns {
+        [first, _, .., last] if has_gaps => format!("{} to {} ({} tried)", first.name, last.name, columns.len()),
+        [first, _, .., last] => format!("{} to {}", first.name, last.name),
+        _ => columns.iter().map(|column| column.label()).join(", "),
+    }
+}
+
+/// The place among the releases of a column that is named for its version and has nvcc.
+fn release(column: &Column) -> Option<usize> {
+    let version = column.version.filter(|version| version.to_string() == column.label())?;
+    RELEASES.iter().position(|release| release.version == version)
 }

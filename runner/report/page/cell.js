@@ -1,0 +1,87 @@
+// The panel for one cell: its diagnosis, stages, commands, log and the command that repeats it.
+
+function copyButton(label, content) {
+  async function click({ target }) {
+    try {
+      await navigator.clipboard.writeText(content());
+      target.textContent = "Copied";
+    } catch {
+      // Pages served without TLS have no clipboard.
+      prompt("Copy this:", content());
+    }
+    setTimeout(() => (target.textContent = label), 1500);
+  }
+  return h("button", { type: "button", click }, label);
+}
+
+const DETAIL_TITLES = { error: "First error", cause: "Cause", fix: "Fix", note: "Note", rerun: "Rerun" };
+
+/** Pairs of a kind of detail and its text, as a list of definitions. */
+function detailList(details) {
+  const content = (kind, said) => {
+    if (kind === "rerun") return h("div", { class: "command" }, h("pre", {}, said), copyButton("Copy", () => said));
+    return kind === "error" ? h("pre", {}, said) : prose(said);
+  };
+  const pair = ([kind, said]) => [h("dt", {}, DETAIL_TITLES[kind]), h("dd", {}, content(kind, said))];
+  return h("dl", {}, details.filter(([, said]) => said).flatMap(pair));
+}
+
+const pill = (mark, words) => h("span", { class: `pill ${mark.status}` }, h("b", {}, mark.symbol), ` ${words}`);
+const duration = (ms) => (ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`);
+
+function stepItem([stage, command, exit, milliseconds, cached]) {
+  const facts = [exit === null ? "killed" : `exit ${exit}`, duration(milliseconds), cached && "cached"];
+  const head = h("p", {}, h("b", {}, stage), h("span", {}, facts.filter(Boolean).join(" · ")));
+  return h("li", { class: exit === 0 ? "" : "stopped" }, head, h("pre", {}, text(command)));
+}
+
+function testItem([name, outcome, stage, milliseconds, error]) {
+  const result = outcome === "built" ? "not run" : outcome;
+  const facts = `${result}${stage ? ` at ${stage}` : ""} · ${duration(milliseconds)}`;
+  const head = h("p", {}, h("b", {}, text(name)), h("span", {}, facts));
+  return h("li", { class: outcome === "failed" ? "stopped" : "" }, head, text(error) && h("pre", {}, text(error)));
+}
+
+function cellPanel(cell) {
+  const [id, cause, fix] = (cell.diagnosis ?? []).map(text);
+  const part = (title, ...content) => content.some(Boolean) && h("section", {}, h("h3", {}, title), content);
+  const list = (items, item) => items.length > 0 && h("ol", {}, items.map(item));
+  const place = [cell.column.label, cell.values[GPU], cell.ranIn && `ran in: ${text(cell.ranIn)}`];
+  const { description } = caseNamed.get(cell.case);
+  const link = () => location.href.split("#")[0] + address.with({ cell: cellName(cell) }, new URLSearchParams());
+  const logLink = /^logs\/[\w.+-]+$/.test(cell.log) && h("a", { href: cell.log }, "The whole log");
+  return h(
+    "div",
+    {},
+    h(
+      "header",
+      {},
+      h("h2", { id: "cell-title" }, cellId(cell)),
+      copyButton("Copy link", link),
+      h("button", { type: "button", autofocus: "", click: () => $("#cell").close() }, "Close"),
+    ),
+    h("p", {}, pill(cell.mark, cell.mark.text), " ", id && h("code", {}, id)),
+    h("p", { class: "muted" }, `Toolkit ${place.filter(Boolean).join(" · ")}`),
+    description && h("p", { class: "muted" }, prose(description)),
+    detailList([
+      ["cause", cause],
+      ["fix", fix],
+      ["error", text(cell.error)],
+      ...cell.notes.map((note) => ["note", text(note)]),
+      ["rerun", text(cell.rerun)],
+    ]),
+    part("Stages", list(cell.steps, stepItem)),
+    part("Tests", list(cell.tests, testItem)),
+    part("Log", cell.excerpt && h("pre", {}, text(cell.excerpt)), logLink),
+  );
+}
+
+/** Opens the cell of this name, or closes the panel for none. A link may outlive its cell. */
+function showCell(name) {
+  const dialog = $("#cell");
+  if (name === null) return dialog.close();
+  const cell = cells.find((other) => name.startsWith(other.case) && cellName(other) === name);
+  const absent = () => h("div", {}, h("h2", { id: "cell-title" }, `This run has no cell ${name}`));
+  dialog.replaceChildren(cell ? cellPanel(cell) : absent());
+  if (!dialog.open) dialog.showModal();
+}

@@ -87,8 +87,7 @@ impl<'a> Page<'a> {
         let all_plain = |texts: &[String]| texts.iter().map(|text| plain_text(text)).collect::<Vec<_>>();
         let mark = |mark: &Mark| {
             let status: &str = mark.status.into();
-            json!({ "status": status, "symbol": mark.symbol(), "word": mark.word(), "text": mark.to_string(),
-                    "stage": mark.stage })
+            json!({ "status": status, "symbol": mark.symbol(), "word": mark.word(), "text": mark.to_string() })
         };
         let statuses = tally(&results.cells).into_iter().map(|(status, count)| {
             let name: &str = status.into();

@@ -1,0 +1,145 @@
+//! index.html, in a real browser.
+
+use crate::chromium::Chromium;
+use crate::sample::*;
+use cuda_matrix::cuda::Stage;
+use cuda_matrix::record::Outcome;
+use cuda_matrix::report::{CellResult, Results};
+use std::path::Path;
+
+const STATIC_CUBLAS: &str = "#cell=cublas-host/13.0/sm_90/static";
+const PANEL_IS_OPEN: &str = "document.querySelector('dialog').open";
+
+fn browse(results: Results, check: impl FnOnce(&mut Chromium, &Path)) {
+    if crate::is_installed("chromium") {
+        let out = written(results);
+        let (mut browser, page) = (Chromium::start(), out.path().join("index.html"));
+        browser.open(&page, "");
+        check(&mut browser, &page);
+        assert!(browser.complaints().is_empty(), "{:#?}", browser.complaints());
+    }
+}
+
+#[test]
+fn shows_the_run_and_filters_it() {
+    browse(nightly(12), |browser, page| {
+        let header = browser.texts("body > header").concat();
+        assert!(header.contains(H100) && header.contains("2026-05-01") && header.contains("8 unexpected"), "{header}");
+        let heads = browser.texts("thead th");
+        assert!(heads[1].starts_with("9.2") && heads[11].starts_with("10.2 (NVRTC)"), "{heads:?}");
+        assert_eq!(browser.texts("tbody tr").len(), 12);
+        assert_eq!(browser.texts("#problems .card").len(), 5);
+
+        browser.click("#statuses [value=flaky]");
+        assert_eq!(browser.texts(".case"), ["graphs"]);
+        browser.click("#clear");
+        browser.eval("document.activeElement.blur()");
+        "/cublasLt".chars().for_each(|key| browser.press(&key.to_string()));
+        assert_eq!(browser.texts(".case"), ["cublas-host"]);
+        browser.click("#problems .card:nth-child(3) .link");
+        assert_eq!(browser.texts(".case"), ["texture-reference"]);
+        assert_eq!(browser.texts(".line").len(), 4);
+
+        browser.open(page, "#link=static&arch=sm_90&status=unexpected-failure");
+        assert_eq!(browser.texts("tbody .tile"), ["✗! link", "✗! link"]);
+        browser.open(page, STATIC_CUBLAS);
+        let panel = browser.texts("dialog").concat();
+        for part in
+            ["failed at link unexpectedly", "-lcublasLt_static", "undefined reference", "nvcc -ccbin", "matrix run"]
+        {
+            assert!(panel.contains(part), "{part} in {panel}");
+        }
+        let log = browser.eval("document.querySelector('dialog a').getAttribute('href')");
+        assert!(page.with_file_name(log.as_str().unwrap()).is_file());
+    });
+}
+
+#[test]
+fn works_by_keyboard() {
+    browse(nightly(3), |browser, _| {
+        browser.eval("document.querySelector('#unfold').focus()");
+        ["Tab", "Enter", "ArrowRight", "ArrowRight", "ArrowDown", "Enter"].iter().for_each(|key| browser.press(key));
+        browser.wait_for(PANEL_IS_OPEN);
+        assert_eq!(browser.eval("location.hash"), "#cell=cublas-host/11.2/sm_80/shared");
+        browser.press("Escape");
+        browser.wait_for(&format!("!{PANEL_IS_OPEN} && location.hash === ''"));
+        assert_eq!(browser.eval("document.activeElement.title"), "cublas-host/11.2/sm_80/shared: unsupported at load");
+    });
+}
+
+#[test]
+fn fits_a_phone_and_follows_the_colour_scheme() {
+    browse(nightly(9), |browser, page| {
+        let mut backgrounds = Vec::new();
+        for (name, width, height, scheme) in
+            [("light", 1400, 1500, "light"), ("dark", 1400, 1500, "dark"), ("phone", 375, 900, "light")]
+        {
+            browser.screen(width, height, scheme);
+            browser.open(page, "");
+            browser.click(".case");
+            browser.screenshot(name);
+            backgrounds.push(browser.eval("getComputedStyle(document.body).backgroundColor"));
+            browser.open(page, STATIC_CUBLAS);
+            browser.screenshot(&format!("{name}-cell"));
+            let overflows = "[...document.querySelectorAll('html, dialog')].some(e => e.scrollWidth > e.clientWidth)";
+            assert_eq!(browser.eval(overflows), false, "{name}");
+        }
+        assert_ne!(backgrounds[0], backgrounds[1]);
+    });
+}
+
+#[test]
+fn a_range_claims_only_what_passed() {
+    let cells = ["11.2", "11.8", "12.4", "12.6", "12.8", "12.9"].map(|toolkit| passed(&format!("a/{toolkit}/sm_90")));
+    let others = [
+        CellResult { flaky: true, ..passed("a/13.0/sm_90") },
+        not_run("a/13.1/sm_90", Outcome::Built),
+        failed("a/13.2/sm_90", Stage::Compile),
+        not_run("a/11.4/sm_90", Outcome::Unavailable),
+    ];
+    browse(results(cells.into_iter().chain(others)), |browser, _| {
+        let sentences = ["Works on 11.2, 11.8 to 12.9 (5 tried)", "In part on 13.0", "Built, not run, on 13.1"];
+        assert_eq!(browser.texts("tbody small"), sentences);
+    });
+}
+
+#[test]
+fn gpus_are_an_axis() {
+    let cells = [
+        passed("a/12.8/sm_90"),
+        on(A100, unsupported("a/12.8/sm_90", Stage::Load)),
+        failed("a/13.0/sm_90", Stage::Link),
+    ];
+    browse(results(cells), |browser, _| {
+        browser.click("#unfold");
+        assert_eq!(browser.texts(".line .tile"), ["– load", "✗! link", "✓ passed", "✗! link"]);
+        browser.click(".line .tile");
+        browser.wait_for(PANEL_IS_OPEN);
+        assert!(browser.texts("dialog").concat().contains(A100));
+    });
+}
+
+#[test]
+fn users_text_stays_text() {
+    browse(awkward(), |browser, _| {
+        browser.click("tbody a");
+        browser.wait_for(PANEL_IS_OPEN);
+        assert!(browser.texts("dialog pre")[0].contains("</script><img src=x>"));
+        assert_eq!(browser.eval("[document.images.length, document.scripts.length].join()"), "0,2");
+    });
+}
+
+#[test]
+fn a_large_matrix_is_drawn_a_batch_at_a_time() {
+    let results = nightly(380);
+    assert!(results.cells.len() > 20_000);
+    browse(results, |browser, page| {
+        browser.click("#unfold");
+        let rows = browser.texts("tbody tr").len();
+        assert!(rows < 200);
+        browser.click("#more");
+        assert_eq!(browser.texts("tbody tr").len(), 2 * rows);
+        browser.open(page, "#q=warp-379");
+        assert_eq!(browser.texts(".case"), ["warp-379"]);
+    });
+}

@@ -1,0 +1,165 @@
+//! The terminal, Markdown, CSV, the badge and GitHub's formats.
+
+use crate::sample::*;
+use cuda_matrix::cuda::{Link, Stage};
+use cuda_matrix::record::Outcome;
+use cuda_matrix::report::{self, CellResult, Results};
+use itertools::{Itertools, iproduct};
+use std::{fs, path::Path};
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in:\n{text}");
+}
+
+/// Three toolkits, two architectures and both link modes, of which those that `fails` picks fail at link.
+fn matrix(case: &str, fails: impl Fn(&str, &str, Link) -> bool) -> Vec<CellResult> {
+    let cell = |(toolkit, arch, link)| {
+        let id = &format!("{case}/{toolkit}/{arch}");
+        CellResult { link: Some(link), ..if fails(toolkit, arch, link) { failed(id, Stage::Link) } else { passed(id) } }
+    };
+    iproduct!(["9.2", "12.8", "13.0"], ["sm_90", "compute_80"], [Link::Shared, Link::Static]).map(cell).collect()
+}
+
+#[test]
+fn the_matrix_is_evidence() {
+    let said = |fails: fn(&str, &str, Link) -> bool| report::terminal(&results(matrix("a", fails)), false);
+    assert_has(&said(|toolkit, _, _| toolkit == "13.0"), "a: from 13.0 on, for every architecture\n");
+    assert_has(&said(|toolkit, _, _| toolkit == "9.2"), "a: up to 9.2, for every architecture\n");
+    assert_has(&said(|toolkit, arch, _| toolkit == "12.8" && arch == "sm_90"), "a: only on 12.8, only for sm_90\n");
+    assert_has(&said(|_, _, link| link == Link::Static), "a: only when static, for every architecture\n");
+    assert_has(&said(|_, _, _| true), "a: no cell gets further\n");
+    assert_has(&said(|_, arch, link| (arch == "sm_90") == (link == Link::Static)), "where: a\n");
+}
+
+#[test]
+fn many_red_cells_read_as_few_problems() {
+    let cell = |number: usize| {
+        let cell = failed(&format!("case{number}/12.8/sm_90"), Stage::Link);
+        match number % 3 {
+            0 => diagnosed("missing-library", "cuBLAS is not linked.", "Add -lcublas.", cell),
+            1 => CellResult { error: Some(format!("/tmp/tmpxft_{number:08x}_0-5_a.o: bad relocation")), ..cell },
+            _ => cell,
+        }
+    };
+    let text = report::terminal(&results((0..200).map(cell)), false);
+    assert_has(&text, "Unexpected (3 causes):\n  ✗! 67 cells failed at link unexpectedly [missing-library]");
+    assert_has(&text, "fix:   Add -lcublas.\n      rerun: matrix run --case case0 --cuda 12.8 --arch sm_90\n");
+}
+
+#[test]
+fn a_small_table_is_spelled_out() {
+    let results = results(matrix("a", |toolkit, _, link| toolkit == "13.0" && link == Link::Static));
+    let table = "\
+case                             9.2       12.8      13.0
+a     compute_80, sm_90; shared  ✓ passed  ✓ passed  ✓ passed
+a     compute_80, sm_90; static  ✓ passed  ✓ passed  ✗! link
+";
+    assert_has(&report::terminal(&results, false), table);
+    assert_eq!(report::plain_text(&report::terminal(&results, true)), report::terminal(&results, false));
+    assert!(report::terminal(&results, true).contains('\x1b'));
+}
+
+#[test]
+fn a_large_table_is_compact_and_hides_nothing() {
+    let results = nightly(40);
+    let text = report::markdown(&results);
+    assert_eq!(text.lines().filter(|line| line.starts_with('|')).count(), 2 + 41);
+    assert!(text.len() < 12_000);
+    assert_has(&text, "| 13.0 | 13.2 | 10.2 (NVRTC) |");
+    assert_has(&text, "| texture-reference | ? | –l ✓ –c –c | –l ✓ ✓ ✓ | ✗ compile |");
+    assert_has(&text, "are for sm_80, compute_80, sm_90, compute_90, in that order");
+    assert_has(&text, "fix: Use `cudaTextureObject_t`.");
+    assert_has(&report::terminal(&results, false), "9.2: its image is not here");
+}
+
+#[test]
+fn built_and_flaky_never_read_as_passed() {
+    let flaky = CellResult { flaky: true, ..passed("a/12.8/sm_90") };
+    for (cell, word) in [(not_run("a/12.8/sm_90", Outcome::Built), "built"), (flaky, "flaky")] {
+        let line = report::progress_line(&cell);
+        let results = results([cell]);
+        for text in [line, report::terminal(&results, false), report::markdown(&results), report::badge(&results)] {
+            assert!(text.contains(word) && !text.contains('✓') && !text.contains("1 passed"), "{text}");
+        }
+        roxmltree::Document::parse(&report::badge(&results)).unwrap();
+    }
+}
+
+#[test]
+fn distrust_follows_the_exit_codes() {
+    assert!(nightly(1).distrust().is_empty());
+    assert_eq!(results([unsupported("a/11.2/sm_90", Stage::Compile)]).distrust().len(), 1);
+    let broken = results([passed("a/12.8/sm_90"), not_run("b/12.8/sm_90", Outcome::Error)]);
+    assert_eq!((broken.distrust().len(), broken.has_unexpected()), (1, false));
+    assert_has(&report::badge(&broken), "incomplete");
+}
+
+#[test]
+fn users_text_stays_text() {
+    assert_eq!(report::plain_text("\x1b[1;31ma\x1b[0m\tb\r\n\x1b]0;title\x07c\x1b]open\nd\x08"), "a\tb\nc]open\nd");
+    let results = awkward();
+    let (markdown, csv) = (report::markdown(&results), report::csv(&results).unwrap());
+    let annotations = report::github_annotations(&results, Path::new(""));
+    let printed = [
+        report::terminal(&results, false),
+        report::progress_line(&results.cells[0]),
+        report::diff(&Results::default(), &results).to_string(),
+    ];
+    for text in printed.iter().chain([&markdown, &csv, &annotations]) {
+        assert!(!text.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), "{text:?}");
+    }
+    assert!(printed.iter().flat_map(|text| text.lines()).all(|line| !line.trim_start().starts_with("::")));
+    assert!(!markdown.contains("<img") && !markdown.contains("<!--") && !markdown.contains("[a](b)"), "{markdown}");
+    let bars = |line: &str| line.replace("\\|", "").matches('|').count();
+    assert_eq!(markdown.lines().filter(|line| line.starts_with('|')).map(bars).collect_vec(), [3; 3]);
+    let rows: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).into_records().try_collect().unwrap();
+    assert!(rows.len() == 1 && rows[0][0].starts_with("'=é"));
+    assert_eq!(annotations.lines().count(), 3);
+}
+
+#[test]
+fn a_workflow_command_in_a_name_is_not_printed_as_one() {
+    let results = results([CellResult { case: "::error::##[error]".into(), ..passed("a/12.8/sm_90") }]);
+    let text = report::terminal(&results, false) + &report::diff(&Results::default(), &results).to_string();
+    assert!(text.lines().all(|line| !line.trim_start().starts_with("::") && !line.contains("##[")), "{text}");
+}
+
+#[test]
+fn annotations_point_at_the_source_line_once() {
+    let in_header =
+        CellResult { error: Some("/cuda/include/a.h(3): error: no".into()), ..failed("b/12.8/sm_90", Stage::Compile) };
+    let results = results([failed("a/12.8/sm_90", Stage::Compile), failed("a/13.0/sm_90", Stage::Compile), in_header]);
+    let text = report::github_annotations(&results, Path::new("./gpu,tests"));
+    let (ours, theirs) = text.lines().collect_tuple().unwrap();
+    assert!(ours.starts_with("::error file=gpu%2Ctests/cases/a/main.cu,line=7,title=2 cells failed"), "{ours}");
+    assert!(theirs.starts_with("::error title="), "{theirs}");
+}
+
+#[test]
+fn the_summary_fits_github() {
+    let cell = |number| passed(&format!("{number:x>500}/12.8/sm_90"));
+    let summary = report::github_summary(&results((0..2500).map(cell).chain([failed("z/12.8/sm_90", Stage::Run)])));
+    assert!(summary.len() < 1 << 20 && summary.contains("Cut to fit") && summary.contains("--case z"));
+}
+
+#[test]
+fn only_the_text_between_the_markers_changes() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("README.md");
+    let (before, after) = ("Use `<!-- matrix:begin -->`.\r\n<!-- matrix:begin -->\r\n", "<!-- matrix:end -->\r\nend");
+    fs::write(&file, format!("{before}stale\r\n{after}")).unwrap();
+    let update =
+        |results: &Results| report::update_between_markers(&file, results).map(|()| fs::read_to_string(&file).unwrap());
+    let first = update(&nightly(1)).unwrap();
+    assert!(first.starts_with(before) && first.ends_with(after) && !first.contains("stale"));
+    assert_eq!(first.matches('\n').count(), first.matches("\r\n").count());
+    update(&awkward()).unwrap();
+    assert_eq!(update(&nightly(1)).unwrap(), first);
+
+    for text in ["no markers", "<!-- matrix:end -->\n<!-- matrix:begin -->\n"] {
+        fs::write(&file, text).unwrap();
+        assert_has(&update(&nightly(1)).unwrap_err().to_string(), "README.md needs one line");
+        assert_eq!(fs::read_to_string(&file).unwrap(), text);
+    }
+}
