@@ -72,7 +72,7 @@ impl Catalogue {
         let errors = situation.log.build_errors().unique_by(|error| (situation.log.line(error.line), error.leads));
         let explained = errors.take(MOST_ERRORS).filter_map(|error| {
             let (entry, found) = at_error(&situation, error.line)?;
-            (error.leads || entry.stands_alone()).then_some(found)
+            (error.leads || entry.independent).then_some(found)
         });
         let mut found = explained.collect_vec();
         // A program that fails to load its code reports that too, which adds nothing to the JIT's own error.
@@ -94,6 +94,7 @@ impl Catalogue {
 }
 
 fn at_error(situation: &Situation, line: usize) -> Option<(&'static Entry, Diagnosis)> {
+    let line = situation.log.telling_error(line);
     BUILD.iter().flat_map(Chapter::entries).find_map(|entry| Some((entry, entry.apply(situation, line)?)))
 }
 

@@ -49,6 +49,10 @@ pub struct Entry {
     /// What to do. A Jinja template.
     #[schemars(with = "String")]
     pub(super) fix: Template,
+    /// For stock entries: it holds whatever went wrong before it, so `explain` asks it about later errors too.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub(super) independent: bool,
     /// A log that it fits, for `matrix explain ID`.
     #[serde(default)]
     pub(super) example: Option<String>,
@@ -60,13 +64,6 @@ impl Entry {
             .flat_map(|template| &template.variables)
             .map(String::as_str)
             .unique()
-    }
-
-    /// Whether it rests on what the toolkits declare, and so holds whatever went wrong before it.
-    pub(super) fn stands_alone(&self) -> bool {
-        self.when
-            .as_ref()
-            .is_some_and(|when| when.source.contains("api.removed") || when.source.contains("api.too_new"))
     }
 
     /// A stage or version that is not known rules nothing out.

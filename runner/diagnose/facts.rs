@@ -57,10 +57,11 @@ impl<'a> Situation<'a> {
 
     /// The CUDA libraries that export the symbols which the linker misses.
     fn unlinked(&self) -> &[&'static str] {
-        let missing = pattern!(r"(?:undefined reference to [`']|undefined symbol: |unresolved external symbol )(\w+)");
+        let missing =
+            pattern!(r"(?:undefined reference to [`']|undefined symbol: |unresolved external symbol )(\w+)(?:['@ ]|$)");
         let symbols = self.log.output().flat_map(|(_, line)| missing.all(line)).unique().take(500);
-        self.unlinked
-            .get_or_init(|| symbols.filter_map(|symbol| tables::declaration(symbol)?.library).unique().collect())
+        let present = symbols.filter_map(tables::declaration).filter(|known| !known.lifetime.is_removed(self.cuda()));
+        self.unlinked.get_or_init(|| present.filter_map(|known| known.library).unique().collect())
     }
 
     /// The groups of the first line that matches.
@@ -127,21 +128,17 @@ impl Found<'_> {
     }
 
     /// The groups `scope` and `name` as one name, without parameters, template arguments or versioned namespaces.
+    /// Where there is no such group, the name that the compiler points at.
     fn symbol(&self) -> Option<String> {
-        let name = demangle(self.group("name")?);
+        let name = demangle(self.group("name").or_else(|| self.situation.log.pointed_at(self.line))?);
         let full = self.group("scope").map_or_else(|| name.clone(), |scope| format!("{scope}::{name}"));
         let noise = pattern!(r"::(?:(?:THRUST|CUB|_V)_\w+|__\d+|__v\d+)\b|^::|<.*>|\(.*|@.*");
         Some(noise.replace_all(&full, ""))
     }
 
-    /// With no version known, a name that some release removed counts as removed: the error says that it is missing.
-    fn lifetime(
-        &self,
-        Lifetime { added, gone }: Lifetime,
-        more: impl IntoIterator<Item = (&'static str, Value)>,
-    ) -> Value {
-        let cuda = self.situation.cuda();
-        let removed = gone.is_some_and(|gone| cuda.is_none_or(|cuda| cuda >= gone));
+    fn lifetime(&self, lifetime: Lifetime, more: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
+        let (Lifetime { added, gone }, cuda) = (lifetime, self.situation.cuda());
+        let removed = lifetime.is_removed(cuda);
         let too_new = added.zip(cuda).is_some_and(|(added, cuda)| cuda < added);
         let ends =
             [("added", added), ("gone", gone)].map(|(end, version)| (end, version.map(text).unwrap_or_default()));
@@ -161,10 +158,13 @@ fn header(found: &Found) -> Option<Value> {
 }
 
 fn change(found: &Found) -> Option<Value> {
-    let tables::Change { function, version, old, new } = tables::change(&found.situation.log.message(found.line))?;
+    let called = tables::change_to_call(&found.situation.log.message(found.line));
+    let is_called = called.is_some();
+    let change = called.or_else(|| tables::change_to_type(found.group("type")?))?;
+    let tables::Change { function, version, old, new } = change;
     let advice = tables::replacement(&format!("{function}()"));
     let encoded = version.parse().ok().map(|Version { major, minor }| major * 1000 + minor * 10);
-    Some(context! { function, version, old, new, advice, encoded })
+    Some(context! { function, version, old, new, advice, encoded, is_called })
 }
 
 /// About the group `target` (`90a`), or else what the missing name needs, or else the cell's own architecture.

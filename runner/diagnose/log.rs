@@ -77,6 +77,29 @@ impl<'a> Log<'a> {
         })
     }
 
+    /// The error that tells most. An unknown type as a function's first parameter is first reported as a variable
+    /// of type void, and only then by its name.
+    pub fn telling_error(&self, index: usize) -> usize {
+        if !pattern!(r#"incomplete type (?:"void" )?is not allowed|declared void"#).is_match(self.line(index)) {
+            return index;
+        }
+        let next = (index + 1..self.lines.len()).take(MESSAGE_LINES).find(|&next| self.lines[next].kind == Kind::Error);
+        let location = |index| source_location(self.line(index));
+        let names_the_type = |&next: &usize| {
+            location(next) == location(index)
+                && pattern!("is undefined|not declared|has no member").is_match(self.line(next))
+        };
+        next.filter(names_the_type).unwrap_or(index)
+    }
+
+    /// The qualified name above the caret of an error that does not say which name it means.
+    pub fn pointed_at(&self, index: usize) -> Option<&str> {
+        let (source, caret) = (&self.lines.get(index + 1)?.text, &self.lines.get(index + 2)?.text);
+        let column = caret.rfind('^').filter(|_| is_caret(caret))?;
+        let before = source.get(..column)?.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_:".contains(c));
+        pattern!(r"\A(?:::)?((?:cuda::std::|nvcuda::)?\w+(?:::\w+)?)").all(&source[before.len()..]).next()
+    }
+
     /// A line with the quotes and notes that follow it, as one line, since CMake wraps what it passes on.
     pub fn message(&self, index: usize) -> String {
         let continues = |line: &&Line| matches!(line.kind, Kind::Quote | Kind::Other) && !is_warning(&line.text);

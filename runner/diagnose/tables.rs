@@ -1,6 +1,6 @@
 //! Looks names up in what the toolkits declare. `tools/toolkit_tables.py` writes the `.tsv` files.
 
-use super::pattern::Pattern;
+use super::pattern::{Pattern, pattern};
 use crate::cuda::Version;
 use itertools::Itertools;
 use serde::Deserialize;
@@ -16,6 +16,11 @@ pub struct Lifetime {
 impl Lifetime {
     fn new(added: &str, gone: &str) -> Self {
         Self { added: added.parse().ok(), gone: gone.parse().ok() }
+    }
+
+    /// With no version known, what some release removed counts as removed: an error says that it is missing.
+    pub fn is_removed(self, cuda: Option<Version>) -> bool {
+        self.gone.is_some_and(|gone| cuda.is_none_or(|cuda| cuda >= gone))
     }
 }
 
@@ -65,14 +70,22 @@ pub fn option(name: &str) -> Option<Lifetime> {
     Some(Lifetime::new(added, gone))
 }
 
-/// The change of the first function that this source text calls and that has one.
-pub fn change(source: &str) -> Option<Change> {
+fn changes() -> impl DoubleEndedIterator<Item = Change> {
     let rows = include_str!("tables/signatures.tsv").lines().filter(|row| !row.starts_with('#'));
-    let changes = rows.filter_map(|row| row.split('\t').next_tuple::<(_, _, _, _)>());
-    super::pattern::pattern!(r"\b(\w+?)(?:_v\d)? ?\(").all(source).find_map(|called| {
-        let (function, version, old, new) = changes.clone().rfind(|(function, ..)| *function == called)?;
-        Some(Change { function, version, old, new })
-    })
+    let columns = rows.filter_map(|row| row.split('\t').next_tuple());
+    columns.map(|(function, version, old, new)| Change { function, version, old, new })
+}
+
+/// The latest change to a function that this source text calls.
+pub fn change_to_call(source: &str) -> Option<Change> {
+    let mut called = pattern!(r"\b(\w+?)(?:_v\d)? ?\(").all(source);
+    called.find_map(|function| changes().rfind(|change| change.function == function))
+}
+
+/// A change that brought in a parameter of this type, for an error that does not show the call.
+pub fn change_to_type(name: &str) -> Option<Change> {
+    let has_type = |parameters: &str| parameters.split(' ').contains(&name);
+    changes().find(|change| has_type(change.new) && !has_type(change.old))
 }
 
 /// What to use in place of a removed name, header or option.

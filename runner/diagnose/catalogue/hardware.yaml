@@ -54,6 +54,28 @@
   example: |
     ptxas fatal   : (C7600) Register allocation failed with register count of '24'. Compile the program with a higher register target
 
+- id: register-spill-as-error
+  match:
+    - 'Registers are spilled to local memory in function ''(?<kernel>[^'']+)'''
+    - 'Local memory used for function ''(?<kernel__2>[^'']+)'''
+  cause: >-
+    {{ kernel|demangle }} spills registers or uses local memory, and the build asks ptxas to treat that warning as an
+    error.
+  fix: >-
+    Raise -maxrregcount, relax __launch_bounds__ or keep fewer values live. Or drop -warn-spills, -warn-lmem-usage or
+    -Werror from -Xptxas.
+  example: |
+    ptxas error   : Registers are spilled to local memory in function '_Z3runPVf', 212 bytes spill stores
+
+- id: launch-bounds-too-large
+  match: 'Value of (?:threads per SM|minnctapersm|maxntid|maximum threads).*out of range'
+  cause: >-
+    The kernel's __launch_bounds__ ask for more threads or blocks per multiprocessor than this architecture has: 1024
+    threads on sm_75, 1536 on sm_86, sm_89 and sm_120, and 2048 on most others.
+  fix: Lower the minimum number of blocks in __launch_bounds__, or choose it by __CUDA_ARCH__.
+  example: |
+    ptxas error   : Value of threads per SM for entry _Z3runv is out of range. .minnctapersm will be ignored
+
 - id: source-in-ptx-non-ascii
   match: 'Unexpected non-ASCII character'
   cause: >-
@@ -80,7 +102,7 @@
 - id: needs-arch-specific-target
   match:
     - '''(?<feature>wgmma[^'']*|setmaxnreg[^'']*)'' (?:not supported on|cannot be compiled for) '
-    - 'Instruction ''(?<feature__2>wgmma[^'']*)'' requires'
+    - 'Instruction ''(?<feature__2>wgmma[^'']*)'' requires|(?<feature__3>__wgmma\w+) builtins are only'
   cause: >-
     {{ feature }} exists only on an architecture-specific target{{ ', and only on Hopper' if 'wgmma' in feature }}:
     sm_90a{{ ' or a later one that ends in a' if 'wgmma' not in feature }}. Plain sm_90 and compute_90 lack it.
@@ -180,6 +202,16 @@
     main.cu(3): error: no instance of overloaded function "atomicAdd" matches the argument list
                 argument types are: (__half *, __half)
 
+- id: needs-newer-arch
+  match: 'no instance of overloaded function "(?<function>atomic(?:CAS|Exch))" matches'
+  near: 'argument types are: \((?:unsigned )?__u?int128'
+  when: not sm or sm < 90 or cuda is before('12.2')
+  cause: A 128-bit {{ function }} needs compute capability 9.0 (Hopper), and a toolkit such as CUDA 12.4.
+  fix: Build for sm_90 (compute_90) or later, or protect the value with a lock.
+  example: |
+    main.cu(1): error: no instance of overloaded function "atomicCAS" matches the argument list
+                argument types are: (__int128 *, __int128, __int128)
+
 - id: atomic-type-unsupported
   match: 'no instance of overloaded function "(?<function>atomic[A-Z]\w+)" matches'
   near: 'argument types are: \((?<type>[\w: ]+?) ?\*, [^<]'
@@ -227,12 +259,11 @@
     main.cu(3): error: no suitable user-defined conversion from "__nv_bfloat16" to "__half" exists
 
 - id: needs-newer-arch
-  match: 'identifier "(?<name>__h(?:add|sub|mul|div|fma|neg|abs|eq|ne|[gl][te]|max|min|is|cmadd|beq|bne|b[gl][te])\w*|h2?(?:sqrt|rsqrt|exp|log|sin|cos|rcp)\d*)" is undefined$'
+  match: 'identifier "(?<name>__h(?:add|sub|mul|div|fma|neg|abs|eq|ne|[gl][te]|max|min|is|cmadd|beq|bne|b[gl][te])\w*|h2?(?:sqrt|rsqrt|exp|log|sin|cos|rcp)\d*)" is undefined(?:$| \[)'
   when: api and not api.too_new and (not sm or sm < 80)
   cause: >-
-    {{ name }} is not declared for this architecture. On bfloat16 it needs compute capability 8.0
-    (Ampere){% if not sm or sm < 53 %}, and on __half 5.3{% endif %}. It also needs its header, <cuda_bf16.h> or
-    <cuda_fp16.h>.
+    {{ name }} is not declared for this architecture, or its header (<cuda_bf16.h> or <cuda_fp16.h>) is not included. On
+    bfloat16 it needs compute capability 8.0 (Ampere){% if not sm or sm < 53 %}, and on __half 5.3{% endif %}.
   fix: >-
     Include the header and build for sm_80 (compute_80) or later{% if not sm or sm < 53 %}, or sm_53 for
     __half{% endif %}. Or compute in float where __CUDA_ARCH__ is lower.
@@ -259,7 +290,7 @@
     - 'name must be a namespace name|name followed by "::" must be a class or namespace'
     - 'namespace "nvcuda" has no member "wmma"|identifier "nvcuda" is undefined'
   near: '\b(?:nvcuda|wmma)\b'
-  when: not sm or sm < 70
+  when: (not sm or sm < 70) and 'tf32' not in message
   cause: nvcuda::wmma (tensor cores) is declared by <mma.h>, and only for compute capability 7.0 (Volta) and later.
   fix: >-
     Include <mma.h> and build for sm_70 (compute_70) or later, or guard the code with #if __CUDA_ARCH__ >= 700.
@@ -300,8 +331,9 @@
 
 - id: needs-newer-arch
   match:
-    - '(?:only (?:supported|allowed|available) (?:for|on)|requires?) (?:architecture |the )?(?:sm|compute)_(?<target>\d+)'
+    - '(?:only (?:supported|allowed|available) (?:for|on)|requires?) (?:architecture |the )?(?:sm|compute)_(?<target>\d+a?)'
     - '_is_not_supported_before_SM_(?<target__2>\d+)'
+    - '(?:supported on architecture sm_|on arch < sm_|architectures lower than compute_)(?<target__3>\d+)'
   when: generation
   cause: >-
     The code uses a feature that needs compute capability {{ generation.capability }} ({{ generation.name }}) or later,
@@ -336,6 +368,18 @@
     toolkits see it, or rename it.
   example: |
     main.cu(2): error: function "__hmax(__half, __half)" has already been defined
+
+- id: intrinsic-redefined
+  match: 'cannot overload functions distinguished by return type alone'
+  near: '\b(?<name>atomic[A-Z]\w+|__h[a-z]\w+|__ldg|__shfl\w+) ?\('
+  cause: The code defines its own {{ name }} for a type that this toolkit already covers on this architecture.
+  fix: >-
+    Delete the fallback, or guard it with __CUDA_ARCH__ so that only older architectures see it: atomicAdd is built in
+    for double from sm_60 on, for __half from sm_70 and for bfloat16 from sm_80.
+  example: |
+    main.cu(2): error: cannot overload functions distinguished by return type alone
+      static __attribute__((device)) void atomicAdd(__half *p, __half v) {}
+                                          ^
 
 - id: intrinsic-redefined
   match:

@@ -39,19 +39,21 @@
 - id: extended-lambda-restriction
   match:
     - '[Aa]n extended .*lambda (?:cannot|must|can not)|extended .*lambdas? cannot'
-    - '[Ii]nit-captures? .*extended .*lambda'
+    - '[Ii]nit-captures? .*extended .*lambda|capture of ''this'' in extended lambda'
   cause: >-
     The lambda breaks a rule for extended lambdas: they capture by value only, do not nest, cannot first capture inside
     if constexpr, and are not generic if __host__ __device__.
   fix: >-
-    Capture by value ([=]), name the parameter types, use each captured variable before any if constexpr, or use a
-    functor.
+    Capture by value ([=], and *this for members), name the parameter types, use each captured variable before any if
+    constexpr, or use a functor.
   example: |
     main.cu(4): error: An extended __device__ lambda cannot capture variables by reference
 
 - id: needs-relaxed-constexpr
-  match: 'calling a constexpr __host__ function\("(?<function>[^"]+)"'
-  cause: Device code calls the constexpr host function {{ function }}, which nvcc allows only on request.
+  match: 'calling a constexpr __host__ function(?:\("(?<function>[^"]+)")?'
+  cause: >-
+    Device code calls a constexpr host function{% if function %} ({{ function }}){% endif %}, which nvcc allows only on
+    request.
   fix: Add --expt-relaxed-constexpr to the nvcc flags, or call a device function, such as its equivalent in cuda::std.
   example: |
     main.cu(5): error: calling a constexpr __host__ function("max") from a __global__ function("run") is not allowed.
@@ -101,6 +103,44 @@
   example: |
     main.cu(2): error: dynamic initialization is not supported for a __device__ variable
 
+- id: memory-space-misplaced
+  match:
+    - 'memory qualifier on data member|automatic "__\w+__" variable declaration is not allowed'
+    - '__(?:shared|constant|managed|device)__"? variable.* not allowed inside|a __managed__ variable cannot have'
+  cause: >-
+    A __device__, __constant__, __managed__ or __shared__ variable is declared where, or with a type that, CUDA does not
+    allow: as a class member, as a local of a host function, or as a const or reference __managed__.
+  fix: >-
+    Declare a plain variable at namespace scope (file scope), and __shared__ ones inside the kernel. For a member, keep
+    a pointer to memory from cudaMalloc or cudaMallocManaged.
+  example: |
+    main.cu(1): error: memory qualifier on data member is not allowed
+
+- id: inline-variable-needs-rdc
+  match: 'An inline __device__/__constant__/__managed__ variable must have internal linkage'
+  cause: An inline device variable is shared between files, which needs relocatable device code.
+  fix: Declare it static, or compile with -rdc=true.
+  example: |
+    main.cu(1): error: An inline __device__/__constant__/__managed__ variable must have internal linkage
+
+- id: kernel-type-not-nameable
+  match: '[Aa]n? (?:unnamed )?(?:type|template) .*cannot be used in the .*(?:__global__|extended __|enclosing parent|variable template)'
+  cause: >-
+    nvcc's generated host code must name every type that a kernel template or an extended lambda uses, and cannot name a
+    local, private or unnamed one.
+  fix: Give the type a name and declare it at namespace scope, or as a public member.
+  example: |
+    main.cu(2): error: An unnamed type ("struct <unnamed>") cannot be used in the template argument type of a __global__ function
+
+- id: math-call-ambiguous
+  match: 'more than one instance of overloaded function "(?:std::)?(?<function>min|max|abs|pow|sqrt|exp|log|fabs|fma|floor|ceil|round|isnan|isinf)" matches'
+  cause: >-
+    Several of CUDA's overloads of {{ function }} fit these arguments equally well, as happens with mixed types or half
+    precision.
+  fix: Cast the arguments to the same type, such as float, or call the function for one type (fminf, __hmax).
+  example: |
+    main.cu(1): error: more than one instance of overloaded function "min" matches the argument list:
+
 - id: dynamic-shared-type-clash
   match: 'declaration is incompatible with (?:previous )?"'
   near: 'extern .*shared'
@@ -127,21 +167,26 @@
 - id: unsupported-in-device-code
   match:
     - 'device code does not support (?<feature>[\w -]+)'
-    - '(?<feature__2>typeid|dynamic_cast|thread_local|long double|__float128|_Float16|128-bit \w+)\W.*not (?:supported|allowed) in device code'
+    - '(?:contains|is) an? (?<feature__2>[\w -]+), which is not supported in device code'
+    - '(?<feature__3>operator ''\w+''|zero-sized \w+|operations on vector types).* not (?:supported|allowed) in device code'
+    - 'cannot use (?<feature__4>thread_local) specifier'
   cause: Device code does not support {{ feature }} with this toolkit and target.
   fix: >-
-    Keep that to host code, guarded with #ifndef __CUDA_ARCH__. In place of exceptions, return an error code or call
-    assert or __trap.
+    Keep that to host code, guarded with #ifndef __CUDA_ARCH__.{% if 'exception' in feature %} In place of exceptions,
+    return an error code or call assert or __trap.{% endif %}
   example: |
     main.cu(2): error: device code does not support exception handling
 
 - id: kernel-declaration
   match:
-    - '__global__ function must have a void return|[Ii]llegal combination of .*__global__'
-    - '__global__ function.* (?:cannot|may not|can not) (?:be|have)|invalid (?:use of )?__global__'
-    - '"global" .*does not apply'
-  cause: A kernel must be a free function that returns void and takes plain parameters by value.
-  fix: Make it a __global__ void function outside the class, and return results through a pointer.
+    - '__global__ function must (?:not )?have a|(?:cannot be|not allowed for) a __global__ function'
+    - '[Ii]llegal combination of .*__global__|__global__ function.* (?:cannot|may not|can not) (?:be|have)'
+    - 'invalid (?:use of )?__global__|"global" .*does not apply'
+  cause: A kernel must be a plain free function that returns void and takes a fixed list of parameters by value.
+  fix: >-
+    {% if 'ellipsis' in message or 'va_list' in message %}Use a variadic template in place of C's variable
+    arguments.{% elif 'parameter' in message %}Pass a plain value or a device pointer.{% else %}Make it a plain
+    __global__ void function outside the class, and return results through a pointer.{% endif %}
   example: |
     main.cu(1): error: a __global__ function must have a void return type
 
@@ -164,9 +209,45 @@
   example: |
     main.cu(3): error: asm operand type size(8) does not match type/size implied by constraint 'r'
 
+- id: nvrtc-host-code
+  match: 'not allowed in JIT mode'
+  cause: NVRTC compiles device code alone, and the source has a host function or variable.
+  fix: >-
+    Mark it __device__, hide it behind #ifndef __CUDACC_RTC__, or pass -default-device.
+  example: |
+    kernel.cu(1): error: A function explicitly marked as a __host__ function is not allowed in JIT mode
+
 - id: thrust-needs-nvcc
   match: 'unimplemented for this system'
   cause: A Thrust algorithm for the device was compiled by the host compiler, or for iterators that it cannot run on.
   fix: Move the call to a .cu file, or compile this one with nvcc -x cu.
   example: |
     for_each.h:65:3: error: static assertion failed: unimplemented for this system
+
+- id: grid-constant-misused
+  match: 'annotated with __grid_constant__|__grid_constant__ annotation'
+  cause: A __grid_constant__ parameter must be a const-qualified value, no reference, and belong to a kernel.
+  fix: Declare it as const __grid_constant__ T, in the same way in every declaration of the kernel.
+  example: |
+    main.cu(1): error: a parameter annotated with __grid_constant__ must have const-qualified type
+
+- id: execution-space-mismatch
+  match: 'execution space mismatch|function ?\(.*\) redeclared (?:with|without) __'
+  cause: >-
+    Two declarations of one function, or a virtual function and its override, differ in __host__, __device__ or
+    __global__.
+  fix: Give them the same execution space.
+  example: |
+    main.cu(2): error: execution space mismatch: overridden entity (function "Shape::area") is a __device__ function
+
+- id: intrinsic-type-unsupported
+  match: '(?:no|more than one) instance of overloaded function "(?<function>__shfl\w*_sync|__ld(?:g|c[agsv])|__reduce_\w+_sync|__match_\w+_sync)" matches'
+  when: >-
+    '<error-type>' not in message
+  cause: >-
+    {{ function }} has no overload for these arguments. It takes built-in types, not
+    structures{{ ', and a lane mask first' if 'sync' in function }}; those for half and bfloat16 come with their headers
+    and need a new enough architecture.
+  fix: Apply it to each member, or cast the value to a supported type of the same size.
+  example: |
+    main.cu(1): error: no instance of overloaded function "__shfl_down_sync" matches the argument list

@@ -106,7 +106,7 @@
     b.cu:(.text+0x0): multiple definition of `scale(float*)'; a.o:a.cu:(.text+0x0): first defined here
 
 - id: device-declarations-differ
-  match: 'nvlink.*(?:Size|Prototype) doesn''t match for ''(?<name>[^'']+)'''
+  match: 'nvlink.*(?:Size|Prototype|Memory space|Managed attribute) doesn''t match for ''(?<name>[^'']+)'''
   cause: Two objects declare {{ name|demangle }} with different types or sizes.
   fix: Declare it once in a shared header, and rebuild all objects with the same flags.
   example: |
@@ -114,16 +114,18 @@
 
 - id: object-from-other-toolkit
   match:
-    - 'nvlink.*(?:newer than toolkit|ABI version .* incompatible|[Uu]ncompress failed|fatbinary format)'
+    - 'nvlink.*(?:newer than toolkit|must be recompiled with toolkit|ABI version .* incompatible|[Uu]ncompress failed|fatbinary format)'
     - 'LTO.*(?:version|toolkit).*mismatch'
-  cause: An object or library of the device link was built by another, usually newer, toolkit.
+  cause: An object or library of the device link was built by another toolkit.
   fix: >-
     Rebuild all objects with one toolkit, or link with the newest of them. LTO needs the same major version throughout.
   example: |
     nvlink fatal   : Input file 'util.o' newer than toolkit (128 vs 124)
 
 - id: link-arch-mismatch
-  match: 'nvlink.*(?:arch does not match|SM Arch .* not found|Cannot link .*arch|LTO.* arch|cannot find compatible)'
+  match:
+    - 'nvlink.*(?:arch does not match|SM Arch .* not found|Cannot link .*arch|LTO.* arch|cannot find compatible)'
+    - 'LTOIR arch newer than target'
   cause: >-
     The objects were compiled for another architecture than the device link asks for. With no -arch, the link takes
     nvcc's default.
@@ -132,13 +134,18 @@
     nvlink fatal   : SM Arch ('sm_52') not found in 'main.o'
 
 - id: lto-needs-dlto
-  match:
-    - 'nvlink.*(?:-dlto|-lto|only (?:has |contains )?(?:LTO|NVVM))'
-    - '[Ll]ink target of .* is virtual target that is not JIT'
+  match: 'nvlink.*(?:-dlto|no LTO objects)|[Ll]ink target of .* is virtual target that is not JIT'
   cause: The objects and the device link disagree about link-time optimisation or about the target.
   fix: Pass -dlto and the same real architecture (-arch=sm_XX) to both the compile and the link step.
   example: |
-    nvlink fatal   : Must specify -dlto when linking LTO objects
+    nvlink fatal   : LTO objects found, use -dlto
+
+- id: glibc-too-new
+  match: 'nvlink.*Could not open input file ''[^'']*lib(?<library>pthread|dl|rt|util)\.a'''
+  cause: From glibc 2.34 on, lib{{ library }}.a is an empty archive, which this toolkit's nvlink cannot read.
+  fix: Use a newer toolkit, or leave that archive out of the device link.
+  example: |
+    nvlink fatal   : Could not open input file '/usr/lib/x86_64-linux-gnu/libpthread.a'
 
 - id: nvvm-missing
   match: '(?:nvlink|elfLink).*(?:linker library load error|libnvvm)'
@@ -238,7 +245,7 @@
     libcusparse.so: undefined reference to `__nvJitLinkCreate_12_4@libnvJitLink.so.12'
 
 - id: library-order
-  match: &missing-symbol '(?:undefined reference to [`'']|undefined symbol: |unresolved external symbol )(?<name>\w+)'
+  match: &missing-symbol '(?:undefined reference to [`'']|undefined symbol: |unresolved external symbol )(?<name>\w+)(?:[''@ ]|$)'
   when: >-
     api.library and not api.removed and not api.too_new and commands is matching('-l' ~ api.library ~ '
     .*\\.(o|cu|cpp|c|cc|a)( |$)') and commands is not matching('\\.(o|cu|cpp|c|cc|a) .*-l' ~ api.library ~ '( |$)')
@@ -249,30 +256,34 @@
     $ g++ -lcudart main.o
     main.cpp:(.text+0x26): undefined reference to `cudaMalloc'
 
-- id: library-too-old
+- id: library-version-mismatch
   match: *missing-symbol
   when: >-
-    api.library and not api.removed and not api.too_new and commands is matching('-l' ~ api.library ~ '( |$)') and
-    api.added
+    api.library and api.added and (api.library not in unlinked and name is matching('_v\\d$') or not api.too_new and
+    commands is matching('-l' ~ api.library ~ '( |$)'))
   cause: >-
-    The lib{{ api.library }} that is linked lacks {{ name }}, which CUDA {{ api.added }} has. It is older than the
-    headers.
-  fix: Take headers and libraries from one toolkit, check the -L folders, and rebuild old objects.
+    The lib{{ api.library }} of this link lacks {{ name }}, which CUDA {{ api.added }} has{% if api.gone %} and
+    {{ api.gone }} no longer has{% endif %}. The headers and the library are from different releases.
+  fix: >-
+    Take headers and libraries from one toolkit: check the -I and -L folders, link -l{{ api.library }}, and rebuild old
+    objects.
   example: |
-    $ g++ main.o -lcudart
     main.cpp:(.text+0x26): undefined reference to `cudaGetDeviceProperties_v2'
 
 - id: library-not-linked
   match: *missing-symbol
-  when: api.library and not api.too_new and not (api.removed and (cuda or name is not matching('_v\\d$')))
+  independent: true
+  when: >-
+    api.library in unlinked and not api.too_new and not (stage and commands is matching('-l' ~ api.library ~ '( |$)'))
   cause: >-
     {{ name }} is in lib{{ api.library }}{{ ', the driver API' if api.library == 'cuda' else ', the CUDA runtime' if
     api.library == 'cudart' }}, which is not linked.
   fix: >-
     Link with{% for library in unlinked %} -l{{ library }}{{ '_static' if link == 'static' and library not in ['cuda',
     'nvidia-ml', 'nvToolsExt'] }}{% endfor %}, after the objects. In CMake, link CUDA::{{ {'cuda': 'cuda_driver',
-    'nvidia-ml': 'nvml'}[api.library] or api.library }}.{% if api.added and not cuda %} If it is linked already, it is
-    older than CUDA {{ api.added }}.{% endif %}
+    'nvidia-ml': 'nvml'}[api.library] or api.library }}.{% if api.library == 'nvToolsExt' %} From CUDA 12.9 on, include
+    the header-only <nvtx3/nvToolsExt.h> instead.{% endif %}{% if not cuda and '11.2' is before(api.added) %} If it is
+    linked already, it is older than CUDA {{ api.added }}.{% endif %}
   example: |
     main.cu:(.text+0x26): undefined reference to `cublasCreate_v2'
 
@@ -288,14 +299,13 @@
     main.cu:(.text+0x26): undefined reference to `__cudaRegisterFatBinary'
 
 - id: library-not-linked
-  match: 'undefined reference to `(?<name>(?:__)?(?<prefix>nvJitLink|cudnn|nccl|cutensor|nvPTXCompiler|nvvm|nvtx|cufftXt|fftwf?_|omp_|GOMP_)(?:[A-Z]|\B)\w+)'
-  when: prefix not in ['nvtx', 'cufftXt', 'fftw_', 'fftwf_'] or (prefix == 'nvtx' and not api.removed)
+  match: 'undefined reference to `(?<name>(?:__)?(?<prefix>nvJitLink|cudnn|nccl|cutensor|nvPTXCompiler|nvvm|omp_|GOMP_)\w+)'''
+  when: ('-l' ~ prefix) not in commands
   cause: >-
     {{ name }} is in a library that is not linked.
   fix: >-
     Link with {{ {'nvPTXCompiler': '-lnvptxcompiler_static', 'omp_': '-Xcompiler -fopenmp (or -lgomp)', 'GOMP_':
-    '-Xcompiler -fopenmp (or -lgomp)', 'nvtx': '-lnvToolsExt, or include the header-only <nvtx3/nvToolsExt.h>'}[prefix]
-    or '-l' ~ prefix }}.
+    '-Xcompiler -fopenmp (or -lgomp)'}[prefix] or '-l' ~ prefix }}.
   example: |
     main.cu:(.text+0x26): undefined reference to `cudnnCreate'
 

@@ -62,7 +62,9 @@
     - 'no (?:member|type|template) named ''(?<name__8>\w+)'' in (?:namespace )?''(?<scope__4>[\w:]+)'''
     - '(?:undeclared identifier|unknown type name|implicit declaration of function) ''(?<name__9>\w+)'''
     - '''(?<name__10>\w+)'': (?:undeclared identifier|identifier not found)'
+    - 'name followed by "::" must be a class or namespace|name must be a namespace name|qualified name is not allowed'
     - 'undefined reference to `(?<name__11>(?:cu|nv|npp)\w+)'''
+  independent: true
   when: api.removed
   cause: >-
     CUDA {{ api.gone }}{{ ' (CCCL 3)' if api.gone is matching('^13') and symbol is
@@ -73,8 +75,38 @@
   example: |
     main.cu(6): error: class "cudaDeviceProp" has no member "clockRate"
 
+- id: name-removed
+  match: '["'']PFN_(?<name>cu[A-Za-z0-9]+)(?:" is undefined|'' was not declared|'' does not name)'
+  cuda: '>=13'
+  when: api
+  cause: CUDA 13.0 removed the unversioned function pointer types of <cudaTypedefs.h>, such as PFN_{{ name }}.
+  fix: >-
+    Use the type with its version suffix, such as PFN_cuTensorMapEncodeTiled_v12000, and look the function up with
+    cudaGetDriverEntryPointByVersion.
+  example: |
+    main.cu(2): error: identifier "PFN_cuTensorMapEncodeTiled" is undefined
+
+- id: name-removed
+  match: 'cudaPointerAttributes["''].* has no member (?:named )?["''](?<field>memoryType|isManaged)'
+  cause: CUDA 11.0 removed cudaPointerAttributes::{{ field }}.
+  fix: Read the field type, which is cudaMemoryTypeManaged for managed memory.
+  example: |
+    main.cu(4): error: class "cudaPointerAttributes" has no member "memoryType"
+
+- id: name-removed
+  match: *missing-name
+  when: >-
+    name is matching('^npp([GS]etStream|[is].*_\\d+[usf])') and name is not matching('_Ctx$') and api and '12.9' is
+    before(cuda)
+  cause: CUDA 13.0 removed the NPP functions that take no stream context, such as {{ name }}.
+  fix: Call the variants that end in _Ctx, and fill in an NppStreamContext for them from cudaGetDeviceProperties.
+  example: |
+    /usr/local/cuda-13.0/bin/nvcc -c main.cu
+    main.cu(4): error: identifier "nppiResize_8u_C1R" is undefined
+
 - id: name-too-new
   match: *missing-name
+  independent: true
   when: api.too_new
   cause: CUDA {{ cuda }} is too old for {{ symbol }}, which CUDA {{ api.added }} has.
   fix: >-
@@ -86,14 +118,15 @@
 
 - id: needs-newer-arch
   match: *missing-name
-  when: api.sm and (not sm or sm < api.sm)
+  when: api.sm and (not sm or sm < api.sm) and not (api.header is matching('cuda_(fp|bf)16') and '12.1' is before(cuda))
   cause: >-
     {{ symbol }} is declared{% if api.header != 'cuda_runtime.h' %} by <{{ api.header }}>{% endif %} only for compute
     capability {{ generation.capability }} ({{ generation.name }}) and later{% if api.added and not cuda %}, and needs a
     toolkit such as CUDA {{ api.added }}{% endif %}.
   fix: >-
-    Build for sm_{{ api.sm }} (compute_{{ api.sm }}) or later, or guard the code with #if __CUDA_ARCH__ >= {{ api.sm }}0
-    and give older GPUs a fallback.
+    {{ 'Build' if api.header == 'cuda_runtime.h' else 'Include that header and build' }} for sm_{{ api.sm }}
+    (compute_{{ api.sm }}) or later, or guard the code with #if __CUDA_ARCH__ >= {{ api.sm }}0 and give older GPUs a
+    fallback.
   example: |
     main.cu(3): error: identifier "__reduce_add_sync" is undefined
 
@@ -116,33 +149,19 @@
     matching('\\.cuh?\\(\\d+\\): error'))
   cause: >-
     {{ symbol }} is declared in <{{ api.header }}>, which is not included{% if api.added and not cuda %}, or else the
-    toolkit is too old: CUDA {{ api.added }} has it{% endif %}.{% if '::' in symbol %} A missing include can go
-    unnoticed until a release drops a transitive one.{% endif %}
+    toolkit is too old: CUDA {{ api.added }} has it{% elif cuda is before('11.2') %}, or else only by a newer toolkit
+    than {{ cuda }}{% endif %}.{% if '::' in symbol %} A missing include can go unnoticed until a release drops a
+    transitive one.{% endif %}
   fix: >-
-    Add #include <{{ api.header }}>{% if api.added and not cuda %}, and use a newer toolkit (CUDA {{ api.added }} or
-    later) if that is not enough{% endif %}.
+    Add #include <{{ {'cub': 'cub/cub.cuh', 'thrust': 'thrust/device_vector.h'}[symbol] or api.header
+    }}>{% if api.added and not cuda %}, and use a newer toolkit (CUDA {{ api.added }} or later) if that is not
+    enough{% endif %}.
   example: |
     main.cu(5): error: namespace "thrust" has no member "sort"
 
 - id: header-not-included
   match:
-    - 'name followed by "::" must be a class or namespace|name must be a namespace name'
-    - '''(?:thrust|cub|cooperative_groups)'' has not been declared'
-  near: '(?:namespace (?:\w+ = )?(?<name>thrust|cub|cooperative_groups);|^[^"]*"::"[^:]*?\b(?<name__2>(?:thrust|cub|cooperative_groups)::\w+))'
-  when: api and not api.removed
-  cause: >-
-    No header that declares {{ symbol }} is included. A missing include can go unnoticed until a release drops a
-    transitive one.
-  fix: >-
-    Add #include <{{ {'cub': 'cub/cub.cuh', 'thrust': 'thrust/device_vector.h'}[name] or api.header }}>.
-  example: |
-    main.cu(5): error: name followed by "::" must be a class or namespace name
-      thrust::sort(a, a + 4);
-      ^
-
-- id: header-not-included
-  match:
-    - 'identifier "(?<name>u?int(?:8|16|32|64|ptr)_t|printf|fprintf|stderr|assert|FLT_M(?:AX|IN)|DBL_MAX|INT_MAX)" is undefined$'
+    - 'identifier "(?<name>u?int(?:8|16|32|64|ptr)_t|printf|fprintf|stderr|assert|FLT_M(?:AX|IN)|DBL_MAX|INT_MAX)" is undefined(?:$| \[)'
     - 'namespace "std" has no member "(?<name__2>u?int\d+_t|cout|cerr|endl|vector|string|array|numeric_limits|runtime_error|unique_ptr|shared_ptr|function|tuple|sort|accumulate|iota)"'
   cause: >-
     The standard header that declares {{ name }} is not included. A missing include can go unnoticed until a new toolkit
@@ -161,9 +180,11 @@
     - 'too (?:few|many) arguments|is incompatible with parameter of type'
     - 'no suitable (?:constructor|conversion|user-defined)|no instance of overloaded function|cannot convert'
     - 'could not convert|invalid conversion from|no matching function for call|function does not take'
+  near: '(?:(?:parameter of type|["''] to) ["''](?:const )?(?<type>(?:cuda|CU)\w+)|$)'
   when: change and cuda is not before(change.version)
   cause: >-
-    CUDA {{ change.version }} changed the signature of {{ change.function }}. Its parameters were ({{ change.old }}) and
+    CUDA {{ change.version }} changed the signature of
+    {{ 'functions such as ' if not change.is_called }}{{ change.function }}. Its parameters were ({{ change.old }}) and
     are now ({{ change.new }}).
   fix: >-
     {{ change.advice or 'Pass the new arguments.' }} To build with older toolkits too, choose the call with #if {{
@@ -177,7 +198,7 @@
   match:
     - 'too (?:few|many) arguments|is incompatible with parameter of type'
     - 'no suitable (?:constructor|conversion|user-defined)|no instance of overloaded function'
-  when: change and cuda is before(change.version)
+  when: change.is_called and cuda is before(change.version)
   cause: >-
     The call does not fit the signature of {{ change.function }} in CUDA {{ cuda }}, which is ({{ change.old }}). Only
     from CUDA {{ change.version }} on is it ({{ change.new }}).
@@ -187,6 +208,28 @@
     main.cu(7): error: too many arguments in function call
           cuCtxCreate_v2(&context, nullptr, 0, gpu);
                                                ^
+
+- id: signature-changed
+  match: 'argument of type "(?:CUgraphNode|cudaGraphNode_t) \*".* is incompatible with parameter of type "unsigned long long"'
+  cuda: '>=12'
+  cause: CUDA 12.0 changed the signature of cuGraphInstantiate and cudaGraphInstantiate, which now take three arguments.
+  fix: >-
+    Pass flags of 0 in place of the error node and log buffer, or call cuGraphInstantiateWithFlags or
+    cudaGraphInstantiateWithFlags on every version.
+  example: |
+    main.cu(2): error: argument of type "CUgraphNode *" is incompatible with parameter of type "unsigned long long"
+
+- id: signature-changed
+  match: 'no instance of (?:overloaded function|function template) "cub::(?:\w+::)?(?<function>Device\w+::\w+)" matches'
+  near: 'argument types are: \([^)]*, bool\)'
+  cuda: '>=13'
+  cause: >-
+    CUDA 13.0 (CCCL 3) removed the last parameter, debug_synchronous, from CUB's device algorithms such as
+    {{ function }}.
+  fix: Drop that argument. To get its effect, define CUB_DEBUG_SYNC.
+  example: |
+    main.cu(2): error: no instance of function template "cub::DeviceReduce::Sum" matches the argument list
+                argument types are: (std::nullptr_t, size_t, int *, int *, int, int, bool)
 
 - id: header-removed
   match: &missing-header
@@ -204,8 +247,8 @@
   match: *missing-header
   when: header.too_new or header.added and not cuda and message is matching('\\.cuh?[:(]')
   cause: >-
-    This toolkit is too old for the header <{{ name }}>, which CUDA {{ header.added }} has{% if not cuda and
-    header.package not in ['cuda-cudart-dev', 'cuda-cccl'] %}, or its package {{ header.package }} is not
+    This toolkit is too old for the header <{{ name }}>, which CUDA {{ header.added }}
+    has{% if not cuda and header.package != 'cuda-cudart-dev' %}, or its package {{ header.package }} is not
     installed{% endif %}.
   fix: >-
     Use a newer toolkit: CUDA {{ header.added }} or later. Or guard the include with __has_include.
@@ -229,7 +272,8 @@
   when: header
   cause: >-
     The compiler does not find <{{ name }}>: the toolkit's include folder is not on its include path, or that part of
-    the toolkit is not installed.
+    the toolkit is not installed{% if cuda is before('11.2') %}, or only a newer toolkit than {{ cuda }} has
+    it{% endif %}.
   fix: >-
     Compile with nvcc or add -I$CUDA_HOME/include (in CMake, link CUDA::toolkit). If the file is not there, install it:
     conda's package is {{ header.package }}.
@@ -280,7 +324,7 @@
   match:
     - '(?:function|class|variable|type|typedef) "(?<name>[^"]+)".* was declared deprecated'
     - '''(?:[^'' (]+ )*(?<name__2>[\w:]+)[^'']*'' is deprecated'
-  when: api or symbol is matching('^(cub|thrust|cuda)::')
+  when: api or symbol is matching('^(cub|thrust|cuda)::|^(u?long(long)?|double)4$')
   cause: >-
     {{ symbol }} is deprecated in this toolkit, and the build treats warnings as errors (-Werror).
   fix: >-

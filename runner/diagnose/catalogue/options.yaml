@@ -10,8 +10,9 @@
     {{ generation.capability }}), so this toolkit no longer builds for it.
   fix: >-
     {% if target is matching('^101') %}Build for sm_110, its name from 13.0 on.{% else %}Remove it from the
-    architectures and build for sm_{{ generation.lowest }} (compute_{{ generation.lowest }}) or later. For
-    {{ generation.name }} GPUs, stay on an older toolkit, before CUDA {{ generation.gone }}.{% endif %}
+    architectures and build for sm_{{ generation.lowest }} (compute_{{ generation.lowest }}) or later{{ '; CUDA 13
+    starts at sm_75' if not cuda and generation.lowest < 75 }}. For {{ generation.name }} GPUs, stay on an older
+    toolkit, before CUDA {{ generation.gone }}.{% endif %}
   example: |
     nvcc fatal   : Unsupported gpu architecture 'compute_70'
 
@@ -85,7 +86,7 @@
     - 'Incompatible code generation requested|The same GPU code \(.*\) generated for non family-specific'
     - 'Value of -arch option \(.*\) must be a virtual code architecture'
     - 'Option ''--generate-code .*missing (?:code|arch)|Option ''-code'' requires|Incompatible option ''--gpu-code'''
-    - 'higher than default SM version|specifies a virtual'
+    - 'higher than default SM version|Cannot use ''-arch=\w+'' with ''--gpu-code'
   cause: The virtual architecture (arch=) and the real one (code=) do not fit together.
   fix: >-
     Write each target as -gencode arch=compute_XX,code=sm_XX, with the same number and suffix on both sides and each
@@ -112,7 +113,7 @@
   fix: >-
     {{ replacement or 'Drop the option, or pass it only to older toolkits.' }}
   example: |
-    nvcc fatal   : Unknown option '--entries-removed'
+    nvcc fatal   : Unknown option '-m32'
 
 - id: option-too-new
   match: *unknown-option
@@ -185,6 +186,13 @@
     Pass a single -arch or -gencode: compute_XX for --ptx, sm_XX for --cubin. Use --fatbin for several architectures.
   example: |
     nvcc fatal   : Option '--ptx (-ptx)' is not allowed when compiling for multiple GPU architectures
+
+- id: debug-option-conflict
+  match: 'Optimized debugging (?:is )?not supported'
+  cause: Device debug information (-G) is combined with an optimisation level for ptxas.
+  fix: Drop -Xptxas -O from debug builds, or use -lineinfo in place of -G.
+  example: |
+    ptxas fatal   : Optimized debugging not supported
 
 - id: lto-option-conflict
   match: '''-dlto'' conflicts with ''-gencode'''

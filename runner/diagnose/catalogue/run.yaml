@@ -39,7 +39,8 @@
 
 - id: library-version-mismatch
   match: 'undefined symbol: (?<name>(?:__)?(?:cu(?:da|blas|sparse|solver|fft|rand|dnn|pti)?|nvJitLink|nvrtc|nccl)[A-Z]\w+)'
-  when: name is matching('JitLink|cudnn|nccl|^__cuda') or api
+  when: >-
+    (name is matching('JitLink|cudnn|nccl|^__cuda') or api) and ': error: undefined' not in message
   cause: >-
     No loaded library has {{ name }}. The CUDA library that is loaded comes from another release than the code was built
     with, or it was never linked.
@@ -338,3 +339,51 @@
   fix: Check the sizes, leading dimensions (cuBLAS is column-major) and data types against the routine's documentation.
   example: |
     ** On entry to SGEMM  parameter number 8 had an illegal value
+
+- id: invalid-kernel-image
+  match: 'cudaErrorInvalidKernelImage|CUDA_ERROR_INVALID_IMAGE|device kernel image is invalid'
+  cause: >-
+    The driver cannot read the device code: it is damaged, or in a format from a toolkit newer than the driver.
+  fix: Update the driver, or rebuild with a toolkit that it supports.
+  example: |
+    CUDA error: device kernel image is invalid
+
+- id: invalid-cluster-size
+  match: 'cudaErrorInvalidClusterSize|CUDA_ERROR_INVALID_CLUSTER_SIZE|cluster misconfiguration'
+  cause: The grid is no multiple of the cluster size, or the cluster is too large.
+  fix: Make each grid dimension a multiple of the cluster's, and keep clusters to 8 blocks.
+  example: |
+    cudaErrorInvalidClusterSize
+
+- id: invalid-handle
+  match: 'cudaErrorInvalidResourceHandle|CUDA_ERROR_INVALID_HANDLE|invalid resource handle'
+  when: >-
+    'Returning ' not in message
+  cause: A stream, event or other handle is used that was never created, is destroyed, or belongs to another GPU.
+  fix: Create it before use, and select its GPU with cudaSetDevice. Record both events before cudaEventElapsedTime.
+  example: |
+    CUDA error: invalid resource handle
+
+- id: not-supported-here
+  match:
+    - 'cudaErrorNotSupported|CUDA_ERROR_NOT_SUPPORTED|(?:CUDA|[Cc]uda).*operation not supported|PeerAccessUnsupported'
+    - 'peer access is not supported'
+  when: >-
+    'Returning ' not in message
+  cause: This GPU, driver or platform lacks a feature that the program uses.
+  fix: Ask cudaDeviceGetAttribute or cudaDeviceCanAccessPeer first, and fall back where the feature is missing.
+  example: |
+    cudaErrorNotSupported
+
+- id: invalid-argument
+  match: 'cudaErrorInvalidValue|CUDA_ERROR_INVALID_VALUE|(?:CUDA|cuda|GPUassert|[Ll]aunch).*\binvalid argument'
+  when: >-
+    'Returning ' not in message
+  cause: >-
+    A CUDA call was given an invalid argument. For a launch, that is usually too much dynamic shared memory or an
+    impossible grid or block; for a copy, a wrong pointer, size or direction.
+  fix: >-
+    Check each call's result to find it. For more than 48 KiB of dynamic shared memory, raise
+    cudaFuncAttributeMaxDynamicSharedMemorySize with cudaFuncSetAttribute; keep blocks to 1024 threads.
+  example: |
+    CUDA error: invalid argument

@@ -26,8 +26,8 @@
     Multi-device cooperative launch is gone. Launch on each GPU with cudaLaunchCooperativeKernel, and synchronise the
     GPUs with events.
 
-- of: 'cudaPointerAttributes::(?:memoryType|isManaged)'
-  fix: Read the field type, which is cudaMemoryTypeManaged for managed memory.
+- of: '(?:u?long(?:long)?|double)4'
+  fix: Use the type with an explicit alignment, such as double4_16a or double4_32a.
 
 - of: 'cudaThreadSynchronize'
   fix: Call cudaDeviceSynchronize.
@@ -52,9 +52,6 @@
 
 - of: 'cudaGetDriverEntryPoint'
   fix: Call cudaGetDriverEntryPointByVersion.
-
-- of: 'PFN_cu\w+'
-  fix: Use the versioned typedef from <cudaTypedefs.h>, such as PFN_cuTensorMapEncodeTiled_v12000.
 
 - of: 'cuda\w+_v[23]'
   fix: Call it without the _v2 or _v3 suffix, and rebuild objects that were compiled with older headers.
@@ -111,9 +108,6 @@
 - of: 'CUFFT_(?:INCOMPLETE_PARAMETER_LIST|PARSE_ERROR|LICENSE_ERROR)'
   fix: >-
     Remove the case for this error code, or guard it with #if CUDART_VERSION < 13000.
-
-- of: 'npp\w+'
-  fix: Call the variant that ends in _Ctx, and fill in an NppStreamContext for it.
 
 - of: 'cub::Sum'
   fix: Use cuda::std::plus<>{} from <cuda/std/functional>.

@@ -1,0 +1,2 @@
+#include <cuda/barrier>
+int main() {}

@@ -1,0 +1,3 @@
+#include <cuda_bf16.h>
+__global__ void run(__nv_bfloat16 *v) { atomicAdd(v, v[1]); }
+int main() {}

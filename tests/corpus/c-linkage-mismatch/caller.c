@@ -1,0 +1,2 @@
+void launch(void);
+int main(void) { launch(); }

@@ -1,0 +1,2 @@
+__global__ void __cluster_dims__(2, 1, 1) run() {}
+int main() {}

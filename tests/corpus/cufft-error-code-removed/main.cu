@@ -1,0 +1,2 @@
+#include <cufft.h>
+int main() { return CUFFT_LICENSE_ERROR; }

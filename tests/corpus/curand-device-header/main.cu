@@ -1,0 +1,3 @@
+#include <curand.h>
+__global__ void run(curandState *state) {}
+int main() {}

@@ -1,0 +1,2 @@
+__device__ int total;
+int main() {}

@@ -1,0 +1,1 @@
+int main() { double4 value{}; return value.x; }

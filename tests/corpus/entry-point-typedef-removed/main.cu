@@ -1,0 +1,3 @@
+#include <cudaTypedefs.h>
+PFN_cuTensorMapEncodeTiled encode;
+int main() {}

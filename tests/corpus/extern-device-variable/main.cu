@@ -1,0 +1,3 @@
+extern __device__ int total;
+__global__ void run() { total = 1; }
+int main() {}

@@ -1,0 +1,2 @@
+__global__ void run(__grid_constant__ int value) {}
+int main() {}

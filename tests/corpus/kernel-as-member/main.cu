@@ -1,0 +1,2 @@
+struct Job { __global__ void run() {} };
+int main() {}

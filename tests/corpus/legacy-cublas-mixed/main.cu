@@ -1,0 +1,3 @@
+#include <cublas.h>
+#include <cublas_v2.h>
+int main() {}

@@ -1,0 +1,2 @@
+__global__ void run(int *v) { *v = __any(*v); }
+int main() {}

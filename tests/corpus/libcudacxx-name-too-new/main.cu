@@ -1,0 +1,3 @@
+#include <cuda/functional>
+struct Op { cuda::maximum<int> larger; };
+int main() {}

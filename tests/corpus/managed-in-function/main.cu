@@ -1,0 +1,1 @@
+int main() { __managed__ int count; }

@@ -1,0 +1,1 @@
+int main() { void *p; cudaMaloc(&p, 4); }

@@ -1,0 +1,2 @@
+#include <thrust/system/cuda/experimental/pinned_allocator.h>
+int main() {}

@@ -1,0 +1,2 @@
+__global__ void run(int n) { __shared__ float tile[n]; }
+int main() {}

@@ -1,0 +1,3 @@
+#include <span>
+int sum(std::span<int> values);
+int main() {}

@@ -1,0 +1,2 @@
+__global__ void run(long long *v, float f) { *v = min(*v, f); }
+int main() {}

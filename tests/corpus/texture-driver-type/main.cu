@@ -1,0 +1,2 @@
+struct Image { const textureReference *reference; };
+int main() {}

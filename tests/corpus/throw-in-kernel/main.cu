@@ -1,0 +1,2 @@
+__global__ void run(int v) { if (v) throw 1; }
+int main() {}

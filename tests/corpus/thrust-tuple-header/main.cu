@@ -1,0 +1,2 @@
+#include <thrust/version.h>
+int main() { thrust::tuple<int, int> both; }

@@ -1,0 +1,254 @@
+//! The diagnosis of real logs: tests/corpus holds failing programs with what nvcc said about them.
+
+use cuda_matrix::{
+    cuda::{Arch, Capability, Stage, Version},
+    diagnose::{Catalogue, Diagnosis, Entry, Evidence, first_error, source_location},
+};
+use serde::Deserialize;
+use std::{collections::BTreeMap, fs, path::Path};
+
+#[derive(Deserialize)]
+struct Truth {
+    arch: Arch,
+    /// Empty where the log shows no more than a plain mistake, which has no diagnosis.
+    keywords: Vec<String>,
+    results: BTreeMap<Version, Outcome>,
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    stage: String,
+    first_error: Option<String>,
+    #[serde(default)]
+    other_cause: bool,
+}
+
+struct Failure {
+    name: String,
+    log: String,
+    cuda: Version,
+    arch: Arch,
+    stage: Stage,
+    first_error: String,
+    keywords: Vec<String>,
+}
+
+impl Failure {
+    fn is_explained_by(&self, found: Option<&Diagnosis>) -> bool {
+        let Some(found) = found else { return self.keywords.is_empty() };
+        let text = format!("{} {}", found.cause, found.fix).to_lowercase();
+        self.keywords.iter().any(|keyword| text.contains(keyword))
+    }
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn corpus() -> Vec<Failure> {
+    let mut failures = Vec::new();
+    for folder in fs::read_dir(root().join("tests/corpus")).unwrap().map(|entry| entry.unwrap().path()) {
+        let Ok(json) = fs::read_to_string(folder.join("truth.json")) else { continue };
+        let truth: Truth = serde_json::from_str(&json).unwrap();
+        for (cuda, outcome) in truth.results.into_iter().filter(|(_, outcome)| outcome.stage != "ok") {
+            failures.push(Failure {
+                name: format!("{} on {cuda}", folder.file_name().unwrap().display()),
+                log: fs::read_to_string(folder.join(format!("{cuda}.log"))).unwrap(),
+                cuda,
+                arch: truth.arch.clone(),
+                stage: outcome.stage.parse().unwrap(),
+                first_error: outcome.first_error.unwrap(),
+                // The only other cause in the corpus is an architecture that the toolkit dropped.
+                keywords: if outcome.other_cause { vec!["dropped".into()] } else { truth.keywords.clone() },
+            });
+        }
+    }
+    assert!(failures.len() > 100);
+    failures
+}
+
+fn assert_corpus_is_explained(diagnose: impl Fn(&Failure) -> Option<Diagnosis>) {
+    let miss = |failure: &Failure| {
+        let found = diagnose(failure);
+        (!failure.is_explained_by(found.as_ref())).then(|| format!("{}: {found:?}", failure.name))
+    };
+    let mut misses: Vec<_> = corpus().iter().filter_map(miss).collect();
+    misses.sort();
+    assert!(misses.is_empty(), "{}", misses.join("\n"));
+}
+
+fn stock() -> Catalogue {
+    Catalogue::new(Vec::new())
+}
+
+fn explained_ids(log: &str) -> Vec<String> {
+    stock().explain(log).into_iter().map(|found| found.id).collect()
+}
+
+#[test]
+fn the_corpus_is_diagnosed_with_its_context() {
+    assert_corpus_is_explained(|Failure { log, cuda, arch, stage, .. }| {
+        stock().diagnose(&Evidence {
+            log,
+            cuda: Some(*cuda),
+            arch: Some(arch),
+            stage: Some(*stage),
+            ..Evidence::default()
+        })
+    });
+}
+
+#[test]
+fn the_corpus_is_explained_from_its_logs_alone() {
+    assert_corpus_is_explained(|failure| stock().explain(&failure.log).into_iter().next());
+}
+
+#[test]
+fn colours_line_ends_and_prefixes_change_nothing() {
+    let prefixes =
+        ["2025-03-01T10:00:00.1234567Z ", "#12 34.56 ", "  1>", "[build] ", "      ", "web-1  | ", "\x1b[31m"];
+    for failure in corpus() {
+        let plain = stock().explain(&failure.log);
+        for prefix in prefixes {
+            let coloured = failure.log.replace("error", "\x1b[01;31m\x1b[Kerror\x1b[m\x1b[K");
+            let log: String = coloured.lines().map(|line| format!("{prefix}{line}\r\n")).collect();
+            assert_eq!(stock().explain(&log), plain, "{} after {prefix:?}", failure.name);
+        }
+    }
+}
+
+#[test]
+fn first_errors_agree_with_the_corpus() {
+    for failure in corpus() {
+        assert_eq!(first_error(&failure.log), Some(failure.first_error), "{}", failure.name);
+    }
+}
+
+#[test]
+fn first_errors_skip_commands_and_lose_temporary_names() {
+    let log = "$ nvcc -Werror error.cu\nptxas /tmp/tmpxft_00001a2b_00000000-6_a.ptx, line 3; error   : Bad\n";
+    assert_eq!(first_error(log).unwrap(), "ptxas tmpxft_0000-6_a.ptx, line 3; error   : Bad");
+    let log = "/tmp/ccA1b2C3.o:(.text+0x1): undefined reference to `f'";
+    assert_eq!(first_error(log).unwrap(), "ccXXXXXX.o:(.text+0x1): undefined reference to `f'");
+    assert_eq!(first_error("$ ./app\nstarting\nlaunch: cudaErrorInvalidPtx\n").unwrap(), "launch: cudaErrorInvalidPtx");
+    assert_eq!(first_error("$ ./fatal --error\n0 errors\n"), None);
+}
+
+#[test]
+fn errors_name_their_source() {
+    let at = |file: &str, line| Some((file.to_owned(), line));
+    assert_eq!(source_location("my dir/main.cu(12): error: x"), at("my dir/main.cu", 12));
+    assert_eq!(source_location("/src/a.h:7:3: fatal error: x"), at("/src/a.h", 7));
+    assert_eq!(source_location(r"C:\src\a.cu(4,2): error : x"), at(r"C:\src\a.cu", 4));
+    assert_eq!(source_location("ptxas tmpxft_0000-6_a.ptx, line 3; error   : x"), None);
+    assert_eq!(source_location("nvcc fatal   : x"), None);
+}
+
+#[test]
+fn clean_logs_and_plain_mistakes_have_no_diagnosis() {
+    for log in [
+        "",
+        "-- The CUDA compiler identification is NVIDIA 12.8.93\n[100%] Built target app\n100% tests passed",
+        "nvcc warning : Support for offline compilation for architectures prior to '<compute/sm/lto>_75' will be removed",
+        "ptxas info    : Used 32 registers, 49152 bytes smem\nnvlink warning : SM Arch ('sm_52') not found in 'a.o'",
+        "a.cu(3): warning #177-D: variable \"e\" was never referenced\n  auto e = cudaErrorIllegalAddress;\n       ^",
+        "a.cpp:3:8: warning: unused variable\n    3 |   auto e = cudaErrorInvalidPtx;\n      |        ^",
+        "[       OK ] Errors.cudaErrorNoDevice (0 ms)",
+        "-- Could NOT find CUDA (missing: CUDA_CUDART_LIBRARY)\n-- Configuring done",
+        "a.cu(3): error: identifier \"surface\" is undefined",
+        "a.cu(3): error: identifier \"texture\" is undefined",
+        "a.cu(3): error: identifier \"cudaCheck\" is undefined",
+        "a.cu(3): error: class \"Settings\" has no member \"clockRate\"",
+        "a.cu(3): error: namespace \"thrust\" has no member \"srot\"",
+        "a.cu:(.text+0x1): undefined reference to `cublasHelper(int)'",
+        "a.cu:(.text+0x1): undefined reference to `cudaThreadSynchronizeAll'",
+        "a.cu:(.text+0x1): undefined reference to `cudnnHelper(int)'",
+        "a.cu:(.text+0x1): undefined reference to `cuInit(Settings&)'",
+        "a.cu:1:10: fatal error: config.h: No such file or directory",
+        "a.cu(3): error: expected a \";\"\na.cu(4): error: identifier \"half\" is undefined",
+    ] {
+        assert_eq!(stock().explain(log), [], "{log}");
+        assert_eq!(stock().diagnose(&Evidence { log, ..Evidence::default() }), None, "{log}");
+    }
+}
+
+#[test]
+fn a_long_log_yields_each_fault_once() {
+    let unit = "a.cu(1): error: texture is not a template\n1 error detected in the compilation of \"a.cu\".\n";
+    let link = "b.o: undefined reference to `cufftPlan1d'\nb.o: undefined reference to `cuInit'\n";
+    let log = format!("{}{link}", unit.repeat(1000));
+    assert_eq!(explained_ids(&log), ["texture-references-removed", "library-not-linked"]);
+    assert!(stock().explain(&log)[1].fix.contains("-lcufft -lcuda"));
+}
+
+#[test]
+fn cmake_does_not_hide_the_compiler_s_error() {
+    let log = "CMake Error at CMakeDetermineCompilerId.cmake:751 (message):\n  \
+        /usr/local/cuda/include/crt/host_config.h:132:2: error:\n  \
+        #error -- unsupported GNU version! gcc versions later\n  than 12 are not supported!\n";
+    assert!(stock().explain(log)[0].fix.contains("g++-12"));
+}
+
+#[test]
+fn at_run_time_a_cause_beats_its_symptom() {
+    let at = |stage, log| {
+        stock().diagnose(&Evidence { log, stage: Some(stage), gpu: Some(Capability(90)), ..Evidence::default() })
+    };
+    let found = at(Stage::Load, "CUBLAS_STATUS_NOT_INITIALIZED\n[CUDA][E] No device code available for GPU ISA 90");
+    assert!(found.unwrap().fix.contains("code=sm_90"));
+    let jit = "CUDA_ERROR_INVALID_PTX\n\
+        ptxas error   : Entry function 'k' uses too much shared data (0x40000 bytes, 0x38c00 max)";
+    assert_eq!(at(Stage::Load, jit).unwrap().id, "static-shared-too-large");
+    assert_eq!(explained_ids(jit), ["static-shared-too-large"]);
+    let handled = "[CUDA][E] Returning 2 (CUDA_ERROR_OUT_OF_MEMORY) from cuMemAlloc_v2\nwrong sum";
+    assert_eq!(at(Stage::Verify, handled), None);
+}
+
+#[test]
+fn nvrtc_s_one_message_has_two_causes() {
+    for (cuda, arch, id) in [("10.2", "compute_90", "arch-too-new"), ("13.0", "compute_70", "arch-too-old")] {
+        let (log, arch) = ("nvrtc: error: invalid value for --gpu-architecture (-arch)", arch.parse().unwrap());
+        let evidence = Evidence { log, cuda: cuda.parse().ok(), arch: Some(&arch), ..Evidence::default() };
+        assert_eq!(stock().diagnose(&evidence).unwrap().id, id);
+    }
+}
+
+#[test]
+fn a_project_s_own_entries_win() {
+    let yaml = "{ id: old-api, match: '(?<what>\\w+) is not a template', stage: compile, cuda: 12.8, \
+        cause: 'Uses {{ what }}.', fix: Update the submodule. }";
+    let catalogue = Catalogue::new(vec![serde_saphyr::from_str(yaml).unwrap()]);
+    let log = "a.cu(1): error: texture is not a template";
+    let on =
+        |cuda: &str| catalogue.diagnose(&Evidence { log, cuda: cuda.parse().ok(), ..Evidence::default() }).unwrap();
+    assert_eq!(on("12.8").cause, "Uses texture.");
+    assert_eq!(on("13.0").id, "texture-references-removed");
+    assert!(catalogue.describe("old-api").unwrap().contains("Update the submodule."));
+    assert_eq!(catalogue.describe("no-such-id"), None);
+}
+
+#[test]
+fn bad_entries_are_refused_as_they_are_read() {
+    for (keys, complaint) in [
+        ("match: '(', cause: a, fix: b", "unclosed group"),
+        ("match: '.*', cause: a, fix: b", "every failure"),
+        ("match: x, cause: '{{ a', fix: b", "syntax error"),
+        ("match: x, cause: '{{ cdua }}', fix: b", "cdua"),
+        ("match: x, cause: a, fix: b, stage: compiling", "compiling"),
+        ("match: x, cause: a, fix: b, remedy: c", "remedy"),
+    ] {
+        let error = serde_saphyr::from_str::<Entry>(&format!("{{ id: x, {keys} }}")).unwrap_err().to_string();
+        assert!(error.contains(complaint), "{error}");
+    }
+    let schema = schemars::schema_for!(Entry);
+    assert_eq!(schema.get("required").unwrap(), &serde_json::json!(["id", "match", "cause", "fix"]));
+}
+
+#[test]
+fn the_page_of_causes_is_in_step() {
+    let (path, page) = (root().join("docs/causes.md"), stock().markdown());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, &page).unwrap();
+    }
+    assert!(fs::read_to_string(path).unwrap() == page, "run `UPDATE_DOCS=1 cargo test --test diagnose`");
+}
