@@ -152,7 +152,16 @@ impl fmt::Display for Arch {
     }
 }
 
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse::<Arch>().map(|arch| arch.0[0])
+    }
+}
+
 super::serde_as_text!(Arch);
+super::serde_as_text!(Target);
 
 #[cfg(test)]
 mod tests {

@@ -1,0 +1,97 @@
+//! What is inside a binary: its device code and the libraries that it needs.
+
+pub mod fatbin;
+pub mod inspect;
+
+use crate::cuda::load::{DeviceCode, Module};
+use anyhow::{Context, Result};
+use fatbin::Fatbin;
+use object::read::elf::{Dyn, ElfFile64, SectionHeader};
+use object::{Object, ObjectSection, elf};
+use std::path::Path;
+
+pub fn map(path: &Path) -> Result<memmap2::Mmap> {
+    let file = fs_err::File::open(path)?;
+    // SAFETY: the map is only read. A file that shrinks meanwhile stops the process, and corrupts nothing.
+    unsafe { memmap2::Mmap::map(file.file()) }.with_context(|| format!("can't read {}", path.display()))
+}
+
+pub fn is_elf(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    std::fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic)).is_ok() && magic == elf::ELFMAG
+}
+
+/// The fat binaries that the driver is given; for an object that awaits its device link, those that go into it.
+pub fn fatbins(bytes: &[u8]) -> Result<Vec<Fatbin<'_>>> {
+    let file = object::File::parse(bytes).context("not a whole ELF or PE file")?;
+    let mut found = Vec::new();
+    // PE section names end after eight letters.
+    for names in [[".nv_fatbin", ".nv_fatb"], ["__nv_relfatbin", "__nv_rel"]] {
+        for section in file.sections().filter(|section| section.name().is_ok_and(|name| names.contains(&name))) {
+            found.extend(fatbin::parse(section.data()?)?);
+        }
+        if found.iter().any(|fatbin| !fatbin.images.is_empty()) {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+impl Fatbin<'_> {
+    pub fn has_kernels(&self) -> bool {
+        self.images.first().is_some_and(fatbin::Image::has_kernels)
+    }
+
+    pub fn module(&self) -> Module {
+        Module(self.images.iter().map(|image| DeviceCode { target: image.target, ptx: image.ptx }).collect())
+    }
+}
+
+/// The modules of a file that hold kernels, in link order.
+pub fn kernel_modules(path: &Path) -> Result<Vec<Module>> {
+    let bytes = map(path)?;
+    let fatbins = fatbins(&bytes).with_context(|| format!("can't read {}", path.display()))?;
+    Ok(fatbins.iter().filter(|fatbin| fatbin.has_kernels()).map(Fatbin::module).collect())
+}
+
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Dynamic {
+    pub needed: Vec<String>,
+    pub search_path: String,
+}
+
+pub fn dynamic_section(path: &Path) -> Result<Dynamic> {
+    dynamic(&map(path)?).with_context(|| format!("can't read {}", path.display()))
+}
+
+fn dynamic(bytes: &[u8]) -> Result<Dynamic> {
+    let file: ElfFile64 = ElfFile64::parse(bytes)?;
+    let (endian, sections) = (file.endian(), file.elf_section_table());
+    let mut found = Dynamic::default();
+    for section in sections.iter() {
+        let Some((entries, strings)) = section.dynamic(endian, bytes)? else { continue };
+        let strings = sections.strings(endian, bytes, strings)?;
+        for entry in entries {
+            let text = || entry.string(endian, strings).map(|text| String::from_utf8_lossy(text).into_owned());
+            match entry.d_tag(endian) {
+                elf::DT_NEEDED => found.needed.push(text()?),
+                elf::DT_RPATH | elf::DT_RUNPATH => found.search_path = text()?,
+                _ => {}
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// A shared library without what follows its last loaded byte, which in conda-forge's C++ library is most of it.
+pub fn without_debug_info(bytes: &[u8]) -> Option<Vec<u8>> {
+    use object::ObjectSegment;
+    let file: ElfFile64 = ElfFile64::parse(bytes).ok()?;
+    file.section_by_name(".debug_info")?;
+    let end = file.segments().map(|segment| segment.file_range()).map(|(start, size)| start + size).max()?;
+    let mut kept = bytes.get(..end as usize)?.to_vec();
+    // The header's offset and count of sections, whose table is gone.
+    kept[0x28..0x30].fill(0);
+    kept[0x3c..0x40].fill(0);
+    Some(kept)
+}

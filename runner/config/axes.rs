@@ -1,0 +1,148 @@
+//! The values of the architecture, compiler and variant axes.
+
+use super::list::{Item, NoMap, Words, text_item};
+use super::yaml::At;
+use crate::cuda::{Arch, Capability, Code, Target};
+use anyhow::Result;
+use std::{fmt, str::FromStr};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Relative {
+    Native,
+    Oldest,
+    Newest,
+}
+
+/// An architecture as written, which may depend on the GPU or the toolkit.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ArchSpec {
+    Fixed(Arch),
+    Relative(Relative),
+}
+
+impl ArchSpec {
+    pub fn fixed(&self) -> Option<&Arch> {
+        match self {
+            Self::Fixed(arch) => Some(arch),
+            Self::Relative(_) => None,
+        }
+    }
+
+    /// Fixed where the GPU, or what the toolkit builds for, is known.
+    pub fn resolve(&self, gpu: Option<Capability>, buildable: &[Capability]) -> Self {
+        let capability = match self {
+            Self::Fixed(_) => None,
+            Self::Relative(Relative::Native) => gpu,
+            Self::Relative(Relative::Oldest) => buildable.iter().min().copied(),
+            Self::Relative(Relative::Newest) => buildable.iter().max().copied(),
+        };
+        capability.map_or_else(|| self.clone(), |sm| Self::Fixed(Arch::new([Target::plain(Code::Machine, sm)])))
+    }
+}
+
+impl FromStr for ArchSpec {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim().parse().map(Self::Relative).or_else(|_| text.parse().map(Self::Fixed))
+    }
+}
+
+impl fmt::Display for ArchSpec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Fixed(arch) => arch.fmt(f),
+            Self::Relative(relative) => relative.fmt(f),
+        }
+    }
+}
+
+impl Item for ArchSpec {
+    type Map = NoMap;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        if text.contains(',') && !text.contains('[') {
+            return Err(format!("`{text}` could be a list or one fat binary\nhint: write [{text}] or [[{text}]]"));
+        }
+        text.parse()
+    }
+
+    fn from_list(members: Vec<String>) -> Result<Self, String> {
+        members.join(" ").parse()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Family {
+    Gcc,
+    Clang,
+}
+
+/// A host compiler, such as gcc-11.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Compiler {
+    pub family: Family,
+    pub major: u32,
+}
+
+impl FromStr for Compiler {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let invalid = || format!("`{text}` is not a host compiler such as gcc-12 or clang-18");
+        let (name, major) = text.split_at(text.find(|c: char| c.is_ascii_digit()).ok_or_else(invalid)?);
+        let family = match name.to_lowercase().trim_end_matches(['-', ' ', '=']) {
+            "gcc" | "g++" | "gxx" => Family::Gcc,
+            "clang" | "clang++" => Family::Clang,
+            _ => return Err(invalid()),
+        };
+        Ok(Self { family, major: major.parse().map_err(|_| invalid())? })
+    }
+}
+
+impl fmt::Display for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}-{}", self.family, self.major)
+    }
+}
+
+text_item!(Compiler);
+
+#[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Variant {
+    /// Extra nvcc flags.
+    pub flags: Words,
+}
+
+/// Flags as nvcc takes them. Those that would take a cell's label from it are refused.
+pub fn nvcc_flags(words: &Words) -> Result<Vec<String>> {
+    let At { value: written, place } = &words.0;
+    let mut flags = Vec::new();
+    for word in written {
+        let mut rest = word.as_str();
+        // `-Xcompiler -Wall` typed as one item is two arguments, while `-Imy folder` is one.
+        while let Some((option, value)) = rest.split_once(' ').filter(|(option, _)| stands_alone(option)) {
+            flags.push(option.to_owned());
+            rest = value.trim_start();
+        }
+        flags.push(rest.to_owned());
+    }
+    let own = |index: &usize| *index == 0 || !flags[index - 1].starts_with("-X") || flags[index - 1].contains('=');
+    for flag in (0..flags.len()).filter(own).map(|index| &flags[index]) {
+        let key = match flag.split('=').next().unwrap_or_default() {
+            "-arch" | "--gpu-architecture" | "-gencode" | "--generate-code" | "-code" | "--gpu-code" => "archs",
+            "-ccbin" | "--compiler-bindir" => "compilers",
+            _ => continue,
+        };
+        return Err(place.error(format!("`{flag}` would override an axis of the matrix\nhint: use `{key}:` instead")));
+    }
+    Ok(flags)
+}
+
+fn stands_alone(option: &str) -> bool {
+    let has_value_attached = option.len() > 2 && ["-I", "-L", "-D", "-U"].iter().any(|short| option.starts_with(short));
+    option.starts_with('-') && !has_value_attached && !option.contains('=')
+}

@@ -1,0 +1,243 @@
+//! Finding cases on disk and checking them.
+
+use super::axes::nvcc_flags;
+use super::case_file::{CaseFile, Pattern};
+use super::kernel::Launch;
+use super::list::{Item, List, Words};
+use super::selector::{Coordinates, Selector};
+use super::yaml::{self, At, Place, suggest};
+use crate::cuda::Stage;
+use anyhow::Result;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub name: String,
+    /// Absolute, without symbolic links.
+    pub folder: PathBuf,
+    pub kind: Kind,
+    pub run: RunSpec,
+    pub file: CaseFile,
+    pub place: Place,
+    additions: Vec<(Selector, Options)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Program { sources: Vec<String> },
+    Kernel { source: String, launch: Launch },
+    CMake { source: PathBuf, options: Vec<String> },
+    Commands { build: String, run: Option<String> },
+}
+
+/// How to run what was built, and what counts as the right result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunSpec {
+    pub args: Vec<String>,
+    pub env: IndexMap<String, String>,
+    pub timeout: Duration,
+    pub stdout: Option<Pattern>,
+    pub exclusive: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub flags: Vec<String>,
+    pub libs: Vec<String>,
+    pub link_flags: Vec<String>,
+}
+
+impl Options {
+    fn new(flags: &Words, libs: &List<String>, link_flags: &Words) -> Result<Self> {
+        let libs = libs.iter().flat_map(|names| names.split([' ', ','])).filter(|name| !name.is_empty());
+        let libs = libs.map(|name| name.strip_prefix("-l").unwrap_or(name).to_owned()).collect();
+        Ok(Self { flags: nvcc_flags(flags)?, libs, link_flags: nvcc_flags(link_flags)? })
+    }
+}
+
+/// An item of `cases:`: a path or glob, or a case written in place.
+#[derive(Clone, Debug)]
+pub enum CaseEntry {
+    Glob(String),
+    Inline(Box<CaseFile>),
+}
+
+impl Item for CaseEntry {
+    type Map = CaseFile;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(Self::Glob(text.to_owned()))
+    }
+    fn from_map(file: CaseFile) -> Result<Self, String> {
+        Ok(Self::Inline(Box::new(file)))
+    }
+}
+
+/// What a path or glob names under a folder. A name that exists is never read as a glob.
+fn expand(folder: &Path, pattern: &At<String>) -> Result<Vec<PathBuf>> {
+    let literal = folder.join(&pattern.value);
+    if literal.exists() {
+        return Ok(vec![literal]);
+    }
+    let whole = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(&pattern.value);
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let found = glob::glob_with(&whole.to_string_lossy(), options).map_err(|error| pattern.place.error(error))?;
+    let found: Vec<PathBuf> = found.try_collect().map_err(|error| pattern.place.error(error))?;
+    if found.is_empty() {
+        let beside = literal.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
+        let beside: Vec<String> = beside.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let hint = suggest(&literal.file_name().unwrap_or_default().to_string_lossy(), beside.iter().map(String::as_str));
+        return Err(pattern.place.error(format!("nothing matches `{}` in {}{hint}", **pattern, folder.display())));
+    }
+    Ok(found)
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| extensions.iter().any(|known| extension == *known))
+}
+
+fn sources_in(folder: &Path) -> Vec<PathBuf> {
+    let files = folder.read_dir().into_iter().flatten().flatten();
+    let visible = files.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).map(|entry| entry.path());
+    visible.filter(|path| has_extension(path, &SOURCE_EXTENSIONS) && path.is_file()).sorted().collect()
+}
+
+fn case_file_in(folder: &Path) -> Option<PathBuf> {
+    ["case.yaml", "case.yml"].iter().map(|name| folder.join(name)).find(|path| path.is_file())
+}
+
+pub(super) fn discover(root: &Path, entries: &List<CaseEntry>) -> Result<Vec<Case>> {
+    let mut cases: IndexMap<String, (PathBuf, Case)> = IndexMap::new();
+    for At { value: entry, place } in &entries.items {
+        let (pattern, inline) = match entry {
+            CaseEntry::Glob(pattern) => (pattern.as_str(), None),
+            CaseEntry::Inline(file) => (file.path.as_deref().unwrap_or("."), Some(&**file)),
+        };
+        let mut paths = expand(root, &At { value: pattern.to_owned(), place: place.clone() })?;
+        if !root.join(pattern).exists() {
+            // A glob passes over headers, READMEs and folders without sources.
+            let is_case = |path: &Path| case_file_in(path).is_some() || !sources_in(path).is_empty();
+            paths.retain(|path| if path.is_dir() { is_case(path) } else { has_extension(path, &["cu"]) });
+            if paths.is_empty() {
+                return Err(place.error(format!("`{pattern}` matches no .cu file and no folder of sources")));
+            }
+        }
+        for path in paths {
+            let case = Case::load(&path, inline, place)?;
+            match cases.get(&case.name) {
+                Some((first, _)) if *first == path && inline.is_none() => {}
+                Some((first, _)) => {
+                    let (name, first, second) = (&case.name, first.display(), path.display());
+                    let hint = "hint: rename one, or give it a `name:`";
+                    return Err(place.error(format!("two cases are named `{name}`: {first} and {second}\n{hint}")));
+                }
+                None => drop(cases.insert(case.name.clone(), (path, case))),
+            }
+        }
+    }
+    Ok(cases.into_values().map(|(_, case)| case).collect())
+}
+
+impl Case {
+    fn load(path: &Path, inline: Option<&CaseFile>, place: &Place) -> Result<Self> {
+        let is_folder = path.is_dir();
+        let folder = fs_err::canonicalize(if is_folder { path } else { path.parent().unwrap_or(path) })?;
+        let file = match (inline, case_file_in(path)) {
+            (Some(file), _) => file.clone(),
+            (None, Some(case_file)) => yaml::read(&case_file)?,
+            (None, None) => CaseFile::default(),
+        };
+        let own_name = if is_folder { path.file_name().or(folder.file_name()) } else { path.file_stem() };
+        let name = file.name.clone().unwrap_or_else(|| own_name.unwrap_or_default().to_string_lossy().into_owned());
+        let mistake = |message: &str| place.error(format!("case `{name}`: {message}"));
+
+        let sources = if !file.sources.is_empty() {
+            file.sources.items.iter().map(|pattern| expand(&folder, pattern)).flatten_ok().try_collect()?
+        } else if is_folder {
+            sources_in(&folder)
+        } else if has_extension(path, &SOURCE_EXTENSIONS) {
+            vec![folder.join(path.file_name().unwrap_or_default())]
+        } else {
+            return Err(mistake(&format!("{} is neither a source file nor a folder", path.display())));
+        };
+        let relative = |path: &PathBuf| path.strip_prefix(&folder).unwrap_or(path).to_string_lossy().into_owned();
+        // A leading dash would read as a flag.
+        let sources = sources.iter().map(relative).map(|name| if name.starts_with('-') { format!("./{name}") } else { name });
+        let sources: Vec<String> = sources.unique().collect();
+
+        let kind = match (&file.kernel, &file.cmake, &file.commands) {
+            (None, None, None) if sources.is_empty() => {
+                return Err(mistake("its folder has no sources\nhint: list `sources:`, or give it `cmake:` or `commands:`"));
+            }
+            (None, None, None) => Kind::Program { sources },
+            (Some(kernel), None, None) => match &sources[..] {
+                [source] => Kind::Kernel { source: source.clone(), launch: kernel.resolve()? },
+                _ => return Err(mistake("a kernel has exactly one source")),
+            },
+            (None, Some(cmake), None) => {
+                let source = folder.join(cmake.source.as_deref().map_or(".", String::as_str));
+                if !source.join("CMakeLists.txt").is_file() {
+                    let place = cmake.source.as_ref().map_or(place, |source| &source.0.place);
+                    return Err(place.error(format!("there is no CMakeLists.txt in {}", source.display())));
+                }
+                Kind::CMake { source: fs_err::canonicalize(source)?, options: cmake.options.0.value.clone() }
+            }
+            (None, None, Some(commands)) => Kind::Commands {
+                build: commands.build.iter().join("\n"),
+                run: (!commands.run.is_empty()).then(|| commands.run.iter().join("\n")),
+            },
+            _ => return Err(mistake("give one of `kernel`, `cmake` and `commands`")),
+        };
+
+        let mut additions = vec![(Selector::default(), Options::new(&file.flags, &file.libs, &file.link_flags)?)];
+        for more in file.overrides.iter() {
+            additions.push((more.when.clone(), Options::new(&more.flags, &more.libs, &more.link_flags)?));
+        }
+        let is_project = matches!(kind, Kind::CMake { .. } | Kind::Commands { .. });
+        let run = RunSpec {
+            args: file.run.args.0.value.clone(),
+            env: file.run.env.clone(),
+            timeout: file.run.timeout.as_deref().copied().unwrap_or(Duration::from_secs(if is_project { 600 } else { 120 })),
+            stdout: file.run.stdout.as_deref().cloned(),
+            exclusive: file.run.exclusive,
+        };
+        let case = Self { name, folder, kind, run, file, place: place.clone(), additions };
+        case.check_expected_stages()?;
+        Ok(case)
+    }
+
+    fn check_expected_stages(&self) -> Result<()> {
+        for rule in self.file.expect.iter() {
+            let lack = match (*rule.fails, &self.kind) {
+                (Stage::Configure, Kind::Program { .. } | Kind::Kernel { .. }) => "only a project is configured",
+                (Stage::DeviceLink | Stage::Link, Kind::Kernel { .. }) => "a kernel is not linked",
+                (Stage::Verify, Kind::Program { .. }) if self.run.stdout.is_none() => "it has no `run.stdout` to check",
+                _ => continue,
+            };
+            return Err(rule.fails.0.place.error(format!("`{}` can never fail at {}: {lack}", self.name, *rule.fails)));
+        }
+        Ok(())
+    }
+
+    /// The flags and libraries of one cell.
+    pub fn options(&self, cell: &Coordinates) -> Options {
+        let mut all = Options::default();
+        for (_, more) in self.additions.iter().filter(|(when, _)| when.matches(cell)) {
+            all.flags.extend_from_slice(&more.flags);
+            all.libs.extend_from_slice(&more.libs);
+            all.link_flags.extend_from_slice(&more.link_flags);
+        }
+        all
+    }
+
+    pub(super) fn selectors(&self) -> impl Iterator<Item = &Selector> {
+        let expects = self.file.expect.iter().map(|rule| &rule.when);
+        expects.chain(self.file.exclude.iter()).chain(self.additions.iter().map(|(when, _)| when))
+    }
+}

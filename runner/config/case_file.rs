@@ -1,0 +1,137 @@
+//! case.yaml as it is written.
+
+use super::axes::ArchSpec;
+use super::kernel::KernelEntry;
+use super::list::{Item, List, NoMap, One, Words, map_item};
+use super::selector::Selector;
+use crate::cuda::{Link, Stage};
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::time::Duration;
+
+/// One case: a program, a kernel, or a project with its own build. Paths are relative to its folder.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CaseFile {
+    /// By default the folder's name or the file's stem.
+    pub name: Option<String>,
+    /// For a case written in matrix.yaml: its folder or .cu file. By default matrix.yaml's folder.
+    pub path: Option<String>,
+    pub description: Option<String>,
+    /// Files or globs. By default every source in the folder.
+    pub sources: List<String>,
+    /// nvcc flags for every stage.
+    pub flags: Words,
+    /// Libraries by their plain names, such as cublas.
+    pub libs: List<String>,
+    /// nvcc flags for the device link and the link.
+    pub link_flags: Words,
+    /// Relocatable device code: compile, device-link, link.
+    pub rdc: bool,
+    /// Replaces the matrix's link modes.
+    pub link: Option<List<Link>>,
+    /// Replaces the matrix's architectures.
+    pub archs: Option<List<ArchSpec>>,
+    pub run: RunEntry,
+    /// Known failures. The first rule that matches counts.
+    pub expect: List<Expect>,
+    /// Cells to leave out.
+    pub exclude: List<Selector>,
+    /// More flags and libraries for some cells.
+    pub overrides: List<Override>,
+    pub kernel: Option<One<KernelEntry>>,
+    pub cmake: Option<CMake>,
+    pub commands: Option<Commands>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunEntry {
+    pub args: Words,
+    #[schemars(with = "IndexMap<String, serde_json::Value>")]
+    pub env: IndexMap<String, String>,
+    /// Such as 60s or 5m.
+    pub timeout: Option<One<Duration>>,
+    /// A regular expression that the standard output must match; `^` and `$` match at each line.
+    pub stdout: Option<One<Pattern>>,
+    /// Never share the GPU with another cell.
+    pub exclusive: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expect {
+    #[serde(default)]
+    pub when: Selector,
+    pub fails: One<Stage>,
+    /// The id of the diagnosis.
+    pub because: Option<One<String>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Override {
+    pub when: Selector,
+    pub flags: Words,
+    pub libs: List<String>,
+    pub link_flags: Words,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CMake {
+    /// The folder that holds CMakeLists.txt. By default the case's.
+    pub source: Option<One<String>>,
+    /// Arguments for configuring.
+    pub options: Words,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Commands {
+    /// Shell commands, run in a private copy of the folder.
+    pub build: List<String>,
+    /// Shell commands, run there on the GPU. Without them the cell is `built`.
+    #[serde(default)]
+    pub run: List<String>,
+}
+
+map_item!(Expect, Override);
+
+impl Item for Duration {
+    type Map = NoMap;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+        let sensible = Duration::from_millis(1)..=Duration::from_secs(30 * 24 * 3600);
+        let invalid = || format!("`{text}` is not a time limit\nhint: write one like 60s or 5m");
+        duration.filter(|duration| sensible.contains(duration)).ok_or_else(invalid)
+    }
+}
+
+/// The text of a valid regular expression.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, Deserialize)]
+pub struct Pattern(pub String);
+
+impl Pattern {
+    pub fn compile(&self) -> Result<regex::Regex, regex::Error> {
+        regex::RegexBuilder::new(&self.0).multi_line(true).crlf(true).build()
+    }
+}
+
+impl Item for Pattern {
+    type Map = NoMap;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        let pattern = Self(text.to_owned());
+        match pattern.compile() {
+            Ok(_) => Ok(pattern),
+            Err(error) => {
+                let reason = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+                Err(format!("`{text}` is not a regular expression: {reason}\nhint: put \\ before ( [ * + ? meant as text"))
+            }
+        }
+    }
+}

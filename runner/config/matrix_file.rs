@@ -1,0 +1,79 @@
+//! matrix.yaml as it is written.
+
+use super::axes::{ArchSpec, Compiler, Variant};
+use super::case::CaseEntry;
+use super::list::{List, Words};
+use super::selector::Selector;
+use super::toolkit::ToolkitEntries;
+use crate::cuda::Link;
+use crate::diagnose::Entry;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// The matrix: every case is built for each combination of the other axes.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct MatrixFile {
+    /// Versions, ranges or `latest`; or a map of name to source.
+    pub toolkits: Option<ToolkitEntries>,
+    /// Such as sm_90, compute_80, sm_90+ptx, native, oldest or newest. An inner list is one fat binary.
+    pub archs: Option<List<ArchSpec>>,
+    /// Left out, nvcc's own default.
+    pub link: Option<List<Link>>,
+    /// Named sets of extra flags.
+    pub variants: Option<IndexMap<String, Option<Variant>>>,
+    /// Host compilers, such as gcc-12 or clang-18. Left out, each toolkit's own.
+    pub compilers: Option<List<Compiler>>,
+    /// Paths or globs of .cu files and folders, or cases written in place.
+    pub cases: Option<List<CaseEntry>>,
+    /// Cells to leave out.
+    pub exclude: Option<List<Selector>>,
+    /// Test only enough cells to cover each pair of axis values.
+    pub pairwise: Option<bool>,
+    /// The project's own causes and fixes.
+    pub diagnoses: Option<Vec<Entry>>,
+    /// Settings for `matrix run --slurm`.
+    pub slurm: Option<Slurm>,
+    /// Each overrides any other key, under `--profile NAME`.
+    pub profiles: IndexMap<String, Option<MatrixFile>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Slurm {
+    /// The partition of the GPU jobs.
+    pub partition: Option<String>,
+    /// The partition of the build jobs.
+    pub build_partition: Option<String>,
+    /// What a GPU job asks for, such as gpu:1.
+    pub gres: Option<String>,
+    pub account: Option<String>,
+    /// How many jobs the matrix is split into. By default one for each toolkit.
+    pub shards: Option<std::num::NonZeroUsize>,
+    /// More arguments for every sbatch.
+    pub options: Words,
+}
+
+impl MatrixFile {
+    pub(super) fn overridden_by(self, profile: Self) -> Self {
+        Self {
+            toolkits: profile.toolkits.or(self.toolkits),
+            archs: profile.archs.or(self.archs),
+            link: profile.link.or(self.link),
+            variants: profile.variants.or(self.variants),
+            compilers: profile.compilers.or(self.compilers),
+            cases: profile.cases.or(self.cases),
+            exclude: profile.exclude.or(self.exclude),
+            pairwise: profile.pairwise.or(self.pairwise),
+            diagnoses: profile.diagnoses.or(self.diagnoses),
+            slurm: profile.slurm.or(self.slurm),
+            profiles: self.profiles,
+        }
+    }
+
+    /// The file itself, then each profile.
+    pub(super) fn layers(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.profiles.values().flatten())
+    }
+}

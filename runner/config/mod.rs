@@ -1,0 +1,231 @@
+//! matrix.yaml, case.yaml and the command line, to typed values.
+
+mod axes;
+mod case;
+mod case_file;
+pub mod kernel;
+mod list;
+mod matrix_file;
+mod selector;
+mod toolkit;
+pub mod yaml;
+
+pub use axes::{ArchSpec, Compiler, Family};
+pub use case::{Case, Kind, Options, RunSpec};
+pub use case_file::{CaseFile, Pattern};
+pub use list::Item;
+pub use matrix_file::{MatrixFile, Slurm};
+pub use selector::{Coordinates, NamePattern, Selector};
+pub use toolkit::{Preference, Source, ToolkitChoice, ToolkitRange, ToolkitSpec};
+
+use crate::cuda::Link;
+use crate::diagnose::Catalogue;
+use anyhow::{Result, anyhow, bail};
+use case::CaseEntry;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use list::{List, Words};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use toolkit::{ToolkitEntries, ToolkitEntry};
+use yaml::{At, suggest};
+
+/// Widely deployed releases on both sides of the last major version's removals.
+const DEFAULT_TOOLKITS: [&str; 3] = ["12.4", "12.8", "13.0"];
+/// Machine code for the GPUs that most people test on, and PTX that runs on any GPU from Turing on.
+const DEFAULT_ARCHS: [&str; 3] = ["sm_80", "sm_90", "compute_75"];
+
+/// What the command line asks for.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub config: Option<PathBuf>,
+    pub profile: Option<String>,
+    pub files: Vec<PathBuf>,
+    pub toolkits: Vec<String>,
+    pub archs: Vec<ArchSpec>,
+    pub link: Vec<Link>,
+    pub compilers: Vec<Compiler>,
+    pub variants: Vec<String>,
+    /// Names or globs; one that starts with `!` leaves cases out.
+    pub cases: Vec<String>,
+    pub flags: Vec<String>,
+    pub preference: Preference,
+}
+
+pub struct Config {
+    /// matrix.yaml, if there is one.
+    pub file: Option<PathBuf>,
+    /// Its folder, or else the current one.
+    pub root: PathBuf,
+    pub toolkits: Vec<ToolkitChoice>,
+    pub archs: Axis<ArchSpec>,
+    pub link: Axis<Link>,
+    pub compilers: Vec<Compiler>,
+    pub variants: IndexMap<String, Vec<String>>,
+    pub cases: Vec<Arc<Case>>,
+    pub exclude: Vec<Selector>,
+    /// From the command line, for every cell.
+    pub flags: Vec<String>,
+    pub pairwise: bool,
+    pub slurm: Slurm,
+    pub catalogue: Arc<Catalogue>,
+}
+
+/// An axis that a case may replace, unless the command line has set it.
+pub struct Axis<T> {
+    values: Vec<T>,
+    from_command_line: bool,
+}
+
+impl<T: Clone + Eq + std::hash::Hash> Axis<T> {
+    fn new(asked: &[T], written: Option<List<T>>) -> Self {
+        let values = if asked.is_empty() { written.unwrap_or_default().iter().cloned().collect() } else { asked.to_vec() };
+        Self { values, from_command_line: !asked.is_empty() }
+    }
+
+    pub fn values_for(&self, own: Option<&List<T>>) -> Vec<T> {
+        match own {
+            Some(own) if !self.from_command_line => own.iter().unique().cloned().collect(),
+            _ => self.values.iter().unique().cloned().collect(),
+        }
+    }
+}
+
+/// matrix.yaml in this folder or the nearest one above.
+pub fn find(start: &Path) -> Option<PathBuf> {
+    let candidates = start.ancestors().flat_map(|folder| ["matrix.yaml", "matrix.yml"].map(|name| folder.join(name)));
+    candidates.into_iter().find(|path| path.is_file())
+}
+
+pub fn load(request: &Request) -> Result<Config> {
+    let here = std::env::current_dir()?;
+    let path = request.config.clone().or_else(|| find(&here));
+    if path.is_none() && request.files.is_empty() {
+        bail!("there is no matrix.yaml here or above\nhint: write one with `matrix init`, or name a file: `matrix run kernel.cu`");
+    }
+    let read = |path: &PathBuf| yaml::read::<MatrixFile>(path.strip_prefix(&here).unwrap_or(path));
+    let whole = path.as_ref().map(read).transpose()?.unwrap_or_default();
+    let path = path.map(std::path::absolute).transpose()?;
+    let root = fs_err::canonicalize(path.as_deref().and_then(Path::parent).unwrap_or(&here))?;
+    let file = apply_profile(&whole, request.profile.as_deref())?;
+
+    let mut variants = IndexMap::new();
+    for (name, variant) in file.variants.iter().flatten() {
+        variants.insert(name.clone(), axes::nvcc_flags(&variant.clone().unwrap_or_default().flags)?);
+    }
+    if let Some(name) = request.variants.iter().find(|name| !variants.contains_key(*name)) {
+        bail!("there is no variant `{name}`{}", suggest(name, variants.keys().map(String::as_str)));
+    }
+    variants.retain(|name, _| request.variants.is_empty() || request.variants.contains(name));
+
+    let cases = match (&file.cases, &request.files[..]) {
+        (Some(entries), []) => case::discover(&root, entries)?,
+        (None, []) => bail!("matrix.yaml has no `cases`\nhint: add a line such as `cases: [tests/*.cu]`"),
+        (_, files) => case::discover(&here, &files.iter().map(|file| CaseEntry::Glob(file.display().to_string())).collect())?,
+    };
+    let catalogue = Catalogue::new(file.diagnoses.clone().unwrap_or_default());
+    check_rules(&whole, &file, &cases, &catalogue, request.files.is_empty())?;
+
+    let default_archs = || DEFAULT_ARCHS.iter().filter_map(|name| name.parse().ok()).collect();
+    Ok(Config {
+        toolkits: choose_toolkits(request, &whole, &file, &root)?,
+        archs: Axis::new(&request.archs, Some(file.archs.unwrap_or_else(default_archs))),
+        link: Axis::new(&request.link, file.link),
+        compilers: Axis::new(&request.compilers, file.compilers).values_for(None),
+        variants,
+        cases: filter_cases(cases, &request.cases)?,
+        exclude: file.exclude.unwrap_or_default().iter().cloned().collect(),
+        flags: axes::nvcc_flags(&Words(At::nowhere(request.flags.clone())))?,
+        pairwise: file.pairwise.unwrap_or(false),
+        slurm: file.slurm.unwrap_or_default(),
+        catalogue: Arc::new(catalogue),
+        file: path,
+        root,
+    })
+}
+
+fn apply_profile(whole: &MatrixFile, name: Option<&str>) -> Result<MatrixFile> {
+    if whole.layers().skip(1).any(|profile| !profile.profiles.is_empty()) {
+        bail!("matrix.yaml: a profile can't hold `profiles`");
+    }
+    let Some(name) = name else { return Ok(whole.clone()) };
+    let unknown = || anyhow!("there is no profile `{name}`{}", suggest(name, whole.profiles.keys().map(String::as_str)));
+    let profile = whole.profiles.get(name).ok_or_else(unknown)?;
+    Ok(whole.clone().overridden_by(profile.clone().unwrap_or_default()))
+}
+
+fn choose_toolkits(request: &Request, whole: &MatrixFile, file: &MatrixFile, root: &Path) -> Result<Vec<ToolkitChoice>> {
+    let bare = |name: &str| (At::nowhere(name.to_owned()), Default::default());
+    let entries = match (&request.toolkits[..], &file.toolkits) {
+        ([], Some(ToolkitEntries(entries))) => entries.clone(),
+        ([], None) => DEFAULT_TOOLKITS.map(bare).into(),
+        (names, _) => names.iter().unique().map(|name| bare(name)).collect(),
+    };
+    if let Some((name, _)) = entries.iter().duplicates_by(|(name, _)| &name.value).next() {
+        return Err(name.place.error(format!("toolkit `{}` is listed twice", **name)));
+    }
+    let resolve = |(name, entry): &(At<String>, ToolkitEntry)| {
+        let named_in = |layer: &MatrixFile| {
+            let mut entries = layer.toolkits.iter().flat_map(|entries| &entries.0);
+            entries.find(|(other, _)| other.value == name.value).map(|(_, entry)| entry.clone())
+        };
+        // A name alone keeps the definition that this profile or the top of the file gives it,
+        // and where neither lists it, that of another profile.
+        let mut known: Vec<ToolkitEntry> = [file, whole].into_iter().filter_map(named_in).collect();
+        if known.is_empty() {
+            known.extend(whole.layers().filter_map(named_in));
+        }
+        known.iter().find(|other| !other.is_bare()).unwrap_or(entry).resolve(name, root, request.preference)
+    };
+    entries.iter().map(resolve).collect()
+}
+
+/// Refuses rules that can never apply.
+fn check_rules(whole: &MatrixFile, file: &MatrixFile, cases: &[Case], catalogue: &Catalogue, all_cases: bool) -> Result<()> {
+    let toolkits = whole.layers().flat_map(|layer| &layer.toolkits).flat_map(|entries| &entries.0);
+    let toolkits: Vec<String> = toolkits.map(|(name, _)| name.value.clone()).unique().collect();
+    let variants: Vec<String> = whole.layers().flat_map(|layer| &layer.variants).flat_map(IndexMap::keys).cloned().collect();
+    let excludes = || file.exclude.iter().flat_map(List::iter);
+    for selector in excludes().chain(cases.iter().flat_map(Case::selectors)) {
+        selector.check(&toolkits, &variants)?;
+    }
+    let one_list_of_cases = all_cases && whole.layers().filter(|layer| layer.cases.is_some()).count() == 1;
+    for pattern in excludes().flat_map(|selector| &selector.case.items).filter(|_| one_list_of_cases) {
+        if !cases.iter().any(|case| pattern.matches(&case.name)) {
+            return Err(pattern.place.error(no_such_case(&pattern.0, cases)));
+        }
+    }
+    for id in cases.iter().flat_map(|case| case.file.expect.iter()).flat_map(|rule| &rule.because) {
+        if !catalogue.ids().any(|known| known == **id) {
+            return Err(id.0.place.error(format!("there is no diagnosis `{}`{}", **id, suggest(id, catalogue.ids()))));
+        }
+    }
+    let own_archs = cases.iter().flat_map(|case| &case.file.archs);
+    match file.archs.iter().chain(own_archs).find(|archs| archs.is_empty()) {
+        Some(archs) => Err(archs.place.error("`archs` is empty")),
+        None => Ok(()),
+    }
+}
+
+fn no_such_case(pattern: &str, cases: &[Case]) -> String {
+    format!("no case matches `{pattern}`{}", suggest(pattern, cases.iter().map(|case| case.name.as_str())))
+}
+
+fn filter_cases(cases: Vec<Case>, filters: &[String]) -> Result<Vec<Arc<Case>>> {
+    let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
+    let is_name = |text: &str| cases.iter().any(|case| case.name == text);
+    for filter in filters.iter().flat_map(|filter| filter.splitn(if is_name(filter) { 1 } else { usize::MAX }, ',')) {
+        let (list, text) = match filter.strip_prefix('!').filter(|_| !is_name(filter)) {
+            Some(text) => (&mut unwanted, text),
+            None => (&mut wanted, filter),
+        };
+        let pattern = NamePattern(if is_name(text) { glob::Pattern::escape(text) } else { text.to_owned() });
+        if !cases.iter().any(|case| pattern.matches(&case.name)) {
+            bail!(no_such_case(text, &cases));
+        }
+        list.push(pattern);
+    }
+    let any = |patterns: &[NamePattern], case: &Case| patterns.iter().any(|pattern| pattern.matches(&case.name));
+    let selected = cases.into_iter().filter(|case| (wanted.is_empty() || any(&wanted, case)) && !any(&unwanted, case));
+    Ok(selected.map(Arc::new).collect())
+}

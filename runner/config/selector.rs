@@ -1,0 +1,139 @@
+//! `when:` and `exclude:`: which cells a rule is about.
+
+use super::axes::Compiler;
+use super::list::{Item, List, NoMap, One, choice_item, map_item};
+use super::yaml::suggest;
+use crate::cuda::{Arch, Capability, Code, Link, Version, VersionRange};
+use anyhow::Result;
+use std::cmp::Ordering;
+
+/// Every key that is given must hold. A key with a list holds when one of its values does.
+#[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selector {
+    /// A range of versions, such as ">=11.8, <13".
+    pub cuda: List<VersionRange>,
+    /// An architecture, or a bound on its lowest capability such as "<sm_80".
+    pub arch: List<ArchTest>,
+    /// Whether the binary holds machine code, or PTX alone.
+    pub code: Option<One<CodeTest>>,
+    pub link: List<Link>,
+    pub variant: List<String>,
+    pub toolkit: List<String>,
+    pub compiler: List<Compiler>,
+    /// A case's name; `*` is a wildcard.
+    pub case: List<NamePattern>,
+}
+
+map_item!(Selector);
+
+/// What a selector looks at. A fact that is not known matches no test of it.
+#[derive(Clone, Copy)]
+pub struct Coordinates<'a> {
+    pub case: &'a str,
+    pub toolkit: &'a str,
+    pub cuda: Option<Version>,
+    pub arch: Option<&'a Arch>,
+    pub link: Option<Link>,
+    pub variant: Option<&'a str>,
+    pub compiler: Option<Compiler>,
+}
+
+impl Selector {
+    pub fn matches(&self, cell: &Coordinates) -> bool {
+        fn holds<T>(list: &List<T>, test: impl Fn(&T) -> bool) -> bool {
+            list.is_empty() || list.iter().any(test)
+        }
+        holds(&self.cuda, |range| cell.cuda.is_some_and(|version| range.contains(version)))
+            && holds(&self.arch, |test| cell.arch.is_some_and(|arch| test.matches(arch)))
+            && self.code.as_ref().is_none_or(|code| cell.arch.is_some_and(|arch| code.matches(arch)))
+            && holds(&self.link, |link| cell.link == Some(*link))
+            && holds(&self.variant, |name| cell.variant == Some(name))
+            && holds(&self.toolkit, |name| cell.toolkit == name)
+            && holds(&self.compiler, |compiler| cell.compiler == Some(*compiler))
+            && holds(&self.case, |pattern| pattern.matches(cell.case))
+    }
+
+    /// Refuses a selector that no cell of any profile could match.
+    pub(super) fn check(&self, toolkits: &[String], variants: &[String]) -> Result<()> {
+        let every_version = || (1..100).flat_map(|major| (0..30).map(move |minor| Version::new(major, minor)));
+        if let Some(range) = self.cuda.items.iter().find(|range| !every_version().any(|v| range.contains(v))) {
+            return Err(range.place.error(format!("no version is in `{}`\nhint: join alternatives with ||", **range)));
+        }
+        let is_bare = |name: &str| name.trim_start_matches("nvrtc-").parse::<Version>().is_ok();
+        let toolkit_names = self.toolkit.items.iter().filter(|name| !is_bare(name)).map(|name| ("toolkit", name, toolkits));
+        let variant_names = self.variant.items.iter().map(|name| ("variant", name, variants));
+        match toolkit_names.chain(variant_names).find(|(_, name, known)| !known.contains(name)) {
+            Some((kind, name, known)) => {
+                let hint = suggest(name, known.iter().map(String::as_str));
+                Err(name.place.error(format!("matrix.yaml has no {kind} `{}`, so this never applies{hint}", **name)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum ArchTest {
+    Is(Arch),
+    Lowest(&'static [Ordering], Capability),
+}
+
+impl ArchTest {
+    fn matches(&self, arch: &Arch) -> bool {
+        match self {
+            Self::Is(wanted) => arch == wanted,
+            Self::Lowest(orderings, bound) => orderings.contains(&arch.targets()[0].capability.cmp(bound)),
+        }
+    }
+}
+
+impl Item for ArchTest {
+    type Map = NoMap;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        use Ordering::{Equal, Greater, Less};
+        let bounds: [(_, &[_]); 4] = [("<=", &[Less, Equal]), (">=", &[Greater, Equal]), ("<", &[Less]), (">", &[Greater])];
+        match bounds.iter().find_map(|(sign, orderings)| Some((*orderings, text.strip_prefix(sign)?))) {
+            Some((orderings, rest)) => Ok(Self::Lowest(orderings, rest.parse::<Arch>()?.targets()[0].capability)),
+            None => text.parse().map(Self::Is),
+        }
+    }
+
+    fn from_list(members: Vec<String>) -> Result<Self, String> {
+        members.join(" ").parse().map(Self::Is)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum CodeTest {
+    Machine,
+    Ptx,
+}
+
+impl CodeTest {
+    fn matches(self, arch: &Arch) -> bool {
+        arch.targets().iter().any(|target| target.code == Code::Machine) == (self == Self::Machine)
+    }
+}
+
+choice_item!(CodeTest: "a kind of code");
+
+/// A name, or a glob of names.
+#[derive(Clone, Debug)]
+pub struct NamePattern(pub String);
+
+impl NamePattern {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0 == name || glob::Pattern::new(&self.0).is_ok_and(|pattern| pattern.matches(name))
+    }
+}
+
+impl Item for NamePattern {
+    type Map = NoMap;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(Self(text.to_owned()))
+    }
+}

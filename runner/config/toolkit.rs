@@ -1,0 +1,236 @@
+//! `toolkits:`: where each toolkit comes from.
+
+use super::list::{List, One};
+use super::yaml::{At, Shape};
+use crate::cuda::{Version, VersionRange, releases};
+use anyhow::Result;
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer};
+use std::path::{Path, PathBuf};
+
+const FIRST_IN_CONDA: Version = Version::new(12, 0);
+
+/// A toolkit's source: at most one of image, dockerfile, conda, nvrtc, path and module.
+/// With none, its name is a version or a range of versions.
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolkitEntry {
+    /// A container image that has nvcc.
+    image: Option<String>,
+    /// A recipe for such an image. Its folder is the build context.
+    dockerfile: Option<PathBuf>,
+    /// The recipe's build arguments.
+    #[schemars(with = "IndexMap<String, serde_json::Value>")]
+    args: IndexMap<String, String>,
+    /// conda-forge packages.
+    conda: List<String>,
+    /// The version of a toolkit that has NVRTC alone, for kernel cases.
+    nvrtc: Option<One<Version>>,
+    /// A local install.
+    path: Option<PathBuf>,
+    /// An environment module, such as cuda/12.4.
+    module: Option<String>,
+    /// The host compiler of a path, module or container toolkit.
+    ccbin: Option<String>,
+    /// Whether a run can be trusted without it.
+    optional: bool,
+}
+
+/// `toolkits:` as written: names alone, or names with their sources.
+#[derive(Clone, Debug, Default)]
+pub struct ToolkitEntries(pub Vec<(At<String>, ToolkitEntry)>);
+
+type Named = IndexMap<String, At<Option<ToolkitEntry>>>;
+
+enum Listed {
+    Name(String),
+    Named(Named),
+}
+
+impl super::list::Item for Listed {
+    type Map = NamedMap;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(Self::Name(text.trim().to_owned()))
+    }
+
+    fn from_map(map: NamedMap) -> Result<Self, String> {
+        Ok(Self::Named(map.0))
+    }
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(transparent)]
+struct NamedMap(#[schemars(with = "IndexMap<String, Option<ToolkitEntry>>")] Named);
+
+impl<'de> Deserialize<'de> for ToolkitEntries {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (shape, place) = Shape::<One<Listed>, Named>::read(deserializer)?;
+        let listed = match shape {
+            Shape::Text(name) => vec![At { value: Listed::Name(name), place }],
+            Shape::Map(named) => vec![At { value: Listed::Named(named), place }],
+            Shape::List(items) if items.is_empty() => return Err(place.reject("`toolkits` is empty")),
+            Shape::List(items) => items.into_iter().map(|item| item.0).collect(),
+        };
+        let mut entries = Vec::new();
+        for At { value, place } in listed {
+            match value {
+                Listed::Name(value) => entries.push((At { value, place }, ToolkitEntry::default())),
+                Listed::Named(named) => entries.extend(
+                    (named.into_iter())
+                        .map(|(value, entry)| (At { value, place: entry.place }, entry.value.unwrap_or_default())),
+                ),
+            }
+        }
+        Ok(Self(entries))
+    }
+}
+
+impl schemars::JsonSchema for ToolkitEntries {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Toolkits".into()
+    }
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        List::<Listed>::json_schema(generator)
+    }
+}
+
+/// What a bare version means from 12.0 on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Preference {
+    #[default]
+    Conda,
+    Docker,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Conda(Vec<String>),
+    Image(String),
+    Dockerfile { recipe: PathBuf, args: IndexMap<String, String> },
+    Path(PathBuf),
+    Module(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolkitSpec {
+    pub name: String,
+    pub source: Source,
+    pub ccbin: Option<String>,
+    pub optional: bool,
+}
+
+/// Stands for the toolkits that a source offers: those in a range, or with none the latest.
+#[derive(Clone, Debug)]
+pub struct ToolkitRange {
+    pub text: At<String>,
+    pub range: Option<VersionRange>,
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum ToolkitChoice {
+    One(ToolkitSpec),
+    Range(ToolkitRange),
+}
+
+impl ToolkitSpec {
+    pub fn bare(version: Version, preference: Preference, optional: bool) -> Result<Self, String> {
+        let source = if version >= FIRST_IN_CONDA && preference == Preference::Conda {
+            Source::Conda(vec![format!("cuda-version={version}"), "cuda-nvcc".into()])
+        } else {
+            let release = releases::find(version)
+                .ok_or_else(|| format!("no image is known for CUDA {version}\nhint: name one with `image:`"))?;
+            // Docker Hub no longer has 9.x and 10.x.
+            let repository = if version.major < 11 { "nvcr.io/nvidia/cuda" } else { "nvidia/cuda" };
+            Source::Image(format!("{repository}:{}", release.image_tag))
+        };
+        Ok(Self { name: version.to_string(), source, ccbin: None, optional })
+    }
+
+    /// The version that its packages are pinned to. Other sources tell theirs only once they are there.
+    pub fn pinned_version(&self) -> Option<Version> {
+        let Source::Conda(specs) = &self.source else { return None };
+        specs.iter().find_map(|spec| {
+            let rest = spec.strip_prefix("cuda-version").or_else(|| spec.strip_prefix("cudatoolkit"))?;
+            rest.trim_start_matches([' ', '=']).trim_end_matches(['*', '.']).parse().ok()
+        })
+    }
+
+    pub fn likely_version(&self) -> Option<Version> {
+        self.pinned_version().or_else(|| self.name.parse().ok())
+    }
+
+    pub fn nvrtc_only(&self) -> bool {
+        let Source::Conda(specs) = &self.source else { return false };
+        let any = |names: &[&str]| specs.iter().any(|spec| names.iter().any(|name| spec.starts_with(name)));
+        any(&["cudatoolkit", "cuda-nvrtc"]) && !any(&["cuda-nvcc", "cuda-compiler", "cuda-toolkit"])
+    }
+}
+
+fn nvrtc_source(version: Version) -> Source {
+    Source::Conda(if version < FIRST_IN_CONDA {
+        vec![format!("cudatoolkit={version}")]
+    } else {
+        vec![format!("cuda-version={version}"), "cuda-nvrtc".into()]
+    })
+}
+
+impl ToolkitEntry {
+    /// Whether nothing but its name was written.
+    pub(super) fn is_bare(&self) -> bool {
+        let texts = [&self.image, &self.module, &self.ccbin].iter().all(|text| text.is_none());
+        let paths = self.dockerfile.is_none() && self.path.is_none();
+        texts && paths && self.conda.is_empty() && self.nvrtc.is_none() && self.args.is_empty() && !self.optional
+    }
+
+    pub(super) fn resolve(&self, name: &At<String>, root: &Path, preference: Preference) -> Result<ToolkitChoice> {
+        let mistake = |message: &str| name.place.error(format!("toolkit `{}`: {message}", **name));
+        let local = |path: &Path| match path.strip_prefix("~") {
+            Ok(rest) => dirs::home_dir().unwrap_or_default().join(rest),
+            Err(_) => root.join(path),
+        };
+        let recipe = self.dockerfile.as_deref().map(local);
+        if let Some(recipe) = recipe.as_ref().filter(|recipe| !recipe.is_file()) {
+            return Err(mistake(&format!("there is no file {}", recipe.display())));
+        }
+        let sources = [
+            self.image.clone().map(Source::Image),
+            recipe.map(|recipe| Source::Dockerfile { recipe, args: self.args.clone() }),
+            (!self.conda.is_empty()).then(|| Source::Conda(self.conda.iter().cloned().collect())),
+            self.nvrtc.as_deref().copied().map(nvrtc_source),
+            self.path.as_deref().map(local).map(Source::Path),
+            self.module.clone().map(Source::Module),
+        ];
+        let mut sources = sources.into_iter().flatten();
+        let source = match (sources.next(), sources.next(), name.strip_prefix("nvrtc-")) {
+            (Some(_), Some(_), _) => return Err(mistake("give one of image, dockerfile, conda, nvrtc, path and module")),
+            (Some(source), ..) => source,
+            (None, _, Some(version)) => nvrtc_source(version.parse().map_err(|error: String| mistake(&error))?),
+            (None, ..) => match (name.parse::<Version>(), name.parse::<VersionRange>().ok()) {
+                (Ok(version), _) => ToolkitSpec::bare(version, preference, false).map_err(|error| mistake(&error))?.source,
+                (_, range) if range.is_some() || name.eq_ignore_ascii_case("latest") => {
+                    return Ok(ToolkitChoice::Range(ToolkitRange { text: name.clone(), range, optional: self.optional }));
+                }
+                _ => {
+                    return Err(mistake(
+                        "this is no version, and it has no source\n\
+                         hint: write a version such as 12.8, or define it in matrix.yaml with image, conda or path",
+                    ));
+                }
+            },
+        };
+        if self.ccbin.is_some() && matches!(source, Source::Conda(_)) {
+            return Err(mistake("a conda toolkit brings its own host compiler\nhint: add gxx=12 to `conda:`, or use `compilers:`"));
+        }
+        if !self.args.is_empty() && self.dockerfile.is_none() {
+            return Err(mistake("`args` belongs with `dockerfile`"));
+        }
+        let is_here = matches!(source, Source::Path(_) | Source::Module(_));
+        let ccbin = self.ccbin.as_ref().map(|ccbin| match is_here && ccbin.contains('/') {
+            true => local(Path::new(ccbin)).display().to_string(),
+            false => ccbin.clone(),
+        });
+        Ok(ToolkitChoice::One(ToolkitSpec { name: name.value.clone(), source, ccbin, optional: self.optional }))
+    }
+}

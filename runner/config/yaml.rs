@@ -1,0 +1,209 @@
+//! Reading YAML as people write it, and pointing at their mistakes.
+
+use anyhow::{Result, anyhow, bail};
+use regex::Regex;
+use serde::de::{self, DeserializeOwned, Deserializer, value::MapAccessDeserializer};
+use serde::Deserialize;
+use serde_saphyr::{Location, Spanned, UserMessageFormatter};
+use std::{cell::RefCell, fmt, marker::PhantomData, path::Path, sync::Arc};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// A YAML file's name and text.
+#[derive(Debug, Default)]
+struct Document {
+    name: String,
+    text: String,
+}
+
+/// A place in a YAML file. The default is no place: the value came from the command line.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    document: Arc<Document>,
+    line: usize,
+    column: usize,
+}
+
+thread_local! {
+    // serde gives a `Deserialize` impl no context, and these need the file for places and for numbers as typed.
+    static READING: RefCell<Arc<Document>> = RefCell::default();
+    static MISTAKE: RefCell<Option<anyhow::Error>> = const { RefCell::new(None) };
+}
+
+impl Place {
+    fn new(location: Location) -> Self {
+        let document = READING.with_borrow(Arc::clone);
+        Self { document, line: location.line() as usize, column: location.column() as usize }
+    }
+
+    fn source_line(&self) -> &str {
+        self.document.text.lines().nth(self.line.saturating_sub(1)).unwrap_or_default()
+    }
+
+    /// An error that shows this place.
+    pub fn error(&self, message: impl fmt::Display) -> anyhow::Error {
+        let (message, Self { document, line, column }) = (message.to_string(), self);
+        let (message, hint) = message.split_at(message.find("\nhint:").unwrap_or(message.len()));
+        match (document.name.as_str(), line) {
+            ("", _) => anyhow!("{message}{hint}"),
+            (name, 0) => anyhow!("{name}: {message}{hint}"),
+            (name, _) => {
+                let skipped = column.saturating_sub(80);
+                let shown: String = self.source_line().chars().skip(skipped).take(160).collect();
+                anyhow!("{name}:{line}:{column}: {message}\n  | {shown}\n  | {:>1$}{hint}", "^", column - skipped)
+            }
+        }
+    }
+
+    /// The same, from inside a `Deserialize` impl.
+    pub(super) fn reject<E: de::Error>(&self, message: impl fmt::Display) -> E {
+        MISTAKE.set(Some(self.error(&message)));
+        E::custom(message)
+    }
+}
+
+/// A line that proposes the nearest known name, or else lists them.
+pub fn suggest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), &name.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) > 0.8 => format!("\nhint: did you mean `{nearest}`?"),
+        Some(_) if known.len() <= 20 => format!("\nhint: choose from {}", known.join(", ")),
+        _ => String::new(),
+    }
+}
+
+pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    let name = path.display().to_string();
+    if fs_err::metadata(path)?.len() > MAX_FILE_BYTES {
+        bail!("{name} is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
+    }
+    let bytes = fs_err::read(path)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
+        bail!("{name}:{line}: this is not UTF-8 text\nhint: save the file as UTF-8");
+    }
+    parse(&name, &text)
+}
+
+pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T> {
+    READING.set(Arc::new(Document { name: name.to_owned(), text: text.to_owned() }));
+    MISTAKE.take();
+    let options = serde_saphyr::options! { with_snippet: false };
+    match serde_saphyr::from_str_with_options::<Option<T>>(text, options) {
+        Ok(value) => Ok(value.unwrap_or_default()),
+        Err(error) => Err(MISTAKE.take().unwrap_or_else(|| describe(&error))),
+    }
+}
+
+fn describe(error: &serde_saphyr::Error) -> anyhow::Error {
+    let place = Place::new(error.location().unwrap_or(Location::UNKNOWN));
+    let rendered = error.render_with_formatter(&UserMessageFormatter);
+    let message = Regex::new(r" at line \d+, column \d+").unwrap().replace_all(&rendered, "");
+    let unknown = Regex::new(r"unknown (field|variant) `([^`]*)`, expected (?:one of )?(.*)").unwrap();
+    if let Some(found) = unknown.captures(&message) {
+        let kind = if &found[1] == "field" { "key" } else { "value" };
+        let known = found[3].split([',', ' ', '`']).filter(|word| !matches!(*word, "" | "or"));
+        return place.error(format!("unknown {kind} `{}`{}", &found[2], suggest(&found[2], known)));
+    }
+    let line = place.source_line();
+    let hint = if line.contains('\t') {
+        "\nhint: indent with spaces, not tabs"
+    } else if Regex::new(r"[:\[,-]\s+[>*!]|\[[>*!]").unwrap().is_match(line) {
+        "\nhint: put a value that starts with `>`, `*` or `!` in quotes"
+    } else {
+        "\nhint: check the indentation and brackets here and on the line above; `matrix schema` lists every key"
+    };
+    place.error(format!("{message}{hint}"))
+}
+
+/// A value with the place where it was written.
+#[derive(Clone, Debug, Default)]
+pub struct At<T> {
+    pub value: T,
+    pub place: Place,
+}
+
+impl<T> At<T> {
+    pub fn nowhere(value: T) -> Self {
+        Self { value, place: Place::default() }
+    }
+}
+
+impl<T> std::ops::Deref for At<T> {
+    type Target = T;
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let spanned = Spanned::deserialize(deserializer)?;
+        Ok(Self { value: spanned.value, place: Place::new(spanned.defined) })
+    }
+}
+
+/// A value that may be written as text, as a list of `S` or as the map `M`.
+pub(super) enum Shape<S, M> {
+    Text(String),
+    List(Vec<S>),
+    Map(M),
+}
+
+impl<S: DeserializeOwned, M: DeserializeOwned> Shape<S, M> {
+    pub fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(Self, Place), D::Error> {
+        let At { value: Unspelt(shape), place } = At::deserialize(deserializer)?;
+        // A number is taken as typed: as a float, 12.10 would be 12.1.
+        let as_typed = || {
+            let rest = place.source_line().chars().skip(place.column.saturating_sub(1));
+            Self::Text(rest.take_while(|c| !c.is_whitespace() && !",]}".contains(*c)).collect())
+        };
+        Ok((shape.unwrap_or_else(as_typed), place))
+    }
+}
+
+/// A shape, or nothing for a float, whose spelling the parser has dropped.
+struct Unspelt<S, M>(Option<Shape<S, M>>);
+
+impl<'de, S: Deserialize<'de>, M: Deserialize<'de>> Deserialize<'de> for Unspelt<S, M> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ShapeVisitor(PhantomData)).map(Self)
+    }
+}
+
+struct ShapeVisitor<S, M>(PhantomData<(S, M)>);
+
+impl<'de, S: Deserialize<'de>, M: Deserialize<'de>> de::Visitor<'de> for ShapeVisitor<S, M> {
+    type Value = Option<Shape<S, M>>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value or a list")
+    }
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Some(Shape::Text(text.to_owned())))
+    }
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
+        self.visit_str(&number.to_string())
+    }
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
+        self.visit_str(&number.to_string())
+    }
+    fn visit_f64<E: de::Error>(self, _: f64) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+    fn visit_bool<E: de::Error>(self, _: bool) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+    fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+        Ok(Some(Shape::List(Vec::new())))
+    }
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let items = std::iter::from_fn(|| items.next_element().transpose());
+        Ok(Some(Shape::List(items.collect::<Result<_, _>>()?)))
+    }
+    fn visit_map<A: de::MapAccess<'de>>(self, entries: A) -> Result<Self::Value, A::Error> {
+        M::deserialize(MapAccessDeserializer::new(entries)).map(|map| Some(Shape::Map(map)))
+    }
+}

@@ -1,0 +1,71 @@
+//! Whether a GPU and its driver can load a piece of device code.
+
+use super::{Arch, Capability, Target, Version, releases};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct DeviceCode {
+    pub target: Target,
+    /// The ISA version of PTX.
+    pub ptx: Option<(u32, u32)>,
+}
+
+/// The forms in which one translation unit's kernels are there. The driver needs one that suits it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Module(pub Vec<DeviceCode>);
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    Native,
+    /// Through the driver's compiler, which must know this ISA version.
+    Jit((u32, u32)),
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    NoImage,
+    PtxTooNew,
+    DriverTooOld,
+}
+
+impl Refusal {
+    pub fn error_name(self) -> &'static str {
+        match self {
+            Self::NoImage => "cudaErrorNoKernelImageForDevice",
+            Self::PtxTooNew => "cudaErrorUnsupportedPtxVersion",
+            Self::DriverTooOld => "cudaErrorInsufficientDriver",
+        }
+    }
+}
+
+impl Module {
+    pub fn arch(&self) -> Arch {
+        Arch::new(self.0.iter().map(|code| code.target))
+    }
+
+    pub fn fit(&self, gpu: Capability) -> Fit {
+        let fitting = self.0.iter().filter(|code| code.target.fits(gpu));
+        fitting.map(|code| code.ptx.map_or(Fit::Native, Fit::Jit)).min().unwrap_or(Fit::None)
+    }
+
+    /// `driver` is the newest CUDA that the driver supports.
+    pub fn refusal(&self, gpu: Capability, driver: Version) -> Option<Refusal> {
+        match self.fit(gpu) {
+            Fit::Native => None,
+            Fit::Jit(isa) => {
+                // Of an ISA that is newer than the table, only a driver that the table knows is surely too old.
+                let newest = releases::RELEASES.last().map_or(driver, |release| release.version);
+                let too_new = releases::first_with_ptx(isa).map_or(driver <= newest, |release| release.version > driver);
+                too_new.then_some(Refusal::PtxTooNew)
+            }
+            Fit::None => Some(Refusal::NoImage),
+        }
+    }
+}
+
+/// Whether a toolkit's runtime starts on a driver. From 11 on, any driver of its major version will do.
+pub fn runtime_starts(toolkit: Version, driver: Version) -> bool {
+    if toolkit.major >= 11 { toolkit.major <= driver.major } else { toolkit <= driver }
+}

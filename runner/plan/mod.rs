@@ -1,0 +1,153 @@
+//! Configuration to cells.
+
+mod libraries;
+mod pairwise;
+mod shard;
+
+pub use libraries::{LIBRARIES, Library, Survey, link_names};
+pub use shard::shard;
+
+use crate::config::kernel::KernelCompiler;
+use crate::config::{ArchSpec, Case, Compiler, Config, Coordinates, Kind, Options, ToolkitSpec};
+use crate::cuda::{Capability, Link, Stage, Version, releases};
+use anyhow::{Result, bail};
+use itertools::{Itertools, iproduct};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+const MAX_CELLS: usize = 1_000_000;
+
+/// One combination of the axes.
+#[derive(Clone, Debug)]
+pub struct Cell {
+    pub case: Arc<Case>,
+    pub toolkit: Arc<ToolkitSpec>,
+    pub arch: ArchSpec,
+    pub link: Option<Link>,
+    pub variant: Option<String>,
+    pub compiler: Option<Compiler>,
+}
+
+/// The failure that a case's `expect` gives for a cell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expectation {
+    pub stage: Stage,
+    pub because: Option<String>,
+}
+
+impl Cell {
+    pub fn id(&self) -> String {
+        let (link, compiler) = (self.link.map(|link| link.to_string()), self.compiler.map(|name| name.to_string()));
+        crate::record::cell_id(&self.case.name, &self.toolkit.name, &self.arch.to_string(), [&link, &self.variant, &compiler])
+    }
+
+    fn coordinates(&self, cuda: Option<Version>) -> Coordinates<'_> {
+        Coordinates {
+            case: &self.case.name,
+            toolkit: &self.toolkit.name,
+            cuda,
+            arch: self.arch.fixed(),
+            link: self.link,
+            variant: self.variant.as_deref(),
+            compiler: self.compiler,
+        }
+    }
+
+    pub fn expectation(&self, cuda: Option<Version>) -> Option<Expectation> {
+        let rule = self.case.file.expect.iter().find(|rule| rule.when.matches(&self.coordinates(cuda)))?;
+        Some(Expectation { stage: *rule.fails, because: rule.because.as_deref().cloned() })
+    }
+
+    /// The case's flags and libraries, then the variant's flags, then the command line's.
+    pub fn options(&self, config: &Config, cuda: Option<Version>) -> Options {
+        let mut options = self.case.options(&self.coordinates(cuda));
+        options.flags.extend(self.variant.iter().flat_map(|name| &config.variants[name]).chain(&config.flags).cloned());
+        options
+    }
+
+    pub fn uses_nvrtc(&self) -> bool {
+        let Kind::Kernel { launch, .. } = &self.case.kind else { return false };
+        launch.compiler == Some(KernelCompiler::Nvrtc) || self.toolkit.nvrtc_only()
+    }
+
+    fn is_excluded(&self, config: &Config, cuda: Option<Version>) -> bool {
+        config.exclude.iter().chain(self.case.file.exclude.iter()).any(|rule| rule.matches(&self.coordinates(cuda)))
+    }
+}
+
+pub struct Plan {
+    pub cells: Vec<Cell>,
+    pub notes: Vec<String>,
+}
+
+/// An axis that is left out has one value: none.
+fn or_none<T>(values: impl IntoIterator<Item = T>) -> Vec<Option<T>> {
+    values.into_iter().map(Some).pad_using(1, |_| None).collect()
+}
+
+/// Every cell that is not known to be excluded. `settle` finishes the job once a toolkit has told its version.
+pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
+    let mut cells = Vec::new();
+    let mut combinations = 0usize;
+    for (case, toolkit) in iproduct!(&config.cases, toolkits) {
+        let compiler = if let Kind::Kernel { launch, .. } = &case.kind { Some(launch.compiler) } else { None };
+        let by_nvrtc = toolkit.nvrtc_only() || compiler == Some(Some(KernelCompiler::Nvrtc));
+        if by_nvrtc && matches!(compiler, None | Some(Some(KernelCompiler::Nvcc))) {
+            continue;
+        }
+        let archs = config.archs.values_for(case.file.archs.as_ref());
+        // A kernel is not linked, and NVRTC has no host compiler.
+        let links = or_none(config.link.values_for(case.file.link.as_ref()).into_iter().filter(|_| compiler.is_none()));
+        let compilers = or_none(config.compilers.iter().copied().filter(|_| !by_nvrtc));
+        let variants = or_none(config.variants.keys());
+        combinations += archs.len() * links.len() * compilers.len() * variants.len();
+        if combinations > MAX_CELLS {
+            bail!("the matrix has more than {MAX_CELLS} cells\nhint: split it into profiles");
+        }
+        let cuda = toolkit.pinned_version();
+        for (arch, &link, variant, &compiler) in iproduct!(&archs, &links, &variants, &compilers) {
+            let (case, toolkit, arch, variant) = (case.clone(), toolkit.clone(), arch.clone(), variant.cloned());
+            cells.extend(Some(Cell { case, toolkit, arch, link, variant, compiler }).filter(|cell| !cell.is_excluded(config, cuda)));
+        }
+    }
+    if cells.is_empty() {
+        bail!("no cell is left: `exclude` and the filters take out every one");
+    }
+    let mut notes = Vec::new();
+    if config.pairwise {
+        let all = cells.len();
+        cells = pairwise::cover(config, cells);
+        notes.push(format!(
+            "pairwise: {} of {all} cells cover each pair of axis values; nothing is known of the other {}",
+            cells.len(),
+            all - cells.len()
+        ));
+    }
+    Ok(Plan { cells, notes })
+}
+
+/// One toolkit's cells with `native`, `oldest` and `newest` resolved, less those that its version excludes.
+pub fn settle(config: &Config, cells: Vec<Cell>, cuda: Option<Version>, buildable: &[Capability], gpu: Option<Capability>) -> Vec<Cell> {
+    let from_table = cuda.map(releases::capabilities).unwrap_or_default();
+    let buildable = if buildable.is_empty() { &from_table } else { buildable };
+    let resolved = cells.into_iter().map(|cell| Cell { arch: cell.arch.resolve(gpu, buildable), ..cell });
+    resolved.filter(|cell| !cell.is_excluded(config, cuda)).unique_by(Cell::id).collect()
+}
+
+/// The cells of each toolkit, in the order of the plan.
+pub fn by_toolkit(cells: Vec<Cell>) -> Vec<(Arc<ToolkitSpec>, Vec<Cell>)> {
+    let mut groups = indexmap::IndexMap::new();
+    for cell in cells {
+        groups.entry(cell.toolkit.name.clone()).or_insert_with(|| (cell.toolkit.clone(), Vec::new())).1.push(cell);
+    }
+    groups.into_values().collect()
+}
+
+/// The same for the same cells, on any machine.
+pub fn digest(cells: &[Cell]) -> String {
+    let mut hasher = blake3::Hasher::new();
+    for id in cells.iter().map(Cell::id).sorted() {
+        hasher.update(id.as_bytes()).update(b"\n");
+    }
+    hasher.finalize().to_hex()[..16].to_owned()
+}

@@ -1,0 +1,52 @@
+//! Choosing few cells that still hold each pair of axis values.
+
+use super::Cell;
+use crate::config::Config;
+use crate::cuda::releases;
+use indexmap::IndexSet;
+use itertools::Itertools;
+use std::collections::{BinaryHeap, HashSet};
+
+/// A greedy cover. Ties fall by a hash of the cell's name, so the choice is the same everywhere.
+pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
+    let mut values = IndexSet::new();
+    let mut pairs_of = |cell: &Cell| -> Vec<(u32, u32)> {
+        let axes = [
+            Some(cell.case.name.clone()),
+            Some(cell.toolkit.name.clone()),
+            Some(cell.arch.to_string()),
+            cell.link.map(|link| link.to_string()),
+            cell.variant.clone(),
+            cell.compiler.map(|compiler| compiler.to_string()),
+        ];
+        let ids = axes.into_iter().enumerate().filter_map(|(axis, value)| Some((axis, value?)));
+        let ids: Vec<u32> = ids.map(|value| values.insert_full(value).0 as u32).collect();
+        match is_worth_building(config, cell) {
+            true => ids.into_iter().array_combinations().map(|[a, b]| (a, b)).collect(),
+            // It stops before it tests anything else.
+            false => vec![(ids[1], ids[2])],
+        }
+    };
+    let pairs: Vec<_> = cells.iter().map(&mut pairs_of).collect();
+    let tie_break = |index: usize| *blake3::hash(cells[index].id().as_bytes()).as_bytes();
+    let mut queue: BinaryHeap<_> = (0..cells.len()).map(|index| (pairs[index].len(), tie_break(index), index)).collect();
+    let (mut covered, mut chosen) = (HashSet::new(), HashSet::new());
+    while let Some((promised, tie, index)) = queue.pop() {
+        match pairs[index].iter().filter(|pair| !covered.contains(*pair)).count() {
+            0 => {}
+            gain if gain < promised => queue.push((gain, tie, index)),
+            _ => {
+                covered.extend(pairs[index].iter().copied());
+                chosen.insert(index);
+            }
+        }
+    }
+    cells.into_iter().enumerate().filter(|(index, _)| chosen.contains(index)).map(|(_, cell)| cell).collect()
+}
+
+/// False where the table of releases says that the cell will be excluded or its architecture refused.
+fn is_worth_building(config: &Config, cell: &Cell) -> bool {
+    let (Some(version), Some(arch)) = (cell.toolkit.likely_version(), cell.arch.fixed()) else { return true };
+    let buildable = releases::capabilities(version);
+    !cell.is_excluded(config, Some(version)) && arch.targets().iter().all(|target| buildable.contains(&target.capability))
+}

@@ -1,0 +1,23 @@
+//! Splitting a plan between machines.
+
+use super::Cell;
+use itertools::Itertools;
+use std::collections::HashSet;
+
+/// Part `index` (from 1) of `count`.
+///
+/// The cells of one case and toolkit share their build steps, so they stay together. Those groups are
+/// laid out toolkit by toolkit and cut into equal stretches, so a machine fetches few toolkits.
+pub fn shard(cells: Vec<Cell>, index: usize, count: usize) -> Vec<Cell> {
+    let group = |cell: &Cell| (cell.toolkit.name.clone(), cell.case.name.clone());
+    let mut before = 0;
+    let mut mine = HashSet::new();
+    for (key, size) in cells.iter().map(group).counts().into_iter().sorted() {
+        let middle = 2 * before + size;
+        if middle * count / (2 * cells.len()) + 1 == index {
+            mine.insert(key);
+        }
+        before += size;
+    }
+    cells.into_iter().filter(|cell| mine.contains(&group(cell))).collect()
+}

@@ -1,0 +1,65 @@
+//! Progress on standard error: live on a terminal, plain lines elsewhere.
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use std::{io::Write, sync::LazyLock, time::Duration};
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Text from users and compilers, with nothing left in it that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c }).collect()
+}
+
+/// A line that stays.
+pub fn say(line: &str) {
+    // A closed standard error is no reason to stop a run.
+    BARS.suspend(|| writeln!(std::io::stderr(), "{}", printable(line))).ok();
+}
+
+/// Something under way. It leaves the screen when dropped.
+pub struct Task(ProgressBar);
+
+impl Task {
+    fn styled(template: &str) -> Self {
+        let style = ProgressStyle::with_template(template).expect("the templates are constant");
+        let bar = BARS.add(ProgressBar::new(0).with_style(style.progress_chars("=> ")));
+        if !BARS.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(150));
+        }
+        Self(bar)
+    }
+
+    pub fn start(what: &str) -> Self {
+        say(what);
+        let task = Self::styled("{spinner} {prefix} {wide_msg}");
+        task.0.set_prefix(printable(what));
+        task
+    }
+
+    pub fn counting(total: usize) -> Self {
+        let task = Self::styled("[{bar:30}] {pos}/{len} cells, {elapsed} {wide_msg}");
+        task.0.set_length(total as u64);
+        task
+    }
+
+    pub fn detail(&self, text: &str) {
+        self.0.set_message(printable(text.lines().last().unwrap_or_default()));
+    }
+
+    /// Counts one more. On a terminal only a notable one keeps its line.
+    pub fn advance(&self, line: &str, notable: bool) {
+        self.0.inc(1);
+        if notable || BARS.is_hidden() { say(line) } else { self.detail(line) }
+    }
+
+    pub fn recount(&self, planned: usize, actual: usize) {
+        self.0.inc_length(actual as u64);
+        self.0.dec_length(planned as u64);
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}

@@ -1,0 +1,91 @@
+//! Asking conda-forge what it has.
+
+use crate::cuda::Version;
+use crate::toolkit::lock::Packages;
+use anyhow::{Context, Result, anyhow};
+use itertools::Itertools;
+use rattler_conda_types::{GenericVirtualPackage, MatchSpec, ParseStrictness, RepoDataRecord, Subdir};
+use rattler_repodata_gateway::{ChannelConfig, Gateway, SourceConfig};
+use rattler_solve::{SolveError, SolverImpl, SolverTask, resolvo::Solver};
+use std::path::Path;
+use url::Url;
+
+pub const NAME: &str = "conda-forge";
+
+pub struct Channel {
+    /// Ends with a slash, and holds no credentials.
+    pub url: Url,
+    pub client: reqwest::Client,
+    gateway: Gateway,
+}
+
+fn spec(text: &str) -> Result<MatchSpec> {
+    MatchSpec::from_str(text, ParseStrictness::Lenient).with_context(|| format!("`{text}` is not a conda specification"))
+}
+
+/// Name, version and build of `subdir/name-version-build.conda`.
+pub fn parts(file: &str) -> Option<(&str, &str, &str)> {
+    let name = file.split_once('/')?.1;
+    let stem = name.strip_suffix(".conda").or_else(|| name.strip_suffix(".tar.bz2"))?;
+    let (build, version, name) = stem.rsplitn(3, '-').collect_tuple()?;
+    Some((name, version, build))
+}
+
+impl Channel {
+    pub fn connect(toolkits: &Path) -> Result<Self> {
+        let address = std::env::var("MATRIX_CONDA_MIRROR").unwrap_or_else(|_| format!("https://conda.anaconda.org/{NAME}"));
+        let mut url = Url::parse(&format!("{}/", address.trim_end_matches('/'))).context("MATRIX_CONDA_MIRROR is not a URL")?;
+        // reqwest turns the credentials of an address into a header. From here on they are in the header alone.
+        let plain = reqwest::Client::builder().user_agent("cuda-matrix").connect_timeout(std::time::Duration::from_secs(30));
+        let headers = reqwest::Client::new().get(url.clone()).build().map(|request| request.headers().clone());
+        url.set_username("").and(url.set_password(None)).ok();
+        let client = plain.default_headers(headers.unwrap_or_default()).read_timeout(std::time::Duration::from_secs(120)).build()?;
+        // Mirrors seldom have the sharded index.
+        let default = SourceConfig { sharded_enabled: false, ..SourceConfig::default() };
+        let gateway = Gateway::builder()
+            .with_client(client.clone())
+            .with_cache_dir(toolkits.join("index"))
+            .with_channel_config(ChannelConfig { default, ..ChannelConfig::default() })
+            .finish();
+        Ok(Self { url, client, gateway })
+    }
+
+    async fn records(&self, specs: Vec<MatchSpec>, recursive: bool) -> Result<Vec<RepoDataRecord>> {
+        let channel = rattler_conda_types::Channel::from_url(self.url.clone());
+        let query = self.gateway.query([channel], [Subdir::Linux64, Subdir::NoArch], specs).recursive(recursive);
+        let found = query.await.map_err(|error| anyhow!("can't read {NAME}'s index: {:#}\nhint: check the network, or set MATRIX_CONDA_MIRROR", anyhow!(error)))?;
+        Ok(found.iter().flat_map(|part| part.iter().cloned()).collect())
+    }
+
+    /// The releases that have an nvcc.
+    pub async fn versions(&self) -> Result<Vec<Version>> {
+        let records = self.records(vec![spec("cuda-nvcc")?], false).await?;
+        Ok(records.iter().filter_map(|record| record.package_record.version.to_string().parse().ok()).sorted().dedup().collect())
+    }
+
+    /// Packages that meet `wanted` and agree with `fixed`. The inner error says why there are none.
+    pub async fn solve(&self, wanted: &[String], fixed: &Packages, glibc: &str) -> Result<Result<Packages, String>> {
+        let specs: Vec<MatchSpec> = wanted.iter().map(|text| spec(text)).try_collect()?;
+        let exactly = |(name, version, build)| spec(&format!("{name} =={version} {build}"));
+        let constraints = fixed.keys().filter_map(|file| parts(file)).map(exactly).try_collect()?;
+        let records = self.records(specs.clone(), true).await?;
+        // Stated and not detected, so that one lock file serves every machine, with or without a driver.
+        let machine = [("__unix", "0"), ("__linux", "4.18"), ("__glibc", glibc), ("__cuda", "99")];
+        let virtual_packages = machine.iter().map(|(name, version)| -> Result<_> {
+            Ok(GenericVirtualPackage { name: name.parse()?, version: version.parse()?, build_string: "0".parse()? })
+        });
+        let virtual_packages = virtual_packages.try_collect()?;
+        let solve = move || Solver.solve(SolverTask { specs, constraints, virtual_packages, ..SolverTask::from_iter([&records]) });
+        let solution = match tokio::task::spawn_blocking(solve).await? {
+            Ok(solution) => solution.records,
+            Err(error @ SolveError::Unsolvable(_)) => return Ok(Err(error.to_string().lines().take(6).join("\n"))),
+            Err(error) => return Err(error.into()),
+        };
+        let pin = |record: RepoDataRecord| {
+            let file = format!("{}/{}", record.package_record.subdir, record.identifier);
+            let hash = record.package_record.sha256.with_context(|| format!("{file} has no SHA-256 in the index"))?;
+            Ok((file, hex::encode(hash)))
+        };
+        solution.into_iter().map(pin).collect::<Result<_>>().map(Ok)
+    }
+}

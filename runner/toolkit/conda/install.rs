@@ -1,0 +1,68 @@
+//! Installing pinned packages into a prefix that never changes afterwards.
+
+use super::channel::{self, Channel};
+use crate::files;
+use crate::toolkit::lock::Packages;
+use anyhow::{Context, Result};
+use rattler::install::Installer;
+use rattler_cache::package_cache::PackageCache;
+use rattler_conda_types::{PackageRecord, RepoDataRecord, Subdir, VersionWithSource};
+use std::path::{Path, PathBuf};
+
+/// Written last, so that an interrupted install never looks finished.
+const FINISHED: &str = "matrix-packages.json";
+
+/// The finished prefixes, with what they hold.
+pub fn installed(toolkits: &Path) -> Vec<(PathBuf, Packages)> {
+    let prefixes = toolkits.join("conda").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let read = |prefix: &Path| serde_json::from_slice(&std::fs::read(prefix.join(FINISHED)).ok()?).ok();
+    prefixes.filter_map(|prefix| read(&prefix).map(|packages| (prefix, packages))).collect()
+}
+
+/// The folders of one environment start alike, whichever libraries they hold.
+fn family(base: &Packages) -> String {
+    files::digest(base)[..10].to_owned()
+}
+
+/// A prefix that has `packages`. One with more libraries serves too, which keeps the cache warm under `--case`.
+pub(super) fn find(toolkits: &Path, base: &Packages, packages: &Packages) -> Option<PathBuf> {
+    let family = family(base);
+    let serves = |(prefix, held): &(PathBuf, Packages)| {
+        prefix.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&family))
+            && packages.iter().all(|(file, hash)| held.get(file) == Some(hash))
+    };
+    let candidates = installed(toolkits).into_iter().filter(serves);
+    candidates.min_by_key(|(prefix, held)| (held.len(), prefix.clone())).map(|(prefix, _)| prefix)
+}
+
+fn record(channel: &Channel, file: &str, hash: &str) -> Result<RepoDataRecord> {
+    let (name, version, build) = channel::parts(file).context("not a conda file name")?;
+    let (subdir, file_name) = file.split_once('/').unwrap_or_default();
+    let mut package_record = PackageRecord::new(name.parse()?, version.parse::<VersionWithSource>()?, build.parse()?);
+    package_record.subdir = subdir.to_owned();
+    package_record.sha256 = Some(<[u8; 32]>::try_from(&hex::decode(hash)?[..])?.into());
+    let identifier = file_name.parse().map_err(|_| anyhow::anyhow!("not a conda file name"))?;
+    Ok(RepoDataRecord { package_record, identifier, url: channel.url.join(&format!("./{file}"))?, channel: Some(channel::NAME.into()) })
+}
+
+pub(super) async fn install(channel: &Channel, toolkits: &Path, base: &Packages, packages: &Packages) -> Result<PathBuf> {
+    let name = format!("{}-{}", family(base), &files::digest(packages)[..6]);
+    let prefix = toolkits.join("conda").join(&name);
+    let _turn = files::lock(toolkits.join("locks").join(name)).await?;
+    if prefix.join(FINISHED).exists() {
+        return Ok(prefix);
+    }
+    if prefix.exists() {
+        fs_err::remove_dir_all(&prefix)?;
+    }
+    let records = packages.iter().map(|(file, hash)| record(channel, file, hash).with_context(|| format!("matrix.lock: bad entry {file}")));
+    Installer::new()
+        .with_download_client(channel.client.clone())
+        .with_package_cache(PackageCache::new(toolkits.join("packages")))
+        .with_target_platform(Subdir::Linux64)
+        .with_max_concurrent_requests(8)
+        .install(&prefix, records.collect::<Result<Vec<_>>>()?)
+        .await?;
+    files::write_whole(&prefix.join(FINISHED), serde_json::to_vec(packages)?)?;
+    Ok(prefix)
+}

@@ -1,0 +1,156 @@
+//! Toolkits, host compilers and build tools from conda-forge.
+
+mod channel;
+mod install;
+
+pub use channel::parts;
+pub use install::installed;
+
+use super::lock::{Environment, Lock, Packages};
+use crate::config::{Compiler, Family};
+use crate::cuda::{Version, releases};
+use crate::files;
+use crate::progress::Task;
+use anyhow::{Result, anyhow};
+use channel::Channel;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::OnceCell;
+
+/// Programs built against it run on RHEL 8, Ubuntu 20.04 and anything later.
+const SYSROOT: &str = "sysroot_linux-64=2.28";
+const GCC: &str = "bin/x86_64-conda-linux-gnu-g++";
+/// How long the channel's lack of a library is believed without asking again.
+const LACK_REMEMBERED: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// What to install.
+pub struct Request {
+    /// For messages.
+    title: String,
+    specs: Vec<String>,
+    /// Left out where the channel lacks them.
+    libraries: BTreeSet<String>,
+    /// The oldest C library that the packages must run on.
+    glibc: &'static str,
+}
+
+impl Request {
+    /// A toolkit with nvcc gets the newest GCC that it accepts, unless it names one.
+    pub fn toolkit(name: &str, specs: &[String], version: Option<Version>, nvrtc_only: bool, libraries: BTreeSet<String>) -> Self {
+        let mut specs = specs.to_vec();
+        let names = |start: &str| specs.iter().any(|spec| spec.starts_with(start));
+        let newest = version.and_then(releases::find).map(|release| format!("gxx_linux-64 <{}", release.max_gcc + 1));
+        let compiler = newest.filter(|_| !names("gxx") && !names("gcc")).unwrap_or_else(|| "gxx_linux-64".into());
+        let sysroot = (!names("sysroot")).then(|| SYSROOT.to_owned());
+        specs.extend([Some(compiler), sysroot].into_iter().flatten().filter(|_| !nvrtc_only));
+        let libraries = libraries.into_iter().filter(|_| !nvrtc_only).collect();
+        Self { title: format!("toolkit {name}"), specs, libraries, glibc: "2.28" }
+    }
+
+    /// In a prefix of its own: nvcc's package would refuse some, and it is nvcc that must say so.
+    pub fn compiler(compiler: Compiler) -> Self {
+        let specs = match compiler.family {
+            Family::Gcc => vec![format!("gxx_impl_linux-64={}", compiler.major)],
+            // Clang uses GCC's C++ library, and this is the newest that every toolkit from 12.0 on can parse.
+            Family::Clang => vec![format!("clangxx={}", compiler.major), "gxx_impl_linux-64=12".into()],
+        };
+        Self { title: compiler.to_string(), specs: [specs, vec![SYSROOT.into()]].concat(), libraries: BTreeSet::new(), glibc: "2.28" }
+    }
+
+    /// These also run inside containers, whose C library may be old.
+    pub fn tools(names: &[&str]) -> Self {
+        let specs = names.iter().map(|name| name.to_string()).collect();
+        Self { title: names.join(" and "), specs, libraries: BTreeSet::new(), glibc: "2.17" }
+    }
+}
+
+pub struct Prefix {
+    pub path: PathBuf,
+    /// Those that were asked for. The folder may hold more libraries.
+    pub packages: Packages,
+}
+
+impl Prefix {
+    pub fn host_compiler(&self, family: Family) -> String {
+        files::text(&self.path.join(if family == Family::Gcc { GCC } else { "bin/clang++" }))
+    }
+}
+
+pub struct Conda {
+    lock: Arc<Lock>,
+    toolkits: PathBuf,
+    channel: OnceCell<Channel>,
+}
+
+impl Conda {
+    pub fn new(lock: Arc<Lock>) -> Result<Self> {
+        Ok(Self { lock, toolkits: files::toolkit_folder()?, channel: OnceCell::new() })
+    }
+
+    async fn channel(&self) -> Result<&Channel> {
+        self.channel.get_or_try_init(async || Channel::connect(&self.toolkits)).await
+    }
+
+    pub async fn versions(&self) -> Result<Vec<Version>> {
+        self.channel().await?.versions().await
+    }
+
+    /// Pins whatever of the request is not pinned yet.
+    pub async fn resolve(&self, request: &Request) -> Result<Environment> {
+        let key = request.specs.join(", ");
+        let mut environment = match self.lock.find(|pins| pins.conda.get(&key).cloned()) {
+            Some(environment) => environment,
+            None => {
+                let _task = Task::start(&format!("resolving {}", request.title));
+                let solved = self.channel().await?.solve(&request.specs, &Packages::new(), request.glibc).await?;
+                let packages = solved.map_err(|why| anyhow!("{} has no `{key}`: {why}", channel::NAME))?;
+                Environment { channel: channel::NAME.into(), packages, libraries: Default::default() }
+            }
+        };
+        for library in &request.libraries {
+            if !environment.libraries.contains_key(library)
+                && let Some(packages) = self.resolve_library(request, &key, &environment, library).await?
+            {
+                environment.libraries.insert(library.clone(), packages);
+            }
+        }
+        self.lock.pin(|pins| drop(pins.conda.insert(key.clone(), environment.clone()))).await?;
+        Ok(environment)
+    }
+
+    async fn resolve_library(&self, request: &Request, key: &str, environment: &Environment, library: &str) -> Result<Option<Packages>> {
+        let same_base = |known: &&Environment| known.packages == environment.packages;
+        let remembered = self.lock.on_machine(|pins| pins.conda.get(key).filter(same_base)?.libraries.get(library).cloned());
+        // A lack is remembered on this machine and not in matrix.lock, since another mirror may have the library.
+        let lack = self.toolkits.join("lacking").join(files::digest(&(&environment.packages, library)));
+        let age = lack.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
+        if remembered.is_some() || (!self.lock.is_renewing() && age.is_some_and(|age| age < LACK_REMEMBERED)) {
+            return Ok(remembered);
+        }
+        let fixed = environment.libraries.values().flatten().chain(&environment.packages);
+        let fixed: Packages = fixed.map(|(file, hash)| (file.clone(), hash.clone())).collect();
+        // Libraries depend on `cuda-version`, which ties them to this toolkit.
+        let Ok(mut packages) = self.channel().await?.solve(&[library.to_owned()], &fixed, request.glibc).await? else {
+            files::write_whole(&lack, library)?;
+            return Ok(None);
+        };
+        packages.retain(|file, _| !environment.packages.contains_key(file));
+        Ok(Some(packages))
+    }
+
+    pub async fn provide(&self, request: &Request) -> Result<Prefix> {
+        let Environment { packages: base, mut libraries, .. } = self.resolve(request).await?;
+        let mut packages = base.clone();
+        packages.extend(request.libraries.iter().filter_map(|library| libraries.remove(library)).flatten());
+        let path = match install::find(&self.toolkits, &base, &packages) {
+            Some(path) => path,
+            None => {
+                let _task = Task::start(&format!("installing {} ({} packages)", request.title, packages.len()));
+                install::install(self.channel().await?, &self.toolkits, &base, &packages).await?
+            }
+        };
+        Ok(Prefix { path, packages })
+    }
+}

@@ -1,0 +1,132 @@
+//! matrix.lock: the exact packages and images behind each toolkit.
+
+use crate::cuda::Version;
+use crate::files;
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pins {
+    format: u32,
+    /// What each range of versions stood for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ranges: BTreeMap<String, Vec<Version>>,
+    /// Each image with its digest.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<String, String>,
+    /// By the specifications that were asked for.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub conda: BTreeMap<String, Environment>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    pub channel: String,
+    pub packages: Packages,
+    /// What each library adds to those.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub libraries: BTreeMap<String, Packages>,
+}
+
+/// `subdir/file name` to SHA-256.
+pub type Packages = BTreeMap<String, String>;
+
+impl Pins {
+    pub fn read(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let pins: Self = crate::config::yaml::read(path)?;
+        match pins.format {
+            FORMAT => Ok(pins),
+            0 => bail!("{} is not a lock file of matrix\nhint: remove it, and the next run writes a new one", path.display()),
+            newer => bail!("{} has format {newer}, and this matrix reads {FORMAT}\nhint: upgrade matrix", path.display()),
+        }
+    }
+
+    fn write(&self, path: &Path) -> Result<()> {
+        let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+        let body = serde_saphyr::to_string_with_options(&Self { format: FORMAT, ..self.clone() }, options)?;
+        files::write_whole(path, format!("# Written by matrix. Commit it; `matrix lock` updates it.\n{body}"))
+    }
+}
+
+/// The project's pins. What it lacks comes from what this machine resolved before, and only then from the network.
+pub struct Lock {
+    project: Option<PathBuf>,
+    machine: PathBuf,
+    pins: Mutex<(Pins, Option<Pins>)>,
+    renewing: bool,
+}
+
+impl Lock {
+    pub fn open(project: Option<PathBuf>) -> Result<Self> {
+        let pins = project.as_deref().map(Pins::read).transpose()?.unwrap_or_default();
+        let machine = files::toolkit_folder()?.join("resolved.lock");
+        Ok(Self { project, machine, pins: Mutex::new((pins, None)), renewing: false })
+    }
+
+    /// Starts from nothing, and leaves the project's file alone until `save`.
+    pub fn renew(project: PathBuf) -> Result<Self> {
+        let machine = files::toolkit_folder()?.join("resolved.lock");
+        Ok(Self { project: Some(project), machine, pins: Mutex::new((Pins::default(), Some(Pins::default()))), renewing: true })
+    }
+
+    pub fn is_renewing(&self) -> bool {
+        self.renewing
+    }
+
+    /// The project's pin, and then this machine's.
+    pub fn find<T>(&self, get: impl Fn(&Pins) -> Option<T>) -> Option<T> {
+        self.in_project(&get).or_else(|| self.on_machine(get))
+    }
+
+    pub fn in_project<T>(&self, get: impl Fn(&Pins) -> Option<T>) -> Option<T> {
+        get(&self.pins.lock().unwrap().0)
+    }
+
+    pub fn on_machine<T>(&self, get: impl Fn(&Pins) -> Option<T>) -> Option<T> {
+        get(self.pins.lock().unwrap().1.get_or_insert_with(|| Pins::read(&self.machine).unwrap_or_default()))
+    }
+
+    pub async fn pin(&self, change: impl Fn(&mut Pins)) -> Result<()> {
+        {
+            let project = &mut self.pins.lock().unwrap().0;
+            let before = project.clone();
+            change(project);
+            if before == *project {
+                return Ok(());
+            }
+        }
+        // Each file is read again under the lock, since another run may have added to it.
+        let _turn = files::lock(self.machine.with_extension("turn")).await?;
+        let update = |path: &Path, mut pins: Pins| {
+            change(&mut pins);
+            pins.write(path)
+        };
+        update(&self.machine, Pins::read(&self.machine).unwrap_or_default())?;
+        if let Some(path) = self.project.as_ref().filter(|_| !self.renewing)
+            && let Err(error) = Pins::read(path).and_then(|pins| update(path, pins))
+        {
+            crate::progress::say(&format!("warning: the pins were not saved: {error:#}"));
+        }
+        Ok(())
+    }
+
+    /// Writes renewed pins over the old ones. Those that were not renewed are kept if `keep_others` says so.
+    pub fn save(&self, keep_others: bool) -> Result<()> {
+        let Some(path) = &self.project else { return Ok(()) };
+        let renewed = self.pins.lock().unwrap().0.clone();
+        let mut pins = if keep_others { Pins::read(path).unwrap_or_default() } else { Pins::default() };
+        pins.ranges.extend(renewed.ranges);
+        pins.images.extend(renewed.images);
+        pins.conda.extend(renewed.conda);
+        pins.write(path)
+    }
+}

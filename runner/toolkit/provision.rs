@@ -1,0 +1,244 @@
+//! From a toolkit's specification to a toolkit that runs commands.
+
+use super::command::{Command, quote};
+use super::conda::{self, Conda};
+use super::container::{Container, Engine, Image, Pull};
+use super::lock::Lock;
+use super::{HostCompiler, Place, Probe, Toolkit, Workspace, host};
+use crate::config::{Compiler, Family, Preference, Source, ToolkitChoice, ToolkitRange, ToolkitSpec};
+use crate::cuda::{Version, releases};
+use crate::files;
+use anyhow::{Context, Result, anyhow, bail};
+use itertools::Itertools;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio::sync::OnceCell;
+
+/// What the selected cases ask of a toolkit.
+#[derive(Clone, Default)]
+pub struct Needs {
+    pub packages: BTreeSet<String>,
+    /// Folders that a container must see.
+    pub folders: BTreeSet<PathBuf>,
+    pub gpu: bool,
+}
+
+pub struct Provisioner {
+    pub workspace: Arc<Workspace>,
+    pub conda: Conda,
+    pub lock: Arc<Lock>,
+    pull: Pull,
+    engine: OnceCell<Result<Engine, String>>,
+}
+
+impl Provisioner {
+    pub async fn new(lock: Lock, pull: Pull) -> Result<Self> {
+        let lock = Arc::new(lock);
+        let workspace = Arc::new(Workspace::open().await?);
+        Ok(Self { workspace, conda: Conda::new(lock.clone())?, lock, pull, engine: OnceCell::new() })
+    }
+
+    async fn engine(&self) -> Result<&Engine> {
+        let connect = async || Engine::connect().await.map_err(|error| format!("{error:#}"));
+        self.engine.get_or_init(connect).await.as_ref().map_err(|error| anyhow!(error.clone()))
+    }
+
+    pub async fn remove_containers(&self) {
+        if let Some(Ok(engine)) = self.engine.get() {
+            let limit = std::time::Duration::from_secs(30);
+            tokio::time::timeout(limit, engine.remove_containers(self.workspace.root())).await.ok();
+        }
+    }
+
+    /// The toolkits, with each range replaced by what the source offers. A toolkit named outright keeps its definition.
+    pub async fn expand(&self, choices: &[ToolkitChoice], preference: Preference) -> Result<Vec<Arc<ToolkitSpec>>> {
+        let is_named = |name: &str| choices.iter().any(|choice| matches!(choice, ToolkitChoice::One(spec) if spec.name == name));
+        let mut specs = Vec::new();
+        for choice in choices {
+            match choice {
+                ToolkitChoice::One(spec) => specs.push(spec.clone()),
+                ToolkitChoice::Range(range) => {
+                    for version in self.versions_in(range, preference).await?.into_iter().filter(|version| !is_named(&version.to_string())) {
+                        specs.push(ToolkitSpec::bare(version, preference, range.optional).map_err(|error| range.text.place.error(error))?);
+                    }
+                }
+            }
+        }
+        Ok(specs.into_iter().unique_by(|spec| spec.name.clone()).map(Arc::new).collect())
+    }
+
+    async fn versions_in(&self, wanted: &ToolkitRange, preference: Preference) -> Result<Vec<Version>> {
+        let key = if preference == Preference::Docker { format!("{} (images)", *wanted.text) } else { wanted.text.value.clone() };
+        let versions = match self.lock.find(|pins| pins.ranges.get(&key).cloned()) {
+            Some(versions) => versions,
+            None => {
+                let images = releases::RELEASES.iter().map(|release| release.version);
+                let mut offered = images.filter(|version| preference == Preference::Docker || version.major < 12).collect_vec();
+                if preference == Preference::Conda {
+                    offered.extend(self.conda.versions().await?.into_iter().filter(|version| version.major >= 12));
+                }
+                let newest = offered.last().copied();
+                offered.retain(|version| wanted.range.as_ref().map_or(Some(*version) == newest, |range| range.contains(*version)));
+                offered
+            }
+        };
+        if versions.is_empty() {
+            return Err(wanted.text.place.error(format!("no toolkit is in the range `{}`", *wanted.text)));
+        }
+        self.lock.pin(|pins| drop(pins.ranges.insert(key.clone(), versions.clone()))).await?;
+        Ok(versions)
+    }
+
+    fn conda_request(spec: &ToolkitSpec, specs: &[String], needs: &Needs) -> conda::Request {
+        conda::Request::toolkit(&spec.name, specs, spec.pinned_version(), spec.nvrtc_only(), needs.packages.clone())
+    }
+
+    /// Pins a toolkit without installing its packages or building its image.
+    pub async fn pin(&self, spec: &ToolkitSpec, needs: &Needs) -> Result<()> {
+        match &spec.source {
+            Source::Conda(specs) => self.conda.resolve(&Self::conda_request(spec, specs, needs)).await.map(drop),
+            Source::Image(name) => self.engine().await?.image(name, self.pull, &self.lock).await.map(drop),
+            Source::Dockerfile { recipe, args } => self.engine().await?.bases(recipe, args, self.pull, &self.lock).await.map(drop),
+            Source::Path(_) | Source::Module(_) => Ok(()),
+        }
+    }
+
+    pub async fn provide(&self, spec: &Arc<ToolkitSpec>, needs: &Needs) -> Result<Toolkit> {
+        let mut toolkit = Toolkit::empty(spec.clone(), self.workspace.clone());
+        let nvcc = match &spec.source {
+            Source::Conda(specs) => {
+                let prefix = self.conda.provide(&Self::conda_request(spec, specs, needs)).await?;
+                toolkit.contents = prefix.packages.keys().cloned().collect();
+                toolkit.identity = files::text(&prefix.path);
+                toolkit.runtime_folders.push(prefix.path.join("lib"));
+                if spec.nvrtc_only() {
+                    let packages = toolkit.contents.iter().filter_map(|file| conda::parts(file));
+                    let mut nvrtc = packages.filter(|(name, ..)| matches!(*name, "cudatoolkit" | "cuda-nvrtc"));
+                    toolkit.version = nvrtc.next().context("it has no NVRTC")?.1.parse().map_err(anyhow::Error::msg)?;
+                    return Ok(toolkit);
+                }
+                toolkit.compiler.path = Some(prefix.host_compiler(Family::Gcc));
+                toolkit.put_first_on_path(&prefix.path.join("bin"));
+                files::text(&prefix.path.join("bin/nvcc"))
+            }
+            Source::Image(name) => {
+                let image = self.engine().await?.image(name, self.pull, &self.lock).await?;
+                self.enter(&mut toolkit, image, needs).await?
+            }
+            Source::Dockerfile { recipe, args } => {
+                let image = self.engine().await?.build(recipe, args, self.pull, &self.lock).await?;
+                self.enter(&mut toolkit, image, needs).await?
+            }
+            Source::Path(root) => {
+                let found = [root.join("bin/nvcc"), root.join("nvcc"), root.clone()].into_iter().find(|nvcc| nvcc.is_file());
+                let hint = "hint: `path:` names the folder that holds bin/nvcc";
+                let nvcc = found.with_context(|| format!("there is no nvcc in {}\n{hint}", root.display()))?;
+                // nvcc looks for its settings beside the name that it was called by.
+                let nvcc = Some(fs_err::canonicalize(&nvcc)?).filter(|real| real.ends_with("nvcc")).unwrap_or(nvcc);
+                // A conda prefix has its own compiler, and no g++ beside it.
+                let beside = nvcc.with_file_name("x86_64-conda-linux-gnu-g++");
+                toolkit.compiler.path = toolkit.compiler.path.or_else(|| beside.is_file().then(|| files::text(&beside)));
+                toolkit.put_first_on_path(nvcc.parent().unwrap_or(root));
+                files::text(&nvcc)
+            }
+            Source::Module(name) => {
+                toolkit.env.extend(self.module_env(name).await?);
+                let path = toolkit.env.iter().rev().find(|(name, _)| name == "PATH").map(|(_, path)| path);
+                let nvcc = which::which_in("nvcc", path, "/").ok().filter(|nvcc| !host::SYSTEM_PATH.split(':').any(|folder| nvcc.starts_with(folder)));
+                files::text(&nvcc.with_context(|| format!("the module {name} puts no nvcc on PATH"))?)
+            }
+        };
+        self.probe(&mut toolkit, &nvcc).await?;
+        Ok(toolkit)
+    }
+
+    async fn enter(&self, toolkit: &mut Toolkit, image: Image, needs: &Needs) -> Result<String> {
+        toolkit.contents = vec![image.reference.clone(), image.id.clone()];
+        toolkit.identity = image.id.clone();
+        // The image's environment is part of the toolkit; its scratch folders are not.
+        toolkit.env.extend(image.env.iter().filter(|(name, _)| !["HOME", "TMPDIR", "LC_ALL"].contains(&name.as_str())).cloned());
+        let read_only = needs.folders.iter().cloned().chain([files::toolkit_folder()?]).collect();
+        let container = Container::new(self.engine().await?.clone(), image, read_only, self.workspace.root(), needs.gpu);
+        toolkit.place = Place::Container(Box::new(container));
+        Ok("nvcc".into())
+    }
+
+    /// A prefix or an image never changes, so its answers are kept. A local install is asked every time.
+    async fn probe(&self, toolkit: &mut Toolkit, nvcc: &str) -> Result<()> {
+        let is_local_install = toolkit.identity.is_empty();
+        toolkit.identity = files::digest(&(&toolkit.identity, &toolkit.compiler.path, env!("CARGO_PKG_VERSION")));
+        let kept = files::toolkit_folder()?.join("probes").join(&toolkit.identity);
+        let probe = match std::fs::read(&kept).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+            Some(probe) if !is_local_install => probe,
+            _ => Probe::ask(&toolkit.place, &toolkit.env, nvcc, toolkit.compiler.path.as_deref()).await?,
+        };
+        if is_local_install {
+            let own_variables = &toolkit.env[self.workspace.env().len()..];
+            toolkit.identity = files::digest(&(probe.signature(), own_variables));
+        } else if !kept.exists() {
+            files::write_whole(&kept, serde_json::to_vec(&probe)?)?;
+        }
+        toolkit.version = probe.version;
+        toolkit.runtime_folders.splice(..0, probe.library_folders.clone());
+        toolkit.compiler.description = probe.host_compiler.clone();
+        toolkit.probe = Some(probe);
+        Ok(())
+    }
+
+    /// The search paths that loading a module sets, starting from a clean environment.
+    async fn module_env(&self, name: &str) -> Result<Vec<(String, String)>> {
+        let script = format!(
+            r#"for init in "$MODULESHOME/init/bash" /etc/profile.d/modules.sh /etc/profile.d/lmod.sh /usr/share/modules/init/bash; do
+                 [ -r "$init" ] && . "$init" && break
+               done
+               module load {} >&2 && env -0"#,
+            shell_words(name)
+        );
+        let site = std::env::vars().filter(|(name, _)| ["MODULEPATH", "MODULESHOME", "USER"].contains(&name.as_str()));
+        let output = host::run(&Command::new(["bash", "-c", &script], Path::new("/")).with_env(self.workspace.env()).with_env(site)).await?;
+        if !output.succeeded() {
+            bail!("`module load {name}` failed: {}\nhint: `module avail` lists what there is", output.stderr.trim());
+        }
+        let variables = output.stdout.split('\0').filter_map(|line| line.split_once('='));
+        let kept = ["PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH"];
+        Ok(variables.filter(|(name, _)| kept.contains(name)).map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
+    /// The image's or the machine's own `g++-11` where there is one, and otherwise conda-forge's.
+    pub async fn host_compiler(&self, toolkit: &Toolkit, compiler: Compiler) -> Result<HostCompiler> {
+        let driver = if compiler.family == Family::Gcc { "g++" } else { "clang++" };
+        let describe = async |program: &str| -> Result<Option<HostCompiler>> {
+            let script = format!("path=$(command -v {0}) && echo \"$path\" && {0} --version", quote(program));
+            let output = toolkit.run(Command::script(&script, Path::new("/"))).await?;
+            let found = output.stdout.lines().next_tuple().filter(|_| output.succeeded());
+            Ok(found.map(|(path, description)| HostCompiler { path: Some(path.into()), description: description.into(), runtime_folder: None }))
+        };
+        if !matches!(toolkit.spec.source, Source::Conda(_))
+            && let Some(own) = describe(&format!("{driver}-{}", compiler.major)).await?
+        {
+            return Ok(own);
+        }
+        let prefix = self.conda.provide(&conda::Request::compiler(compiler)).await?;
+        let installed = describe(&prefix.host_compiler(compiler.family)).await?;
+        let installed = installed.with_context(|| format!("conda-forge's {compiler} does not start in this toolkit"))?;
+        Ok(HostCompiler { runtime_folder: Some(prefix.path.join("lib")), ..installed })
+    }
+
+    /// The folders that hold these build tools. A local install uses the machine's, so it needs no network.
+    pub async fn tools(&self, toolkit: &Toolkit, names: &[&str]) -> Result<Vec<PathBuf>> {
+        let is_local_install = matches!(toolkit.spec.source, Source::Path(_) | Source::Module(_));
+        match names.iter().map(which::which).collect() {
+            Ok(found) if is_local_install => Ok(found),
+            _ => {
+                let prefix = self.conda.provide(&conda::Request::tools(names)).await?;
+                Ok(names.iter().map(|name| prefix.path.join("bin").join(name)).collect())
+            }
+        }
+    }
+}
+
+/// `gcc/12 cuda/12.4` loads two modules.
+fn shell_words(names: &str) -> String {
+    super::shell_line(names.split_whitespace())
+}

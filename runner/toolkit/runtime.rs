@@ -1,0 +1,90 @@
+//! The shared libraries that a toolkit's programs need, as files on this machine.
+
+use super::{Command, Toolkit, quote};
+use crate::files;
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// The name that the loader asks for, to the file.
+pub type Libraries = BTreeMap<String, PathBuf>;
+
+/// These belong to the GPU's host, like the C library.
+pub fn is_driver_library(name: &str) -> bool {
+    ["libcuda.so", "libnvidia-", "libcudadebugger.so"].iter().any(|start| name.starts_with(start))
+}
+
+fn is_c_library(name: &str) -> bool {
+    let stem = name.split(".so").next().unwrap_or(name);
+    stem.contains("ld-linux") || ["libc", "libm", "libdl", "librt", "libpthread", "libutil", "libresolv", "libmvec", "libanl"].contains(&stem)
+}
+
+impl Toolkit {
+    /// All that these programs load from outside `own`, directly or not. A library that is nowhere is left out,
+    /// and the run then fails at `load`, as it would by hand.
+    pub async fn libraries_of(&self, programs: &[PathBuf], folders: &[PathBuf], own: &Path) -> Result<Libraries> {
+        let search = self.runtime_folders.iter().chain(folders).map(|folder| files::text(folder));
+        let search = search.chain(self.variable("LD_LIBRARY_PATH").map(String::from)).join(":");
+        let mut all = Libraries::new();
+        for program in programs {
+            let wants = crate::binary::dynamic_section(program)?;
+            let is_relative = wants.search_path.contains("$ORIGIN");
+            let key = files::digest(&(&wants, &search, is_relative.then_some(program)));
+            let listing = async {
+                let command = Command::new(["ldd", &files::text(program)], Path::new("/")).with_env([("LD_LIBRARY_PATH", &search)]);
+                let output = self.run(command).await?;
+                ensure!(output.succeeded() || wants.needed.is_empty(), "ldd failed: {}", output.text());
+                let lines = output.stdout.lines().filter_map(|line| line.trim().rsplit_once(" (0x")?.0.split_once(" => "));
+                let mut found: Libraries = lines.map(|(name, path)| (name.to_owned(), path.into())).collect();
+                found.retain(|name, path| !is_c_library(name) && !is_driver_library(name) && !path.starts_with(own));
+                if let Some(nvrtc) = found.iter().find(|(name, _)| name.starts_with("libnvrtc.so")).map(|(_, path)| path.clone()) {
+                    found.extend(self.files_beside(&nvrtc, "libnvrtc-builtins.so").await?);
+                }
+                self.export(found).await
+            };
+            all.extend(self.resolved.get(&key, listing).await?);
+        }
+        Ok(all)
+    }
+
+    /// NVRTC, with the library of built-in functions that it opens by itself.
+    pub async fn nvrtc(&self) -> Result<Libraries> {
+        let find = async {
+            for folder in &self.runtime_folders {
+                let found = self.files_beside(&folder.join("libnvrtc.so"), "libnvrtc").await?;
+                let found: Libraries = found.into_iter().filter(|(name, _)| name.contains(".so") && !name.contains(".alt.")).collect();
+                if !found.is_empty() {
+                    return self.export(found).await;
+                }
+            }
+            Ok(Libraries::new())
+        };
+        self.resolved.get("nvrtc", find).await
+    }
+
+    async fn files_beside(&self, file: &Path, start: &str) -> Result<Libraries> {
+        let folder = file.parent().unwrap_or(file);
+        let listing = self.run(Command::new(["ls", &files::text(folder)], Path::new("/"))).await?.stdout;
+        Ok(listing.lines().filter(|name| name.starts_with(start)).map(|name| (name.to_owned(), folder.join(name))).collect())
+    }
+
+    /// Copies files out of the container, once for each image.
+    async fn export(&self, mut libraries: Libraries) -> Result<Libraries> {
+        for (name, path) in libraries.iter_mut().filter(|(_, path)| !self.shares(path)) {
+            let kept = self.export_folder()?.join(files::digest(&*path)).join(name);
+            if !kept.exists() {
+                let copy = self.workspace.folder()?.join(name);
+                let line = format!("cat {} > {}", quote(&files::text(path)), quote(&files::text(&copy)));
+                let output = self.run(Command::script(&line, Path::new("/"))).await?;
+                ensure!(output.succeeded(), "can't copy {name} out of the container: {}", output.text());
+                let mut draft = files::draft(&kept)?;
+                std::io::copy(&mut fs_err::File::open(&copy)?, &mut draft).with_context(|| format!("can't keep {name}"))?;
+                draft.persist(&kept)?;
+                fs_err::remove_file(copy)?;
+            }
+            *path = kept;
+        }
+        Ok(libraries)
+    }
+}

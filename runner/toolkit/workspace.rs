@@ -1,0 +1,83 @@
+//! A run's scratch folder, and clearing up after runs that were killed.
+
+use crate::files;
+use anyhow::Result;
+use nix::sys::signal::{Signal, kill};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Every process that a run starts has this set to the run's folder, which is how strays are found.
+const MARK: &str = "MATRIX_WORKSPACE";
+
+pub struct Workspace {
+    root: PathBuf,
+    next: AtomicUsize,
+    _held: std::fs::File,
+}
+
+impl Workspace {
+    pub async fn open() -> Result<Self> {
+        let parent = files::cache_folder()?.join("work");
+        // Held so that no other run takes this one for dead between its folder and its lock.
+        let _turn = files::lock(parent.with_extension("lock")).await?;
+        fs_err::create_dir_all(&parent)?;
+        for other in fs_err::read_dir(&parent)?.flatten().map(|entry| entry.path()) {
+            if !is_in_use(&other) {
+                clear(&other);
+            }
+        }
+        let root = tempfile::Builder::new().prefix("").tempdir_in(&parent)?.keep();
+        let held = files::lock(root.join("lock")).await?;
+        fs_err::create_dir(root.join("tmp"))?;
+        Ok(Self { root, next: AtomicUsize::new(0), _held: held })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// A new, empty folder.
+    pub fn folder(&self) -> Result<PathBuf> {
+        let folder = self.root.join(self.next.fetch_add(1, Ordering::Relaxed).to_string());
+        fs_err::create_dir(&folder)?;
+        Ok(folder)
+    }
+
+    /// The environment that every command starts from.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let scratch = files::text(&self.root.join("tmp"));
+        let path = super::host::SYSTEM_PATH;
+        [("PATH", path), ("HOME", &scratch), ("TMPDIR", &scratch), ("LC_ALL", "C"), (MARK, &files::text(&self.root))]
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .into()
+    }
+
+    /// Whether a run other than this one is under way.
+    pub fn has_company(&self) -> bool {
+        let all = self.root.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
+        all.map(|entry| entry.path()).any(|other| other != self.root && is_in_use(&other))
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        clear(&self.root);
+    }
+}
+
+fn is_in_use(root: &Path) -> bool {
+    std::fs::File::open(root.join("lock")).is_ok_and(|lock| lock.try_lock().is_err())
+}
+
+fn clear(root: &Path) {
+    let mark = format!("{MARK}={}", root.display());
+    for process in fs_err::read_dir("/proc").into_iter().flatten().flatten() {
+        let Some(id) = process.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+        let environment = std::fs::read(process.path().join("environ")).unwrap_or_default();
+        if environment.split(|byte| *byte == 0).any(|variable| variable == mark.as_bytes()) {
+            kill(nix::unistd::Pid::from_raw(id), Signal::SIGKILL).ok();
+        }
+    }
+    // What can't be removed now is tried again by the next run.
+    fs_err::remove_dir_all(root).ok();
+}
