@@ -15,3 +15,11 @@ pub mod config;
 pub mod plan;
 
 pub mod toolkit;
+
+pub mod build;
+
+pub mod gpu;
+
+pub mod report;
+
+pub mod session;

@@ -10,10 +10,16 @@ pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c }).collect()
 }
 
+/// An error's text without the credentials of any address in it.
+pub fn redact(text: &str) -> String {
+    static SECRET: LazyLock<regex::Regex> = LazyLock::new(|| regex::Regex::new(r"(://)[^/\s]+@|(/t/)[\w-]{8,}").unwrap());
+    SECRET.replace_all(text, "$1$2").into_owned()
+}
+
 /// A line that stays.
 pub fn say(line: &str) {
     // A closed standard error is no reason to stop a run.
-    BARS.suspend(|| writeln!(std::io::stderr(), "{}", printable(line))).ok();
+    BARS.suspend(|| writeln!(std::io::stderr(), "{}", printable(&redact(line)))).ok();
 }
 
 /// Something under way. It leaves the screen when dropped.

@@ -88,3 +88,73 @@ pub fn cell_id(case: &str, toolkit: &str, arch: &str, others: [&Option<String>; 
     parts.extend(others.into_iter().flatten().map(String::as_str));
     parts.join("/")
 }
+
+/// Why a cell went no further.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub outcome: Outcome,
+    pub stage: Option<Stage>,
+    /// Where the log's first error would not say it.
+    pub reason: Option<String>,
+}
+
+impl Stop {
+    pub fn at(outcome: Outcome, stage: Stage) -> Self {
+        Self { outcome, stage: Some(stage), reason: None }
+    }
+
+    pub fn because(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self { outcome, stage: None, reason: Some(reason.into()) }
+    }
+
+    pub fn saying(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+}
+
+/// All that has happened to a cell so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Journal {
+    pub steps: Vec<Step>,
+    pub log: String,
+    pub notes: Vec<String>,
+    pub tests: Vec<Test>,
+    pub stop: Option<Stop>,
+    /// The GPU that ran it.
+    pub gpu: Option<Gpu>,
+    pub in_container: bool,
+    pub flaky: bool,
+    /// How many kernels and graphs the driver launched for it.
+    pub kernels: Option<u64>,
+    pub stdout: String,
+}
+
+impl Journal {
+    /// Adds a run to the journal of its build.
+    pub fn continue_with(&mut self, mut ran: Journal) {
+        ran.steps.splice(..0, self.steps.drain(..));
+        ran.notes.splice(..0, self.notes.drain(..));
+        ran.log.insert_str(0, &self.log);
+        *self = ran;
+    }
+
+    pub fn record(&mut self, step: Step, printed: &str) {
+        self.log += &format!("$ {}\n", step.command);
+        self.print(printed);
+        self.steps.push(step);
+    }
+
+    /// Adds to the log, which keeps the start and the end of a long text.
+    pub fn print(&mut self, text: &str) {
+        const HALF: usize = 128 << 10;
+        if text.len() > 2 * HALF {
+            let (start, end) = (text.floor_char_boundary(HALF), text.floor_char_boundary(text.len() - HALF));
+            self.log += &format!("{}\n[{} bytes left out]\n{}", &text[..start], end - start, &text[end..]);
+        } else {
+            self.log += text;
+        }
+        if !self.log.ends_with('\n') {
+            self.log.push('\n');
+        }
+    }
+}

@@ -21,6 +21,8 @@ pub struct Case {
     pub name: String,
     /// Absolute, without symbolic links.
     pub folder: PathBuf,
+    /// False for a single file, whose folder may hold anything.
+    pub owns_folder: bool,
     pub kind: Kind,
     pub run: RunSpec,
     pub file: CaseFile,
@@ -44,6 +46,7 @@ pub struct RunSpec {
     pub timeout: Duration,
     pub stdout: Option<Pattern>,
     pub exclusive: bool,
+    pub allow_failed_launches: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -206,8 +209,9 @@ impl Case {
             timeout: file.run.timeout.as_deref().copied().unwrap_or(Duration::from_secs(if is_project { 600 } else { 120 })),
             stdout: file.run.stdout.as_deref().cloned(),
             exclusive: file.run.exclusive,
+            allow_failed_launches: file.run.allow_failed_launches,
         };
-        let case = Self { name, folder, kind, run, file, place: place.clone(), additions };
+        let case = Self { name, folder, owns_folder: is_folder, kind, run, file, place: place.clone(), additions };
         case.check_expected_stages()?;
         Ok(case)
     }

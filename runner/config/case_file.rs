@@ -57,6 +57,8 @@ pub struct RunEntry {
     pub stdout: Option<One<Pattern>>,
     /// Never share the GPU with another cell.
     pub exclusive: bool,
+    /// The program makes launches that are meant to fail.
+    pub allow_failed_launches: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -144,6 +144,11 @@ pub fn load(request: &Request) -> Result<Config> {
     })
 }
 
+/// The stock causes, and those that the text of a matrix.yaml adds.
+pub fn catalogue_of(text: &str, profile: Option<&str>) -> Result<Catalogue> {
+    Ok(Catalogue::new(apply_profile(&yaml::parse("matrix.yaml", text)?, profile)?.diagnoses.unwrap_or_default()))
+}
+
 fn apply_profile(whole: &MatrixFile, name: Option<&str>) -> Result<MatrixFile> {
     if whole.layers().skip(1).any(|profile| !profile.profiles.is_empty()) {
         bail!("matrix.yaml: a profile can't hold `profiles`");

@@ -97,14 +97,17 @@ pub struct Survey {
     mentioned: BTreeSet<String>,
     /// The folders outside its own that its flags and `#include`s reach into.
     pub folders: BTreeSet<PathBuf>,
+    /// Its arguments or its strings name files above its folder.
+    pub reads_above: bool,
 }
 
 impl Survey {
     pub fn of(case: &Case, flags: &[String]) -> Self {
         static MENTION: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?-u)#\s*include\s*[<"]([^>"\n]+)|(?:[\s"=]-l|CUDA::|CUDA_)([\w-]+)|[\s(](cu[a-z]+)[\s)]"#).unwrap()
+            Regex::new(r#"(?-u)#\s*include\s*[<"]([^>"\n]+)|(?:[\s"=]-l|CUDA::|CUDA_)([\w-]+)|[\s(](cu[a-z]+)[\s)]|("\.\./)"#).unwrap()
         });
-        let mut survey = Self::default();
+        let reads_above = case.run.args.iter().chain(case.run.env.values()).any(|text| text.contains("../"));
+        let mut survey = Self { reads_above, ..Self::default() };
         let named_paths = flags.iter().flat_map(|flag| flag.split(['=', ','])).map(|word| {
             case.folder.join(["-I", "-L"].iter().find_map(|option| word.strip_prefix(option)).unwrap_or(word))
         });
@@ -127,6 +130,7 @@ impl Survey {
             survey.folders.extend(real.parent().map(Path::to_owned));
             let is_build_script = is_project && file.extension().is_none_or(|end| end == "txt" || end == "cmake" || end == "mk");
             for found in MENTION.captures_iter(&fs_err::read(&file).unwrap_or_default()) {
+                survey.reads_above |= found.get(4).is_some();
                 if let Some(header) = found.get(1).map(|name| String::from_utf8_lossy(name.as_bytes())) {
                     let folders = file.parent().into_iter().chain(named_paths.iter().map(PathBuf::as_path));
                     match folders.map(|folder| folder.join(&*header)).find(|path| path.is_file()) {
@@ -139,6 +143,11 @@ impl Survey {
             }
         }
         survey
+    }
+
+    /// Whether it includes Thrust or CUB, which take long to compile.
+    pub fn uses_templates(&self) -> bool {
+        self.mentioned.iter().any(|header| header.starts_with("thrust/") || header.starts_with("cub/"))
     }
 
     /// The conda packages of the libraries that a cell names or its files mention.

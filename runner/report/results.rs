@@ -75,6 +75,8 @@ pub struct CellResult {
     pub gpu: Option<String>,
     /// `host` or `container`.
     pub ran_in: Option<String>,
+    /// How many kernels and graphs the driver launched for it, where that could be counted.
+    pub kernels: Option<u64>,
     #[serde(default)]
     pub steps: Vec<Step>,
     #[serde(default)]

@@ -43,6 +43,19 @@ impl Workspace {
         Ok(folder)
     }
 
+    /// A folder that has these libraries under the loader's names, and no others.
+    pub fn library_folder(&self, libraries: &super::Libraries) -> Result<PathBuf> {
+        let folder = self.root.join(format!("lib-{}", files::digest(libraries)));
+        fs_err::create_dir_all(&folder)?;
+        for (name, file) in libraries {
+            match fs_err::os::unix::fs::symlink(file, folder.join(name)) {
+                Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(folder)
+    }
+
     /// The environment that every command starts from.
     pub fn env(&self) -> Vec<(String, String)> {
         let scratch = files::text(&self.root.join("tmp"));

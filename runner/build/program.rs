@@ -1,0 +1,121 @@
+//! A program: compile each source, device-link if asked to, link.
+
+use super::nvcc::Invocation;
+use super::{Action, Builder, Job, Runnable};
+use crate::binary;
+use crate::cuda::{Code, Stage};
+use crate::plan::{Library, link_names};
+use crate::record::Journal;
+use anyhow::Result;
+use itertools::Itertools;
+use object::{Object, ObjectSymbol};
+use std::path::{Path, PathBuf};
+
+const PROGRAM: &str = "program";
+
+/// The commands of one cell, in the order of their stages.
+pub(super) struct Steps<'a> {
+    pub compiles: Vec<Invocation<'a>>,
+    pub device_link: Option<Invocation<'a>>,
+    pub link: Invocation<'a>,
+}
+
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| word.to_string()).collect()
+}
+
+/// The flags less those that mean something only when compiling.
+fn for_linking(flags: &[String]) -> Vec<String> {
+    let befores = std::iter::once("").chain(flags.iter().map(String::as_str));
+    let is_language = |flag: &str| matches!(flag, "-x" | "--x");
+    let only_compiles = |flag: &str| is_language(flag) || flag.starts_with("-x=") || matches!(flag, "-c" | "-dc" | "--device-c");
+    befores.zip(flags).filter(|(before, flag)| !is_language(before) && !only_compiles(flag)).map(|(_, flag)| flag.clone()).collect()
+}
+
+/// Objects and libraries that were given among the flags.
+fn is_link_input(flag: &str) -> bool {
+    !flag.starts_with('-') && [".a", ".o", ".so"].iter().any(|ending| flag.ends_with(ending))
+}
+
+impl Job {
+    pub(super) fn link_names(&self) -> Vec<String> {
+        let archives = self.toolkit.probe().map_or(&[][..], |probe| &probe.libraries);
+        let names = link_names(&self.options.libs, self.cell.link, &|name| archives.contains(&format!("lib{name}.a")));
+        names.iter().map(|name| format!("-l{name}")).collect()
+    }
+
+    pub(super) fn cudart_flags(&self) -> Vec<String> {
+        self.cell.link.iter().flat_map(|link| ["-cudart".to_owned(), link.to_string()]).collect()
+    }
+}
+
+impl Builder {
+    pub(super) fn program_steps<'a>(&'a self, job: &'a Job, sources: &[String]) -> Result<Steps<'a>> {
+        let flags = &job.options.flags;
+        let has = |names: &[&str]| flags.iter().any(|flag| names.contains(&flag.as_str()));
+        let is_lto = |flag: &String| matches!(flag.as_str(), "-dlto" | "--dlink-time-opt");
+        let lto = flags.iter().any(is_lto);
+        let rdc_flag = has(&["-dc", "--device-c", "-rdc=true", "--relocatable-device-code=true"]) || flags.windows(2).any(|pair| pair == ["-rdc", "true"]);
+        let rdc = job.cell.case.file.rdc || rdc_flag || lto;
+
+        // nvcc refuses -dlto beside -gencode when compiling, and wants `lto_90` in place of `sm_90`.
+        let has_machine_code = job.arch.targets().iter().any(|target| target.code == Code::Machine);
+        let gencode = job.arch.gencode().into_iter().map(|flag| if lto { flag.replace("code=sm_", "code=lto_") } else { flag });
+        let own_flags = for_linking(flags).into_iter().filter(|flag| has_machine_code || !is_lto(flag)).collect_vec();
+        let compile_flags = flags.iter().filter(|flag| !is_lto(flag) && !is_link_input(flag) && !matches!(flag.as_str(), "-c" | "-dc" | "--device-c"));
+        let is_rdc_set = flags.iter().any(|flag| flag.starts_with("-rdc") || flag.starts_with("--relocatable"));
+        let mode = if rdc && !is_rdc_set { "-dc" } else { "-c" };
+        let compile_flags = gencode.chain(compile_flags.cloned()).chain([mode.to_owned()]).collect_vec();
+
+        let stem = |source: &String| Path::new(source).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let mut compiles = Vec::new();
+        for (index, source) in sources.iter().enumerate() {
+            let is_repeated = sources[..index].iter().any(|earlier| stem(earlier) == stem(source));
+            let object = if is_repeated { format!("{}-{index}.o", stem(source)) } else { format!("{}.o", stem(source)) };
+            compiles.push(self.invocation(job, [compile_flags.clone(), vec![source.clone()]].concat(), &object)?);
+        }
+        let mut objects = compiles.iter().map(|compile| compile.output.clone()).collect_vec();
+        let after = [own_flags, job.options.link_flags.clone(), job.link_names()].concat();
+        let linking = |before: Vec<String>, objects: &[PathBuf], output| -> Result<Invocation> {
+            Ok(Invocation { objects: objects.to_vec(), after: after.clone(), ..self.invocation(job, [job.arch.gencode(), before].concat(), output)? })
+        };
+        let device_link = rdc.then(|| linking(words(&["-dlink"]), &objects, "device-link.o")).transpose()?;
+        objects.extend(device_link.iter().map(|step| step.output.clone()));
+        let link = linking(job.cudart_flags(), &objects, PROGRAM)?;
+        Ok(Steps { compiles, device_link, link })
+    }
+
+    pub(super) async fn build_program(&self, job: &Job, sources: &[String], journal: &mut Journal) -> Result<Option<Runnable>> {
+        let Steps { compiles, device_link, link } = self.program_steps(job, sources)?;
+        let compiled = futures_util::future::try_join_all(compiles.iter().map(|compile| self.invoke(compile))).await?;
+        if !compiles.iter().zip(compiled).all(|(compile, done)| job.record(journal, Stage::Compile, &compile.argv(), done)) {
+            return Ok(None);
+        }
+        let has_own_library = job.options.libs.iter().any(|name| Library::of(name).is_none() && !name.starts_with("cuda"));
+        let others_may_have_main = has_own_library || link.after.iter().any(|flag| is_link_input(flag) || flag.contains("main"));
+        if !others_may_have_main && !compiles.iter().any(|compile| may_define_main(&compile.output)) {
+            journal.notes.push("it has no `main`, so it was compiled and neither linked nor run".into());
+            return Ok(None);
+        }
+        for (stage, step) in device_link.iter().map(|step| (Stage::DeviceLink, step)).chain([(Stage::Link, &link)]) {
+            if !job.record(journal, stage, &step.argv(), self.invoke(step).await?) {
+                return Ok(None);
+            }
+        }
+        let mut runnable = job.runnable(Action::Program { file: PROGRAM.into() });
+        if self.will_run {
+            // From the objects, since a static library would add its own kernels to the program's.
+            let modules: Vec<_> = link.objects.iter().map(|object| binary::kernel_modules(object)).flatten_ok().try_collect()?;
+            runnable.modules = modules.into_iter().filter(|module| module.arch() == job.arch).collect();
+            runnable.libraries = job.libraries_of(std::slice::from_ref(&link.output)).await?;
+        }
+        Ok(Some(runnable))
+    }
+}
+
+fn may_define_main(object: &Path) -> bool {
+    let Ok(bytes) = binary::map(object) else { return true };
+    // An object for host link-time optimisation hides its symbols.
+    let is_main = |symbol: object::Symbol| !symbol.is_undefined() && matches!(symbol.name(), Ok("main" | "__gnu_lto_slim"));
+    object::File::parse(&*bytes).map_or(true, |file| file.symbols().any(is_main))
+}

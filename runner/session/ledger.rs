@@ -1,0 +1,206 @@
+//! From a cell's journal to its result, and the results of a run as they come in.
+
+use crate::cuda::{Arch, Stage, Version};
+use crate::diagnose::{self, Catalogue, Evidence};
+use crate::plan::{Cell, Expectation};
+use crate::progress::Task;
+use crate::record::{Journal, Outcome, ToolkitFacts};
+use crate::report::{self, CellResult, Results};
+use serde::{Deserialize, Serialize};
+use std::sync::{Arc, Mutex};
+
+const EXCERPT_BYTES: usize = 4000;
+
+/// What is known of a cell before anything happens to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Heading {
+    /// Its place in the reports.
+    pub order: (usize, usize, usize),
+    pub blank: CellResult,
+    pub cuda: Option<Version>,
+    pub expectation: Option<Expectation>,
+}
+
+impl Heading {
+    pub fn new(cell: &Cell, order: (usize, usize, usize), cuda: Option<Version>, rerun: String) -> Self {
+        let blank = CellResult {
+            case: cell.case.name.clone(),
+            toolkit: cell.toolkit.name.clone(),
+            arch: cell.arch.to_string(),
+            link: cell.link,
+            variant: cell.variant.clone(),
+            compiler: cell.compiler.map(|compiler| compiler.to_string()),
+            outcome: Outcome::Error,
+            stage: None,
+            expected: false,
+            cached: false,
+            flaky: false,
+            diagnosis: None,
+            notes: Vec::new(),
+            error: None,
+            gpu: None,
+            ran_in: None,
+            kernels: None,
+            steps: Vec::new(),
+            tests: Vec::new(),
+            excerpt: String::new(),
+            log: None,
+            rerun,
+            log_text: String::new(),
+        };
+        Self { order, blank, cuda, expectation: cell.expectation(cuda) }
+    }
+
+    fn conclude(&self, journal: Journal, catalogue: &Catalogue) -> CellResult {
+        let Journal { steps, log, mut notes, tests, stop, gpu, .. } = journal;
+        let unstopped = if gpu.is_some() { Outcome::Passed } else { Outcome::Built };
+        let (outcome, stage, mut reason) = stop.map_or((unstopped, None, None), |stop| (stop.outcome, stop.stage, stop.reason));
+        notes.extend(reason.take_if(|_| outcome == Outcome::Built));
+        let arch = self.blank.arch.parse::<Arch>().ok();
+        let evidence = Evidence {
+            log: &log,
+            stage,
+            cuda: self.cuda,
+            arch: arch.as_ref(),
+            link: self.blank.link,
+            gpu: gpu.as_ref().map(|gpu| gpu.capability),
+            driver: gpu.as_ref().map(|gpu| gpu.cuda),
+        };
+        let diagnosis = stage.and_then(|_| catalogue.diagnose(&evidence));
+        let last_line = || log.trim_end().lines().last().filter(|line| !line.starts_with("$ ")).map(String::from);
+        let silent = || steps.last().and_then(|step| step.exit).map(|status| format!("the command exited with status {status}"));
+        let error = reason.or_else(|| stage.and_then(|_| diagnose::first_error(&log).or_else(last_line).or_else(silent)));
+
+        // A project's one build command covers every stage up to the link.
+        let last_done = steps.iter().filter(|step| step.exit == Some(0)).map(|step| step.stage).max();
+        let is_project = steps.last().is_some_and(|step| step.command.starts_with("cmake ") || step.command.starts_with("/bin/sh "));
+        let cleared = if is_project { last_done.max(Some(Stage::Link)) } else { last_done };
+        let mismatch = mismatch(self.expectation.as_ref(), outcome, stage, cleared, diagnosis.as_ref().map(|found| found.id.as_str()));
+        let expected = mismatch.is_none() && outcome != Outcome::Error;
+        let mismatch = mismatch.filter(|text| !text.is_empty());
+        notes.extend(mismatch.clone());
+
+        let mut build_steps = steps.iter().filter(|step| step.stage < Stage::Load).peekable();
+        CellResult {
+            outcome,
+            stage,
+            expected,
+            cached: build_steps.peek().is_some() && build_steps.all(|step| step.cached),
+            flaky: journal.flaky,
+            diagnosis,
+            notes,
+            excerpt: if outcome == Outcome::Passed { String::new() } else { excerpt(&log, error.as_deref()) },
+            error: error.or(mismatch),
+            ran_in: gpu.as_ref().map(|_| if journal.in_container { "container" } else { "host" }.to_owned()),
+            gpu: gpu.map(|gpu| gpu.label()),
+            kernels: journal.kernels,
+            steps,
+            tests,
+            log_text: log,
+            ..self.blank.clone()
+        }
+    }
+}
+
+/// How a cell went against its `expect`; empty for a plain failure. `cleared` is the last stage that it got through.
+fn mismatch(rule: Option<&Expectation>, outcome: Outcome, stage: Option<Stage>, cleared: Option<Stage>, id: Option<&str>) -> Option<String> {
+    let Some(rule) = rule else { return (outcome == Outcome::Failed).then(String::new) };
+    let wanted = rule.stage;
+    let got_past = match outcome {
+        Outcome::Passed => true,
+        Outcome::Built => cleared >= Some(wanted) && wanted < Stage::Load,
+        Outcome::Failed | Outcome::Unsupported => stage > Some(wanted),
+        Outcome::Unavailable | Outcome::Error => false,
+    };
+    match &rule.because {
+        _ if got_past => Some(format!("it was expected to fail at {wanted}, and got past that")),
+        _ if outcome != Outcome::Failed => None,
+        _ if stage != Some(wanted) => Some(format!("it was expected to fail at {wanted}, and failed earlier")),
+        Some(because) if id != Some(because) => Some(format!("it was expected to fail because of {because}, and failed for another reason")),
+        _ => None,
+    }
+}
+
+/// The part of a log around its first error.
+fn excerpt(log: &str, error: Option<&str>) -> String {
+    if log.lines().all(|line| line.starts_with("$ ") || line.is_empty()) {
+        return String::new();
+    }
+    let at = error.and_then(|error| log.find(error)).unwrap_or(log.len());
+    let start = log.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 4).min(log.len().saturating_sub(EXCERPT_BYTES)));
+    log[start..log.floor_char_boundary(start + EXCERPT_BYTES)].to_owned()
+}
+
+/// Collects a run's results, so that those of finished cells outlive an interruption.
+pub struct Ledger {
+    catalogue: Arc<Catalogue>,
+    progress: Task,
+    results: Mutex<Results>,
+    cells: Mutex<Vec<((usize, usize, usize), CellResult)>>,
+    started: std::time::Instant,
+}
+
+impl Ledger {
+    pub fn new(results: Results, catalogue: Arc<Catalogue>, planned: usize) -> Self {
+        let started = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
+        let results = Results { format: report::FORMAT, runner: env!("CARGO_PKG_VERSION").into(), started, ..results };
+        Self { catalogue, progress: Task::counting(planned), results: Mutex::new(results), cells: Mutex::default(), started: std::time::Instant::now() }
+    }
+
+    pub fn recount(&self, planned: usize, actual: usize) {
+        self.progress.recount(planned, actual);
+    }
+
+    pub fn change(&self, change: impl FnOnce(&mut Results)) {
+        change(&mut self.results.lock().unwrap());
+    }
+
+    pub fn set_toolkit(&self, facts: ToolkitFacts) {
+        self.change(|results| results.toolkits.iter_mut().filter(|known| known.name == facts.name).for_each(|known| *known = facts.clone()));
+    }
+
+    pub fn enter(&self, heading: &Heading, journal: Journal) {
+        let cell = heading.conclude(journal, &self.catalogue);
+        // The toolkit's own message has said it for all of its cells.
+        if cell.outcome == Outcome::Unavailable && cell.steps.is_empty() {
+            self.progress.recount(1, 0);
+        } else {
+            self.progress.advance(&report::progress_line(&cell), !cell.expected);
+        }
+        self.cells.lock().unwrap().push((heading.order, cell));
+    }
+
+    /// All but the cells.
+    pub fn outline(&self) -> Results {
+        self.results.lock().unwrap().clone()
+    }
+
+    pub fn close(self) -> Results {
+        let mut cells = self.cells.into_inner().unwrap();
+        cells.sort_unstable_by_key(|(order, _)| *order);
+        let seconds = (self.started.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
+        Results { cells: cells.into_iter().map(|(_, cell)| cell).collect(), seconds, ..self.results.into_inner().unwrap() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use {Outcome::*, Stage::*};
+
+    #[test]
+    fn expect_is_strict_about_what_was_reached_and_silent_about_the_rest() {
+        let is_expected = |wanted, outcome, stage, cleared, id| {
+            mismatch(Some(&Expectation { stage: wanted, because: Some("right".into()) }), outcome, stage, cleared, Some(id)).is_none()
+        };
+        assert!(is_expected(Link, Failed, Some(Link), None, "right"));
+        assert!(!is_expected(Link, Failed, Some(Link), None, "other"));
+        assert!(!is_expected(Link, Failed, Some(Compile), None, "right"));
+        assert!(!is_expected(Link, Built, None, Some(Link), ""));
+        assert!(!is_expected(Link, Unsupported, Some(Load), Some(Link), ""));
+        assert!(!is_expected(Verify, Passed, None, Some(Run), ""));
+        assert!(is_expected(Load, Built, None, Some(Link), ""));
+        assert!(is_expected(Link, Unsupported, Some(Compile), None, ""));
+        assert!(is_expected(Link, Unavailable, None, None, ""));
+    }
+}

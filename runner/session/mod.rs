@@ -1,0 +1,55 @@
+//! A whole run: the steps joined up, from cells to results.
+
+pub mod bundle;
+mod ledger;
+mod pipeline;
+pub mod slurm;
+
+pub use ledger::{Heading, Ledger};
+pub use pipeline::{Destination, Outfitter, Pipeline};
+
+use crate::config::Config;
+use crate::files;
+use crate::gpu::Host;
+use crate::plan::Cell;
+use crate::record::{Outcome, Stop};
+use crate::report::{CaseFacts, Results};
+use crate::toolkit::declared_facts;
+use futures_util::StreamExt;
+use itertools::Itertools;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// The results of a run that has not begun.
+pub fn outline(config: &Config, cells: &[Cell]) -> Results {
+    let cases = cells.iter().map(|cell| &cell.case).unique_by(|case| &case.name).map(|case| CaseFacts {
+        name: case.name.clone(),
+        description: case.file.description.clone(),
+        folder: files::text(case.folder.strip_prefix(&config.root).unwrap_or(&case.folder)),
+    });
+    let toolkits = cells.iter().map(|cell| &cell.toolkit).unique_by(|spec| &spec.name).map(|spec| declared_facts(spec));
+    Results { cases: cases.collect(), toolkits: toolkits.collect(), ..Results::default() }
+}
+
+/// Finishes the cells of a bundle.
+pub async fn run_packed(cells: Vec<bundle::Packed>, host: Option<&Host>, ledger: &Ledger) {
+    let run = async |mut cell: bundle::Packed| {
+        if let Some((runnable, host)) = cell.runnable.as_ref().zip(host)
+            && let Err(error) = host.run(runnable, None, &mut cell.journal).await
+        {
+            cell.journal.stop = Some(Stop::because(Outcome::Error, format!("{error:#}")));
+        }
+        ledger.enter(&cell.heading, cell.journal);
+    };
+    futures_util::stream::iter(cells).for_each_concurrent(256, run).await;
+}
+
+/// Does the work unless a signal comes first. Dropping the work ends every process that it started.
+pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> anyhow::Result<Option<T>> {
+    let mut signals = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
+    let any = futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
+    Ok(tokio::select! {
+        biased;
+        _ = any => None,
+        done = work => Some(done),
+    })
+}

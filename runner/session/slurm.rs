@@ -1,0 +1,92 @@
+//! A run on a Slurm cluster: an array of builds, and an array of GPU jobs of which each waits for its build.
+
+use crate::config::Slurm;
+use crate::files;
+use crate::progress;
+use crate::toolkit::{quote, shell_line};
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Submitted jobs. Dropping this cancels those that have not ended.
+pub struct Jobs {
+    ids: Vec<String>,
+    folder: PathBuf,
+}
+
+fn slurm(program: &str, args: &[String]) -> Result<String> {
+    let started = std::process::Command::new(program).args(args).stdin(std::process::Stdio::null()).output();
+    let output = started.with_context(|| format!("can't start {program}\nhint: --slurm needs a node that can submit jobs"))?;
+    ensure!(output.status.success(), "{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+impl Jobs {
+    /// `folder` and this program must be on a file system that the nodes share.
+    pub fn submit(settings: &Slurm, shards: usize, build_args: &[String], run_args: &[String], folder: &Path) -> Result<Self> {
+        let mut jobs = Self { ids: Vec::new(), folder: folder.to_owned() };
+        let (this, here) = (quote(&files::text(&std::env::current_exe()?)), quote(&files::text(folder)));
+        let bundle = format!("--bundle {here}/$SLURM_ARRAY_TASK_ID.bundle");
+        // A build whose cells fail still leaves a bundle, and then the GPU job has work.
+        let build = format!(
+            "{this} build {bundle} --out {here}/built-$SLURM_ARRAY_TASK_ID --shard $SLURM_ARRAY_TASK_ID/{shards} {}\ntest -f {here}/$SLURM_ARRAY_TASK_ID.bundle",
+            shell_line(build_args)
+        );
+        let run = format!("exec {this} run {bundle} --out {here}/ran-$SLURM_ARRAY_TASK_ID {}", shell_line(run_args));
+        let option = |name: &str, value: &Option<String>| value.as_ref().map(|value| format!("--{name}={value}"));
+        let stages = [
+            ("build", build, vec![option("partition", &settings.build_partition)]),
+            ("run", run, vec![option("partition", &settings.partition), option("gres", &settings.gres)]),
+        ];
+        for (name, script, options) in stages {
+            let path = folder.join(format!("{name}.sh"));
+            files::write_script(&path, &format!("#!/bin/sh\n{script}\n"))?;
+            let log = format!("--output={}/{name}-%a.log", files::text(folder).replace('%', "%%"));
+            let common = ["--parsable".to_owned(), format!("--job-name=matrix-{name}"), format!("--array=1-{shards}"), log];
+            let after = jobs.ids.first().into_iter().flat_map(|id| [format!("--dependency=aftercorr:{id}"), "--kill-on-invalid-dep=yes".into()]);
+            let args = common.into_iter().chain(after).chain(options.into_iter().chain([option("account", &settings.account)]).flatten());
+            let answer = slurm("sbatch", &args.chain(settings.options.0.iter().cloned()).chain([files::text(&path)]).collect::<Vec<_>>())?;
+            // With several clusters, the cluster's name follows.
+            jobs.ids.push(answer.split(';').next().unwrap_or_default().to_owned());
+        }
+        progress::say(&format!("submitted Slurm jobs {}", jobs.ids.join(" and ")));
+        Ok(jobs)
+    }
+
+    pub async fn follow(&self) -> Result<()> {
+        let (mut pause, mut failures, mut said) = (Duration::from_millis(500), 0, String::new());
+        loop {
+            let args = ["--noheader", "--array", "--format=%j %T %r", &format!("--jobs={}", self.ids.join(","))].map(String::from);
+            match slurm("squeue", &args) {
+                // A job whose build was lost may wait for ever.
+                Ok(queue) if queue.lines().all(|line| line.contains("DependencyNeverSatisfied")) => return Ok(()),
+                Ok(queue) => {
+                    let line = format!("{} jobs running, {} waiting", queue.matches("RUNNING").count(), queue.matches("PENDING").count());
+                    if line != said {
+                        progress::say(&line);
+                    }
+                    (said, failures) = (line, 0);
+                }
+                Err(error) if error.to_string().contains("Invalid job id") => return Ok(()),
+                // The controller may be restarting.
+                Err(_) if failures < 20 => failures += 1,
+                Err(error) => return Err(error),
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 5 / 4).min(Duration::from_secs(30));
+        }
+    }
+
+    /// Where a shard's results are if its GPU job ended well.
+    pub fn results_of(&self, shard: usize) -> PathBuf {
+        self.folder.join(format!("ran-{shard}"))
+    }
+}
+
+impl Drop for Jobs {
+    fn drop(&mut self) {
+        if !self.ids.is_empty() {
+            slurm("scancel", &[vec!["--quiet".to_owned()], self.ids.clone()].concat()).ok();
+        }
+    }
+}
