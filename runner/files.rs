@@ -75,6 +75,11 @@ pub fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
+pub fn free_bytes(folder: &Path) -> Result<u64> {
+    let disk = nix::sys::statvfs::statvfs(folder)?;
+    Ok(disk.blocks_available() * disk.fragment_size())
+}
+
 pub fn disk_use(folder: &Path) -> u64 {
     use {itertools::Itertools, std::os::unix::fs::MetadataExt};
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());

@@ -23,3 +23,5 @@ pub mod gpu;
 pub mod report;
 
 pub mod session;
+
+pub mod cli;

@@ -89,7 +89,8 @@ pub fn judge(job: &Job, stage: Stage, end: End, log: &str) -> Stop {
     if matches!(end, End::TimedOut | End::Signal(1 | 2 | 9 | 15 | 25) | End::Exit(137 | 143)) {
         return Stop::because(Outcome::Error, format!("the {stage} command {end}"));
     }
-    if log.contains("No space") || nix::sys::statvfs::statvfs(&job.folder).is_ok_and(|disk| disk.blocks_available() * disk.block_size() < 1 << 20) {
+    // Some tools say nothing of a write that failed, and a later one trips over the short file.
+    if crate::files::free_bytes(&job.folder).is_ok_and(|free| free < 16 << 20) {
         return Stop::because(Outcome::Error, "the disk is full");
     }
     let is_cells_own = |number: &str| job.arch.targets().iter().any(|target| target.number() == number);

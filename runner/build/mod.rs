@@ -59,9 +59,9 @@ pub struct Builder {
     objects: PathBuf,
 }
 
-fn trace(line: &str) {
+fn trace(line: impl FnOnce() -> String) {
     if std::env::var_os("MATRIX_TRACE").is_some() {
-        crate::progress::say(line);
+        crate::progress::say(&line());
     }
 }
 

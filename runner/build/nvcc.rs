@@ -65,7 +65,7 @@ impl Builder {
         if let Some(cache) = &self.cache {
             match cache.invoke(invocation).await {
                 Ok((done, _)) => return Ok(done),
-                Err(why) => super::trace(&format!("plain nvcc for {}: {why:#}", invocation.output.display())),
+                Err(why) => super::trace(|| format!("plain nvcc for {}: {why:#}", invocation.output.display())),
             }
         }
         let _slot = self.slots.acquire().await?;

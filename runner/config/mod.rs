@@ -31,9 +31,9 @@ use toolkit::{ToolkitEntries, ToolkitEntry};
 use yaml::{At, suggest};
 
 /// Widely deployed releases on both sides of the last major version's removals.
-const DEFAULT_TOOLKITS: [&str; 3] = ["12.4", "12.8", "13.0"];
+pub const DEFAULT_TOOLKITS: [&str; 3] = ["12.4", "12.8", "13.0"];
 /// Machine code for the GPUs that most people test on, and PTX that runs on any GPU from Turing on.
-const DEFAULT_ARCHS: [&str; 3] = ["sm_80", "sm_90", "compute_75"];
+pub const DEFAULT_ARCHS: [&str; 3] = ["sm_80", "sm_90", "compute_75"];
 
 /// What the command line asks for.
 #[derive(Clone, Debug, Default)]
@@ -69,6 +69,14 @@ pub struct Config {
     pub pairwise: bool,
     pub slurm: Slurm,
     pub catalogue: Arc<Catalogue>,
+    /// matrix.yaml, if it has diagnoses of its own, for a bundle to take along.
+    pub diagnoses_text: Option<String>,
+}
+
+impl Config {
+    pub fn lock_file(&self) -> Option<PathBuf> {
+        self.file.as_ref().map(|file| file.with_file_name("matrix.lock"))
+    }
 }
 
 /// An axis that a case may replace, unless the command line has set it.
@@ -139,6 +147,7 @@ pub fn load(request: &Request) -> Result<Config> {
         pairwise: file.pairwise.unwrap_or(false),
         slurm: file.slurm.unwrap_or_default(),
         catalogue: Arc::new(catalogue),
+        diagnoses_text: file.diagnoses.and(path.as_deref()).map(yaml::read_text).transpose()?,
         file: path,
         root,
     })
@@ -217,20 +226,11 @@ fn no_such_case(pattern: &str, cases: &[Case]) -> String {
 }
 
 fn filter_cases(cases: Vec<Case>, filters: &[String]) -> Result<Vec<Arc<Case>>> {
-    let (mut wanted, mut unwanted) = (Vec::new(), Vec::new());
-    let is_name = |text: &str| cases.iter().any(|case| case.name == text);
-    for filter in filters.iter().flat_map(|filter| filter.splitn(if is_name(filter) { 1 } else { usize::MAX }, ',')) {
-        let (list, text) = match filter.strip_prefix('!').filter(|_| !is_name(filter)) {
-            Some(text) => (&mut unwanted, text),
-            None => (&mut wanted, filter),
-        };
-        let pattern = NamePattern(if is_name(text) { glob::Pattern::escape(text) } else { text.to_owned() });
-        if !cases.iter().any(|case| pattern.matches(&case.name)) {
-            bail!(no_such_case(text, &cases));
+    for filter in filters.iter().filter(|filter| !cases.iter().any(|case| case.name == **filter)) {
+        let mut patterns = filter.split(',').map(|pattern| NamePattern(pattern.trim_start_matches('!').to_owned()));
+        if let Some(pattern) = patterns.find(|pattern| !cases.iter().any(|case| pattern.matches(&case.name))) {
+            bail!(no_such_case(&pattern.0, &cases));
         }
-        list.push(pattern);
     }
-    let any = |patterns: &[NamePattern], case: &Case| patterns.iter().any(|pattern| pattern.matches(&case.name));
-    let selected = cases.into_iter().filter(|case| (wanted.is_empty() || any(&wanted, case)) && !any(&unwanted, case));
-    Ok(selected.map(Arc::new).collect())
+    Ok(cases.into_iter().filter(|case| NamePattern::selects(filters, &case.name)).map(Arc::new).collect())
 }

@@ -125,6 +125,15 @@ choice_item!(CodeTest: "a kind of code");
 pub struct NamePattern(pub String);
 
 impl NamePattern {
+    /// Whether the values of `--case` let a name through.
+    pub fn selects(filters: &[String], name: &str) -> bool {
+        let patterns = || filters.iter().flat_map(|filter| filter.split(','));
+        let matches = |pattern: &str| Self(pattern.to_owned()).matches(name);
+        let mut wanted = patterns().filter(|pattern| !pattern.starts_with('!')).peekable();
+        let is_wanted = wanted.peek().is_none() || wanted.any(matches) || filters.iter().any(|filter| filter == name);
+        is_wanted && !patterns().filter_map(|pattern| pattern.strip_prefix('!')).any(matches)
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         self.0 == name || glob::Pattern::new(&self.0).is_ok_and(|pattern| pattern.matches(name))
     }

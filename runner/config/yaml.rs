@@ -74,6 +74,10 @@ pub fn suggest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> S
 }
 
 pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    parse(&path.display().to_string(), &read_text(path)?)
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
     let name = path.display().to_string();
     if fs_err::metadata(path)?.len() > MAX_FILE_BYTES {
         bail!("{name} is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
@@ -84,7 +88,7 @@ pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
         let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
         bail!("{name}:{line}: this is not UTF-8 text\nhint: save the file as UTF-8");
     }
-    parse(&name, &text)
+    Ok(text.into_owned())
 }
 
 pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T> {

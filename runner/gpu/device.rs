@@ -21,6 +21,13 @@ pub enum Devices {
     Found { gpus: Vec<Gpu>, library: PathBuf },
 }
 
+impl Devices {
+    /// What `native` means.
+    pub fn capability(&self) -> Option<Capability> {
+        if let Self::Found { gpus, .. } = self { Some(gpus[0].capability) } else { None }
+    }
+}
+
 /// While this lives the driver stays initialised, which spares each program that work.
 pub struct Keeper(#[expect(dead_code, reason = "it ends when dropped")] Option<tokio::process::Child>);
 

@@ -103,32 +103,36 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(case: &Case, flags: &[String]) -> Self {
-        static MENTION: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?-u)#\s*include\s*[<"]([^>"\n]+)|(?:[\s"=]-l|CUDA::|CUDA_)([\w-]+)|[\s(](cu[a-z]+)[\s)]|("\.\./)"#).unwrap()
-        });
-        let reads_above = case.run.args.iter().chain(case.run.env.values()).any(|text| text.contains("../"));
-        let mut survey = Self { reads_above, ..Self::default() };
-        let named_paths = flags.iter().flat_map(|flag| flag.split(['=', ','])).map(|word| {
-            case.folder.join(["-I", "-L"].iter().find_map(|option| word.strip_prefix(option)).unwrap_or(word))
-        });
-        let named_paths: Vec<PathBuf> = named_paths.filter_map(|path| path.canonicalize().ok()).collect();
-        let mut pending: Vec<PathBuf> = match &case.kind {
+        let files = match &case.kind {
             Kind::Program { sources } => sources.iter().map(|source| case.folder.join(source)).collect(),
             Kind::Kernel { source, .. } => vec![case.folder.join(source)],
             Kind::CMake { source, .. } => project_files(source),
-            Kind::Commands { build, .. } => {
-                survey.mentioned.extend(build.split_whitespace().filter_map(|word| word.strip_prefix("-l")).map(String::from));
-                project_files(&case.folder)
-            }
+            Kind::Commands { .. } => project_files(&case.folder),
         };
-        let is_project = matches!(case.kind, Kind::CMake { .. } | Kind::Commands { .. });
+        let mut survey = Self::of_files(&case.folder, files, flags);
+        if let Kind::Commands { build, .. } = &case.kind {
+            survey.mentioned.extend(build.split_whitespace().filter_map(|word| word.strip_prefix("-l")).map(String::from));
+        }
+        survey.reads_above |= case.run.args.iter().chain(case.run.env.values()).any(|text| text.contains("../"));
+        survey
+    }
+
+    /// Follows the files' `#include`s. The flags' paths are relative to `folder`.
+    pub fn of_files(folder: &Path, mut pending: Vec<PathBuf>, flags: &[String]) -> Self {
+        static MENTION: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?-u)#\s*include\s*[<"]([^>"\n]+)|(?:[\s"=]-l|CUDA::|CUDA_)([\w-]+)|[\s(](cu[a-z]+)\b|("\.\./)"#).unwrap()
+        });
+        let mut survey = Self::default();
+        let words = flags.iter().flat_map(|flag| flag.split(['=', ',']));
+        let named_paths = words.map(|word| ["-I", "-L"].iter().find_map(|option| word.strip_prefix(option)).unwrap_or(word));
+        let named_paths: Vec<PathBuf> = named_paths.filter_map(|path| folder.join(path).canonicalize().ok()).collect();
         pending.extend(named_paths.iter().filter(|path| is_text(path)).cloned());
         survey.folders.extend(named_paths.iter().filter_map(|path| if path.is_dir() { Some(&**path) } else { path.parent() }).map(Path::to_owned));
         let mut seen = HashSet::new();
         while let Some(file) = pending.pop() {
             let Some(real) = file.canonicalize().ok().filter(|real| seen.insert(real.clone())) else { continue };
             survey.folders.extend(real.parent().map(Path::to_owned));
-            let is_build_script = is_project && file.extension().is_none_or(|end| end == "txt" || end == "cmake" || end == "mk");
+            let is_build_script = file.extension().is_none_or(|end| end == "txt" || end == "cmake" || end == "mk");
             for found in MENTION.captures_iter(&fs_err::read(&file).unwrap_or_default()) {
                 survey.reads_above |= found.get(4).is_some();
                 if let Some(header) = found.get(1).map(|name| String::from_utf8_lossy(name.as_bytes())) {
@@ -143,6 +147,18 @@ impl Survey {
             }
         }
         survey
+    }
+
+    /// What to give `libs:` for the headers that it includes.
+    pub fn library_names(&self) -> Vec<&'static str> {
+        let name = |header: &String| match header.as_str() {
+            "cuda.h" => Some("cuda"),
+            "cublasLt.h" => Some("cublasLt"),
+            // NPP is many libraries, and cuRAND's device API none.
+            _ if header.starts_with("npp") || header.starts_with("curand_") => None,
+            _ => Library::of(header).filter(|library| !library.static_packages.is_empty()).map(|library| library.stems[0]),
+        };
+        self.mentioned.iter().filter_map(name).unique().collect()
     }
 
     /// Whether it includes Thrust or CUB, which take long to compile.

@@ -11,18 +11,20 @@ use std::sync::{Arc, Mutex};
 
 const EXCERPT_BYTES: usize = 4000;
 
+/// A cell's place in the reports: its case, its toolkit, and its place among that toolkit's cells.
+type Order = (usize, usize, usize);
+
 /// What is known of a cell before anything happens to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Heading {
-    /// Its place in the reports.
-    pub order: (usize, usize, usize),
+    pub order: Order,
     pub blank: CellResult,
     pub cuda: Option<Version>,
     pub expectation: Option<Expectation>,
 }
 
 impl Heading {
-    pub fn new(cell: &Cell, order: (usize, usize, usize), cuda: Option<Version>, rerun: String) -> Self {
+    pub fn new(cell: &Cell, order: Order, cuda: Option<Version>, rerun: String) -> Self {
         let blank = CellResult {
             case: cell.case.name.clone(),
             toolkit: cell.toolkit.name.clone(),
@@ -136,7 +138,7 @@ pub struct Ledger {
     catalogue: Arc<Catalogue>,
     progress: Task,
     results: Mutex<Results>,
-    cells: Mutex<Vec<((usize, usize, usize), CellResult)>>,
+    cells: Mutex<Vec<(Order, CellResult)>>,
     started: std::time::Instant,
 }
 

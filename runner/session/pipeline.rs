@@ -25,7 +25,8 @@ const CELLS_FOR_EACH_JOB: usize = 12;
 pub struct Outfitter<'a> {
     pub config: &'a Config,
     pub provisioner: &'a Provisioner,
-    surveys: Mutex<HashMap<(String, Vec<String>), Arc<Survey>>>,
+    /// By the case's name, followed by its flags.
+    surveys: Mutex<HashMap<Vec<String>, Arc<Survey>>>,
     compilers: Memo<Result<HostCompiler, String>>,
 }
 
@@ -36,9 +37,9 @@ impl<'a> Outfitter<'a> {
 
     fn survey(&self, cell: &Cell, cuda: Option<Version>) -> Arc<Survey> {
         let options = cell.options(self.config, cuda);
-        let flags = [options.flags, options.link_flags].concat();
+        let key = [vec![cell.case.name.clone()], options.flags, options.link_flags].concat();
         let mut surveys = self.surveys.lock().unwrap();
-        surveys.entry((cell.case.name.clone(), flags)).or_insert_with_key(|(_, flags)| Arc::new(Survey::of(&cell.case, flags))).clone()
+        surveys.entry(key).or_insert_with_key(|key| Arc::new(Survey::of(&cell.case, &key[1..]))).clone()
     }
 
     pub fn needs(&self, spec: &ToolkitSpec, cells: &[Cell], gpu: bool) -> Needs {

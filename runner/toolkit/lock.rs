@@ -119,11 +119,11 @@ impl Lock {
         Ok(())
     }
 
-    /// Writes renewed pins over the old ones. Those that were not renewed are kept if `keep_others` says so.
-    pub fn save(&self, keep_others: bool) -> Result<()> {
+    /// Writes renewed pins over the old ones. Those of other profiles stay.
+    pub fn save(&self) -> Result<()> {
         let Some(path) = &self.project else { return Ok(()) };
         let renewed = self.pins.lock().unwrap().0.clone();
-        let mut pins = if keep_others { Pins::read(path).unwrap_or_default() } else { Pins::default() };
+        let mut pins = Pins::read(path).unwrap_or_default();
         pins.ranges.extend(renewed.ranges);
         pins.images.extend(renewed.images);
         pins.conda.extend(renewed.conda);

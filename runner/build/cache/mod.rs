@@ -125,19 +125,18 @@ impl Cache {
 
     /// Does what the command would do, and says which files it read. An error means that plain nvcc must do it.
     pub async fn invoke(&self, invocation: &Invocation<'_>) -> Result<(Done, Vec<String>)> {
-        let started = std::time::Instant::now();
         let request = self.request(invocation)?;
         let objects: Vec<_> = request.objects.iter().map(|(path, digest)| (path.file_name().map(|name| name.to_string_lossy()), digest)).collect();
         let key = files::digest(&(&request.context, request.before, objects, request.after, &request.output_ending, &request.libraries));
         let deliver = |kept: &Kept| kept.outputs.values().all(|digest| self.lasting.fetch_file(digest, &invocation.output));
-        let done = |manifest: &Manifest, kept: &Kept, cached| {
-            let done = Done { end: End::Exit(kept.exit), log: kept.log.clone(), seconds: started.elapsed().as_secs_f64(), cached };
+        let done = |manifest: &Manifest, kept: &Kept, ran: Option<f64>| {
+            let done = Done { end: End::Exit(kept.exit), log: kept.log.clone(), seconds: ran.unwrap_or(0.0), cached: ran.is_none() };
             (done, manifest.files.keys().cloned().collect())
         };
 
         let mut states: Vec<(Manifest, Kept)> = self.lasting.record(&key).unwrap_or_default();
         if let Some((manifest, kept)) = states.iter().find(|(manifest, kept)| self.headers.still_holds(manifest, request.folder) && deliver(kept)) {
-            return Ok(done(manifest, kept, true));
+            return Ok(done(manifest, kept, None));
         }
         let mut split = Split::new(self, &request)?;
         let kept = split.run().await?;
@@ -147,6 +146,6 @@ impl Cache {
             states.truncate(STATES_KEPT);
             self.lasting.keep_record(&key, &states)?;
         }
-        Ok(done(&split.manifest, &kept, false))
+        Ok(done(&split.manifest, &kept, Some(split.seconds.get())))
     }
 }

@@ -9,6 +9,7 @@ use crate::files;
 use crate::toolkit::{Command, Output};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,13 +39,15 @@ pub(super) struct Split<'a> {
     pub manifest: Manifest,
     /// Whether the manifest is all that the result depends on.
     pub is_repeatable: bool,
+    /// The time of the steps that ran for this command, without the waits for those that it shares.
+    pub seconds: Cell<f64>,
 }
 
 impl<'a> Split<'a> {
     pub fn new(cache: &'a Cache, request: &'a Request<'a>) -> Result<Self> {
         let scratch = request.toolkit.workspace.folder()?;
         let (scratch_text, files, log, manifest) = (files::text(&scratch), BTreeMap::new(), String::new(), Manifest::default());
-        Ok(Self { cache, request, scratch, scratch_text, env: Vec::new(), files, log, manifest, is_repeatable: true })
+        Ok(Self { cache, request, scratch, scratch_text, env: Vec::new(), files, log, manifest, is_repeatable: true, seconds: Cell::new(0.0) })
     }
 
     /// The result's one output, if it succeeded, is in the lasting store.
@@ -110,7 +113,10 @@ impl<'a> Split<'a> {
             Some(slots) => Some(slots.acquire().await?),
             None => None,
         };
-        self.request.toolkit.run(command).await
+        let output = self.request.toolkit.run(command).await?;
+        crate::build::trace(|| format!("{:.3} s {}", output.seconds, argv.join(" ")));
+        self.seconds.set(self.seconds.get() + output.seconds);
+        Ok(output)
     }
 
     /// Arguments as they go into a key. The source's whole path only salts the names of static symbols.

@@ -52,7 +52,7 @@ pub async fn serve(cache: &Cache, job: &Job) -> Result<()> {
         let request = folder.join(id);
         let status = compile(cache, job, &request).await.map_or_else(
             |why| {
-                crate::build::trace(&format!("plain nvcc in a project: {why:#}"));
+                crate::build::trace(|| format!("plain nvcc in a project: {why:#}"));
                 "plain".to_owned()
             },
             |status| status.to_string(),

@@ -12,12 +12,10 @@ use crate::config::Kind;
 use crate::cuda::{Link, Stage};
 use crate::files;
 use crate::record::{Journal, Outcome, Stop, Test};
-use crate::toolkit::Command;
+use crate::toolkit::{Command, conda::CMAKE_TOOLS};
 use anyhow::Result;
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
-
-const CMAKE_TOOLS: [&str; 2] = ["cmake", "ninja"];
 
 impl Builder {
     /// The build tools that the toolkit's environment must be given.

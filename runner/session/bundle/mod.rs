@@ -6,7 +6,7 @@ mod pack;
 mod unpack;
 
 pub use pack::Packer;
-pub use unpack::{Unpacked, unpack};
+pub use unpack::{Unpacked, remove, unpack};
 
 use super::ledger::Heading;
 use crate::build::Runnable;

@@ -110,7 +110,7 @@ impl Load {
 
 /// conda-forge's ctest and the libraries that it loads, as paths inside its prefix.
 async fn portable_ctest(provisioner: &Provisioner) -> Result<(PathBuf, Vec<PathBuf>)> {
-    let prefix = provisioner.conda.provide(&conda::Request::tools(&["cmake", "ninja"])).await?.path;
+    let prefix = provisioner.conda.provide(&conda::Request::tools(&conda::CMAKE_TOOLS)).await?.path;
     let listing = host::run(&Command::new(["ldd", "bin/ctest"], &prefix).with_env(provisioner.workspace.env())).await?.stdout;
     let libraries = listing.lines().filter_map(|line| line.trim().split_once(" => ")).filter(|(_, path)| Path::new(path).starts_with(&prefix));
     // It refuses to start without this one of its modules.

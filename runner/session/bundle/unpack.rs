@@ -24,6 +24,14 @@ fn inside(top: &Path, path: &Path) -> Result<PathBuf> {
     Ok(top.join(path))
 }
 
+/// Removes an earlier bundle, and refuses any other file.
+pub fn remove(path: &Path) -> Result<()> {
+    let mut start = [0; MANIFEST.len()];
+    let is_ours = zstd::Decoder::new(fs_err::File::open(path)?)?.read_exact(&mut start).is_ok() && start == MANIFEST.as_bytes();
+    ensure!(is_ours || fs_err::metadata(path)?.len() == 0, "{} is here already and is no bundle\nhint: choose another name", path.display());
+    Ok(fs_err::remove_file(path)?)
+}
+
 pub fn unpack(path: &Path, workspace: &Workspace) -> Result<Unpacked> {
     let file = fs_err::File::open(path)?;
     open(file, workspace).with_context(|| format!("can't use the bundle {}", path.display()))

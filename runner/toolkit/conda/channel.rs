@@ -12,6 +12,10 @@ use url::Url;
 
 pub const NAME: &str = "conda-forge";
 
+#[derive(Debug, thiserror::Error)]
+#[error("can't read {NAME}'s index: {0:#}\nhint: check the network, or set MATRIX_CONDA_MIRROR")]
+pub struct Unreachable(anyhow::Error);
+
 pub struct Channel {
     /// Ends with a slash, and holds no credentials.
     pub url: Url,
@@ -53,7 +57,7 @@ impl Channel {
     async fn records(&self, specs: Vec<MatchSpec>, recursive: bool) -> Result<Vec<RepoDataRecord>> {
         let channel = rattler_conda_types::Channel::from_url(self.url.clone());
         let query = self.gateway.query([channel], [Subdir::Linux64, Subdir::NoArch], specs).recursive(recursive);
-        let found = query.await.map_err(|error| anyhow!("can't read {NAME}'s index: {:#}\nhint: check the network, or set MATRIX_CONDA_MIRROR", anyhow!(error)))?;
+        let found = query.await.map_err(|error| Unreachable(anyhow!(error)))?;
         Ok(found.iter().flat_map(|part| part.iter().cloned()).collect())
     }
 

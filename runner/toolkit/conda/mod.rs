@@ -3,7 +3,7 @@
 mod channel;
 mod install;
 
-pub use channel::parts;
+pub use channel::{Unreachable, parts};
 pub use install::installed;
 
 use super::lock::{Environment, Lock, Packages};
@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OnceCell;
 
+pub const CMAKE_TOOLS: [&str; 2] = ["cmake", "ninja"];
 /// Programs built against it run on RHEL 8, Ubuntu 20.04 and anything later.
 const SYSROOT: &str = "sysroot_linux-64=2.28";
 const GCC: &str = "bin/x86_64-conda-linux-gnu-g++";

@@ -1,0 +1,69 @@
+//! `matrix list`.
+
+use super::selection::{Chosen, Selection};
+use super::{Status, print};
+use crate::config::Config;
+use crate::gpu::device;
+use crate::plan::{self, Cell};
+use crate::progress;
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use serde_json::json;
+
+/// GitHub's limit on the jobs of one matrix.
+const MOST_JOBS: usize = 256;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// One cell's name a line
+    #[default]
+    Text,
+    Json,
+    /// A job matrix with a `shard` for each job
+    Github,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ListArgs {
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// How many jobs `--format github` makes [default: one for each toolkit]
+    #[arg(long, value_name = "N")]
+    shards: Option<std::num::NonZeroUsize>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+/// The cells as far as they can be known without their toolkits.
+pub async fn likely_cells(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
+    let has_relative = cells.iter().any(|cell| cell.arch.fixed().is_none());
+    let native = if has_relative { device::find().await.0.capability() } else { None };
+    plan::by_toolkit(cells).into_iter().flat_map(|(spec, cells)| plan::settle(config, cells, spec.likely_version(), &[], native)).collect()
+}
+
+pub async fn list(args: ListArgs) -> Result<Status> {
+    let Chosen { config, plan, .. } = args.selection.choose().await?;
+    plan.notes.iter().for_each(|note| progress::say(note));
+    if args.format == Format::Github {
+        let toolkits_of = |cells: &[Cell]| cells.iter().map(|cell| cell.toolkit.name.clone()).unique().collect_vec();
+        let count = args.shards.map_or(toolkits_of(&plan.cells).len().min(MOST_JOBS), usize::from);
+        ensure!(count <= MOST_JOBS, "GitHub runs at most {MOST_JOBS} jobs of one matrix");
+        let job = |index| {
+            let cells = plan::shard(plan.cells.clone(), index, count);
+            json!({ "shard": format!("{index}/{count}"), "index": index, "toolkits": toolkits_of(&cells).join(" "), "cells": cells.len() })
+        };
+        print(&json!({ "include": (1..=count).map(job).collect_vec() }).to_string());
+        return Ok(Status::AsExpected);
+    }
+    let cells = likely_cells(&config, plan.cells).await;
+    let described = |cell: &Cell| {
+        let (arch, compiler) = (cell.arch.to_string(), cell.compiler.map(|compiler| compiler.to_string()));
+        json!({ "id": cell.id(), "case": cell.case.name, "toolkit": cell.toolkit.name, "arch": arch, "link": cell.link, "variant": cell.variant, "compiler": compiler })
+    };
+    print(&match args.format {
+        Format::Json => format!("[\n{}\n]", cells.iter().map(described).join(",\n")),
+        _ => cells.iter().map(|cell| progress::printable(&cell.id())).join("\n"),
+    });
+    progress::say(&format!("{} cells", cells.len()));
+    Ok(Status::AsExpected)
+}

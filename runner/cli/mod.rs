@@ -1,0 +1,204 @@
+//! Arguments and exit codes.
+
+mod cluster;
+mod explain;
+mod init;
+mod list;
+mod machine;
+mod results;
+mod run;
+mod selection;
+mod shell;
+
+use crate::build::nvrtc;
+use crate::config::{CaseFile, MatrixFile};
+use crate::gpu::{device, launch};
+use crate::progress;
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use results::publish;
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+const DEFAULT_OUT: &str = "reports/latest";
+
+/// Which CUDA toolkits, architectures and link modes does your code compile, link and run on?
+#[derive(Parser)]
+#[command(name = "matrix", version)]
+#[command(after_help = "Exit status: 0 as expected; 1 a cell was unexpected; 2 bad arguments or configuration; 3 the run can't be trusted.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Build every cell, run it on the GPU, and print the table
+    Run(run::RunArgs),
+    /// Build without a GPU, optionally into a bundle for one
+    Build(run::BuildArgs),
+    /// Print the cells, without provisioning anything
+    List(list::ListArgs),
+    /// Write a starter matrix.yaml for the project here
+    Init(init::InitArgs),
+    /// Say what this machine has and lacks
+    Doctor,
+    /// Open a shell in a cell's toolkit, with its commands at hand
+    Shell(shell::ShellArgs),
+    /// Redraw the reports from results
+    Report(results::ReportArgs),
+    /// Compare two results; exits 1 on a regression
+    Diff(results::DiffArgs),
+    /// Join the results of shards, or of several machines
+    Merge(results::MergeArgs),
+    /// Diagnose any build or run log, or describe a cause
+    Explain(explain::ExplainArgs),
+    /// Update the pins in matrix.lock
+    Lock(selection::Selection),
+    /// Remove the toolkits, the cache and the images that matrix made
+    Clean(machine::CleanArgs),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(alias = "man")]
+    Manual,
+    /// Print the JSON Schema of matrix.yaml or case.yaml
+    Schema {
+        #[arg(value_enum, default_value = "matrix")]
+        file: SchemaOf,
+    },
+}
+
+/// What `matrix` starts itself for. These are kept out of the help and the completions.
+#[derive(Parser)]
+enum Internal {
+    #[command(name = device::COMMAND)]
+    Devices,
+    #[command(name = launch::COMMAND)]
+    Launch { code: PathBuf, launch: Option<PathBuf> },
+    #[command(name = nvrtc::COMMAND)]
+    Nvrtc {
+        library: String,
+        source: PathBuf,
+        output: PathBuf,
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum SchemaOf {
+    Matrix,
+    Case,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Status {
+    AsExpected,
+    Unexpected,
+    BadInput,
+    Untrusted,
+    /// That of a command that the user ran.
+    Passed(u8),
+}
+
+/// Marks an error as the machine's. Any other is the input's.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+struct Untrusted(anyhow::Error);
+
+fn untrusted(error: anyhow::Error) -> anyhow::Error {
+    Untrusted(error).into()
+}
+
+fn status_of(error: &anyhow::Error) -> Status {
+    let is_disk = |cause: &std::io::Error| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+    let is_machines = |cause: &(dyn std::error::Error + 'static)| {
+        cause.is::<Untrusted>() || cause.is::<crate::toolkit::conda::Unreachable>() || cause.downcast_ref().is_some_and(is_disk)
+    };
+    if error.chain().any(is_machines) { Status::Untrusted } else { Status::BadInput }
+}
+
+/// To standard output, ending the line. A reader that has gone, such as `head`, is no error.
+fn print(text: &str) {
+    let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    write!(std::io::stdout(), "{text}{end}").ok();
+}
+
+fn print_generated(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<Status> {
+    let mut text = Vec::new();
+    generate(&mut text)?;
+    print(&String::from_utf8_lossy(&text));
+    Ok(Status::AsExpected)
+}
+
+/// One page, with each command's options under its own heading.
+fn manual(text: &mut Vec<u8>) -> std::io::Result<()> {
+    let page = clap_mangen::Man::new(Cli::command());
+    page.render_title(text).and_then(|()| page.render_name_section(text)).and_then(|()| page.render_synopsis_section(text))?;
+    for command in Cli::command().get_subcommands() {
+        writeln!(text, ".SH \"MATRIX {}\"\n{}", command.get_name().to_uppercase(), command.get_about().unwrap_or_default())?;
+        let mut options = Vec::new();
+        clap_mangen::Man::new(command.clone()).render_options_section(&mut options)?;
+        text.extend(String::from_utf8_lossy(&options).replace(".SH ", ".SS ").bytes());
+    }
+    page.render_extra_section(text)
+}
+
+async fn dispatch(command: Command) -> Result<Status> {
+    match command {
+        Command::Run(args) => run::run(args).await,
+        Command::Build(args) => run::build(args).await,
+        Command::List(args) => list::list(args).await,
+        Command::Init(args) => init::init(args),
+        Command::Doctor => machine::doctor().await,
+        Command::Shell(args) => shell::shell(args).await,
+        Command::Report(args) => results::report(args),
+        Command::Diff(args) => results::diff(args),
+        Command::Merge(args) => results::merge(args),
+        Command::Explain(args) => explain::explain(args),
+        Command::Lock(selection) => machine::lock(selection).await,
+        Command::Clean(args) => machine::clean(args).await,
+        Command::Completions { shell } => print_generated(|text| {
+            clap_complete::generate(shell, &mut Cli::command(), "matrix", text);
+            Ok(())
+        }),
+        Command::Manual => print_generated(manual),
+        Command::Schema { file } => {
+            let schema = match file {
+                SchemaOf::Matrix => schemars::schema_for!(MatrixFile),
+                SchemaOf::Case => schemars::schema_for!(CaseFile),
+            };
+            print_generated(|text| Ok(serde_json::to_writer_pretty(text, &schema)?))
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|name| name.as_encoded_bytes().starts_with(b"internal-")) {
+        return ExitCode::from(match Internal::parse() {
+            Internal::Devices => device::main().is_err().into(),
+            Internal::Launch { code, launch } => launch::main(&code, launch.as_deref()) as u8,
+            Internal::Nvrtc { library, source, output, options } => nvrtc::main(&library, &source, &output, &options) as u8,
+        });
+    }
+    let command = Cli::parse().command;
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(command));
+        // A read of standard input, or an abandoned download, would hold up an orderly shutdown.
+        runtime.shutdown_background();
+        outcome
+    });
+    let status = outcome.unwrap_or_else(|error| {
+        progress::say(&format!("error: {error:#}"));
+        status_of(&error)
+    });
+    ExitCode::from(match status {
+        Status::AsExpected => 0,
+        Status::Unexpected => 1,
+        Status::BadInput => 2,
+        Status::Untrusted => 3,
+        Status::Passed(code) => code,
+    })
+}

@@ -1,0 +1,108 @@
+//! What becomes of results: `report`, `diff`, `merge`, and the end of every run.
+
+use super::{Status, print, untrusted};
+use crate::files;
+use crate::progress;
+use crate::report::{self, Results};
+use anyhow::Result;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, clap::Args)]
+pub struct ReportArgs {
+    /// A folder of reports, or a results.json
+    #[arg(default_value = super::DEFAULT_OUT)]
+    results: PathBuf,
+    /// The folder for the reports [default: reports/latest, unless --update, --badge or --csv is given]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Rewrite the table between <!-- matrix:begin --> and <!-- matrix:end --> in this file
+    #[arg(long, value_name = "FILE")]
+    update: Option<PathBuf>,
+    /// Write an SVG badge
+    #[arg(long, value_name = "FILE")]
+    badge: Option<PathBuf>,
+    /// Write the cells as CSV
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct DiffArgs {
+    old: PathBuf,
+    new: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct MergeArgs {
+    /// Folders of reports, or results.json files
+    #[arg(required = true)]
+    parts: Vec<PathBuf>,
+    /// The folder for the reports
+    #[arg(long, value_name = "DIR", default_value = super::DEFAULT_OUT)]
+    out: PathBuf,
+    /// Exit 1 only for what got worse since these results
+    #[arg(long, value_name = "OLD")]
+    baseline: Option<PathBuf>,
+}
+
+/// Writes the reports, prints the table and gives the exit status.
+pub fn publish(mut results: Results, out: &Path, baseline: Option<&Results>) -> Result<Status> {
+    let written = report::write(&mut results, out);
+    print(&report::terminal(&results, console::colors_enabled()));
+    let changes = baseline.map(|old| report::diff(old, &results));
+    changes.iter().for_each(|changes| print(&format!("\n{changes}")));
+    tell_github(&results).unwrap_or_else(|error| progress::say(&format!("warning: {error:#}")));
+    written.map_err(untrusted)?;
+    progress::say(&format!("reports are in {}", out.display()));
+    // More shards than groups of cells leave some with nothing to do.
+    let is_empty_shard = results.cells.is_empty() && !results.shards.is_empty() && results.problems.is_empty();
+    Ok(match changes.map_or_else(|| results.has_unexpected(), |changes| changes.has_regressions()) {
+        _ if !results.distrust().is_empty() && !is_empty_shard => Status::Untrusted,
+        true => Status::Unexpected,
+        false => Status::AsExpected,
+    })
+}
+
+fn tell_github(results: &Results) -> Result<()> {
+    if std::env::var_os("GITHUB_ACTIONS").is_none() {
+        return Ok(());
+    }
+    let here = std::env::current_dir()?;
+    let root = crate::config::find(&here).and_then(|file| Some(file.parent()?.to_owned())).unwrap_or(here);
+    let checkout = std::env::var_os("GITHUB_WORKSPACE").and_then(|folder| Path::new(&folder).canonicalize().ok());
+    print(&report::github_annotations(results, checkout.and_then(|checkout| root.strip_prefix(checkout).ok()).unwrap_or(Path::new(""))));
+    if let Some(summary) = std::env::var_os("GITHUB_STEP_SUMMARY") {
+        fs_err::OpenOptions::new().create(true).append(true).open(summary)?.write_all(report::github_summary(results).as_bytes())?;
+    }
+    Ok(())
+}
+
+pub fn report(args: ReportArgs) -> Result<Status> {
+    let mut results = report::load(&args.results)?;
+    args.update.iter().try_for_each(|file| report::update_between_markers(file, &results))?;
+    args.badge.iter().try_for_each(|file| files::write_whole(file, report::badge(&results)))?;
+    args.csv.iter().try_for_each(|file| files::write_whole(file, report::csv(&results)?))?;
+    let wrote_something = args.update.is_some() || args.badge.is_some() || args.csv.is_some();
+    if let Some(out) = args.out.or((!wrote_something).then(|| super::DEFAULT_OUT.into())) {
+        report::write(&mut results, &out)?;
+        print(&report::terminal(&results, console::colors_enabled()));
+        progress::say(&format!("reports are in {}", out.display()));
+    }
+    Ok(Status::AsExpected)
+}
+
+pub fn diff(args: DiffArgs) -> Result<Status> {
+    let changes = report::diff(&report::load(&args.old)?, &report::load(&args.new)?);
+    print(&if args.json { serde_json::to_string_pretty(&changes)? } else { changes.to_string() });
+    Ok(if changes.has_regressions() { Status::Unexpected } else { Status::AsExpected })
+}
+
+pub fn merge(args: MergeArgs) -> Result<Status> {
+    let baseline = args.baseline.as_deref().map(report::load).transpose()?;
+    let parts = args.parts.iter().map(|path| Ok((path.display().to_string(), report::load(path)?))).collect::<Result<_>>()?;
+    publish(report::merge(parts)?, &args.out, baseline.as_ref())
+}

@@ -1,0 +1,178 @@
+//! The arguments that choose cells, which most commands share.
+
+use crate::config::{self, ArchSpec, Compiler, Config, Item, NamePattern, Preference, Request};
+use crate::cuda::Link;
+use crate::plan::{self, Cell, Plan};
+use crate::report::{CellResult, Shard};
+use crate::toolkit::container::Pull;
+use crate::toolkit::lock::Lock;
+use crate::toolkit::{Provisioner, shell_line};
+use anyhow::Result;
+use itertools::Itertools;
+use std::path::PathBuf;
+
+/// Where the configuration and the toolkits come from.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Origin {
+    /// The configuration [default: matrix.yaml, here or above]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// A profile of matrix.yaml
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Where bare versions from 12.0 on come from
+    #[arg(long, value_enum, default_value_t)]
+    pub source: Preference,
+    /// Whether images may be pulled
+    #[arg(long, value_enum, default_value_t)]
+    pub pull: Pull,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Choosing cells")]
+pub struct Selection {
+    /// Sources or case folders, in place of matrix.yaml's cases
+    #[arg(value_name = "FILE.cu")]
+    pub files: Vec<PathBuf>,
+    /// Toolkits: versions, ranges, `latest`, or names from matrix.yaml
+    #[arg(long, value_name = "LIST")]
+    pub cuda: Vec<String>,
+    /// Architectures; `+` joins the members of a fat binary
+    #[arg(long, value_name = "LIST", value_parser = parse_archs)]
+    pub arch: Vec<Archs>,
+    /// Link modes: shared, static
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = Link::from_text)]
+    pub link: Vec<Link>,
+    /// Host compilers, such as gcc-12 or clang-18
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub compiler: Vec<Compiler>,
+    /// Only these variants
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub variant: Vec<String>,
+    /// Only these cases; `*` is a wildcard, and `!NAME` leaves one out
+    #[arg(long, value_name = "LIST")]
+    pub case: Vec<String>,
+    /// Only part K of N
+    #[arg(long, value_name = "K/N", value_parser = parse_shard)]
+    pub shard: Option<Shard>,
+    #[command(flatten)]
+    pub origin: Origin,
+    /// More nvcc flags for every cell
+    #[arg(last = true, value_name = "NVCC FLAGS")]
+    pub flags: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Archs(pub Vec<ArchSpec>);
+
+/// Commas separate architectures, except between brackets.
+fn parse_archs(text: &str) -> Result<Archs, String> {
+    let items = regex::Regex::new(r"\[[^\]]*\]|[^,\s][^,]*").map_err(|error| error.to_string())?;
+    let archs: Vec<_> = items.find_iter(text).map(|item| item.as_str().parse()).try_collect()?;
+    if archs.is_empty() { Err("the list is empty".into()) } else { Ok(Archs(archs)) }
+}
+
+fn parse_shard(text: &str) -> Result<Shard, String> {
+    let numbers = text.split_once('/').and_then(|(index, count)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? }));
+    numbers.filter(|shard| (1..=shard.count).contains(&shard.index) && shard.count <= 10_000).ok_or_else(|| "write K/N with K from 1 to N, such as 1/4".into())
+}
+
+/// A planned run.
+pub struct Chosen {
+    pub config: Config,
+    pub provisioner: std::sync::Arc<Provisioner>,
+    pub plan: Plan,
+    /// Of the plan before sharding.
+    pub digest: String,
+}
+
+impl Selection {
+    /// The comma in `>=12.4,<13` is part of one range.
+    fn toolkits(&self) -> Vec<String> {
+        let items = self.cuda.iter().flat_map(|list| list.split(',')).map(|item| item.trim().to_owned()).filter(|item| !item.is_empty());
+        items.coalesce(|a, b| if a.starts_with(['>', '<', '!']) && b.starts_with(['<', '!']) { Ok(format!("{a}, {b}")) } else { Err((a, b)) }).collect()
+    }
+
+    fn archs(&self) -> Vec<ArchSpec> {
+        self.arch.iter().flat_map(|archs| archs.0.clone()).collect()
+    }
+
+    pub fn load(&self) -> Result<Config> {
+        config::load(&Request {
+            config: self.origin.config.clone(),
+            profile: self.origin.profile.clone(),
+            files: self.files.clone(),
+            toolkits: self.toolkits(),
+            archs: self.archs(),
+            link: self.link.clone(),
+            compilers: self.compiler.clone(),
+            variants: self.variant.clone(),
+            cases: self.case.clone(),
+            flags: self.flags.clone(),
+            preference: self.origin.source,
+        })
+    }
+
+    pub async fn choose(&self) -> Result<Chosen> {
+        let config = self.load()?;
+        let lock = Lock::open(config.lock_file())?;
+        self.choose_with(config, lock).await
+    }
+
+    pub async fn choose_with(&self, config: Config, lock: Lock) -> Result<Chosen> {
+        let provisioner = std::sync::Arc::new(Provisioner::new(lock, self.origin.pull).await.map_err(super::untrusted)?);
+        let toolkits = provisioner.expand(&config.toolkits, self.origin.source).await?;
+        let mut plan = plan::plan(&config, &toolkits)?;
+        let digest = plan::digest(&plan.cells);
+        if let Some(Shard { index, count }) = self.shard {
+            plan.cells = plan::shard(plan.cells, index, count);
+        }
+        Ok(Chosen { config, provisioner, plan, digest })
+    }
+
+    /// For a bundle, whose cells are fixed: here the axes filter.
+    pub fn admits(&self, cell: &CellResult) -> bool {
+        let allows = |wanted: Vec<String>, value: Option<String>| wanted.is_empty() || value.is_some_and(|value| wanted.contains(&value));
+        let texts = |values: &mut dyn Iterator<Item = &dyn ToString>| values.map(ToString::to_string).collect();
+        NamePattern::selects(&self.case, &cell.case)
+            && allows(self.toolkits(), Some(cell.toolkit.clone()))
+            && allows(texts(&mut self.archs().iter().map(|arch| arch as _)), Some(cell.arch.clone()))
+            && allows(texts(&mut self.link.iter().map(|link| link as _)), cell.link.map(|link| link.to_string()))
+            && allows(texts(&mut self.compiler.iter().map(|compiler| compiler as _)), cell.compiler.clone())
+            && allows(self.variant.clone(), cell.variant.clone())
+    }
+
+    /// The arguments that say the same again, without the shard.
+    pub fn to_args(&self) -> Vec<String> {
+        let Origin { config, profile, source, pull } = &self.origin;
+        let lists = [
+            ("--config", config.iter().map(|path| path.display().to_string()).collect()),
+            ("--profile", profile.iter().cloned().collect()),
+            ("--source", (*source == Preference::Docker).then(|| "docker".to_owned()).into_iter().collect()),
+            ("--pull", (*pull == Pull::Never).then(|| "never".to_owned()).into_iter().collect()),
+            ("--case", self.case.clone()),
+            ("--cuda", self.cuda.clone()),
+            ("--arch", self.archs().iter().map(ToString::to_string).collect()),
+            ("--link", self.link.iter().map(ToString::to_string).collect()),
+            ("--variant", self.variant.clone()),
+            ("--compiler", self.compiler.iter().map(ToString::to_string).collect_vec()),
+        ];
+        let option = |name: &str, value: String| if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.to_owned(), value] };
+        let options = lists.into_iter().flat_map(|(name, values)| values.into_iter().flat_map(move |value| option(name, value)));
+        let flags = (!self.flags.is_empty()).then(|| "--".to_owned()).into_iter().chain(self.flags.iter().cloned());
+        self.files.iter().map(|file| file.display().to_string()).chain(options).chain(flags).collect()
+    }
+
+    pub fn rerun_command(&self, cell: &Cell) -> String {
+        let only = Self {
+            case: if self.files.len() == 1 { Vec::new() } else { vec![cell.case.name.clone()] },
+            cuda: vec![cell.toolkit.name.clone()],
+            arch: vec![Archs(vec![cell.arch.clone()])],
+            link: cell.link.into_iter().collect(),
+            variant: cell.variant.iter().cloned().collect(),
+            compiler: cell.compiler.into_iter().collect(),
+            ..self.clone()
+        };
+        format!("matrix run {}", shell_line(only.to_args()))
+    }
+}

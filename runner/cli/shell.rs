@@ -1,0 +1,91 @@
+//! `matrix shell`.
+
+use super::list::likely_cells;
+use super::selection::{Archs, Chosen, Origin, Selection};
+use super::{Status, untrusted};
+use crate::build::Builder;
+use crate::config::{Kind, yaml::suggest};
+use crate::plan::{self, Cell};
+use crate::session::Outfitter;
+use crate::toolkit::{Command, Place};
+use crate::{files, progress};
+use anyhow::{Context, Result, anyhow};
+use itertools::Itertools;
+use std::sync::Arc;
+
+#[derive(Debug, clap::Args)]
+pub struct ShellArgs {
+    /// A cell as `matrix list` names it, or the start of one: case/toolkit
+    cell: String,
+    #[command(flatten)]
+    origin: Origin,
+    /// Run this in place of a shell
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+/// The cell of that name, which may have a toolkit or architecture that only an earlier command line gave.
+async fn find(args: &ShellArgs) -> Result<(Chosen, Cell)> {
+    let mut selection = Selection { origin: args.origin.clone(), ..Selection::default() };
+    let parts = args.cell.trim_end_matches('/').split('/').collect_vec();
+    if args.origin.config.is_none() && crate::config::find(&std::env::current_dir()?).is_none() {
+        selection.files = vec![format!("{}.cu", parts[0].trim_end_matches(".cu")).into()];
+    }
+    let mut known = Vec::new();
+    for _ in 0..2 {
+        let chosen = selection.choose().await?;
+        let cells = likely_cells(&chosen.config, chosen.plan.cells.clone()).await;
+        let start = format!("{}/", args.cell.trim_end_matches('/'));
+        let found = cells.iter().find(|cell| cell.id() == args.cell).or_else(|| cells.iter().find(|cell| cell.id().starts_with(&start)));
+        if let Some(cell) = found {
+            return Ok((chosen, cell.clone()));
+        }
+        known.extend(cells.iter().map(Cell::id));
+        selection.cuda = parts.get(1).map(|name| name.to_string()).into_iter().collect();
+        selection.arch = parts.get(2).and_then(|arch| arch.parse().ok()).map(|arch| Archs(vec![arch])).into_iter().collect();
+        selection.link = parts.iter().skip(3).filter_map(|part| part.parse().ok()).collect();
+        selection.compiler = parts.iter().skip(3).filter_map(|part| part.parse().ok()).collect();
+    }
+    Err(anyhow!("there is no cell `{}`{}", args.cell, suggest(&args.cell, known.iter().map(String::as_str))))
+}
+
+pub async fn shell(args: ShellArgs) -> Result<Status> {
+    let (chosen, cell) = find(&args).await?;
+    let status = open(&chosen, cell, &args.command).await.map_err(untrusted);
+    chosen.provisioner.remove_containers().await;
+    Ok(Status::Passed(status? as u8))
+}
+
+async fn open(Chosen { config, provisioner, .. }: &Chosen, cell: Cell, asked: &[String]) -> Result<i32> {
+    let outfitter = Outfitter::new(config, provisioner);
+    let needs = outfitter.needs(&cell.toolkit, std::slice::from_ref(&cell), crate::gpu::device::find().await.0.capability().is_some());
+    let toolkit = Arc::new(provisioner.provide(&cell.toolkit, &needs).await?);
+    let buildable = toolkit.probe().map_or(&[][..], |probe| &probe.capabilities);
+    let cell = plan::settle(config, vec![cell], Some(toolkit.version), buildable, None).pop().context("this toolkit's version excludes the cell")?;
+    let job = outfitter.job(&cell, &toolkit, &Arc::new(needs.packages)).await?.map_err(anyhow::Error::msg)?;
+    let bench = Builder::new(provisioner.clone(), 1, false, false)?.prepare(&job).await?;
+
+    let mut lines = bench.commands.iter().map(|(_, argv)| job.shown(argv)).collect_vec();
+    let script = job.folder.join("build.sh");
+    files::write_script(&script, &format!("#!/bin/sh -ex\n{}\n", lines.join("\n").replace("$BUILD", "\"$BUILD\"")))?;
+    lines.extend(matches!(cell.case.kind, Kind::Program { .. }).then(|| "$BUILD/program".to_owned()));
+    let history = job.folder.join("history");
+    files::write_whole(&history, lines.join("\n") + "\n")?;
+    if asked.is_empty() {
+        progress::say(&format!("{}, CUDA {}. `$BUILD/build.sh` builds it, and the up arrow recalls:\n  {}", cell.id(), toolkit.version, lines.join("\n  ")));
+    }
+    let interactive = ["/bin/sh", "-c", "command -v bash >/dev/null && exec bash --norc; exec sh"].map(String::from);
+    let terminal = ["TERM", "CUDA_VISIBLE_DEVICES"].into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
+    let command = Command::new(if asked.is_empty() { &interactive } else { asked }, &bench.folder).with_env(bench.env).with_env(terminal);
+    let command = toolkit.in_environment(command.with_env([("HISTFILE", files::text(&history)), ("PS1", "(matrix) \\W \\$ ".into())]));
+    // Ctrl-C is for the shell.
+    let _ignored = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+    match &toolkit.place {
+        Place::Container(container) => container.interact(&command).await,
+        Place::Host => {
+            let mut process = tokio::process::Command::new(&command.argv[0]);
+            let status = process.args(&command.argv[1..]).current_dir(&command.folder).env_clear().envs(command.env.clone()).status().await;
+            Ok(status.with_context(|| format!("can't start {}", command.argv[0]))?.code().unwrap_or(128))
+        }
+    }
+}
