@@ -26,8 +26,8 @@ profiles:
       "13.2": {}
       # The machine's own, where there is one.
       system: { path: /usr/local/cuda, optional: true }
-    archs: [sm_75, sm_80, sm_90, compute_70, compute_80]
+    archs: [sm_75, sm_80, sm_90, compute_80, sm_70+ptx]
     cases: [cases/*, kernels/*]
-    # compute_70 is for the toolkits that have nothing newer.
+    # sm_70 is for the toolkits that have nothing newer.
     exclude:
-      - { cuda: ">=11", arch: compute_70 }
+      - { cuda: ">=11", arch: sm_70+ptx }

@@ -12,7 +12,8 @@ pub fn printable(text: &str) -> String {
 
 /// An error's text without the credentials of any address in it.
 pub fn redact(text: &str) -> String {
-    static SECRET: LazyLock<regex::Regex> = LazyLock::new(|| regex::Regex::new(r"(://)[^/\s]+@|(/t/)[\w-]{8,}").unwrap());
+    static SECRET: LazyLock<regex::Regex> =
+        LazyLock::new(|| regex::Regex::new(r"(://)[^/\s]+@|(/t/)[\w-]{8,}").unwrap());
     SECRET.replace_all(text, "$1$2").into_owned()
 }
 

@@ -6,8 +6,10 @@
 
 #![no_std]
 
+mod exit;
+
 use core::ptr::null_mut;
-use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 #[repr(C)]
 struct Counters {
@@ -17,10 +19,13 @@ struct Counters {
     last_error: AtomicU64,
     /// Launch functions that were intercepted. With none, the counts say nothing.
     hooks: AtomicU64,
+    /// The runtime's last error when the program ended, which is one that it never fetched.
+    unchecked: AtomicU64,
 }
 
 static REPORT: AtomicPtr<u8> = AtomicPtr::new(null_mut());
 static COUNTERS: AtomicPtr<Counters> = AtomicPtr::new(null_mut());
+static HAS_DRIVER: AtomicBool = AtomicBool::new(false);
 static REFUSED: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
 
 #[panic_handler]
@@ -30,6 +35,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 
 const OPEN: usize = 2;
 const CLOSE: usize = 3;
+const LSEEK: usize = 8;
 const MMAP: usize = 9;
 const WRITEV: usize = 20;
 
@@ -54,8 +60,8 @@ unsafe fn after(mut text: *const u8, prefix: &[u8]) -> Option<*const u8> {
     Some(text)
 }
 
-unsafe fn with_report(flags: usize, work: impl FnOnce(usize)) {
-    let file = unsafe { system_call(OPEN, [REPORT.load(SeqCst) as usize, flags, 0, 0, 0]) };
+unsafe fn with_file(path: *const u8, flags: usize, work: impl FnOnce(usize)) {
+    let file = unsafe { system_call(OPEN, [path as usize, flags, 0, 0, 0]) };
     if file >= 0 {
         work(file as usize);
         unsafe { system_call(CLOSE, [file as usize, 0, 0, 0, 0]) };
@@ -71,7 +77,7 @@ unsafe extern "C" fn start(_: i32, _: *const *const u8, mut environment: *const 
             environment = environment.add(1);
         }
         // Read and write; shared.
-        with_report(2, |file| match system_call(MMAP, [0, 4096, 3, 1, file]) {
+        with_file(REPORT.load(SeqCst), 2, |file| match system_call(MMAP, [0, 4096, 3, 1, file]) {
             ..0 => {}
             page => COUNTERS.store(page as *mut Counters, SeqCst),
         });
@@ -110,6 +116,8 @@ enum Role {
     LaunchEx,
     /// cuGetProcAddress, through which the runtime finds the others.
     Lookup,
+    /// The C library's __cxa_atexit.
+    AtExit,
 }
 
 /// Each hooked function takes at most this many arguments, all integers or pointers.
@@ -126,6 +134,8 @@ unsafe extern "C" fn stand_in<const SLOT: usize>(
         match HOOKED[SLOT].1.load(SeqCst) {
             role if role == Role::Launch as usize => note_launch(a, status),
             role if role == Role::LaunchEx as usize => note_launch(b, status),
+            // Handlers run in reverse, so this one stays ahead of the runtime's, which would end the runtime.
+            role if role == Role::AtExit as usize => _ = real(exit::ask_runtime as *const () as usize, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0),
             _ if status == 0 => *(b as *mut usize) = hook(a as *const u8, *(b as *const usize)),
             _ => {}
         }
@@ -147,6 +157,7 @@ unsafe fn hook(name: *const u8, real: usize) -> usize {
         () if is(b"cuLaunchKernel") || is(b"cuLaunchCooperativeKernel") || is(b"cuGraphLaunch") => Role::Launch,
         () if is(b"cuLaunchKernelEx") => Role::LaunchEx,
         () if is(b"cuGetProcAddress") => Role::Lookup,
+        () if is(b"__cxa_atexit") => Role::AtExit,
         () => return real,
     };
     for ((address, kind), stand_in) in HOOKED.iter().zip(&STAND_INS) {
@@ -173,16 +184,31 @@ unsafe extern "C" fn la_objopen(map: *const *const u8, _: isize, _: *mut usize) 
     const BIND_FROM: u32 = 2;
     unsafe {
         let path = *map.add(1);
-        let (mut length, mut is_driver) = (0, false);
+        let (mut length, mut is_hooked) = (0, false);
+        if *path == 0 {
+            exit::PROGRAM.store(map.cast_mut(), SeqCst);
+        }
         while path.add(length).read_volatile() != 0 {
-            is_driver |= after(path.add(length), b"/libcuda.so").is_some();
+            let is = |name| after(path.add(length), name).is_some();
+            is_hooked |= is(b"/libcuda.so") || is(b"/libc.so");
+            HAS_DRIVER.fetch_or(is(b"/libcuda.so"), SeqCst);
+            if is(b"/libcudart.so") {
+                exit::RUNTIME.store(map.cast_mut(), SeqCst);
+            }
             length += 1;
         }
         let line = [path as usize, length, c"\n".as_ptr() as usize, 1];
         // Write, and append.
-        with_report(0o2001, |file| _ = system_call(WRITEV, [file, line.as_ptr() as usize, 2, 0, 0]));
-        if is_driver { BIND_TO } else { BIND_FROM }
+        with_file(REPORT.load(SeqCst), 0o2001, |file| _ = system_call(WRITEV, [file, line.as_ptr() as usize, 2, 0, 0]));
+        if is_hooked { BIND_TO } else { BIND_FROM }
     }
+}
+
+/// A runtime that was opened and closed again must not be called.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn la_objclose(cookie: *mut *mut *const u8) -> u32 {
+    _ = exit::RUNTIME.compare_exchange(unsafe { *cookie }, null_mut(), SeqCst, SeqCst);
+    0
 }
 
 /// `symbol` is an `Elf64_Sym`, whose second word is the address. The loader calls this for `dlsym` too.

@@ -4,4 +4,4 @@ flags: [--source-in-ptx, -lineinfo]
 run: { stdout: "^ok$" }
 expect:
   # ptxas is what refuses it, so a PTX-only build gets through.
-  - { when: { cuda: ">=12.8, <13.1", code: machine }, fails: compile }
+  - { when: { cuda: ">=12.8, <13.1", code: machine }, fails: compile, because: source-in-ptx-non-ascii }

@@ -8,5 +8,5 @@ kernel:
   args:
     - { type: i32, count: 256, expect: { start: 65535, step: -1 } }
 expect:
-  - { when: { code: machine }, fails: compile }
-  - { when: { code: ptx }, fails: load }
+  - { when: { code: machine }, fails: compile, because: static-shared-too-large }
+  - { when: { code: ptx }, fails: load, because: static-shared-too-large }

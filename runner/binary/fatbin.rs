@@ -74,7 +74,11 @@ fn image<'a>(header: &[u8], payload: &'a [u8]) -> Result<Option<Image<'a>>> {
     let is_packed = flags & (LZ4 | ZSTD) != 0;
     let packed_size = if is_packed { number(header, 16, 4)? as usize } else { payload.len() };
     Ok(Some(Image {
-        target: Target { capability: Capability(number(header, 28, 4)? as u32), suffix: suffix.map(|(_, letter)| letter), code },
+        target: Target {
+            capability: Capability(number(header, 28, 4)? as u32),
+            suffix: suffix.map(|(_, letter)| letter),
+            code,
+        },
         ptx: (code == Code::Ptx).then_some((number(header, 26, 2)? as u32, number(header, 24, 2)? as u32)),
         payload: payload.get(..packed_size).context("compressed device code is cut short")?,
         unpacked_size: if is_packed { number(header, 56, 8)? } else { 0 },
@@ -86,11 +90,15 @@ impl Image<'_> {
     /// The cubin, or the text of the PTX.
     pub fn content(&self) -> Result<Cow<'_, [u8]>> {
         // LZ4 can't expand more than 255 times, so a damaged size is caught before it is allocated.
-        if self.unpacked_size > MAX_UNPACKED_BYTES || (self.flags & LZ4 != 0 && self.unpacked_size / 255 > self.payload.len() as u64) {
+        if self.unpacked_size > MAX_UNPACKED_BYTES
+            || (self.flags & LZ4 != 0 && self.unpacked_size / 255 > self.payload.len() as u64)
+        {
             bail!("compressed device code claims a size of {} bytes", self.unpacked_size);
         }
         Ok(if self.flags & LZ4 != 0 {
-            lz4_flex::block::decompress(self.payload, self.unpacked_size as usize).context("compressed device code is damaged")?.into()
+            lz4_flex::block::decompress(self.payload, self.unpacked_size as usize)
+                .context("compressed device code is damaged")?
+                .into()
         } else if self.flags & ZSTD != 0 {
             let mut content = Vec::new();
             let mut decoder = zstd::Decoder::new(self.payload)?.single_frame().take(self.unpacked_size);

@@ -18,7 +18,8 @@ pub fn map(path: &Path) -> Result<memmap2::Mmap> {
 
 pub fn is_elf(path: &Path) -> bool {
     let mut magic = [0; 4];
-    std::fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic)).is_ok() && magic == elf::ELFMAG
+    std::fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic)).is_ok()
+        && magic == elf::ELFMAG
 }
 
 /// The fat binaries that the driver is given; for an object that awaits its device link, those that go into it.

@@ -16,14 +16,38 @@ fn regex(pattern: &str) -> Regex {
 /// The line that shows that the machine ran out of something, or killed a tool.
 fn machine_fault(log: &str) -> Option<&str> {
     const SIGNS: [&str; 19] = [
-        "No space left on device", "Disk quota exceeded", "Cannot allocate memory", "out of memory allocating", "memory exhausted",
-        "LLVM ERROR: out of memory", "Memory allocation failure", "atastrophic error: out of memory", "Killed signal terminated",
-        "Terminated signal terminated", "died due to signal 9", "died due to signal 15", "terminated with signal 9", "Too many open files",
-        "Input/output error", "Resource temporarily unavailable", "error while writing", "File size limit exceeded", "Could not open output file",
+        "No space left on device",
+        "Disk quota exceeded",
+        "Cannot allocate memory",
+        "out of memory allocating",
+        "memory exhausted",
+        "LLVM ERROR: out of memory",
+        "Memory allocation failure",
+        "atastrophic error: out of memory",
+        "Killed signal terminated",
+        "Terminated signal terminated",
+        "died due to signal 9",
+        "died due to signal 15",
+        "terminated with signal 9",
+        "Too many open files",
+        "Input/output error",
+        "Resource temporarily unavailable",
+        "error while writing",
+        "File size limit exceeded",
+        "Could not open output file",
     ];
     // A compiler quotes source lines indented, and those are the user's text.
-    let own_lines = || log.lines().filter(|line| !line.starts_with([' ', '\t']) && !line.contains("#error") && !line.contains("static assert"));
-    own_lines().find(|line| SIGNS.iter().any(|sign| line.contains(sign)) || *line == "Killed" || line.ends_with("] Killed") || line.ends_with("] Error 137"))
+    let own_lines = || {
+        log.lines().filter(|line| {
+            !line.starts_with([' ', '\t']) && !line.contains("#error") && !line.contains("static assert")
+        })
+    };
+    own_lines().find(|line| {
+        SIGNS.iter().any(|sign| line.contains(sign))
+            || *line == "Killed"
+            || line.ends_with("] Killed")
+            || line.ends_with("] Error 137")
+    })
 }
 
 /// Whether the same command would end the same way again.
@@ -32,14 +56,17 @@ pub fn is_repeatable(output: &Output) -> bool {
     match output.end {
         End::Exit(0) => true,
         End::Exit(126 | 127) | End::Signal(_) | End::TimedOut => false,
-        End::Exit(_) => machine_fault(&output.text()).is_none() && !is_crash(&output.text()) && !output.text().is_empty(),
+        End::Exit(_) => {
+            machine_fault(&output.text()).is_none() && !is_crash(&output.text()) && !output.text().is_empty()
+        }
     }
 }
 
 /// `90a` where nvcc says that it does not know compute_90a or sm_90a.
 pub fn refused_architecture(log: &str) -> Option<&str> {
-    static REFUSAL: LazyLock<Regex> =
-        LazyLock::new(|| regex(r"nvcc fatal\s*: (?:Unsupported gpu architecture|Unknown arch name|Value) '(?:sm|compute|lto)_(\w+)'"));
+    static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r"nvcc fatal\s*: (?:Unsupported gpu architecture|Unknown arch name|Value) '(?:sm|compute|lto)_(\w+)'")
+    });
     Some(REFUSAL.captures(log)?.get(1)?.as_str())
 }
 
@@ -58,7 +85,9 @@ pub fn stage_in(log: &str) -> Stage {
 /// Why a library that the build missed is not in the toolkit, if that is the toolkit's lack and not the case's mistake.
 fn lacking_library(job: &Job, log: &str) -> Option<String> {
     static MISSED: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r"fatal error: '?([\w/.]+)(?:: No such file|' file not found)|cannot find -l([\w-]+)|\n\s+CUDA::(\w+)\s+but the target was not found")
+        regex(
+            r"fatal error: '?([\w/.]+)(?:: No such file|' file not found)|cannot find -l([\w-]+)|\n\s+CUDA::(\w+)\s+but the target was not found",
+        )
     });
     let found = MISSED.captures(log)?;
     let name = found.iter().skip(1).flatten().next()?.as_str();
@@ -67,13 +96,21 @@ fn lacking_library(job: &Job, log: &str) -> Option<String> {
     let toolkit = &job.toolkit;
     if let Source::Conda(_) = toolkit.spec.source {
         let needed = library.packages.iter().chain(library.static_packages.iter().filter(|_| is_static));
-        let package = needed.take(if is_static { 1 + library.packages.len() } else { 1 }).find(|package| !toolkit.has_package(package))?;
+        let package = needed
+            .take(if is_static { 1 + library.packages.len() } else { 1 })
+            .find(|package| !toolkit.has_package(package))?;
         return Some(match job.asked_packages.contains(*package) {
             true => format!("conda-forge has no {package} for CUDA {}", toolkit.version),
-            false => format!("{package} was not installed, since nothing showed that the case uses it; add `libs: [{}]`", library.stems[0]),
+            false => format!(
+                "{package} was not installed, since nothing showed that the case uses it; add `libs: [{}]`",
+                library.stems[0]
+            ),
         });
     }
-    let is_member = |file: &String| library.stems.iter().any(|stem| file.starts_with(&format!("lib{stem}"))) && (!is_static || file.contains("_static"));
+    let is_member = |file: &String| {
+        library.stems.iter().any(|stem| file.starts_with(&format!("lib{stem}")))
+            && (!is_static || file.contains("_static"))
+    };
     // The small parts come and go between releases, which is the kind of thing that a matrix is to show.
     let is_separate = !library.static_packages.is_empty() || ["cudnn", "nccl"].contains(&library.stems[0]);
     (is_separate && !toolkit.probe().ok()?.libraries.iter().any(is_member))
@@ -94,7 +131,8 @@ pub fn judge(job: &Job, stage: Stage, end: End, log: &str) -> Stop {
         return Stop::because(Outcome::Error, "the disk is full");
     }
     let is_cells_own = |number: &str| job.arch.targets().iter().any(|target| target.number() == number);
-    let refuses_compiler = ["unsupported GNU version", "unsupported clang version"].iter().any(|sign| log.contains(sign));
+    let refuses_compiler =
+        ["unsupported GNU version", "unsupported clang version"].iter().any(|sign| log.contains(sign));
     if refused_architecture(log).is_some_and(is_cells_own) || refuses_compiler {
         return Stop::at(Outcome::Unsupported, Stage::Compile);
     }

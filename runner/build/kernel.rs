@@ -25,11 +25,18 @@ impl Job {
 
 impl Builder {
     pub(super) fn kernel_step<'a>(&'a self, job: &'a Job, source: &str) -> Result<Invocation<'a>> {
-        let args = [job.arch.gencode(), job.options.flags.clone(), vec![format!("-{}", job.kernel_form()), source.to_owned()]];
+        let args =
+            [job.arch.gencode(), job.options.flags.clone(), vec![format!("-{}", job.kernel_form()), source.to_owned()]];
         self.invocation(job, args.concat(), &job.kernel_file())
     }
 
-    pub(super) async fn build_kernel(&self, job: &Job, source: &str, launch: &Launch, journal: &mut Journal) -> Result<Option<Runnable>> {
+    pub(super) async fn build_kernel(
+        &self,
+        job: &Job,
+        source: &str,
+        launch: &Launch,
+        journal: &mut Journal,
+    ) -> Result<Option<Runnable>> {
         let compiled = if job.cell.uses_nvrtc() {
             self.compile_with_nvrtc(job, source, journal).await?
         } else {
@@ -47,19 +54,25 @@ impl Builder {
             return Ok(false);
         };
         let [target] = job.arch.targets() else {
-            journal.stop = Some(unsupported.saying("NVRTC compiles for one architecture at a time, and makes no fat binary"));
+            journal.stop =
+                Some(unsupported.saying("NVRTC compiles for one architecture at a time, and makes no fat binary"));
             return Ok(false);
         };
         let folder = job.toolkit.workspace.library_folder(&libraries)?;
-        let headers = job.toolkit.probe().ok().map(|probe| &probe.include_folder).filter(|folder| job.toolkit.shares(folder));
+        let headers =
+            job.toolkit.probe().ok().map(|probe| &probe.include_folder).filter(|folder| job.toolkit.shares(folder));
         // -O is about host code, and NVRTC refuses it.
         let flags = job.options.flags.iter().filter(|flag| !flag.starts_with("-O")).cloned();
-        let options = [format!("--gpu-architecture={target}"), "-I.".into()].into_iter().chain(headers.map(|folder| format!("-I{}", folder.display())));
-        let args = [nvrtc::COMMAND, library, source, &files::text(&job.folder.join(job.kernel_file()))].map(String::from);
+        let options = [format!("--gpu-architecture={target}"), "-I.".into()]
+            .into_iter()
+            .chain(headers.map(|folder| format!("-I{}", folder.display())));
+        let args =
+            [nvrtc::COMMAND, library, source, &files::text(&job.folder.join(job.kernel_file()))].map(String::from);
         let args: Vec<String> = args.into_iter().chain(options).chain(flags).collect();
 
         let this = files::text(&std::env::current_exe().context("can't find this program")?);
-        let command = Command::new([this].iter().chain(&args), &job.cell.case.folder).with_env(job.toolkit.workspace.env());
+        let command =
+            Command::new([this].iter().chain(&args), &job.cell.case.folder).with_env(job.toolkit.workspace.env());
         let _slot = self.slots.acquire().await?;
         let output = host::run(&command.with_env([("LD_LIBRARY_PATH", files::text(&folder))])).await?;
         let done = Done { end: output.end, log: output.text(), seconds: output.seconds, cached: false };

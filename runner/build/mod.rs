@@ -83,7 +83,10 @@ impl Job {
     fn record(&self, journal: &mut Journal, stage: Stage, argv: &[String], done: Done) -> bool {
         let log = done.log.replace(&files::text(&self.folder), BUILD_VARIABLE);
         let seconds = (done.seconds * 1000.0).round() / 1000.0;
-        journal.record(Step { stage, command: self.shown(argv), exit: done.end.code(), seconds, cached: done.cached }, &log);
+        journal.record(
+            Step { stage, command: self.shown(argv), exit: done.end.code(), seconds, cached: done.cached },
+            &log,
+        );
         if done.end != End::Exit(0) {
             journal.stop = Some(faults::judge(self, stage, done.end, &log));
         }
@@ -109,8 +112,11 @@ impl Job {
         // Libraries that the case links with -L are found there, as if the program had been given that path.
         let flags = self.options.flags.iter().chain(&self.options.link_flags);
         let searched = std::iter::once("").chain(flags.map(String::as_str)).tuple_windows();
-        let searched = searched.filter_map(|(before, flag)| if before == "-L" { Some(flag) } else { flag.strip_prefix("-L") });
-        let own = searched.filter(|folder| !folder.is_empty() && !folder.ends_with("stubs")).map(|folder| self.cell.case.folder.join(folder));
+        let searched =
+            searched.filter_map(|(before, flag)| if before == "-L" { Some(flag) } else { flag.strip_prefix("-L") });
+        let own = searched
+            .filter(|folder| !folder.is_empty() && !folder.ends_with("stubs"))
+            .map(|folder| self.cell.case.folder.join(folder));
         let folders = self.compiler.runtime_folder.iter().cloned().chain(own).collect_vec();
         self.toolkit.libraries_of(programs, &folders, &self.folder).await
     }

@@ -12,7 +12,8 @@ pub const REFUSED: i32 = 4;
 pub const BROKEN: i32 = 5;
 
 type Program = *mut c_void;
-type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, *const c_void, *const c_void) -> c_int;
+type Create =
+    unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, *const c_void, *const c_void) -> c_int;
 type Compile = unsafe extern "C" fn(Program, c_int, *const *const c_char) -> c_int;
 type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type Get = unsafe extern "C" fn(Program, *mut u8) -> c_int;
@@ -34,7 +35,14 @@ unsafe fn compile(library: &str, source: &Path, output: &Path, options: &[String
     unsafe {
         // Never unloaded: old releases crash in their destructors.
         let nvrtc = std::mem::ManuallyDrop::new(libloading::Library::new(library)?);
-        let created = nvrtc.get::<Create>("nvrtcCreateProgram")?(&mut program, text.as_ptr(), name.as_ptr(), 0, std::ptr::null(), std::ptr::null());
+        let created = nvrtc.get::<Create>("nvrtcCreateProgram")?(
+            &mut program,
+            text.as_ptr(),
+            name.as_ptr(),
+            0,
+            std::ptr::null(),
+            std::ptr::null(),
+        );
         ensure!(created == 0, "nvrtcCreateProgram gave {created}");
         let status = nvrtc.get::<Compile>("nvrtcCompileProgram")?(program, pointers.len() as c_int, pointers.as_ptr());
         let fetch = |what: &str| -> Result<Vec<u8>> {

@@ -28,8 +28,13 @@ fn words(words: &[&str]) -> Vec<String> {
 fn for_linking(flags: &[String]) -> Vec<String> {
     let befores = std::iter::once("").chain(flags.iter().map(String::as_str));
     let is_language = |flag: &str| matches!(flag, "-x" | "--x");
-    let only_compiles = |flag: &str| is_language(flag) || flag.starts_with("-x=") || matches!(flag, "-c" | "-dc" | "--device-c");
-    befores.zip(flags).filter(|(before, flag)| !is_language(before) && !only_compiles(flag)).map(|(_, flag)| flag.clone()).collect()
+    let only_compiles =
+        |flag: &str| is_language(flag) || flag.starts_with("-x=") || matches!(flag, "-c" | "-dc" | "--device-c");
+    befores
+        .zip(flags)
+        .filter(|(before, flag)| !is_language(before) && !only_compiles(flag))
+        .map(|(_, flag)| flag.clone())
+        .collect()
 }
 
 /// Objects and libraries that were given among the flags.
@@ -55,14 +60,18 @@ impl Builder {
         let has = |names: &[&str]| flags.iter().any(|flag| names.contains(&flag.as_str()));
         let is_lto = |flag: &String| matches!(flag.as_str(), "-dlto" | "--dlink-time-opt");
         let lto = flags.iter().any(is_lto);
-        let rdc_flag = has(&["-dc", "--device-c", "-rdc=true", "--relocatable-device-code=true"]) || flags.windows(2).any(|pair| pair == ["-rdc", "true"]);
+        let rdc_flag = has(&["-dc", "--device-c", "-rdc=true", "--relocatable-device-code=true"])
+            || flags.windows(2).any(|pair| pair == ["-rdc", "true"]);
         let rdc = job.cell.case.file.rdc || rdc_flag || lto;
 
         // nvcc refuses -dlto beside -gencode when compiling, and wants `lto_90` in place of `sm_90`.
         let has_machine_code = job.arch.targets().iter().any(|target| target.code == Code::Machine);
-        let gencode = job.arch.gencode().into_iter().map(|flag| if lto { flag.replace("code=sm_", "code=lto_") } else { flag });
+        let gencode =
+            job.arch.gencode().into_iter().map(|flag| if lto { flag.replace("code=sm_", "code=lto_") } else { flag });
         let own_flags = for_linking(flags).into_iter().filter(|flag| has_machine_code || !is_lto(flag)).collect_vec();
-        let compile_flags = flags.iter().filter(|flag| !is_lto(flag) && !is_link_input(flag) && !matches!(flag.as_str(), "-c" | "-dc" | "--device-c"));
+        let compile_flags = flags.iter().filter(|flag| {
+            !is_lto(flag) && !is_link_input(flag) && !matches!(flag.as_str(), "-c" | "-dc" | "--device-c")
+        });
         let is_rdc_set = flags.iter().any(|flag| flag.starts_with("-rdc") || flag.starts_with("--relocatable"));
         let mode = if rdc && !is_rdc_set { "-dc" } else { "-c" };
         let compile_flags = gencode.chain(compile_flags.cloned()).chain([mode.to_owned()]).collect_vec();
@@ -71,28 +80,46 @@ impl Builder {
         let mut compiles = Vec::new();
         for (index, source) in sources.iter().enumerate() {
             let is_repeated = sources[..index].iter().any(|earlier| stem(earlier) == stem(source));
-            let object = if is_repeated { format!("{}-{index}.o", stem(source)) } else { format!("{}.o", stem(source)) };
+            let object =
+                if is_repeated { format!("{}-{index}.o", stem(source)) } else { format!("{}.o", stem(source)) };
             compiles.push(self.invocation(job, [compile_flags.clone(), vec![source.clone()]].concat(), &object)?);
         }
         let mut objects = compiles.iter().map(|compile| compile.output.clone()).collect_vec();
         let after = [own_flags, job.options.link_flags.clone(), job.link_names()].concat();
         let linking = |before: Vec<String>, objects: &[PathBuf], output| -> Result<Invocation> {
-            Ok(Invocation { objects: objects.to_vec(), after: after.clone(), ..self.invocation(job, [job.arch.gencode(), before].concat(), output)? })
+            Ok(Invocation {
+                objects: objects.to_vec(),
+                after: after.clone(),
+                ..self.invocation(job, [job.arch.gencode(), before].concat(), output)?
+            })
         };
         let device_link = rdc.then(|| linking(words(&["-dlink"]), &objects, "device-link.o")).transpose()?;
         objects.extend(device_link.iter().map(|step| step.output.clone()));
-        let link = linking(job.cudart_flags(), &objects, PROGRAM)?;
+        let mut link = linking(job.cudart_flags(), &objects, PROGRAM)?;
+        // With it, nvcc would device-link a second time.
+        link.after.retain(|flag| !is_lto(flag));
         Ok(Steps { compiles, device_link, link })
     }
 
-    pub(super) async fn build_program(&self, job: &Job, sources: &[String], journal: &mut Journal) -> Result<Option<Runnable>> {
+    pub(super) async fn build_program(
+        &self,
+        job: &Job,
+        sources: &[String],
+        journal: &mut Journal,
+    ) -> Result<Option<Runnable>> {
         let Steps { compiles, device_link, link } = self.program_steps(job, sources)?;
         let compiled = futures_util::future::try_join_all(compiles.iter().map(|compile| self.invoke(compile))).await?;
-        if !compiles.iter().zip(compiled).all(|(compile, done)| job.record(journal, Stage::Compile, &compile.argv(), done)) {
+        if !compiles
+            .iter()
+            .zip(compiled)
+            .all(|(compile, done)| job.record(journal, Stage::Compile, &compile.argv(), done))
+        {
             return Ok(None);
         }
-        let has_own_library = job.options.libs.iter().any(|name| Library::of(name).is_none() && !name.starts_with("cuda"));
-        let others_may_have_main = has_own_library || link.after.iter().any(|flag| is_link_input(flag) || flag.contains("main"));
+        let has_own_library =
+            job.options.libs.iter().any(|name| Library::of(name).is_none() && !name.starts_with("cuda"));
+        let others_may_have_main =
+            has_own_library || link.after.iter().any(|flag| is_link_input(flag) || flag.contains("main"));
         if !others_may_have_main && !compiles.iter().any(|compile| may_define_main(&compile.output)) {
             journal.notes.push("it has no `main`, so it was compiled and neither linked nor run".into());
             return Ok(None);
@@ -105,7 +132,8 @@ impl Builder {
         let mut runnable = job.runnable(Action::Program { file: PROGRAM.into() });
         if self.will_run {
             // From the objects, since a static library would add its own kernels to the program's.
-            let modules: Vec<_> = link.objects.iter().map(|object| binary::kernel_modules(object)).flatten_ok().try_collect()?;
+            let modules: Vec<_> =
+                link.objects.iter().map(|object| binary::kernel_modules(object)).flatten_ok().try_collect()?;
             runnable.modules = modules.into_iter().filter(|module| module.arch() == job.arch).collect();
             runnable.libraries = job.libraries_of(std::slice::from_ref(&link.output)).await?;
         }
@@ -116,6 +144,7 @@ impl Builder {
 fn may_define_main(object: &Path) -> bool {
     let Ok(bytes) = binary::map(object) else { return true };
     // An object for host link-time optimisation hides its symbols.
-    let is_main = |symbol: object::Symbol| !symbol.is_undefined() && matches!(symbol.name(), Ok("main" | "__gnu_lto_slim"));
+    let is_main =
+        |symbol: object::Symbol| !symbol.is_undefined() && matches!(symbol.name(), Ok("main" | "__gnu_lto_slim"));
     object::File::parse(&*bytes).map_or(true, |file| file.symbols().any(is_main))
 }

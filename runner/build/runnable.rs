@@ -28,10 +28,18 @@ pub struct Runnable {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
-    Program { file: String },
-    Kernel { file: String, launch: Launch },
+    Program {
+        file: String,
+    },
+    Kernel {
+        file: String,
+        launch: Launch,
+    },
     /// `folder` is a CMake build tree.
-    CTest { ctest: PathBuf, tests: Vec<CTest> },
+    CTest {
+        ctest: PathBuf,
+        tests: Vec<CTest>,
+    },
     /// `folder` is the project's private copy.
     Script(String),
 }

@@ -45,7 +45,12 @@ pub fn explain(args: ExplainArgs) -> Result<Status> {
         progress::say("no known cause was found in this log");
     } else {
         let line = report::plain_text;
-        print(&diagnoses.iter().map(|found| format!("{}\n  cause: {}\n  fix:   {}", found.id, line(&found.cause), line(&found.fix))).join("\n\n"));
+        print(
+            &diagnoses
+                .iter()
+                .map(|found| format!("{}\n  cause: {}\n  fix:   {}", found.id, line(&found.cause), line(&found.fix)))
+                .join("\n\n"),
+        );
     }
     Ok(Status::AsExpected)
 }

@@ -38,7 +38,10 @@ pub struct ListArgs {
 pub async fn likely_cells(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
     let has_relative = cells.iter().any(|cell| cell.arch.fixed().is_none());
     let native = if has_relative { device::find().await.0.capability() } else { None };
-    plan::by_toolkit(cells).into_iter().flat_map(|(spec, cells)| plan::settle(config, cells, spec.likely_version(), &[], native)).collect()
+    plan::by_toolkit(cells)
+        .into_iter()
+        .flat_map(|(spec, cells)| plan::settle(config, cells, spec.likely_version(), &[], native))
+        .collect()
 }
 
 pub async fn list(args: ListArgs) -> Result<Status> {

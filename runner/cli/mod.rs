@@ -26,7 +26,9 @@ const DEFAULT_OUT: &str = "reports/latest";
 /// Which CUDA toolkits, architectures and link modes does your code compile, link and run on?
 #[derive(Parser)]
 #[command(name = "matrix", version)]
-#[command(after_help = "Exit status: 0 as expected; 1 a cell was unexpected; 2 bad arguments or configuration; 3 the run can't be trusted.")]
+#[command(
+    after_help = "Exit status: 0 as expected; 1 a cell was unexpected; 2 bad arguments or configuration; 3 the run can't be trusted."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -115,7 +117,9 @@ fn untrusted(error: anyhow::Error) -> anyhow::Error {
 fn status_of(error: &anyhow::Error) -> Status {
     let is_disk = |cause: &std::io::Error| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
     let is_machines = |cause: &(dyn std::error::Error + 'static)| {
-        cause.is::<Untrusted>() || cause.is::<crate::toolkit::conda::Unreachable>() || cause.downcast_ref().is_some_and(is_disk)
+        cause.is::<Untrusted>()
+            || cause.is::<crate::toolkit::conda::Unreachable>()
+            || cause.downcast_ref().is_some_and(is_disk)
     };
     if error.chain().any(is_machines) { Status::Untrusted } else { Status::BadInput }
 }
@@ -136,9 +140,16 @@ fn print_generated(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -
 /// One page, with each command's options under its own heading.
 fn manual(text: &mut Vec<u8>) -> std::io::Result<()> {
     let page = clap_mangen::Man::new(Cli::command());
-    page.render_title(text).and_then(|()| page.render_name_section(text)).and_then(|()| page.render_synopsis_section(text))?;
+    page.render_title(text)
+        .and_then(|()| page.render_name_section(text))
+        .and_then(|()| page.render_synopsis_section(text))?;
     for command in Cli::command().get_subcommands() {
-        writeln!(text, ".SH \"MATRIX {}\"\n{}", command.get_name().to_uppercase(), command.get_about().unwrap_or_default())?;
+        writeln!(
+            text,
+            ".SH \"MATRIX {}\"\n{}",
+            command.get_name().to_uppercase(),
+            command.get_about().unwrap_or_default()
+        )?;
         let mut options = Vec::new();
         clap_mangen::Man::new(command.clone()).render_options_section(&mut options)?;
         text.extend(String::from_utf8_lossy(&options).replace(".SH ", ".SS ").bytes());
@@ -180,7 +191,9 @@ pub fn main() -> ExitCode {
         return ExitCode::from(match Internal::parse() {
             Internal::Devices => device::main().is_err().into(),
             Internal::Launch { code, launch } => launch::main(&code, launch.as_deref()) as u8,
-            Internal::Nvrtc { library, source, output, options } => nvrtc::main(&library, &source, &output, &options) as u8,
+            Internal::Nvrtc { library, source, output, options } => {
+                nvrtc::main(&library, &source, &output, &options) as u8
+            }
         });
     }
     let command = Cli::parse().command;

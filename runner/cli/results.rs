@@ -74,9 +74,16 @@ fn tell_github(results: &Results) -> Result<()> {
     let here = std::env::current_dir()?;
     let root = crate::config::find(&here).and_then(|file| Some(file.parent()?.to_owned())).unwrap_or(here);
     let checkout = std::env::var_os("GITHUB_WORKSPACE").and_then(|folder| Path::new(&folder).canonicalize().ok());
-    print(&report::github_annotations(results, checkout.and_then(|checkout| root.strip_prefix(checkout).ok()).unwrap_or(Path::new(""))));
+    print(&report::github_annotations(
+        results,
+        checkout.and_then(|checkout| root.strip_prefix(checkout).ok()).unwrap_or(Path::new("")),
+    ));
     if let Some(summary) = std::env::var_os("GITHUB_STEP_SUMMARY") {
-        fs_err::OpenOptions::new().create(true).append(true).open(summary)?.write_all(report::github_summary(results).as_bytes())?;
+        fs_err::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(summary)?
+            .write_all(report::github_summary(results).as_bytes())?;
     }
     Ok(())
 }
@@ -103,6 +110,7 @@ pub fn diff(args: DiffArgs) -> Result<Status> {
 
 pub fn merge(args: MergeArgs) -> Result<Status> {
     let baseline = args.baseline.as_deref().map(report::load).transpose()?;
-    let parts = args.parts.iter().map(|path| Ok((path.display().to_string(), report::load(path)?))).collect::<Result<_>>()?;
+    let parts =
+        args.parts.iter().map(|path| Ok((path.display().to_string(), report::load(path)?))).collect::<Result<_>>()?;
     publish(report::merge(parts)?, &args.out, baseline.as_ref())
 }

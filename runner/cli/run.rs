@@ -3,8 +3,8 @@
 use super::selection::{Chosen, Selection};
 use super::{Status, publish, untrusted};
 use crate::build::Builder;
-use crate::gpu::device::{self, Devices, Keeper};
 use crate::gpu::Host;
+use crate::gpu::device::{self, Devices, Keeper};
 use crate::progress;
 use crate::report::{self, Results};
 use crate::session::bundle::{self, Packer};
@@ -93,7 +93,12 @@ impl Work {
 }
 
 /// The GPUs to run on, if any. What their absence means for the run goes into the results.
-async fn find_host(options: &GpuOptions, workspace: &Arc<Workspace>, jobs: usize, results: &mut Results) -> Result<Option<(Host, Keeper)>> {
+async fn find_host(
+    options: &GpuOptions,
+    workspace: &Arc<Workspace>,
+    jobs: usize,
+    results: &mut Results,
+) -> Result<Option<(Host, Keeper)>> {
     if options.no_run {
         return Ok(None);
     }
@@ -106,7 +111,9 @@ async fn find_host(options: &GpuOptions, workspace: &Arc<Workspace>, jobs: usize
             results.gpus = vec![gpus[0].clone()];
             return Ok(Some((Host::new(&gpus, &library, workspace.clone(), jobs, options.retries)?, keeper)));
         }
-        (Devices::None(why), _) if options.require_gpu => results.problems.push(format!("--require-gpu was given, and {why}")),
+        (Devices::None(why), _) if options.require_gpu => {
+            results.problems.push(format!("--require-gpu was given, and {why}"))
+        }
         (Devices::None(why), _) => progress::say(&format!("{why}, so cells are built and not run")),
         (Devices::Broken(why), _) => results.problems.push(format!("the GPU can't be used: {why}")),
     }
@@ -132,7 +139,8 @@ pub struct Pass<'a> {
 impl Pass<'_> {
     pub async fn over(&self, Chosen { config, provisioner, plan, digest }: Chosen) -> Result<Results> {
         let mut results = session::outline(&config, &plan.cells);
-        (results.configuration, results.notes, results.shards) = (digest, plan.notes, self.selection.shard.into_iter().collect());
+        (results.configuration, results.notes, results.shards) =
+            (digest, plan.notes, self.selection.shard.into_iter().collect());
         let jobs = self.work.jobs();
         let found = find_host(self.gpu, &provisioner.workspace, jobs, &mut results).await?;
         let host = found.as_ref().map(|(host, _)| host);
@@ -160,7 +168,9 @@ impl Pass<'_> {
             let diagnoses = config.diagnoses_text.clone().map(|text| (text, self.selection.origin.profile.clone()));
             match packer.write(path, ledger.outline(), diagnoses).and_then(|()| Ok(fs_err::metadata(path)?.len())) {
                 Ok(size) => progress::say(&format!("wrote {} ({})", path.display(), indicatif::DecimalBytes(size))),
-                Err(error) => ledger.change(|results| results.problems.push(format!("the bundle was not written: {error:#}"))),
+                Err(error) => {
+                    ledger.change(|results| results.problems.push(format!("the bundle was not written: {error:#}")))
+                }
             }
         }
         Ok(close(ledger, host, finished))
@@ -173,7 +183,8 @@ pub async fn build(args: BuildArgs) -> Result<Status> {
     // An old bundle must not pass for this run's.
     args.bundle.iter().filter(|path| path.exists()).try_for_each(|path| bundle::remove(path))?;
     let gpu = GpuOptions { no_run: true, ..GpuOptions::default() };
-    let pass = Pass { selection: &args.selection, work: &args.work, gpu: &gpu, only: None, bundle: args.bundle.as_deref() };
+    let pass =
+        Pass { selection: &args.selection, work: &args.work, gpu: &gpu, only: None, bundle: args.bundle.as_deref() };
     publish(pass.over(chosen).await.map_err(untrusted)?, &args.work.out, None)
 }
 
@@ -181,7 +192,8 @@ pub async fn build(args: BuildArgs) -> Result<Status> {
 fn narrow_to_failures(selection: &mut Selection, out: &Path, from_bundle: bool) -> Result<HashSet<String>> {
     let last = report::load(out).context("--rerun-failed needs the results of an earlier run")?;
     let failures = last.cells.iter().filter(|cell| !cell.expected).collect_vec();
-    let parse = |rerun: &str| RunArgs::try_parse_from(shlex::split(rerun)?.into_iter().skip(1)).ok().map(|args| args.selection);
+    let parse =
+        |rerun: &str| RunArgs::try_parse_from(shlex::split(rerun)?.into_iter().skip(1)).ok().map(|args| args.selection);
     let earlier = failures.iter().filter_map(|cell| parse(&cell.rerun)).collect_vec();
     // With nothing else asked for, the earlier run's files, flags and axes hold.
     if let Some(first) = earlier.first().filter(|_| selection.to_args().is_empty() && !from_bundle) {
@@ -200,7 +212,10 @@ fn narrow_to_failures(selection: &mut Selection, out: &Path, from_bundle: bool) 
 
 pub async fn run(mut args: RunArgs) -> Result<Status> {
     let baseline = args.baseline.as_deref().map(report::load).transpose()?;
-    let only = args.rerun_failed.then(|| narrow_to_failures(&mut args.selection, &args.work.out, args.bundle.is_some())).transpose()?;
+    let only = args
+        .rerun_failed
+        .then(|| narrow_to_failures(&mut args.selection, &args.work.out, args.bundle.is_some()))
+        .transpose()?;
     if only.as_ref().is_some_and(HashSet::is_empty) {
         progress::say("no cell was unexpected last time, so there is nothing to rerun");
         return Ok(Status::AsExpected);
@@ -214,8 +229,10 @@ pub async fn run(mut args: RunArgs) -> Result<Status> {
             ensure!(!chosen.plan.cells.is_empty(), "none of the cells that were unexpected is among those chosen now");
         }
         report::prepare(&args.work.out)?;
-        let pass = Pass { selection: &args.selection, work: &args.work, gpu: &args.gpu, only: only.as_ref(), bundle: None };
-        if args.slurm { super::cluster::run(&args, chosen).await } else { pass.over(chosen).await }.map_err(untrusted)?
+        let pass =
+            Pass { selection: &args.selection, work: &args.work, gpu: &args.gpu, only: only.as_ref(), bundle: None };
+        if args.slurm { super::cluster::run(&args, chosen).await } else { pass.over(chosen).await }
+            .map_err(untrusted)?
     };
     publish(results, &args.work.out, baseline.as_ref())
 }
@@ -224,7 +241,9 @@ async fn run_bundle(path: &Path, args: &RunArgs, only: Option<&HashSet<String>>)
     let workspace = Arc::new(Workspace::open().await.map_err(untrusted)?);
     let bundle::Unpacked { mut results, catalogue, mut cells } = bundle::unpack(path, &workspace)?;
     let packed = cells.len();
-    cells.retain(|cell| args.selection.admits(&cell.heading.blank) && only.is_none_or(|only| only.contains(&cell.heading.blank.id())));
+    cells.retain(|cell| {
+        args.selection.admits(&cell.heading.blank) && only.is_none_or(|only| only.contains(&cell.heading.blank.id()))
+    });
     ensure!(!cells.is_empty() || packed == 0, "no cell of {} matches the filters", path.display());
     results.toolkits.retain(|toolkit| cells.iter().any(|cell| cell.heading.blank.toolkit == toolkit.name));
     report::prepare(&args.work.out)?;

@@ -73,8 +73,12 @@ fn parse_archs(text: &str) -> Result<Archs, String> {
 }
 
 fn parse_shard(text: &str) -> Result<Shard, String> {
-    let numbers = text.split_once('/').and_then(|(index, count)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? }));
-    numbers.filter(|shard| (1..=shard.count).contains(&shard.index) && shard.count <= 10_000).ok_or_else(|| "write K/N with K from 1 to N, such as 1/4".into())
+    let numbers = text
+        .split_once('/')
+        .and_then(|(index, count)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? }));
+    numbers
+        .filter(|shard| (1..=shard.count).contains(&shard.index) && shard.count <= 10_000)
+        .ok_or_else(|| "write K/N with K from 1 to N, such as 1/4".into())
 }
 
 /// A planned run.
@@ -89,8 +93,21 @@ pub struct Chosen {
 impl Selection {
     /// The comma in `>=12.4,<13` is part of one range.
     fn toolkits(&self) -> Vec<String> {
-        let items = self.cuda.iter().flat_map(|list| list.split(',')).map(|item| item.trim().to_owned()).filter(|item| !item.is_empty());
-        items.coalesce(|a, b| if a.starts_with(['>', '<', '!']) && b.starts_with(['<', '!']) { Ok(format!("{a}, {b}")) } else { Err((a, b)) }).collect()
+        let items = self
+            .cuda
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(|item| item.trim().to_owned())
+            .filter(|item| !item.is_empty());
+        items
+            .coalesce(|a, b| {
+                if a.starts_with(['>', '<', '!']) && b.starts_with(['<', '!']) {
+                    Ok(format!("{a}, {b}"))
+                } else {
+                    Err((a, b))
+                }
+            })
+            .collect()
     }
 
     fn archs(&self) -> Vec<ArchSpec> {
@@ -120,7 +137,8 @@ impl Selection {
     }
 
     pub async fn choose_with(&self, config: Config, lock: Lock) -> Result<Chosen> {
-        let provisioner = std::sync::Arc::new(Provisioner::new(lock, self.origin.pull).await.map_err(super::untrusted)?);
+        let provisioner =
+            std::sync::Arc::new(Provisioner::new(lock, self.origin.pull).await.map_err(super::untrusted)?);
         let toolkits = provisioner.expand(&config.toolkits, self.origin.source).await?;
         let mut plan = plan::plan(&config, &toolkits)?;
         let digest = plan::digest(&plan.cells);
@@ -132,7 +150,9 @@ impl Selection {
 
     /// For a bundle, whose cells are fixed: here the axes filter.
     pub fn admits(&self, cell: &CellResult) -> bool {
-        let allows = |wanted: Vec<String>, value: Option<String>| wanted.is_empty() || value.is_some_and(|value| wanted.contains(&value));
+        let allows = |wanted: Vec<String>, value: Option<String>| {
+            wanted.is_empty() || value.is_some_and(|value| wanted.contains(&value))
+        };
         let texts = |values: &mut dyn Iterator<Item = &dyn ToString>| values.map(ToString::to_string).collect();
         NamePattern::selects(&self.case, &cell.case)
             && allows(self.toolkits(), Some(cell.toolkit.clone()))
@@ -157,8 +177,11 @@ impl Selection {
             ("--variant", self.variant.clone()),
             ("--compiler", self.compiler.iter().map(ToString::to_string).collect_vec()),
         ];
-        let option = |name: &str, value: String| if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.to_owned(), value] };
-        let options = lists.into_iter().flat_map(|(name, values)| values.into_iter().flat_map(move |value| option(name, value)));
+        let option = |name: &str, value: String| {
+            if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.to_owned(), value] }
+        };
+        let options =
+            lists.into_iter().flat_map(|(name, values)| values.into_iter().flat_map(move |value| option(name, value)));
         let flags = (!self.flags.is_empty()).then(|| "--".to_owned()).into_iter().chain(self.flags.iter().cloned());
         self.files.iter().map(|file| file.display().to_string()).chain(options).chain(flags).collect()
     }

@@ -36,13 +36,17 @@ async fn find(args: &ShellArgs) -> Result<(Chosen, Cell)> {
         let chosen = selection.choose().await?;
         let cells = likely_cells(&chosen.config, chosen.plan.cells.clone()).await;
         let start = format!("{}/", args.cell.trim_end_matches('/'));
-        let found = cells.iter().find(|cell| cell.id() == args.cell).or_else(|| cells.iter().find(|cell| cell.id().starts_with(&start)));
+        let found = cells
+            .iter()
+            .find(|cell| cell.id() == args.cell)
+            .or_else(|| cells.iter().find(|cell| cell.id().starts_with(&start)));
         if let Some(cell) = found {
             return Ok((chosen, cell.clone()));
         }
         known.extend(cells.iter().map(Cell::id));
         selection.cuda = parts.get(1).map(|name| name.to_string()).into_iter().collect();
-        selection.arch = parts.get(2).and_then(|arch| arch.parse().ok()).map(|arch| Archs(vec![arch])).into_iter().collect();
+        selection.arch =
+            parts.get(2).and_then(|arch| arch.parse().ok()).map(|arch| Archs(vec![arch])).into_iter().collect();
         selection.link = parts.iter().skip(3).filter_map(|part| part.parse().ok()).collect();
         selection.compiler = parts.iter().skip(3).filter_map(|part| part.parse().ok()).collect();
     }
@@ -58,10 +62,16 @@ pub async fn shell(args: ShellArgs) -> Result<Status> {
 
 async fn open(Chosen { config, provisioner, .. }: &Chosen, cell: Cell, asked: &[String]) -> Result<i32> {
     let outfitter = Outfitter::new(config, provisioner);
-    let needs = outfitter.needs(&cell.toolkit, std::slice::from_ref(&cell), crate::gpu::device::find().await.0.capability().is_some());
+    let needs = outfitter.needs(
+        &cell.toolkit,
+        std::slice::from_ref(&cell),
+        crate::gpu::device::find().await.0.capability().is_some(),
+    );
     let toolkit = Arc::new(provisioner.provide(&cell.toolkit, &needs).await?);
     let buildable = toolkit.probe().map_or(&[][..], |probe| &probe.capabilities);
-    let cell = plan::settle(config, vec![cell], Some(toolkit.version), buildable, None).pop().context("this toolkit's version excludes the cell")?;
+    let cell = plan::settle(config, vec![cell], Some(toolkit.version), buildable, None)
+        .pop()
+        .context("this toolkit's version excludes the cell")?;
     let job = outfitter.job(&cell, &toolkit, &Arc::new(needs.packages)).await?.map_err(anyhow::Error::msg)?;
     let bench = Builder::new(provisioner.clone(), 1, false, false)?.prepare(&job).await?;
 
@@ -72,19 +82,34 @@ async fn open(Chosen { config, provisioner, .. }: &Chosen, cell: Cell, asked: &[
     let history = job.folder.join("history");
     files::write_whole(&history, lines.join("\n") + "\n")?;
     if asked.is_empty() {
-        progress::say(&format!("{}, CUDA {}. `$BUILD/build.sh` builds it, and the up arrow recalls:\n  {}", cell.id(), toolkit.version, lines.join("\n  ")));
+        progress::say(&format!(
+            "{}, CUDA {}. `$BUILD/build.sh` builds it, and the up arrow recalls:\n  {}",
+            cell.id(),
+            toolkit.version,
+            lines.join("\n  ")
+        ));
     }
     let interactive = ["/bin/sh", "-c", "command -v bash >/dev/null && exec bash --norc; exec sh"].map(String::from);
-    let terminal = ["TERM", "CUDA_VISIBLE_DEVICES"].into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
-    let command = Command::new(if asked.is_empty() { &interactive } else { asked }, &bench.folder).with_env(bench.env).with_env(terminal);
-    let command = toolkit.in_environment(command.with_env([("HISTFILE", files::text(&history)), ("PS1", "(matrix) \\W \\$ ".into())]));
+    let terminal =
+        ["TERM", "CUDA_VISIBLE_DEVICES"].into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
+    let command = Command::new(if asked.is_empty() { &interactive } else { asked }, &bench.folder)
+        .with_env(bench.env)
+        .with_env(terminal);
+    let command = toolkit
+        .in_environment(command.with_env([("HISTFILE", files::text(&history)), ("PS1", "(matrix) \\W \\$ ".into())]));
     // Ctrl-C is for the shell.
     let _ignored = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
     match &toolkit.place {
         Place::Container(container) => container.interact(&command).await,
         Place::Host => {
             let mut process = tokio::process::Command::new(&command.argv[0]);
-            let status = process.args(&command.argv[1..]).current_dir(&command.folder).env_clear().envs(command.env.clone()).status().await;
+            let status = process
+                .args(&command.argv[1..])
+                .current_dir(&command.folder)
+                .env_clear()
+                .envs(command.env.clone())
+                .status()
+                .await;
             Ok(status.with_context(|| format!("can't start {}", command.argv[0]))?.code().unwrap_or(128))
         }
     }

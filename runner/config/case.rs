@@ -95,7 +95,8 @@ fn expand(folder: &Path, pattern: &At<String>) -> Result<Vec<PathBuf>> {
     if found.is_empty() {
         let beside = literal.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
         let beside: Vec<String> = beside.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-        let hint = suggest(&literal.file_name().unwrap_or_default().to_string_lossy(), beside.iter().map(String::as_str));
+        let hint =
+            suggest(&literal.file_name().unwrap_or_default().to_string_lossy(), beside.iter().map(String::as_str));
         return Err(pattern.place.error(format!("nothing matches `{}` in {}{hint}", **pattern, folder.display())));
     }
     Ok(found)
@@ -171,12 +172,15 @@ impl Case {
         };
         let relative = |path: &PathBuf| path.strip_prefix(&folder).unwrap_or(path).to_string_lossy().into_owned();
         // A leading dash would read as a flag.
-        let sources = sources.iter().map(relative).map(|name| if name.starts_with('-') { format!("./{name}") } else { name });
+        let sources =
+            sources.iter().map(relative).map(|name| if name.starts_with('-') { format!("./{name}") } else { name });
         let sources: Vec<String> = sources.unique().collect();
 
         let kind = match (&file.kernel, &file.cmake, &file.commands) {
             (None, None, None) if sources.is_empty() => {
-                return Err(mistake("its folder has no sources\nhint: list `sources:`, or give it `cmake:` or `commands:`"));
+                return Err(mistake(
+                    "its folder has no sources\nhint: list `sources:`, or give it `cmake:` or `commands:`",
+                ));
             }
             (None, None, None) => Kind::Program { sources },
             (Some(kernel), None, None) => match &sources[..] {
@@ -206,7 +210,11 @@ impl Case {
         let run = RunSpec {
             args: file.run.args.0.value.clone(),
             env: file.run.env.clone(),
-            timeout: file.run.timeout.as_deref().copied().unwrap_or(Duration::from_secs(if is_project { 600 } else { 120 })),
+            timeout: file.run.timeout.as_deref().copied().unwrap_or(Duration::from_secs(if is_project {
+                600
+            } else {
+                120
+            })),
             stdout: file.run.stdout.as_deref().cloned(),
             exclusive: file.run.exclusive,
             allow_failed_launches: file.run.allow_failed_launches,

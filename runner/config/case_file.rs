@@ -132,7 +132,9 @@ impl Item for Pattern {
             Ok(_) => Ok(pattern),
             Err(error) => {
                 let reason = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-                Err(format!("`{text}` is not a regular expression: {reason}\nhint: put \\ before ( [ * + ? meant as text"))
+                Err(format!(
+                    "`{text}` is not a regular expression: {reason}\nhint: put \\ before ( [ * + ? meant as text"
+                ))
             }
         }
     }

@@ -183,7 +183,9 @@ impl ArgumentEntry {
         }
         for values in given() {
             let fits = match values.listed() {
-                Some(listed) if listed != count => return Err(format!("{listed} values are listed for {count} elements")),
+                Some(listed) if listed != count => {
+                    return Err(format!("{listed} values are listed for {count} elements"));
+                }
                 Some(_) => (0..count).all(|index| element.holds(values.at(index))),
                 None => element.holds(values.at(0)) && element.holds(values.at(count - 1)),
             };
@@ -192,7 +194,13 @@ impl ArgumentEntry {
             }
         }
         let data = self.data.as_deref().cloned().unwrap_or(Values::all(Number::Whole(0)));
-        Ok(Argument::Buffer { element, count, data, expect: self.expect.as_deref().cloned(), tolerance: self.tolerance })
+        Ok(Argument::Buffer {
+            element,
+            count,
+            data,
+            expect: self.expect.as_deref().cloned(),
+            tolerance: self.tolerance,
+        })
     }
 }
 

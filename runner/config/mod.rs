@@ -87,7 +87,8 @@ pub struct Axis<T> {
 
 impl<T: Clone + Eq + std::hash::Hash> Axis<T> {
     fn new(asked: &[T], written: Option<List<T>>) -> Self {
-        let values = if asked.is_empty() { written.unwrap_or_default().iter().cloned().collect() } else { asked.to_vec() };
+        let values =
+            if asked.is_empty() { written.unwrap_or_default().iter().cloned().collect() } else { asked.to_vec() };
         Self { values, from_command_line: !asked.is_empty() }
     }
 
@@ -109,7 +110,9 @@ pub fn load(request: &Request) -> Result<Config> {
     let here = std::env::current_dir()?;
     let path = request.config.clone().or_else(|| find(&here));
     if path.is_none() && request.files.is_empty() {
-        bail!("there is no matrix.yaml here or above\nhint: write one with `matrix init`, or name a file: `matrix run kernel.cu`");
+        bail!(
+            "there is no matrix.yaml here or above\nhint: write one with `matrix init`, or name a file: `matrix run kernel.cu`"
+        );
     }
     let read = |path: &PathBuf| yaml::read::<MatrixFile>(path.strip_prefix(&here).unwrap_or(path));
     let whole = path.as_ref().map(read).transpose()?.unwrap_or_default();
@@ -129,7 +132,9 @@ pub fn load(request: &Request) -> Result<Config> {
     let cases = match (&file.cases, &request.files[..]) {
         (Some(entries), []) => case::discover(&root, entries)?,
         (None, []) => bail!("matrix.yaml has no `cases`\nhint: add a line such as `cases: [tests/*.cu]`"),
-        (_, files) => case::discover(&here, &files.iter().map(|file| CaseEntry::Glob(file.display().to_string())).collect())?,
+        (_, files) => {
+            case::discover(&here, &files.iter().map(|file| CaseEntry::Glob(file.display().to_string())).collect())?
+        }
     };
     let catalogue = Catalogue::new(file.diagnoses.clone().unwrap_or_default());
     check_rules(&whole, &file, &cases, &catalogue, request.files.is_empty())?;
@@ -163,12 +168,18 @@ fn apply_profile(whole: &MatrixFile, name: Option<&str>) -> Result<MatrixFile> {
         bail!("matrix.yaml: a profile can't hold `profiles`");
     }
     let Some(name) = name else { return Ok(whole.clone()) };
-    let unknown = || anyhow!("there is no profile `{name}`{}", suggest(name, whole.profiles.keys().map(String::as_str)));
+    let unknown =
+        || anyhow!("there is no profile `{name}`{}", suggest(name, whole.profiles.keys().map(String::as_str)));
     let profile = whole.profiles.get(name).ok_or_else(unknown)?;
     Ok(whole.clone().overridden_by(profile.clone().unwrap_or_default()))
 }
 
-fn choose_toolkits(request: &Request, whole: &MatrixFile, file: &MatrixFile, root: &Path) -> Result<Vec<ToolkitChoice>> {
+fn choose_toolkits(
+    request: &Request,
+    whole: &MatrixFile,
+    file: &MatrixFile,
+    root: &Path,
+) -> Result<Vec<ToolkitChoice>> {
     let bare = |name: &str| (At::nowhere(name.to_owned()), Default::default());
     let entries = match (&request.toolkits[..], &file.toolkits) {
         ([], Some(ToolkitEntries(entries))) => entries.clone(),
@@ -195,10 +206,17 @@ fn choose_toolkits(request: &Request, whole: &MatrixFile, file: &MatrixFile, roo
 }
 
 /// Refuses rules that can never apply.
-fn check_rules(whole: &MatrixFile, file: &MatrixFile, cases: &[Case], catalogue: &Catalogue, all_cases: bool) -> Result<()> {
+fn check_rules(
+    whole: &MatrixFile,
+    file: &MatrixFile,
+    cases: &[Case],
+    catalogue: &Catalogue,
+    all_cases: bool,
+) -> Result<()> {
     let toolkits = whole.layers().flat_map(|layer| &layer.toolkits).flat_map(|entries| &entries.0);
     let toolkits: Vec<String> = toolkits.map(|(name, _)| name.value.clone()).unique().collect();
-    let variants: Vec<String> = whole.layers().flat_map(|layer| &layer.variants).flat_map(IndexMap::keys).cloned().collect();
+    let variants: Vec<String> =
+        whole.layers().flat_map(|layer| &layer.variants).flat_map(IndexMap::keys).cloned().collect();
     let excludes = || file.exclude.iter().flat_map(List::iter);
     for selector in excludes().chain(cases.iter().flat_map(Case::selectors)) {
         selector.check(&toolkits, &variants)?;

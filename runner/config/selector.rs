@@ -61,7 +61,8 @@ impl Selector {
             return Err(range.place.error(format!("no version is in `{}`\nhint: join alternatives with ||", **range)));
         }
         let is_bare = |name: &str| name.trim_start_matches("nvrtc-").parse::<Version>().is_ok();
-        let toolkit_names = self.toolkit.items.iter().filter(|name| !is_bare(name)).map(|name| ("toolkit", name, toolkits));
+        let toolkit_names =
+            self.toolkit.items.iter().filter(|name| !is_bare(name)).map(|name| ("toolkit", name, toolkits));
         let variant_names = self.variant.items.iter().map(|name| ("variant", name, variants));
         match toolkit_names.chain(variant_names).find(|(_, name, known)| !known.contains(name)) {
             Some((kind, name, known)) => {
@@ -93,7 +94,8 @@ impl Item for ArchTest {
 
     fn from_text(text: &str) -> Result<Self, String> {
         use Ordering::{Equal, Greater, Less};
-        let bounds: [(_, &[_]); 4] = [("<=", &[Less, Equal]), (">=", &[Greater, Equal]), ("<", &[Less]), (">", &[Greater])];
+        let bounds: [(_, &[_]); 4] =
+            [("<=", &[Less, Equal]), (">=", &[Greater, Equal]), ("<", &[Less]), (">", &[Greater])];
         match bounds.iter().find_map(|(sign, orderings)| Some((*orderings, text.strip_prefix(sign)?))) {
             Some((orderings, rest)) => Ok(Self::Lowest(orderings, rest.parse::<Arch>()?.targets()[0].capability)),
             None => text.parse().map(Self::Is),

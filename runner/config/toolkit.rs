@@ -204,13 +204,21 @@ impl ToolkitEntry {
         ];
         let mut sources = sources.into_iter().flatten();
         let source = match (sources.next(), sources.next(), name.strip_prefix("nvrtc-")) {
-            (Some(_), Some(_), _) => return Err(mistake("give one of image, dockerfile, conda, nvrtc, path and module")),
+            (Some(_), Some(_), _) => {
+                return Err(mistake("give one of image, dockerfile, conda, nvrtc, path and module"));
+            }
             (Some(source), ..) => source,
             (None, _, Some(version)) => nvrtc_source(version.parse().map_err(|error: String| mistake(&error))?),
             (None, ..) => match (name.parse::<Version>(), name.parse::<VersionRange>().ok()) {
-                (Ok(version), _) => ToolkitSpec::bare(version, preference, false).map_err(|error| mistake(&error))?.source,
+                (Ok(version), _) => {
+                    ToolkitSpec::bare(version, preference, false).map_err(|error| mistake(&error))?.source
+                }
                 (_, range) if range.is_some() || name.eq_ignore_ascii_case("latest") => {
-                    return Ok(ToolkitChoice::Range(ToolkitRange { text: name.clone(), range, optional: self.optional }));
+                    return Ok(ToolkitChoice::Range(ToolkitRange {
+                        text: name.clone(),
+                        range,
+                        optional: self.optional,
+                    }));
                 }
                 _ => {
                     return Err(mistake(
@@ -221,7 +229,9 @@ impl ToolkitEntry {
             },
         };
         if self.ccbin.is_some() && matches!(source, Source::Conda(_)) {
-            return Err(mistake("a conda toolkit brings its own host compiler\nhint: add gxx=12 to `conda:`, or use `compilers:`"));
+            return Err(mistake(
+                "a conda toolkit brings its own host compiler\nhint: add gxx=12 to `conda:`, or use `compilers:`",
+            ));
         }
         if !self.args.is_empty() && self.dockerfile.is_none() {
             return Err(mistake("`args` belongs with `dockerfile`"));

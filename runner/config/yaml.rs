@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow, bail};
 use regex::Regex;
-use serde::de::{self, DeserializeOwned, Deserializer, value::MapAccessDeserializer};
 use serde::Deserialize;
+use serde::de::{self, DeserializeOwned, Deserializer, value::MapAccessDeserializer};
 use serde_saphyr::{Location, Spanned, UserMessageFormatter};
 use std::{cell::RefCell, fmt, marker::PhantomData, path::Path, sync::Arc};
 

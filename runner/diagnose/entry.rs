@@ -31,6 +31,8 @@ pub struct Entry {
     #[serde(default)]
     #[schemars(schema_with = "pattern_schema")]
     log: Option<Pattern>,
+    /// Must match no line of the log.
+    unless: Option<Pattern>,
     /// The stage that fails, or a list of them.
     #[serde(default, deserialize_with = "one_or_more::deserialize")]
     #[schemars(schema_with = "stages_schema", skip_serializing_if = "Vec::is_empty")]
@@ -79,6 +81,9 @@ impl Entry {
         }
         if let Some(anywhere) = &self.log {
             groups.extend(situation.search(anywhere)?);
+        }
+        if self.unless.as_ref().is_some_and(|pattern| situation.search(pattern).is_some()) {
+            return None;
         }
         let variables = Value::from_pairs(self.variables().map(|name| (name, situation.variable(name, &groups, line))));
         if let Some(when) = &self.when {

@@ -1,6 +1,6 @@
 //! Running a cell once.
 
-use super::verdict::Observation;
+use super::verdict::{self, Observation};
 use super::{Host, launch, watch};
 use crate::build::{Action, BUILD_VARIABLE, Runnable};
 use crate::cuda::Stage;
@@ -30,7 +30,8 @@ pub(super) struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub async fn run(mut self) -> Journal {
-        self.journal.stop = self.act().await.unwrap_or_else(|error| Some(Stop::because(Outcome::Error, format!("{error:#}"))));
+        self.journal.stop =
+            self.act().await.unwrap_or_else(|error| Some(Stop::because(Outcome::Error, format!("{error:#}"))));
         fs_err::remove_dir_all(&self.scratch).ok();
         self.journal
     }
@@ -43,10 +44,20 @@ impl Attempt<'_> {
                 let sanitizer = self.sanitizer();
                 let argv = [sanitizer, vec![built(file)], runnable.run.args.clone()].concat();
                 let (stop, _) = self.observe(argv, &self.working_folder()?, false).await?;
-                match stop {
-                    None if self.gpu.cuda < DRIVER_LOGS_SINCE => self.try_loading(&runnable.folder.join(file)).await,
-                    stop => Ok(stop),
+                // The runtime drops the JIT's log, and an older driver logs nothing at all.
+                let failed = Stop::at(Outcome::Failed, Stage::Load);
+                let may_hide_jit_errors = stop.as_ref().map_or(self.gpu.cuda < DRIVER_LOGS_SINCE, |stop| {
+                    (stop.outcome, stop.stage) == (failed.outcome, failed.stage)
+                });
+                if may_hide_jit_errors && let Some(errors) = self.jit_errors(&runnable.folder.join(file)).await? {
+                    let after_command = self.journal.log.find('\n').map_or(0, |end| end + 1);
+                    self.journal.log.insert_str(
+                        after_command,
+                        &format!("The driver's compiler, given this program's PTX:\n{errors}"),
+                    );
+                    return Ok(Some(failed));
                 }
+                Ok(stop)
             }
             Action::Kernel { file, launch } => {
                 let description = self.scratch.join("launch.json");
@@ -62,18 +73,31 @@ impl Attempt<'_> {
                 let mut stops = Vec::new();
                 // One at a time, so that each has its own driver log. CTest adds the fixtures that it needs.
                 for (index, test) in tests.iter().enumerate() {
-                    let argv = [&files::text(ctest), "--verbose", "--no-tests=ignore", "-I", &format!("{0},{0}", index + 1)].map(String::from);
+                    let argv =
+                        [&files::text(ctest), "--verbose", "--no-tests=ignore", "-I", &format!("{0},{0}", index + 1)]
+                            .map(String::from);
                     let argv = [self.sanitizer(), argv.into(), runnable.run.args.clone()].concat();
                     let (stop, output) = self.observe(argv, &runnable.folder, test.will_fail).await?;
-                    let was_skipped = output.stdout.contains("***Skipped") || output.stdout.contains("***Not Run (Disabled)");
-                    let outcome = stop.as_ref().map_or(if was_skipped { Outcome::Built } else { Outcome::Passed }, |stop| stop.outcome);
+                    let was_skipped =
+                        output.stdout.contains("***Skipped") || output.stdout.contains("***Not Run (Disabled)");
+                    let outcome = stop
+                        .as_ref()
+                        .map_or(if was_skipped { Outcome::Built } else { Outcome::Passed }, |stop| stop.outcome);
                     let (stage, error) = stop.clone().map_or((None, None), |stop| (stop.stage, stop.reason));
-                    self.journal.tests.push(Test { name: test.name.clone(), outcome, stage, seconds: output.seconds, error });
+                    self.journal.tests.push(Test {
+                        name: test.name.clone(),
+                        outcome,
+                        stage,
+                        seconds: output.seconds,
+                        error,
+                    });
                     stops.extend(stop);
                 }
                 let none_ran = self.journal.tests.iter().all(|test| test.outcome == Outcome::Built);
                 stops.extend(none_ran.then(|| Stop::because(Outcome::Built, "every test was skipped")));
-                Ok(stops.into_iter().min_by_key(|stop| (stop.outcome != Outcome::Error, stop.outcome != Outcome::Failed)))
+                Ok(stops
+                    .into_iter()
+                    .min_by_key(|stop| (stop.outcome != Outcome::Error, stop.outcome != Outcome::Failed)))
             }
         }
     }
@@ -104,20 +128,33 @@ impl Attempt<'_> {
 
     async fn start(&self, argv: &[String], folder: &Path, more: Vec<(&str, String)>) -> Result<Output> {
         let runnable = self.runnable;
-        let own = (!runnable.libraries.is_empty()).then(|| self.host.workspace.library_folder(&runnable.libraries)).transpose()?;
+        let own = (!runnable.libraries.is_empty())
+            .then(|| self.host.workspace.library_folder(&runnable.libraries))
+            .transpose()?;
         let driver = (!self.in_container).then(|| self.host.driver_folder.clone());
         let search = own.iter().chain(&driver).chain(&runnable.library_folders).map(|folder| files::text(folder));
         // A conda prefix's lib folder has much besides CUDA, which other tools of a script must not load.
-        let toolkit = self.toolkit_folders().iter().take(1).filter(|folder| !folder.starts_with("/usr/lib")).map(|folder| files::text(folder));
-        let from_image = self.toolkit.filter(|_| self.in_container).and_then(|toolkit| toolkit.variable("LD_LIBRARY_PATH"));
-        let search = search.chain(toolkit).chain(from_image.map(String::from)).chain(runnable.run.env.get("LD_LIBRARY_PATH").cloned());
+        let toolkit = self
+            .toolkit_folders()
+            .iter()
+            .take(1)
+            .filter(|folder| !folder.starts_with("/usr/lib"))
+            .map(|folder| files::text(folder));
+        let from_image =
+            self.toolkit.filter(|_| self.in_container).and_then(|toolkit| toolkit.variable("LD_LIBRARY_PATH"));
+        let search = search
+            .chain(toolkit)
+            .chain(from_image.map(String::from))
+            .chain(runnable.run.env.get("LD_LIBRARY_PATH").cloned());
 
         let has_toolkit = !self.toolkit_folders().is_empty();
         let from_build = runnable.env.iter().filter(|(_, value)| has_toolkit || !value.contains('/')).cloned();
-        let mut command = Command::new(argv, folder).with_env(from_build).with_env(runnable.run.env.clone()).with_env(more);
+        let mut command =
+            Command::new(argv, folder).with_env(from_build).with_env(runnable.run.env.clone()).with_env(more);
         command = command.with_env([("LD_LIBRARY_PATH", search.collect_vec().join(":"))]);
         let order = std::env::var("CUDA_DEVICE_ORDER").ok().map(|order| ("CUDA_DEVICE_ORDER", order));
-        let devices = self.visible_devices.clone().map(|devices| ("CUDA_VISIBLE_DEVICES", devices)).into_iter().chain(order);
+        let devices =
+            self.visible_devices.clone().map(|devices| ("CUDA_VISIBLE_DEVICES", devices)).into_iter().chain(order);
         // What the case sets wins.
         command.env.splice(..0, devices.map(|(name, value)| (name.to_owned(), value)));
         command.timeout = runnable.run.timeout;
@@ -138,13 +175,25 @@ impl Attempt<'_> {
         let output = self.start(&argv, folder, env).await?;
         let sighting = watch::read(&report)?;
         let mut driver_log = Vec::new();
-        std::io::Read::read_to_end(&mut std::io::Read::take(fs_err::File::open(&log_file)?, 16 << 20), &mut driver_log)?;
-        let driver_log = String::from_utf8_lossy(&driver_log);
+        std::io::Read::read_to_end(
+            &mut std::io::Read::take(fs_err::File::open(&log_file)?, 16 << 20),
+            &mut driver_log,
+        )?;
+        let driver_log = String::from_utf8_lossy(&driver_log).into_owned()
+            + &verdict::as_logged(sighting.unchecked).unwrap_or_default();
 
         let is_kernel = matches!(self.runnable.action, Action::Kernel { .. });
         let status = launch::STATUSES.iter().find(|(_, status)| is_kernel && output.end == End::Exit(*status));
         let reported_stage = status.map(|(stage, _)| *stage);
-        let seen = Observation { runnable: self.runnable, gpu: self.gpu, output: &output, driver_log: &driver_log, sighting: &sighting, reported_stage, will_fail };
+        let seen = Observation {
+            runnable: self.runnable,
+            gpu: self.gpu,
+            output: &output,
+            driver_log: &driver_log,
+            sighting: &sighting,
+            reported_stage,
+            will_fail,
+        };
         let mut stop = seen.stop();
         self.journal.notes.extend(seen.noise().filter(|_| stop.is_none() && !will_fail));
         if is_kernel && output.end == End::Exit(1) {
@@ -153,20 +202,32 @@ impl Attempt<'_> {
         stop = self.lacks(&output, &sighting.libraries).map(|why| Stop::because(Outcome::Unavailable, why)).or(stop);
 
         let scrub = |text: &str| {
-            let text = text.replace(&files::text(&self.scratch), BUILD_VARIABLE).replace(&files::text(&self.runnable.folder), BUILD_VARIABLE);
+            let text = text
+                .replace(&files::text(&self.scratch), BUILD_VARIABLE)
+                .replace(&files::text(&self.runnable.folder), BUILD_VARIABLE);
             this_program().map_or(text.clone(), |this| text.replace(&this, "matrix"))
         };
         if let Some(Stop { reason: Some(reason), .. }) = &mut stop {
             *reason = scrub(reason);
         }
         let stage = stop.as_ref().and_then(|stop| stop.stage).unwrap_or(Stage::Run);
-        let step = Step { stage, command: scrub(&shell_line(&argv)), exit: output.end.code(), seconds: (output.seconds * 1000.0).round() / 1000.0, cached: false };
+        let step = Step {
+            stage,
+            command: scrub(&shell_line(&argv)),
+            exit: output.end.code(),
+            seconds: (output.seconds * 1000.0).round() / 1000.0,
+            cached: false,
+        };
         let printed = scrub(&output.text());
         self.journal.record(step, &printed);
         if !driver_log.is_empty() {
             self.journal.print(&format!("The driver's log:\n{driver_log}"));
         }
-        if let Some(reason) = stop.as_ref().and_then(|stop| stop.reason.as_ref()).filter(|reason| !printed.contains(*reason) && !driver_log.contains(*reason)) {
+        if let Some(reason) = stop
+            .as_ref()
+            .and_then(|stop| stop.reason.as_ref())
+            .filter(|reason| !printed.contains(*reason) && !driver_log.contains(*reason))
+        {
             self.journal.print(&format!("matrix: error: {reason}"));
         }
         self.journal.kernels = self.journal.kernels.into_iter().chain(sighting.launched).reduce(|a, b| a + b);
@@ -179,40 +240,60 @@ impl Attempt<'_> {
         let runnable = self.runnable;
         let is_foreign = |path: &&PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_cuda = name.strip_prefix("lib").is_some_and(|name| name.starts_with("cudart") || Library::of(name).is_some());
+            let is_cuda =
+                name.strip_prefix("lib").is_some_and(|name| name.starts_with("cudart") || Library::of(name).is_some());
             let own_folders = self.toolkit_folders().iter().chain([&runnable.folder, &runnable.sources]);
-            let is_own = runnable.libraries.contains_key(&*name) || own_folders.clone().any(|folder| path.starts_with(folder));
+            let is_own =
+                runnable.libraries.contains_key(&*name) || own_folders.clone().any(|folder| path.starts_with(folder));
             is_cuda && !is_driver_library(&name) && !is_own && !self.in_container
         };
         if let Some(path) = loaded.iter().find(is_foreign) {
-            return Some(format!("the program opened {}, which is not its toolkit's; name the library in `libs`", path.display()));
+            return Some(format!(
+                "the program opened {}, which is not its toolkit's; name the library in `libs`",
+                path.display()
+            ));
         }
-        let is_project_away = matches!(runnable.action, Action::Script(_) | Action::CTest { .. }) && self.toolkit_folders().is_empty();
+        let is_project_away =
+            matches!(runnable.action, Action::Script(_) | Action::CTest { .. }) && self.toolkit_folders().is_empty();
         let text = output.text();
         let missed_tool = |line: &&str| {
-            let is_missing = [": not found", ": No such file or directory", "Could not find executable"].iter().any(|sign| line.contains(sign));
-            is_missing && ["nvcc:", "make:", "g++:", "/cmake", "cmake:", "ctest:"].iter().any(|tool| line.contains(&format!("{tool} not found")) || line.contains(&format!("{tool} No such")) || line.ends_with(tool))
+            let is_missing = [": not found", ": No such file or directory", "Could not find executable"]
+                .iter()
+                .any(|sign| line.contains(sign));
+            is_missing
+                && ["nvcc:", "make:", "g++:", "/cmake", "cmake:", "ctest:"].iter().any(|tool| {
+                    line.contains(&format!("{tool} not found"))
+                        || line.contains(&format!("{tool} No such"))
+                        || line.ends_with(tool)
+                })
         };
         let line = text.lines().find(missed_tool).filter(|_| is_project_away && !output.succeeded())?;
         Some(format!("its `run` needs a build tool that the GPU's host lacks; build everything in `build`: {line}"))
     }
 
-    /// On a driver without a log, a program that checks nothing hides PTX that the driver can't compile.
-    async fn try_loading(&mut self, program: &Path) -> Result<Option<Stop>> {
+    /// What the driver's compiler says against the program's own PTX.
+    async fn jit_errors(&self, program: &Path) -> Result<Option<String>> {
         let bytes = crate::binary::map(program)?;
         let needs_jit = |fatbin: &crate::binary::fatbin::Fatbin| {
             let module = fatbin.module();
-            matches!(module.fit(self.gpu.capability), crate::cuda::load::Fit::Jit(_)) && self.runnable.modules.contains(&module) && fatbin.has_kernels()
+            matches!(module.fit(self.gpu.capability), crate::cuda::load::Fit::Jit(_))
+                && self.runnable.modules.contains(&module)
+                && fatbin.has_kernels()
         };
-        let own = crate::binary::fatbins(&bytes)?.into_iter().filter(needs_jit).take(self.runnable.modules.len()).map(|fatbin| fatbin.bytes.to_vec());
+        let own = crate::binary::fatbins(&bytes)?
+            .into_iter()
+            .filter(needs_jit)
+            .take(self.runnable.modules.len())
+            .map(|fatbin| fatbin.bytes.to_vec());
         for fatbin in own.filter(|_| !self.in_container).collect_vec() {
             let file = self.scratch.join("module.fatbin");
             fs_err::write(&file, fatbin)?;
-            let output = self.start(&[this_program()?, launch::COMMAND.into(), files::text(&file)], &self.scratch, Vec::new()).await?;
+            let output = self
+                .start(&[this_program()?, launch::COMMAND.into(), files::text(&file)], &self.scratch, Vec::new())
+                .await?;
             // Relocatable code loads only with the rest of its program.
             if output.stderr.contains("CUDA_ERROR_INVALID_PTX") && !output.stderr.contains("Unresolved extern") {
-                self.journal.print(&output.stderr);
-                return Ok(Some(Stop::at(Outcome::Failed, Stage::Load)));
+                return Ok(Some(output.stderr));
             }
         }
         Ok(None)

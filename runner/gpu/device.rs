@@ -18,7 +18,10 @@ pub enum Devices {
     /// With the reason.
     None(String),
     Broken(String),
-    Found { gpus: Vec<Gpu>, library: PathBuf },
+    Found {
+        gpus: Vec<Gpu>,
+        library: PathBuf,
+    },
 }
 
 impl Devices {
@@ -34,12 +37,20 @@ pub struct Keeper(#[expect(dead_code, reason = "it ends when dropped")] Option<t
 pub async fn find() -> (Devices, Keeper) {
     let ask = async {
         let mut command = tokio::process::Command::new(std::env::current_exe()?);
-        command.arg(COMMAND).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).kill_on_drop(true);
+        command
+            .arg(COMMAND)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .kill_on_drop(true);
         let mut child = command.spawn()?;
         let mut lines = BufReader::new(child.stdout.take().context("no pipe")?).lines();
-        let patience = std::env::var("MATRIX_DRIVER_TIMEOUT").ok().and_then(|text| humantime::parse_duration(&text).ok());
+        let patience =
+            std::env::var("MATRIX_DRIVER_TIMEOUT").ok().and_then(|text| humantime::parse_duration(&text).ok());
         let answer = tokio::time::timeout(patience.unwrap_or(Duration::from_secs(60)), lines.next_line()).await;
-        let line = answer.context("the driver does not answer")??.context("the driver crashed when asked for its devices")?;
+        let line =
+            answer.context("the driver does not answer")??.context("the driver crashed when asked for its devices")?;
         anyhow::Ok((serde_json::from_str(&line)?, Keeper(Some(child))))
     };
     ask.await.unwrap_or_else(|error| (Devices::Broken(error.to_string()), Keeper(None)))
@@ -47,7 +58,12 @@ pub async fn find() -> (Devices, Keeper) {
 
 /// The child's side: answers, then waits for the parent to go.
 pub fn main() -> Result<()> {
-    println!("{}", serde_json::to_string(&ask_driver().unwrap_or_else(|error| Devices::Broken(format!("the driver gives {error:#}"))))?);
+    println!(
+        "{}",
+        serde_json::to_string(
+            &ask_driver().unwrap_or_else(|error| Devices::Broken(format!("the driver gives {error:#}")))
+        )?
+    );
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     Ok(())
 }
@@ -58,7 +74,9 @@ pub(super) fn checked<T>(result: Result<T, result::DriverError>) -> Result<T> {
 }
 
 fn ask_driver() -> Result<Devices> {
-    use sys::CUdevice_attribute::{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR as MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR as MINOR};
+    use sys::CUdevice_attribute::{
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR as MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR as MINOR,
+    };
     use sys::CUresult::{CUDA_ERROR_NO_DEVICE, CUDA_ERROR_STUB_LIBRARY};
     // SAFETY: this loads the driver's library, as any CUDA program does. cudarc would panic without it.
     if !unsafe { sys::is_culib_present() } {
@@ -66,19 +84,25 @@ fn ask_driver() -> Result<Devices> {
     }
     match result::init() {
         Err(error) if error.0 == CUDA_ERROR_NO_DEVICE => return Ok(Devices::None("the driver sees no GPU".into())),
-        Err(error) if error.0 == CUDA_ERROR_STUB_LIBRARY => return Ok(Devices::None("only the toolkit's stub of the driver was found".into())),
+        Err(error) if error.0 == CUDA_ERROR_STUB_LIBRARY => {
+            return Ok(Devices::None("only the toolkit's stub of the driver was found".into()));
+        }
         initialised => checked(initialised)?,
     }
     let maps = fs_err::read_to_string("/proc/self/maps")?;
     let paths = maps.lines().filter_map(|line| line.find('/').map(|start| Path::new(&line[start..])));
-    let named = |path: &Path| Some(path.file_name()?.to_str()?.strip_prefix("libcuda.so")?.trim_start_matches('.').to_owned());
+    let named =
+        |path: &Path| Some(path.file_name()?.to_str()?.strip_prefix("libcuda.so")?.trim_start_matches('.').to_owned());
     let (library, suffix) = paths.filter_map(|path| Some((path, named(path)?))).next().context("no libcuda.so")?;
     // The library is named after the driver, unless it was copied to a plainer name.
     let from_kernel = || {
         let text = std::fs::read_to_string("/proc/driver/nvidia/version").ok()?;
-        text.split_whitespace().find(|word| word.contains('.') && word.starts_with(|c: char| c.is_ascii_digit())).map(String::from)
+        text.split_whitespace()
+            .find(|word| word.contains('.') && word.starts_with(|c: char| c.is_ascii_digit()))
+            .map(String::from)
     };
-    let driver = Some(suffix).filter(|suffix| suffix.contains('.')).or_else(from_kernel).unwrap_or_else(|| "unknown".into());
+    let driver =
+        Some(suffix).filter(|suffix| suffix.contains('.')).or_else(from_kernel).unwrap_or_else(|| "unknown".into());
     let mut encoded = 0;
     // SAFETY: the pointer is to a live integer.
     checked(unsafe { sys::cuDriverGetVersion(&mut encoded) }.result())?;
@@ -87,16 +111,26 @@ fn ask_driver() -> Result<Devices> {
         // SAFETY: the device came from the driver.
         let attribute = |which| checked(unsafe { result::device::get_attribute(device, which) });
         let capability = Capability((attribute(MAJOR)? * 10 + attribute(MINOR)?) as u32);
-        Ok(Gpu { name: checked(result::device::get_name(device))?, capability, driver: driver.clone(), cuda: Version::from_api(encoded as u32) })
+        Ok(Gpu {
+            name: checked(result::device::get_name(device))?,
+            capability,
+            driver: driver.clone(),
+            cuda: Version::from_api(encoded as u32),
+        })
     };
     let gpus: Vec<Gpu> = (0..checked(result::device::get_count())?).map(describe).collect::<Result<_>>()?;
-    Ok(if gpus.is_empty() { Devices::None("the driver sees no GPU".into()) } else { Devices::Found { gpus, library: library.to_owned() } })
+    Ok(if gpus.is_empty() {
+        Devices::None("the driver sees no GPU".into())
+    } else {
+        Devices::Found { gpus, library: library.to_owned() }
+    })
 }
 
 /// The driver's libraries without their neighbours, which may be some toolkit's.
 pub(super) fn driver_libraries(library: &Path) -> Libraries {
     let beside = library.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
-    let mut libraries: Libraries = beside.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path())).collect();
+    let mut libraries: Libraries =
+        beside.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path())).collect();
     libraries.retain(|name, _| is_driver_library(name));
     libraries.extend(["libcuda.so", "libcuda.so.1"].map(|name| (name.to_owned(), library.to_owned())));
     libraries

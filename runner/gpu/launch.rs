@@ -61,7 +61,9 @@ fn compare(element: Element, bytes: &[u8], expect: &Values, tolerance: f64) -> R
         (!is_right).then_some((index, got.real(), wanted.real()))
     });
     match wrong.next() {
-        Some((index, got, wanted)) => bail!("element {index} is {got}, not {wanted} (wrong elements: {})", 1 + wrong.count()),
+        Some((index, got, wanted)) => {
+            bail!("element {index} is {got}, not {wanted} (wrong elements: {})", 1 + wrong.count())
+        }
         None => Ok(()),
     }
 }
@@ -76,24 +78,31 @@ fn load(path: &Path) -> Result<sys::CUmodule> {
     let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
     let mut module = std::ptr::null_mut();
     // SAFETY: every pointer is to a live buffer of the stated size, and PTX ends with a zero.
-    let status = unsafe { sys::cuModuleLoadDataEx(&mut module, image.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr()) };
+    let status = unsafe {
+        sys::cuModuleLoadDataEx(&mut module, image.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
+    };
     String::from_utf8_lossy(&log).trim_end_matches('\0').lines().for_each(|line| eprintln!("{line}"));
     checked(status.result()).context("cuModuleLoadDataEx")?;
     Ok(module)
 }
 
 fn perform(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Result<()> {
-    let launch: Option<Launch> = launch.map(|path| anyhow::Ok(serde_json::from_slice(&fs_err::read(path)?)?)).transpose()?;
+    let launch: Option<Launch> =
+        launch.map(|path| anyhow::Ok(serde_json::from_slice(&fs_err::read(path)?)?)).transpose()?;
     checked(result::init())?;
     // SAFETY: the device and the context come from the driver.
-    checked(unsafe { result::primary_ctx::retain(checked(result::device::get(0))?).and_then(|context| result::ctx::set_current(context)) })?;
+    checked(unsafe {
+        result::primary_ctx::retain(checked(result::device::get(0))?)
+            .and_then(|context| result::ctx::set_current(context))
+    })?;
 
     *stage = Some(Stage::Load);
     let module = load(code)?;
     let Some(launch) = launch else { return Ok(()) };
     // SAFETY: the module was just loaded.
     let function = checked(unsafe { result::module::get_function(module, CString::new(launch.name.as_str())?) });
-    let function = function.with_context(|| format!("there is no kernel `{}`; it must be declared extern \"C\"", launch.name))?;
+    let function =
+        function.with_context(|| format!("there is no kernel `{}`; it must be declared extern \"C\"", launch.name))?;
 
     *stage = Some(Stage::Run);
     // Each parameter, a number or a device address, fits in the low bytes of a word.
@@ -108,7 +117,10 @@ fn perform(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Res
             Argument::Buffer { element, count, data, .. } => {
                 (0..*count).for_each(|index| encode(*element, data.at(index), &mut bytes));
                 // SAFETY: the allocation is as long as the data.
-                checked(unsafe { result::malloc_sync(bytes.len()).and_then(|address| result::memcpy_htod_sync(address, &bytes).map(|()| address)) })?
+                checked(unsafe {
+                    result::malloc_sync(bytes.len())
+                        .and_then(|address| result::memcpy_htod_sync(address, &bytes).map(|()| address))
+                })?
             }
         });
     }
@@ -117,9 +129,17 @@ fn perform(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Res
     unsafe {
         if launch.shared > 48 << 10 {
             let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            checked(sys::cuFuncSetAttribute(function, limit, launch.shared as i32).result()).context("cuFuncSetAttribute")?;
+            checked(sys::cuFuncSetAttribute(function, limit, launch.shared as i32).result())
+                .context("cuFuncSetAttribute")?;
         }
-        let launched = result::launch_kernel(function, launch.grid.into(), launch.block.into(), launch.shared, std::ptr::null_mut(), &mut pointers);
+        let launched = result::launch_kernel(
+            function,
+            launch.grid.into(),
+            launch.block.into(),
+            launch.shared,
+            std::ptr::null_mut(),
+            &mut pointers,
+        );
         checked(launched).context("cuLaunchKernel")?;
     }
     checked(result::ctx::synchronize()).context("cuCtxSynchronize")?;
@@ -148,7 +168,10 @@ mod tests {
         };
         use Number::{Real, Whole};
         assert!(agrees(Element::F32, Real(0.1), Real(0.1), 0.0));
-        assert!(agrees(Element::F32, Real(1000.5), Whole(1000), 1e-3) && !agrees(Element::F32, Real(1002.0), Whole(1000), 1e-3));
+        assert!(
+            agrees(Element::F32, Real(1000.5), Whole(1000), 1e-3)
+                && !agrees(Element::F32, Real(1002.0), Whole(1000), 1e-3)
+        );
         assert!(!agrees(Element::F64, Real(f64::NAN), Real(0.0), 1e9));
         assert!(agrees(Element::I32, Whole(-5), Whole(-5), 0.0));
         assert!(!agrees(Element::U64, Whole((1 << 60) + 1), Whole(1 << 60), 0.0));

@@ -42,8 +42,14 @@ impl Host {
     /// Uses every GPU of the first one's model, so that a verdict does not depend on which was free.
     pub fn new(gpus: &[Gpu], library: &Path, workspace: Arc<Workspace>, jobs: usize, retries: u32) -> Result<Self> {
         let visible = std::env::var("CUDA_VISIBLE_DEVICES").ok();
-        let name = |index: usize| visible.as_deref().and_then(|list| list.split(',').nth(index)).map_or(index.to_string(), |name| name.trim().into());
-        let devices: Vec<_> = gpus.iter().enumerate().filter(|(_, gpu)| **gpu == gpus[0]).map(|(index, _)| (name(index), 0)).collect();
+        let name = |index: usize| {
+            visible
+                .as_deref()
+                .and_then(|list| list.split(',').nth(index))
+                .map_or(index.to_string(), |name| name.trim().into())
+        };
+        let devices: Vec<_> =
+            gpus.iter().enumerate().filter(|(_, gpu)| **gpu == gpus[0]).map(|(index, _)| (name(index), 0)).collect();
         let seats = jobs.min(MOST_AT_ONCE_ON_A_GPU * devices.len());
         Ok(Self {
             gpu: gpus[0].clone(),
@@ -72,7 +78,10 @@ impl Host {
         };
         let gpu = Gpu { cuda: inside.unwrap_or(self.gpu.cuda), ..self.gpu.clone() };
         if gpu != self.gpu {
-            journal.notes.push(format!("inside the container the driver supports CUDA {}, and outside {}", gpu.cuda, self.gpu.cuda));
+            journal.notes.push(format!(
+                "inside the container the driver supports CUDA {}, and outside {}",
+                gpu.cuda, self.gpu.cuda
+            ));
         }
         let attempt = async |alone: bool| -> Result<Journal> {
             let _seats = self.seats.acquire_many(if alone { self.seat_count } else { 1 }).await?;
@@ -80,13 +89,34 @@ impl Host {
                 anyhow::bail!("{why}");
             }
             let device = self.take_device();
-            let visible_devices = if runnable.run.exclusive { std::env::var("CUDA_VISIBLE_DEVICES").ok() } else { Some(device.1.clone()) };
+            let visible_devices = if runnable.run.exclusive {
+                std::env::var("CUDA_VISIBLE_DEVICES").ok()
+            } else {
+                Some(device.1.clone())
+            };
             let (scratch, in_container) = (self.workspace.folder()?, inside.is_some());
-            let mut ran = Attempt { host: self, runnable, toolkit, in_container, gpu: &gpu, visible_devices, scratch, journal: Journal::default() }.run().await;
+            let mut ran = Attempt {
+                host: self,
+                runnable,
+                toolkit,
+                in_container,
+                gpu: &gpu,
+                visible_devices,
+                scratch,
+                journal: Journal::default(),
+            }
+            .run()
+            .await;
             self.devices.lock().unwrap()[device.0].1 -= 1;
             // A failure counts against the case only if the driver still works.
-            if alone && may_be_chance(&ran) && let (Devices::Broken(why) | Devices::None(why), _) = device::find().await {
-                ran.stop = Some(Stop::because(Outcome::Error, self.broken.get_or_init(|| format!("the GPU was lost during the run: {why}"))));
+            if alone
+                && may_be_chance(&ran)
+                && let (Devices::Broken(why) | Devices::None(why), _) = device::find().await
+            {
+                ran.stop = Some(Stop::because(
+                    Outcome::Error,
+                    self.broken.get_or_init(|| format!("the GPU was lost during the run: {why}")),
+                ));
             }
             Ok(ran)
         };
@@ -108,7 +138,13 @@ impl Host {
             let failed = std::mem::replace(&mut ran, attempt(true).await?);
             ran.log.insert_str(0, &failed.log);
             ran.flaky = ran.stop.is_none();
-            ran.notes.extend(failed.stop.and_then(|stop| stop.reason).filter(|_| ran.flaky).map(|why| format!("flaky: an earlier try failed ({why})")));
+            ran.notes.extend(
+                failed
+                    .stop
+                    .and_then(|stop| stop.reason)
+                    .filter(|_| ran.flaky)
+                    .map(|why| format!("flaky: an earlier try failed ({why})")),
+            );
         }
         ran.gpu = Some(gpu);
         ran.in_container = inside.is_some();
@@ -118,7 +154,8 @@ impl Host {
 
     fn take_device(&self) -> (usize, String) {
         let mut devices = self.devices.lock().unwrap();
-        let (index, (name, users)) = devices.iter_mut().enumerate().min_by_key(|(_, (_, users))| *users).expect("there is a GPU");
+        let (index, (name, users)) =
+            devices.iter_mut().enumerate().min_by_key(|(_, (_, users))| *users).expect("there is a GPU");
         *users += 1;
         (index, name.clone())
     }
@@ -126,7 +163,9 @@ impl Host {
 
 /// Whether another try could end differently. What the driver refuses to load, it refuses every time.
 fn may_be_chance(ran: &Journal) -> bool {
-    ran.stop.as_ref().is_some_and(|stop| stop.outcome == Outcome::Error || (stop.outcome == Outcome::Failed && stop.stage != Some(Stage::Load)))
+    ran.stop.as_ref().is_some_and(|stop| {
+        stop.outcome == Outcome::Error || (stop.outcome == Outcome::Failed && stop.stage != Some(Stage::Load))
+    })
 }
 
 /// An engine may accept the request for a GPU and drop it, and an image may bring a newer driver library.

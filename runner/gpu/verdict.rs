@@ -10,28 +10,74 @@ use itertools::Itertools;
 
 /// In the spellings of the runtime's names and texts, of the driver's names, and of the driver's log.
 const REFUSALS: [&str; 12] = [
-    "cudaErrorNoKernelImageForDevice", "no kernel image is available", "CUDA_ERROR_NO_BINARY_FOR_GPU", "No device code available",
-    "cudaErrorUnsupportedPtxVersion", "compiled with an unsupported toolchain", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
-    "cudaErrorInsufficientDriver", "driver version is insufficient", "cudaErrorCallRequiresNewerDriver",
-    "not supported in the installed CUDA driver", "CUBLAS_STATUS_ARCH_MISMATCH",
+    "cudaErrorNoKernelImageForDevice",
+    "no kernel image is available",
+    "CUDA_ERROR_NO_BINARY_FOR_GPU",
+    "No device code available",
+    "cudaErrorUnsupportedPtxVersion",
+    "compiled with an unsupported toolchain",
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+    "cudaErrorInsufficientDriver",
+    "driver version is insufficient",
+    "cudaErrorCallRequiresNewerDriver",
+    "not supported in the installed CUDA driver",
+    "CUBLAS_STATUS_ARCH_MISMATCH",
 ];
 const LOAD_FAILURES: [&str; 12] = [
-    "cudaErrorInvalidPtx", "PTX JIT compilation failed", "CUDA_ERROR_INVALID_PTX", "cudaErrorInvalidKernelImage",
-    "device kernel image is invalid", "CUDA_ERROR_INVALID_IMAGE", "cudaErrorInvalidSource", "CUDA_ERROR_INVALID_SOURCE",
-    "cudaErrorSharedObjectInitFailed", "CUDA_ERROR_SHARED_OBJECT_INIT_FAILED", "cudaErrorSharedObjectSymbolNotFound",
+    "cudaErrorInvalidPtx",
+    "PTX JIT compilation failed",
+    "CUDA_ERROR_INVALID_PTX",
+    "cudaErrorInvalidKernelImage",
+    "device kernel image is invalid",
+    "CUDA_ERROR_INVALID_IMAGE",
+    "cudaErrorInvalidSource",
+    "CUDA_ERROR_INVALID_SOURCE",
+    "cudaErrorSharedObjectInitFailed",
+    "CUDA_ERROR_SHARED_OBJECT_INIT_FAILED",
+    "cudaErrorSharedObjectSymbolNotFound",
     "CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND",
 ];
 /// After one of these the context is lost, so no program has handled it and gone on.
 const FAULTS: [&str; 10] = [
-    "CUDA_ERROR_ILLEGAL_ADDRESS", "CUDA_ERROR_LAUNCH_TIMEOUT", "CUDA_ERROR_ASSERT", "CUDA_ERROR_HARDWARE_STACK_ERROR",
-    "CUDA_ERROR_ILLEGAL_INSTRUCTION", "CUDA_ERROR_MISALIGNED_ADDRESS", "CUDA_ERROR_INVALID_ADDRESS_SPACE", "CUDA_ERROR_INVALID_PC",
-    "CUDA_ERROR_LAUNCH_FAILED", "CUDA_ERROR_TENSOR_MEMORY_LEAK",
+    "CUDA_ERROR_ILLEGAL_ADDRESS",
+    "CUDA_ERROR_LAUNCH_TIMEOUT",
+    "CUDA_ERROR_ASSERT",
+    "CUDA_ERROR_HARDWARE_STACK_ERROR",
+    "CUDA_ERROR_ILLEGAL_INSTRUCTION",
+    "CUDA_ERROR_MISALIGNED_ADDRESS",
+    "CUDA_ERROR_INVALID_ADDRESS_SPACE",
+    "CUDA_ERROR_INVALID_PC",
+    "CUDA_ERROR_LAUNCH_FAILED",
+    "CUDA_ERROR_TENSOR_MEMORY_LEAK",
 ];
 const MACHINE_FAULTS: [&str; 10] = [
-    "cudaErrorDevicesUnavailable", "busy or unavailable", "CUDA_ERROR_DEVICE_UNAVAILABLE", "cudaErrorECCUncorrectable",
-    "uncorrectable ECC error", "CUDA_ERROR_ECC_UNCORRECTABLE", "cudaErrorSystemDriverMismatch", "cudaErrorSystemNotReady",
-    "No space left on device", "libcuda.so.1: cannot open",
+    "cudaErrorDevicesUnavailable",
+    "busy or unavailable",
+    "CUDA_ERROR_DEVICE_UNAVAILABLE",
+    "cudaErrorECCUncorrectable",
+    "uncorrectable ECC error",
+    "CUDA_ERROR_ECC_UNCORRECTABLE",
+    "cudaErrorSystemDriverMismatch",
+    "cudaErrorSystemNotReady",
+    "No space left on device",
+    "libcuda.so.1: cannot open",
 ];
+
+/// An error that the program never fetched, as a driver with a log would have put it. The two APIs number these alike.
+pub fn as_logged(unchecked: u64) -> Option<String> {
+    let name = match unchecked {
+        200 => "INVALID_IMAGE",
+        209 => "NO_BINARY_FOR_GPU",
+        218 => "INVALID_PTX",
+        222 => "UNSUPPORTED_PTX_VERSION",
+        700 => "ILLEGAL_ADDRESS",
+        702 => "LAUNCH_TIMEOUT",
+        710 => "ASSERT",
+        714..=719 => "LAUNCH_FAILED",
+        _ => return None,
+    };
+    Some(format!("The program ended with error {unchecked} (CUDA_ERROR_{name}) unchecked\n"))
+}
 
 pub struct Observation<'a> {
     pub runnable: &'a Runnable,
@@ -62,7 +108,8 @@ impl Observation<'_> {
         if uses_runtime && !runtime_starts(self.runnable.cuda, self.gpu.cuda) && !self.runnable.modules.is_empty() {
             return (Some(Refusal::DriverTooOld), Some(Refusal::DriverTooOld));
         }
-        let refusals = self.runnable.modules.iter().map(|module| module.refusal(self.gpu.capability, self.gpu.cuda)).collect_vec();
+        let refusals =
+            self.runnable.modules.iter().map(|module| module.refusal(self.gpu.capability, self.gpu.cuda)).collect_vec();
         let any = refusals.iter().copied().flatten().next();
         (any.filter(|_| refusals.iter().all(Option::is_some)), any)
     }
@@ -71,20 +118,31 @@ impl Observation<'_> {
     fn own_failure(&self) -> Option<Stop> {
         let output = self.output;
         if !output.succeeded() {
-            let last_words = crate::diagnose::first_error(&output.text()).or_else(|| output.text().trim().lines().last().map(String::from));
+            let last_words = crate::diagnose::first_error(&output.text())
+                .or_else(|| output.text().trim().lines().last().map(String::from));
             let reason = match last_words {
                 Some(words) if output.end.code().is_some() => words,
                 _ => format!("the program {}", output.end),
             };
             return Some(Stop::at(Outcome::Failed, self.reported_stage.unwrap_or(Stage::Run)).saying(reason));
         }
-        let pattern = self.runnable.run.stdout.as_ref().filter(|_| !matches!(self.runnable.action, crate::build::Action::CTest { .. }))?;
+        let pattern = self
+            .runnable
+            .run
+            .stdout
+            .as_ref()
+            .filter(|_| !matches!(self.runnable.action, crate::build::Action::CTest { .. }))?;
         if pattern.compile().is_ok_and(|regex| regex.is_match(&output.stdout)) {
             return None;
         }
         Some(match output.truncated {
-            true => Stop::because(Outcome::Error, "the program printed more than 16 MiB, so its output could not be checked"),
-            false => Stop::at(Outcome::Failed, Stage::Verify).saying(format!("the output does not match `{}`", pattern.0)),
+            true => Stop::because(
+                Outcome::Error,
+                "the program printed more than 16 MiB, so its output could not be checked",
+            ),
+            false => {
+                Stop::at(Outcome::Failed, Stage::Verify).saying(format!("the output does not match `{}`", pattern.0))
+            }
         })
     }
 
@@ -102,38 +160,67 @@ impl Observation<'_> {
         if matches!(self.output.end, End::Signal(1 | 2 | 9 | 15)) {
             return Some(Stop::because(Outcome::Error, format!("the program {} from outside", self.output.end)));
         }
-        if let Some(line) = printed.lines().find(|line| line.contains("version `GLIBC_") && line.contains("not found")) {
-            return Some(Stop::because(Outcome::Unavailable, format!("this machine's C library is older than the toolkit's: {line}")));
+        if let Some(line) = printed.lines().find(|line| line.contains("version `GLIBC_") && line.contains("not found"))
+        {
+            return Some(Stop::because(
+                Outcome::Unavailable,
+                format!("this machine's C library is older than the toolkit's: {line}"),
+            ));
         }
-        if let Some(line) = line_with(&printed, &["error while loading shared libraries", "symbol lookup error", "' not found (required by"]) {
+        if let Some(line) = line_with(
+            &printed,
+            &["error while loading shared libraries", "symbol lookup error", "' not found (required by"],
+        ) {
             return at_load(Outcome::Failed, line);
         }
 
         let (none_loads, some_cannot) = self.predicted_refusal();
         let refusal = anywhere(&REFUSALS);
         // A launch that the driver accepted outranks any rule.
-        if let Some(why) = none_loads.filter(|_| own_failure.is_some() || refusal.is_some() || self.sighting.launched.unwrap_or(0) == 0) {
-            return at_load(Outcome::Unsupported, refusal.unwrap_or(&format!("{}: none of its device code can load on this GPU and driver", why.error_name())));
+        if let Some(why) = none_loads
+            .filter(|_| own_failure.is_some() || refusal.is_some() || self.sighting.launched.unwrap_or(0) == 0)
+        {
+            return at_load(
+                Outcome::Unsupported,
+                refusal.unwrap_or(&format!(
+                    "{}: none of its device code can load on this GPU and driver",
+                    why.error_name()
+                )),
+            );
         }
-        // With a checked result and code of its own that loads, this is a library trying its options.
-        let is_noise = own_failure.is_none() && some_cannot.is_none() && self.runnable.run.stdout.is_some();
-        if let Some(line) = refusal.filter(|_| !is_noise) {
+        // If its own code loads and ran, a refusal is the driver or a library trying its options.
+        let has_launched = self.sighting.launched.map_or(self.runnable.run.stdout.is_some(), |count| count > 0);
+        let all_launched = has_launched && self.sighting.refused.is_none() && self.sighting.unchecked == 0;
+        let is_noise = own_failure.is_none()
+            && some_cannot.is_none()
+            && (all_launched || self.runnable.modules.is_empty() && self.runnable.run.stdout.is_some());
+        // After a failed compilation the driver also says that it has no code, so this comes first.
+        if let Some(line) = anywhere(&LOAD_FAILURES).filter(|_| !is_noise && !self.will_fail) {
+            return at_load(Outcome::Failed, line);
+        }
+        // A program that ran its kernels and then failed did not fail for want of them.
+        let is_logged_only = line_with(&printed, &REFUSALS).is_none() && some_cannot.is_none() && all_launched;
+        if let Some(line) = refusal.filter(|_| !is_noise && !is_logged_only) {
             return at_load(Outcome::Unsupported, line);
         }
         if self.will_fail {
             return own_failure;
         }
-        let has_launched = self.sighting.launched.is_some_and(|count| count > 0);
-        if let Some(line) = anywhere(&LOAD_FAILURES).filter(|_| !(is_noise && has_launched)) {
-            return at_load(Outcome::Failed, line);
-        }
         let at_run = |reason: String| Some(Stop::at(Outcome::Failed, Stage::Run).saying(reason));
         if let Some(line) = line_with(self.driver_log, &FAULTS) {
-            return own_failure.filter(|stop| stop.stage == Some(Stage::Run)).or_else(|| at_run(format!("a kernel faulted: {line}")));
+            return own_failure
+                .filter(|stop| stop.stage == Some(Stage::Run))
+                .or_else(|| at_run(format!("a kernel faulted: {line}")));
         }
-        match self.sighting.refused {
+        // Before 13.0 the runtime refuses an invalid configuration itself, and the driver never hears of it.
+        let by_runtime = matches!(self.sighting.unchecked, 9 | 98).then_some((1, self.sighting.unchecked));
+        match self.sighting.refused.or(by_runtime) {
             Some((count, error)) if self.output.succeeded() && !self.runnable.run.allow_failed_launches => {
-                let name = if error == 1 { "invalid configuration argument".to_owned() } else { format!("CUDA error {error}") };
+                let name = if matches!(error, 1 | 9) {
+                    "invalid configuration argument".to_owned()
+                } else {
+                    format!("CUDA error {error}")
+                };
                 at_run(format!("the launch of {count} kernel(s) failed and the program went on: {name}"))
             }
             _ => own_failure,
@@ -142,8 +229,11 @@ impl Observation<'_> {
 
     /// For a pass: what the driver logged.
     pub fn noise(&self) -> Option<String> {
-        let lines = self.driver_log.lines().filter(|line| line.contains("[E]")).map(without_prefix).unique().collect_vec();
+        let lines =
+            self.driver_log.lines().filter(|line| line.contains("[E]")).map(without_prefix).unique().collect_vec();
         let shown = lines.iter().take(3).join("; ");
-        (!lines.is_empty()).then(|| format!("the driver logged errors that were handled and did no harm, as the result was right: {shown}"))
+        (!lines.is_empty()).then(|| {
+            format!("the driver logged errors that were handled and did no harm, as the result was right: {shown}")
+        })
     }
 }

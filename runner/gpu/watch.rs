@@ -13,6 +13,8 @@ pub struct Sighting {
     pub launched: Option<u64>,
     /// Kernels whose last launch the driver refused, and its last error.
     pub refused: Option<(u64, u64)>,
+    /// The runtime's error that the program never fetched, or 0.
+    pub unchecked: u64,
     pub libraries: Vec<PathBuf>,
 }
 
@@ -29,17 +31,23 @@ impl Watcher {
     /// Makes an empty report, and gives the variables that have a program fill it.
     pub fn watch(&self, report: &Path) -> Result<Vec<(&'static str, String)>> {
         fs_err::write(report, [0; COUNTERS_BYTES])?;
-        Ok(self.0.iter().flat_map(|library| [("LD_AUDIT", files::text(library)), ("MATRIX_WATCH", files::text(report))]).collect())
+        Ok(self
+            .0
+            .iter()
+            .flat_map(|library| [("LD_AUDIT", files::text(library)), ("MATRIX_WATCH", files::text(report))])
+            .collect())
     }
 }
 
 pub fn read(report: &Path) -> Result<Sighting> {
     let bytes = fs_err::read(report)?;
     let Some((counters, lines)) = bytes.split_at_checked(COUNTERS_BYTES) else { return Ok(Sighting::default()) };
-    let [launched, refused, last_error, hooks] = std::array::from_fn(|index| u64::from_le_bytes(counters.as_chunks().0[index]));
+    let [launched, refused, last_error, hooks, unchecked] =
+        std::array::from_fn(|index| u64::from_le_bytes(counters.as_chunks().0[index]));
     Ok(Sighting {
         launched: (hooks > 0).then_some(launched),
         refused: (refused > 0).then_some((refused, last_error)),
+        unchecked,
         libraries: String::from_utf8_lossy(lines).lines().map(PathBuf::from).collect(),
     })
 }

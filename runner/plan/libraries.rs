@@ -67,7 +67,14 @@ pub fn link_names(libs: &[String], link: Option<Link>, exists: &dyn Fn(&str) -> 
             "cufftw" => &["cufft_static"],
             "cufft" => &["culibos", "nvJitLink_static", "nvrtc_static"],
             "cusparse" => &["nvJitLink_static", "culibos"],
-            "cusolver" => &["cusolver_lapack_static", "lapack_static", "cusolver_metis_static", "metis_static", "cusparse_static", "cublas_static"],
+            "cusolver" => &[
+                "cusolver_lapack_static",
+                "lapack_static",
+                "cusolver_metis_static",
+                "metis_static",
+                "cusparse_static",
+                "cublas_static",
+            ],
             "nvrtc" => &["nvrtc-builtins_static", "nvptxcompiler_static"],
             "nvJitLink" => &["nvptxcompiler_static"],
             name if name.starts_with("npp") && name != "nppc" => &["nppc_static"],
@@ -78,7 +85,8 @@ pub fn link_names(libs: &[String], link: Option<Link>, exists: &dyn Fn(&str) -> 
     }
     let mut names = Vec::new();
     for name in libs {
-        let has_archive = name == "cudart" || Library::of(name).is_some_and(|library| !library.static_packages.is_empty());
+        let has_archive =
+            name == "cudart" || Library::of(name).is_some_and(|library| !library.static_packages.is_empty());
         if has_archive && name.contains("_static") {
             add(name, exists, &mut names);
         } else if has_archive && link == Some(Link::Static) && name != "cublas_device" {
@@ -111,7 +119,9 @@ impl Survey {
         };
         let mut survey = Self::of_files(&case.folder, files, flags);
         if let Kind::Commands { build, .. } = &case.kind {
-            survey.mentioned.extend(build.split_whitespace().filter_map(|word| word.strip_prefix("-l")).map(String::from));
+            survey
+                .mentioned
+                .extend(build.split_whitespace().filter_map(|word| word.strip_prefix("-l")).map(String::from));
         }
         survey.reads_above |= case.run.args.iter().chain(case.run.env.values()).any(|text| text.contains("../"));
         survey
@@ -120,14 +130,23 @@ impl Survey {
     /// Follows the files' `#include`s. The flags' paths are relative to `folder`.
     pub fn of_files(folder: &Path, mut pending: Vec<PathBuf>, flags: &[String]) -> Self {
         static MENTION: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?-u)#\s*include\s*[<"]([^>"\n]+)|(?:[\s"=]-l|CUDA::|CUDA_)([\w-]+)|[\s(](cu[a-z]+)\b|("\.\./)"#).unwrap()
+            Regex::new(
+                r#"(?-u)#\s*include\s*[<"]([^>"\n]+)|(?:[\s"=]-l|CUDA::|CUDA_)([\w-]+)|[\s(](cu[a-z]+)\b|("\.\./)"#,
+            )
+            .unwrap()
         });
         let mut survey = Self::default();
         let words = flags.iter().flat_map(|flag| flag.split(['=', ',']));
-        let named_paths = words.map(|word| ["-I", "-L"].iter().find_map(|option| word.strip_prefix(option)).unwrap_or(word));
+        let named_paths =
+            words.map(|word| ["-I", "-L"].iter().find_map(|option| word.strip_prefix(option)).unwrap_or(word));
         let named_paths: Vec<PathBuf> = named_paths.filter_map(|path| folder.join(path).canonicalize().ok()).collect();
         pending.extend(named_paths.iter().filter(|path| is_text(path)).cloned());
-        survey.folders.extend(named_paths.iter().filter_map(|path| if path.is_dir() { Some(&**path) } else { path.parent() }).map(Path::to_owned));
+        survey.folders.extend(
+            named_paths
+                .iter()
+                .filter_map(|path| if path.is_dir() { Some(&**path) } else { path.parent() })
+                .map(Path::to_owned),
+        );
         let mut seen = HashSet::new();
         while let Some(file) = pending.pop() {
             let Some(real) = file.canonicalize().ok().filter(|real| seen.insert(real.clone())) else { continue };
@@ -156,7 +175,9 @@ impl Survey {
             "cublasLt.h" => Some("cublasLt"),
             // NPP is many libraries, and cuRAND's device API none.
             _ if header.starts_with("npp") || header.starts_with("curand_") => None,
-            _ => Library::of(header).filter(|library| !library.static_packages.is_empty()).map(|library| library.stems[0]),
+            _ => Library::of(header)
+                .filter(|library| !library.static_packages.is_empty())
+                .map(|library| library.stems[0]),
         };
         self.mentioned.iter().filter_map(name).unique().collect()
     }
@@ -170,17 +191,24 @@ impl Survey {
     pub fn packages(&self, options: &Options, link: Option<Link>) -> BTreeSet<&'static str> {
         let packages = |name: &str, link: Option<Link>| {
             let is_static = link == Some(Link::Static) || name.contains("_static");
-            let all = |library: &'static Library| library.packages.iter().chain(library.static_packages.iter().filter(move |_| is_static));
+            let all = |library: &'static Library| {
+                library.packages.iter().chain(library.static_packages.iter().filter(move |_| is_static))
+            };
             Library::of(name).into_iter().flat_map(all).copied().collect_vec()
         };
         let flags = || options.flags.iter().chain(&options.link_flags).filter_map(|flag| flag.strip_prefix("-l"));
-        let needed = options.libs.iter().flat_map(|name| packages(name, link)).chain(flags().flat_map(|name| packages(name, None)));
+        let needed = options
+            .libs
+            .iter()
+            .flat_map(|name| packages(name, link))
+            .chain(flags().flat_map(|name| packages(name, None)));
         needed.chain(self.mentioned.iter().flat_map(|name| packages(name, None))).collect()
     }
 }
 
 fn is_text(path: &Path) -> bool {
-    const ENDINGS: [&str; 15] = ["cu", "cuh", "h", "hpp", "hh", "hxx", "inl", "c", "cc", "cpp", "cxx", "cmake", "mk", "sh", "build"];
+    const ENDINGS: [&str; 15] =
+        ["cu", "cuh", "h", "hpp", "hh", "hxx", "inl", "c", "cc", "cpp", "cxx", "cmake", "mk", "sh", "build"];
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_script = name == "cmakelists.txt" || name.contains("makefile");
     path.is_file() && (is_script || name.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&ending)))
@@ -204,6 +232,9 @@ mod tests {
         assert_eq!(names("cublas m", Some(Link::Shared), recent), "cublas m");
         assert_eq!(names("cublas cuda", fixed, recent), "cublas_static cublasLt_static culibos cuda");
         assert_eq!(names("cublas_static", None, "cublasLt_static"), "cublas_static cublasLt_static");
-        assert_eq!(names("cublas cublas_device cudadevrt", fixed, "culibos"), "cublas_static culibos cublas_device cudadevrt");
+        assert_eq!(
+            names("cublas cublas_device cudadevrt", fixed, "culibos"),
+            "cublas_static culibos cublas_device cudadevrt"
+        );
     }
 }

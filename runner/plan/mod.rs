@@ -38,7 +38,12 @@ pub struct Expectation {
 impl Cell {
     pub fn id(&self) -> String {
         let (link, compiler) = (self.link.map(|link| link.to_string()), self.compiler.map(|name| name.to_string()));
-        crate::record::cell_id(&self.case.name, &self.toolkit.name, &self.arch.to_string(), [&link, &self.variant, &compiler])
+        crate::record::cell_id(
+            &self.case.name,
+            &self.toolkit.name,
+            &self.arch.to_string(),
+            [&link, &self.variant, &compiler],
+        )
     }
 
     fn coordinates(&self, cuda: Option<Version>) -> Coordinates<'_> {
@@ -107,7 +112,10 @@ pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
         let cuda = toolkit.pinned_version();
         for (arch, &link, variant, &compiler) in iproduct!(&archs, &links, &variants, &compilers) {
             let (case, toolkit, arch, variant) = (case.clone(), toolkit.clone(), arch.clone(), variant.cloned());
-            cells.extend(Some(Cell { case, toolkit, arch, link, variant, compiler }).filter(|cell| !cell.is_excluded(config, cuda)));
+            cells.extend(
+                Some(Cell { case, toolkit, arch, link, variant, compiler })
+                    .filter(|cell| !cell.is_excluded(config, cuda)),
+            );
         }
     }
     if cells.is_empty() {
@@ -127,7 +135,13 @@ pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
 }
 
 /// One toolkit's cells with `native`, `oldest` and `newest` resolved, less those that its version excludes.
-pub fn settle(config: &Config, cells: Vec<Cell>, cuda: Option<Version>, buildable: &[Capability], gpu: Option<Capability>) -> Vec<Cell> {
+pub fn settle(
+    config: &Config,
+    cells: Vec<Cell>,
+    cuda: Option<Version>,
+    buildable: &[Capability],
+    gpu: Option<Capability>,
+) -> Vec<Cell> {
     let from_table = cuda.map(releases::capabilities).unwrap_or_default();
     let buildable = if buildable.is_empty() { &from_table } else { buildable };
     let resolved = cells.into_iter().map(|cell| Cell { arch: cell.arch.resolve(gpu, buildable), ..cell });

@@ -29,7 +29,8 @@ pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
     };
     let pairs: Vec<_> = cells.iter().map(&mut pairs_of).collect();
     let tie_break = |index: usize| *blake3::hash(cells[index].id().as_bytes()).as_bytes();
-    let mut queue: BinaryHeap<_> = (0..cells.len()).map(|index| (pairs[index].len(), tie_break(index), index)).collect();
+    let mut queue: BinaryHeap<_> =
+        (0..cells.len()).map(|index| (pairs[index].len(), tie_break(index), index)).collect();
     let (mut covered, mut chosen) = (HashSet::new(), HashSet::new());
     while let Some((promised, tie, index)) = queue.pop() {
         match pairs[index].iter().filter(|pair| !covered.contains(*pair)).count() {
@@ -48,5 +49,6 @@ pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
 fn is_worth_building(config: &Config, cell: &Cell) -> bool {
     let (Some(version), Some(arch)) = (cell.toolkit.likely_version(), cell.arch.fixed()) else { return true };
     let buildable = releases::capabilities(version);
-    !cell.is_excluded(config, Some(version)) && arch.targets().iter().all(|target| buildable.contains(&target.capability))
+    !cell.is_excluded(config, Some(version))
+        && arch.targets().iter().all(|target| buildable.contains(&target.capability))
 }

@@ -56,7 +56,8 @@ impl Heading {
     fn conclude(&self, journal: Journal, catalogue: &Catalogue) -> CellResult {
         let Journal { steps, log, mut notes, tests, stop, gpu, .. } = journal;
         let unstopped = if gpu.is_some() { Outcome::Passed } else { Outcome::Built };
-        let (outcome, stage, mut reason) = stop.map_or((unstopped, None, None), |stop| (stop.outcome, stop.stage, stop.reason));
+        let (outcome, stage, mut reason) =
+            stop.map_or((unstopped, None, None), |stop| (stop.outcome, stop.stage, stop.reason));
         notes.extend(reason.take_if(|_| outcome == Outcome::Built));
         let arch = self.blank.arch.parse::<Arch>().ok();
         let evidence = Evidence {
@@ -70,14 +71,23 @@ impl Heading {
         };
         let diagnosis = stage.and_then(|_| catalogue.diagnose(&evidence));
         let last_line = || log.trim_end().lines().last().filter(|line| !line.starts_with("$ ")).map(String::from);
-        let silent = || steps.last().and_then(|step| step.exit).map(|status| format!("the command exited with status {status}"));
-        let error = reason.or_else(|| stage.and_then(|_| diagnose::first_error(&log).or_else(last_line).or_else(silent)));
+        let silent =
+            || steps.last().and_then(|step| step.exit).map(|status| format!("the command exited with status {status}"));
+        let error =
+            reason.or_else(|| stage.and_then(|_| diagnose::first_error(&log).or_else(last_line).or_else(silent)));
 
         // A project's one build command covers every stage up to the link.
         let last_done = steps.iter().filter(|step| step.exit == Some(0)).map(|step| step.stage).max();
-        let is_project = steps.last().is_some_and(|step| step.command.starts_with("cmake ") || step.command.starts_with("/bin/sh "));
+        let is_project =
+            steps.last().is_some_and(|step| step.command.starts_with("cmake ") || step.command.starts_with("/bin/sh "));
         let cleared = if is_project { last_done.max(Some(Stage::Link)) } else { last_done };
-        let mismatch = mismatch(self.expectation.as_ref(), outcome, stage, cleared, diagnosis.as_ref().map(|found| found.id.as_str()));
+        let mismatch = mismatch(
+            self.expectation.as_ref(),
+            outcome,
+            stage,
+            cleared,
+            diagnosis.as_ref().map(|found| found.id.as_str()),
+        );
         let expected = mismatch.is_none() && outcome != Outcome::Error;
         let mismatch = mismatch.filter(|text| !text.is_empty());
         notes.extend(mismatch.clone());
@@ -105,7 +115,13 @@ impl Heading {
 }
 
 /// How a cell went against its `expect`; empty for a plain failure. `cleared` is the last stage that it got through.
-fn mismatch(rule: Option<&Expectation>, outcome: Outcome, stage: Option<Stage>, cleared: Option<Stage>, id: Option<&str>) -> Option<String> {
+fn mismatch(
+    rule: Option<&Expectation>,
+    outcome: Outcome,
+    stage: Option<Stage>,
+    cleared: Option<Stage>,
+    id: Option<&str>,
+) -> Option<String> {
     let Some(rule) = rule else { return (outcome == Outcome::Failed).then(String::new) };
     let wanted = rule.stage;
     let got_past = match outcome {
@@ -118,7 +134,9 @@ fn mismatch(rule: Option<&Expectation>, outcome: Outcome, stage: Option<Stage>, 
         _ if got_past => Some(format!("it was expected to fail at {wanted}, and got past that")),
         _ if outcome != Outcome::Failed => None,
         _ if stage != Some(wanted) => Some(format!("it was expected to fail at {wanted}, and failed earlier")),
-        Some(because) if id != Some(because) => Some(format!("it was expected to fail because of {because}, and failed for another reason")),
+        Some(because) if id != Some(because) => {
+            Some(format!("it was expected to fail because of {because}, and failed for another reason"))
+        }
         _ => None,
     }
 }
@@ -129,7 +147,8 @@ fn excerpt(log: &str, error: Option<&str>) -> String {
         return String::new();
     }
     let at = error.and_then(|error| log.find(error)).unwrap_or(log.len());
-    let start = log.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 4).min(log.len().saturating_sub(EXCERPT_BYTES)));
+    let start =
+        log.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 4).min(log.len().saturating_sub(EXCERPT_BYTES)));
     log[start..log.floor_char_boundary(start + EXCERPT_BYTES)].to_owned()
 }
 
@@ -146,7 +165,13 @@ impl Ledger {
     pub fn new(results: Results, catalogue: Arc<Catalogue>, planned: usize) -> Self {
         let started = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
         let results = Results { format: report::FORMAT, runner: env!("CARGO_PKG_VERSION").into(), started, ..results };
-        Self { catalogue, progress: Task::counting(planned), results: Mutex::new(results), cells: Mutex::default(), started: std::time::Instant::now() }
+        Self {
+            catalogue,
+            progress: Task::counting(planned),
+            results: Mutex::new(results),
+            cells: Mutex::default(),
+            started: std::time::Instant::now(),
+        }
     }
 
     pub fn recount(&self, planned: usize, actual: usize) {
@@ -158,7 +183,13 @@ impl Ledger {
     }
 
     pub fn set_toolkit(&self, facts: ToolkitFacts) {
-        self.change(|results| results.toolkits.iter_mut().filter(|known| known.name == facts.name).for_each(|known| *known = facts.clone()));
+        self.change(|results| {
+            results
+                .toolkits
+                .iter_mut()
+                .filter(|known| known.name == facts.name)
+                .for_each(|known| *known = facts.clone())
+        });
     }
 
     pub fn enter(&self, heading: &Heading, journal: Journal) {
@@ -181,7 +212,11 @@ impl Ledger {
         let mut cells = self.cells.into_inner().unwrap();
         cells.sort_unstable_by_key(|(order, _)| *order);
         let seconds = (self.started.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
-        Results { cells: cells.into_iter().map(|(_, cell)| cell).collect(), seconds, ..self.results.into_inner().unwrap() }
+        Results {
+            cells: cells.into_iter().map(|(_, cell)| cell).collect(),
+            seconds,
+            ..self.results.into_inner().unwrap()
+        }
     }
 }
 
@@ -193,7 +228,14 @@ mod tests {
     #[test]
     fn expect_is_strict_about_what_was_reached_and_silent_about_the_rest() {
         let is_expected = |wanted, outcome, stage, cleared, id| {
-            mismatch(Some(&Expectation { stage: wanted, because: Some("right".into()) }), outcome, stage, cleared, Some(id)).is_none()
+            mismatch(
+                Some(&Expectation { stage: wanted, because: Some("right".into()) }),
+                outcome,
+                stage,
+                cleared,
+                Some(id),
+            )
+            .is_none()
         };
         assert!(is_expected(Link, Failed, Some(Link), None, "right"));
         assert!(!is_expected(Link, Failed, Some(Link), None, "other"));

@@ -45,7 +45,10 @@ pub async fn run_packed(cells: Vec<bundle::Packed>, host: Option<&Host>, ledger:
 
 /// Does the work unless a signal comes first. Dropping the work ends every process that it started.
 pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> anyhow::Result<Option<T>> {
-    let mut signals = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
+    let mut signals = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()]
+        .into_iter()
+        .map(signal)
+        .collect::<Result<Vec<_>, _>>()?;
     let any = futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
     Ok(tokio::select! {
         biased;

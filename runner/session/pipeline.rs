@@ -46,24 +46,35 @@ impl<'a> Outfitter<'a> {
         let mut needs = Needs { gpu, ..Needs::default() };
         needs.folders.insert(self.config.root.clone());
         let cuda = spec.likely_version();
-        for cell in cells.iter().unique_by(|cell| (&cell.case.name, cell.link, &cell.variant, (!cell.case.file.overrides.is_empty()).then(|| cell.id()))) {
+        for cell in cells.iter().unique_by(|cell| {
+            (&cell.case.name, cell.link, &cell.variant, (!cell.case.file.overrides.is_empty()).then(|| cell.id()))
+        }) {
             let survey = self.survey(cell, cuda);
             let packages = survey.packages(&cell.options(self.config, cuda), cell.link);
-            needs.packages.extend(packages.into_iter().chain(cell.uses_nvrtc().then_some("cuda-nvrtc-dev")).map(String::from));
+            needs
+                .packages
+                .extend(packages.into_iter().chain(cell.uses_nvrtc().then_some("cuda-nvrtc-dev")).map(String::from));
             needs.folders.extend(survey.folders.iter().chain([&cell.case.folder]).cloned());
         }
         needs
     }
 
     /// The inner error is why the cell is `unavailable`.
-    pub async fn job(&self, cell: &Cell, toolkit: &Arc<Toolkit>, asked: &Arc<BTreeSet<String>>) -> Result<Result<Job, String>> {
+    pub async fn job(
+        &self,
+        cell: &Cell,
+        toolkit: &Arc<Toolkit>,
+        asked: &Arc<BTreeSet<String>>,
+    ) -> Result<Result<Job, String>> {
         let Some(arch) = cell.arch.fixed().cloned() else {
             return Ok(Err(format!("`{}` needs a GPU to take the architecture from, and none is in use", cell.arch)));
         };
         let compiler = match cell.compiler {
             None => Ok(toolkit.compiler.clone()),
             Some(wanted) => {
-                let find = async { Ok(self.provisioner.host_compiler(toolkit, wanted).await.map_err(|error| format!("{error:#}"))) };
+                let find = async {
+                    Ok(self.provisioner.host_compiler(toolkit, wanted).await.map_err(|error| format!("{error:#}")))
+                };
                 self.compilers.get(&format!("{} {wanted}", toolkit.spec.name), find).await?
             }
         };
@@ -114,14 +125,19 @@ impl Pipeline<'_> {
     pub async fn run(&self, cells: Vec<Cell>) {
         let under_way = Semaphore::new(self.builder.jobs() * CELLS_FOR_EACH_JOB);
         let toolkits = plan::by_toolkit(cells).into_iter().enumerate();
-        future::join_all(toolkits.map(|(position, (spec, cells))| self.run_toolkit(position, spec, cells, &under_way))).await;
+        future::join_all(toolkits.map(|(position, (spec, cells))| self.run_toolkit(position, spec, cells, &under_way)))
+            .await;
         self.builder.trim_cache();
     }
 
     async fn run_toolkit(&self, position: usize, spec: Arc<ToolkitSpec>, cells: Vec<Cell>, under_way: &Semaphore) {
         let Outfitter { config, provisioner, .. } = self.outfitter;
         let needs = self.outfitter.needs(&spec, &cells, matches!(self.destination, Destination::Gpu(_)));
-        let toolkit = provisioner.provide(&spec, &needs).await.map(Arc::new).map_err(|error| progress::redact(&format!("{error:#}")));
+        let toolkit = provisioner
+            .provide(&spec, &needs)
+            .await
+            .map(Arc::new)
+            .map_err(|error| progress::redact(&format!("{error:#}")));
         let facts = match &toolkit {
             Ok(toolkit) => toolkit.facts(),
             Err(why) => {
@@ -130,28 +146,44 @@ impl Pipeline<'_> {
             }
         };
         let cuda = facts.cuda;
-        if let Some((named, found)) = spec.name.parse::<Version>().ok().zip(cuda).filter(|(named, found)| named != found) {
-            self.ledger.change(|results| results.notes.push(format!("the toolkit named {named} is CUDA {found}, which is the version that counts")));
+        if let Some((named, found)) =
+            spec.name.parse::<Version>().ok().zip(cuda).filter(|(named, found)| named != found)
+        {
+            self.ledger.change(|results| {
+                results
+                    .notes
+                    .push(format!("the toolkit named {named} is CUDA {found}, which is the version that counts"))
+            });
         }
         self.ledger.set_toolkit(facts);
 
         let planned = cells.len();
-        let buildable = toolkit.as_ref().ok().and_then(|toolkit| toolkit.probe().ok()).map_or(&[][..], |probe| &probe.capabilities);
+        let buildable =
+            toolkit.as_ref().ok().and_then(|toolkit| toolkit.probe().ok()).map_or(&[][..], |probe| &probe.capabilities);
         let mut cells = plan::settle(config, cells, cuda, buildable, self.native);
         cells.retain(|cell| self.only.is_none_or(|only| only.contains(&cell.id())));
         self.ledger.recount(planned, cells.len());
-        let case_order: HashMap<&str, usize> = config.cases.iter().enumerate().map(|(index, case)| (case.name.as_str(), index)).collect();
-        let heading = |index, cell: &Cell| Heading::new(cell, (case_order[cell.case.name.as_str()], position, index), cuda, (self.rerun_command)(cell));
+        let case_order: HashMap<&str, usize> =
+            config.cases.iter().enumerate().map(|(index, case)| (case.name.as_str(), index)).collect();
+        let heading = |index, cell: &Cell| {
+            Heading::new(cell, (case_order[cell.case.name.as_str()], position, index), cuda, (self.rerun_command)(cell))
+        };
 
         let toolkit = match toolkit {
             Ok(toolkit) => toolkit,
             Err(why) => {
                 let journal = Journal { stop: Some(Stop::because(Outcome::Unavailable, why)), ..Journal::default() };
-                return cells.iter().enumerate().for_each(|(index, cell)| self.finish(heading(index, cell), journal.clone()));
+                return cells
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, cell)| self.finish(heading(index, cell), journal.clone()));
             }
         };
         let asked = Arc::new(needs.packages);
-        let longest_first = cells.iter().enumerate().sorted_by_cached_key(|(_, cell)| std::cmp::Reverse(weight(cell, &self.outfitter.survey(cell, cuda))));
+        let longest_first = cells
+            .iter()
+            .enumerate()
+            .sorted_by_cached_key(|(_, cell)| std::cmp::Reverse(weight(cell, &self.outfitter.survey(cell, cuda))));
         let admitted = stream::iter(longest_first).then(async |cell| (under_way.acquire().await, cell));
         admitted
             .for_each_concurrent(None, async |(_place, (index, cell))| {
@@ -159,7 +191,10 @@ impl Pipeline<'_> {
                 match self.run_cell(cell, &toolkit, &asked, &heading, &mut journal).await {
                     Ok(true) => self.ledger.enter(&heading, journal),
                     Ok(false) => self.finish(heading, journal),
-                    Err(error) => self.finish(heading, Journal { stop: Some(Stop::because(Outcome::Error, format!("{error:#}"))), ..journal }),
+                    Err(error) => self.finish(
+                        heading,
+                        Journal { stop: Some(Stop::because(Outcome::Error, format!("{error:#}"))), ..journal },
+                    ),
                 }
             })
             .await;
@@ -174,7 +209,14 @@ impl Pipeline<'_> {
     }
 
     /// Says whether the cell went into the bundle.
-    async fn run_cell(&self, cell: &Cell, toolkit: &Arc<Toolkit>, asked: &Arc<BTreeSet<String>>, heading: &Heading, journal: &mut Journal) -> Result<bool> {
+    async fn run_cell(
+        &self,
+        cell: &Cell,
+        toolkit: &Arc<Toolkit>,
+        asked: &Arc<BTreeSet<String>>,
+        heading: &Heading,
+        journal: &mut Journal,
+    ) -> Result<bool> {
         let job = match self.outfitter.job(cell, toolkit, asked).await? {
             Ok(job) => job,
             Err(why) => {

@@ -16,14 +16,21 @@ pub struct Jobs {
 
 fn slurm(program: &str, args: &[String]) -> Result<String> {
     let started = std::process::Command::new(program).args(args).stdin(std::process::Stdio::null()).output();
-    let output = started.with_context(|| format!("can't start {program}\nhint: --slurm needs a node that can submit jobs"))?;
+    let output =
+        started.with_context(|| format!("can't start {program}\nhint: --slurm needs a node that can submit jobs"))?;
     ensure!(output.status.success(), "{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 impl Jobs {
     /// `folder` and this program must be on a file system that the nodes share.
-    pub fn submit(settings: &Slurm, shards: usize, build_args: &[String], run_args: &[String], folder: &Path) -> Result<Self> {
+    pub fn submit(
+        settings: &Slurm,
+        shards: usize,
+        build_args: &[String],
+        run_args: &[String],
+        folder: &Path,
+    ) -> Result<Self> {
         let mut jobs = Self { ids: Vec::new(), folder: folder.to_owned() };
         let (this, here) = (quote(&files::text(&std::env::current_exe()?)), quote(&files::text(folder)));
         let bundle = format!("--bundle {here}/$SLURM_ARRAY_TASK_ID.bundle");
@@ -42,10 +49,21 @@ impl Jobs {
             let path = folder.join(format!("{name}.sh"));
             files::write_script(&path, &format!("#!/bin/sh\n{script}\n"))?;
             let log = format!("--output={}/{name}-%a.log", files::text(folder).replace('%', "%%"));
-            let common = ["--parsable".to_owned(), format!("--job-name=matrix-{name}"), format!("--array=1-{shards}"), log];
-            let after = jobs.ids.first().into_iter().flat_map(|id| [format!("--dependency=aftercorr:{id}"), "--kill-on-invalid-dep=yes".into()]);
-            let args = common.into_iter().chain(after).chain(options.into_iter().chain([option("account", &settings.account)]).flatten());
-            let answer = slurm("sbatch", &args.chain(settings.options.0.iter().cloned()).chain([files::text(&path)]).collect::<Vec<_>>())?;
+            let common =
+                ["--parsable".to_owned(), format!("--job-name=matrix-{name}"), format!("--array=1-{shards}"), log];
+            let after = jobs
+                .ids
+                .first()
+                .into_iter()
+                .flat_map(|id| [format!("--dependency=aftercorr:{id}"), "--kill-on-invalid-dep=yes".into()]);
+            let args = common
+                .into_iter()
+                .chain(after)
+                .chain(options.into_iter().chain([option("account", &settings.account)]).flatten());
+            let answer = slurm(
+                "sbatch",
+                &args.chain(settings.options.0.iter().cloned()).chain([files::text(&path)]).collect::<Vec<_>>(),
+            )?;
             // With several clusters, the cluster's name follows.
             jobs.ids.push(answer.split(';').next().unwrap_or_default().to_owned());
         }
@@ -56,12 +74,17 @@ impl Jobs {
     pub async fn follow(&self) -> Result<()> {
         let (mut pause, mut failures, mut said) = (Duration::from_millis(500), 0, String::new());
         loop {
-            let args = ["--noheader", "--array", "--format=%j %T %r", &format!("--jobs={}", self.ids.join(","))].map(String::from);
+            let args = ["--noheader", "--array", "--format=%j %T %r", &format!("--jobs={}", self.ids.join(","))]
+                .map(String::from);
             match slurm("squeue", &args) {
                 // A job whose build was lost may wait for ever.
                 Ok(queue) if queue.lines().all(|line| line.contains("DependencyNeverSatisfied")) => return Ok(()),
                 Ok(queue) => {
-                    let line = format!("{} jobs running, {} waiting", queue.matches("RUNNING").count(), queue.matches("PENDING").count());
+                    let line = format!(
+                        "{} jobs running, {} waiting",
+                        queue.matches("RUNNING").count(),
+                        queue.matches("PENDING").count()
+                    );
                     if line != said {
                         progress::say(&line);
                     }

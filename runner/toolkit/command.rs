@@ -69,7 +69,11 @@ impl std::fmt::Display for End {
         match self {
             Self::Exit(code) => write!(f, "exited with status {code}"),
             Self::Signal(number) => {
-                write!(f, "was ended by {}", nix::sys::signal::Signal::try_from(*number).map_or("a signal", |signal| signal.as_str()))
+                write!(
+                    f,
+                    "was ended by {}",
+                    nix::sys::signal::Signal::try_from(*number).map_or("a signal", |signal| signal.as_str())
+                )
             }
             Self::TimedOut => f.write_str("ran past its time limit"),
         }

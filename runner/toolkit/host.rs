@@ -32,7 +32,8 @@ pub async fn run(command: &Command) -> Result<Output> {
     let started = Instant::now();
     // With a whole path the standard library spawns instead of forking this process's memory map.
     let path = command.env.iter().rev().find(|(name, _)| name == "PATH").map(|(_, path)| path);
-    let program = which::which_in(&command.argv[0], path, &command.folder).unwrap_or_else(|_| (&command.argv[0]).into());
+    let program =
+        which::which_in(&command.argv[0], path, &command.folder).unwrap_or_else(|_| (&command.argv[0]).into());
     let mut process = tokio::process::Command::new(program);
     process.args(&command.argv[1..]).current_dir(&command.folder).env_clear().envs(command.env.iter().cloned());
     process.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -45,8 +45,13 @@ impl Pins {
         let pins: Self = crate::config::yaml::read(path)?;
         match pins.format {
             FORMAT => Ok(pins),
-            0 => bail!("{} is not a lock file of matrix\nhint: remove it, and the next run writes a new one", path.display()),
-            newer => bail!("{} has format {newer}, and this matrix reads {FORMAT}\nhint: upgrade matrix", path.display()),
+            0 => bail!(
+                "{} is not a lock file of matrix\nhint: remove it, and the next run writes a new one",
+                path.display()
+            ),
+            newer => {
+                bail!("{} has format {newer}, and this matrix reads {FORMAT}\nhint: upgrade matrix", path.display())
+            }
         }
     }
 
@@ -75,7 +80,12 @@ impl Lock {
     /// Starts from nothing, and leaves the project's file alone until `save`.
     pub fn renew(project: PathBuf) -> Result<Self> {
         let machine = files::toolkit_folder()?.join("resolved.lock");
-        Ok(Self { project: Some(project), machine, pins: Mutex::new((Pins::default(), Some(Pins::default()))), renewing: true })
+        Ok(Self {
+            project: Some(project),
+            machine,
+            pins: Mutex::new((Pins::default(), Some(Pins::default()))),
+            renewing: true,
+        })
     }
 
     pub fn is_renewing(&self) -> bool {

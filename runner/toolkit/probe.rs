@@ -1,7 +1,7 @@
 //! Asking a toolkit what it is.
 
-use super::command::{Command, quote};
 use super::Place;
+use super::command::{Command, quote};
 use crate::cuda::{Capability, Version};
 use crate::files;
 use anyhow::{Context, Result, bail};
@@ -57,21 +57,35 @@ impl Probe {
             let hint = "hint: the toolkit needs nvcc and a host compiler; `ccbin:` names one that is not g++";
             bail!("its nvcc does not work: {}\n{hint}", output.stderr.trim().lines().take(5).join("; "));
         }
-        let section = |name: &str| output.stdout.split_once(&format!("@{name}\n")).map_or("", |(_, rest)| rest.split("\n@").next().unwrap_or(rest));
-        let build = Regex::new(r"release [\d.]+, V([\d.]+)")?.captures(section("version")).context("its nvcc reports no version")?[1].to_owned();
+        let section = |name: &str| {
+            output
+                .stdout
+                .split_once(&format!("@{name}\n"))
+                .map_or("", |(_, rest)| rest.split("\n@").next().unwrap_or(rest))
+        };
+        let build = Regex::new(r"release [\d.]+, V([\d.]+)")?
+            .captures(section("version"))
+            .context("its nvcc reports no version")?[1]
+            .to_owned();
         let sm = Regex::new(r"'sm_(\d+)'")?;
         let capabilities = sm.captures_iter(section("help")).filter_map(|found| found[1].parse().ok().map(Capability));
-        let setting = |name: &str| section("settings").lines().filter_map(|line| line.strip_prefix(&format!("#$ {name}="))).next_back();
+        let setting = |name: &str| {
+            section("settings").lines().filter_map(|line| line.strip_prefix(&format!("#$ {name}="))).next_back()
+        };
         let folders = |name, flag| -> Vec<PathBuf> {
             let words = setting(name).and_then(shlex::split).unwrap_or_default();
             words.iter().filter_map(|word| word.strip_prefix(flag)).map(PathBuf::from).collect()
         };
         let searched = folders("LIBRARIES", "-L");
         // 10.1 and 10.2 keep cuBLAS with the system's libraries.
-        let system = matches!(build.get(..4), Some("10.1" | "10.2")).then(|| PathBuf::from("/usr/lib/x86_64-linux-gnu"));
+        let system =
+            matches!(build.get(..4), Some("10.1" | "10.2")).then(|| PathBuf::from("/usr/lib/x86_64-linux-gnu"));
         let listed = searched.iter().chain(&system).map(|folder| quote(&files::text(folder))).join(" ");
         let libraries = run(&format!("ls {listed}")).await?.stdout;
-        let is_cuda = |name: &&str| ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|start| name.starts_with(start)) || name.ends_with("_static.a");
+        let is_cuda = |name: &&str| {
+            ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|start| name.starts_with(start))
+                || name.ends_with("_static.a")
+        };
         let own_folders = ["_HERE_", "CICC_PATH", "NVVMIR_LIBRARY_DIR"].into_iter().filter_map(setting);
         let nvvm = setting("TOP").map(|top| Path::new(top).join("nvvm/bin"));
         Ok(Self {
@@ -81,7 +95,13 @@ impl Probe {
             host_compiler: section("compiler").lines().next().unwrap_or_default().to_owned(),
             include_folder: folders("INCLUDES", "-I").into_iter().next().unwrap_or_else(|| "/usr/include".into()),
             libraries: libraries.lines().filter(is_cuda).map(String::from).sorted().dedup().collect(),
-            tools: section("tools").lines().chain(own_folders).map(PathBuf::from).chain(nvvm).chain(searched.clone()).collect(),
+            tools: section("tools")
+                .lines()
+                .chain(own_folders)
+                .map(PathBuf::from)
+                .chain(nvvm)
+                .chain(searched.clone())
+                .collect(),
             library_folders: searched.into_iter().filter(|folder| !folder.ends_with("stubs")).collect(),
             build,
         })

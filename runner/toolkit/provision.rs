@@ -53,14 +53,23 @@ impl Provisioner {
 
     /// The toolkits, with each range replaced by what the source offers. A toolkit named outright keeps its definition.
     pub async fn expand(&self, choices: &[ToolkitChoice], preference: Preference) -> Result<Vec<Arc<ToolkitSpec>>> {
-        let is_named = |name: &str| choices.iter().any(|choice| matches!(choice, ToolkitChoice::One(spec) if spec.name == name));
+        let is_named =
+            |name: &str| choices.iter().any(|choice| matches!(choice, ToolkitChoice::One(spec) if spec.name == name));
         let mut specs = Vec::new();
         for choice in choices {
             match choice {
                 ToolkitChoice::One(spec) => specs.push(spec.clone()),
                 ToolkitChoice::Range(range) => {
-                    for version in self.versions_in(range, preference).await?.into_iter().filter(|version| !is_named(&version.to_string())) {
-                        specs.push(ToolkitSpec::bare(version, preference, range.optional).map_err(|error| range.text.place.error(error))?);
+                    for version in self
+                        .versions_in(range, preference)
+                        .await?
+                        .into_iter()
+                        .filter(|version| !is_named(&version.to_string()))
+                    {
+                        specs.push(
+                            ToolkitSpec::bare(version, preference, range.optional)
+                                .map_err(|error| range.text.place.error(error))?,
+                        );
                     }
                 }
             }
@@ -69,17 +78,24 @@ impl Provisioner {
     }
 
     async fn versions_in(&self, wanted: &ToolkitRange, preference: Preference) -> Result<Vec<Version>> {
-        let key = if preference == Preference::Docker { format!("{} (images)", *wanted.text) } else { wanted.text.value.clone() };
+        let key = if preference == Preference::Docker {
+            format!("{} (images)", *wanted.text)
+        } else {
+            wanted.text.value.clone()
+        };
         let versions = match self.lock.find(|pins| pins.ranges.get(&key).cloned()) {
             Some(versions) => versions,
             None => {
                 let images = releases::RELEASES.iter().map(|release| release.version);
-                let mut offered = images.filter(|version| preference == Preference::Docker || version.major < 12).collect_vec();
+                let mut offered =
+                    images.filter(|version| preference == Preference::Docker || version.major < 12).collect_vec();
                 if preference == Preference::Conda {
                     offered.extend(self.conda.versions().await?.into_iter().filter(|version| version.major >= 12));
                 }
                 let newest = offered.last().copied();
-                offered.retain(|version| wanted.range.as_ref().map_or(Some(*version) == newest, |range| range.contains(*version)));
+                offered.retain(|version| {
+                    wanted.range.as_ref().map_or(Some(*version) == newest, |range| range.contains(*version))
+                });
                 offered
             }
         };
@@ -99,7 +115,9 @@ impl Provisioner {
         match &spec.source {
             Source::Conda(specs) => self.conda.resolve(&Self::conda_request(spec, specs, needs)).await.map(drop),
             Source::Image(name) => self.engine().await?.image(name, self.pull, &self.lock).await.map(drop),
-            Source::Dockerfile { recipe, args } => self.engine().await?.bases(recipe, args, self.pull, &self.lock).await.map(drop),
+            Source::Dockerfile { recipe, args } => {
+                self.engine().await?.bases(recipe, args, self.pull, &self.lock).await.map(drop)
+            }
             Source::Path(_) | Source::Module(_) => Ok(()),
         }
     }
@@ -131,21 +149,25 @@ impl Provisioner {
                 self.enter(&mut toolkit, image, needs).await?
             }
             Source::Path(root) => {
-                let found = [root.join("bin/nvcc"), root.join("nvcc"), root.clone()].into_iter().find(|nvcc| nvcc.is_file());
+                let found =
+                    [root.join("bin/nvcc"), root.join("nvcc"), root.clone()].into_iter().find(|nvcc| nvcc.is_file());
                 let hint = "hint: `path:` names the folder that holds bin/nvcc";
                 let nvcc = found.with_context(|| format!("there is no nvcc in {}\n{hint}", root.display()))?;
                 // nvcc looks for its settings beside the name that it was called by.
                 let nvcc = Some(fs_err::canonicalize(&nvcc)?).filter(|real| real.ends_with("nvcc")).unwrap_or(nvcc);
                 // A conda prefix has its own compiler, and no g++ beside it.
                 let beside = nvcc.with_file_name("x86_64-conda-linux-gnu-g++");
-                toolkit.compiler.path = toolkit.compiler.path.or_else(|| beside.is_file().then(|| files::text(&beside)));
+                toolkit.compiler.path =
+                    toolkit.compiler.path.or_else(|| beside.is_file().then(|| files::text(&beside)));
                 toolkit.put_first_on_path(nvcc.parent().unwrap_or(root));
                 files::text(&nvcc)
             }
             Source::Module(name) => {
                 toolkit.env.extend(self.module_env(name).await?);
                 let path = toolkit.env.iter().rev().find(|(name, _)| name == "PATH").map(|(_, path)| path);
-                let nvcc = which::which_in("nvcc", path, "/").ok().filter(|nvcc| !host::SYSTEM_PATH.split(':').any(|folder| nvcc.starts_with(folder)));
+                let nvcc = which::which_in("nvcc", path, "/")
+                    .ok()
+                    .filter(|nvcc| !host::SYSTEM_PATH.split(':').any(|folder| nvcc.starts_with(folder)));
                 files::text(&nvcc.with_context(|| format!("the module {name} puts no nvcc on PATH"))?)
             }
         };
@@ -157,9 +179,12 @@ impl Provisioner {
         toolkit.contents = vec![image.reference.clone(), image.id.clone()];
         toolkit.identity = image.id.clone();
         // The image's environment is part of the toolkit; its scratch folders are not.
-        toolkit.env.extend(image.env.iter().filter(|(name, _)| !["HOME", "TMPDIR", "LC_ALL"].contains(&name.as_str())).cloned());
+        toolkit.env.extend(
+            image.env.iter().filter(|(name, _)| !["HOME", "TMPDIR", "LC_ALL"].contains(&name.as_str())).cloned(),
+        );
         let read_only = needs.folders.iter().cloned().chain([files::toolkit_folder()?]).collect();
-        let container = Container::new(self.engine().await?.clone(), image, read_only, self.workspace.root(), needs.gpu);
+        let container =
+            Container::new(self.engine().await?.clone(), image, read_only, self.workspace.root(), needs.gpu);
         toolkit.place = Place::Container(Box::new(container));
         Ok("nvcc".into())
     }
@@ -196,7 +221,10 @@ impl Provisioner {
             shell_words(name)
         );
         let site = std::env::vars().filter(|(name, _)| ["MODULEPATH", "MODULESHOME", "USER"].contains(&name.as_str()));
-        let output = host::run(&Command::new(["bash", "-c", &script], Path::new("/")).with_env(self.workspace.env()).with_env(site)).await?;
+        let output = host::run(
+            &Command::new(["bash", "-c", &script], Path::new("/")).with_env(self.workspace.env()).with_env(site),
+        )
+        .await?;
         if !output.succeeded() {
             bail!("`module load {name}` failed: {}\nhint: `module avail` lists what there is", output.stderr.trim());
         }
@@ -212,7 +240,11 @@ impl Provisioner {
             let script = format!("path=$(command -v {0}) && echo \"$path\" && {0} --version", quote(program));
             let output = toolkit.run(Command::script(&script, Path::new("/"))).await?;
             let found = output.stdout.lines().next_tuple().filter(|_| output.succeeded());
-            Ok(found.map(|(path, description)| HostCompiler { path: Some(path.into()), description: description.into(), runtime_folder: None }))
+            Ok(found.map(|(path, description)| HostCompiler {
+                path: Some(path.into()),
+                description: description.into(),
+                runtime_folder: None,
+            }))
         };
         if !matches!(toolkit.spec.source, Source::Conda(_))
             && let Some(own) = describe(&format!("{driver}-{}", compiler.major)).await?
@@ -221,7 +253,8 @@ impl Provisioner {
         }
         let prefix = self.conda.provide(&conda::Request::compiler(compiler)).await?;
         let installed = describe(&prefix.host_compiler(compiler.family)).await?;
-        let installed = installed.with_context(|| format!("conda-forge's {compiler} does not start in this toolkit"))?;
+        let installed =
+            installed.with_context(|| format!("conda-forge's {compiler} does not start in this toolkit"))?;
         Ok(HostCompiler { runtime_folder: Some(prefix.path.join("lib")), ..installed })
     }
 

@@ -17,7 +17,8 @@ pub fn is_driver_library(name: &str) -> bool {
 
 fn is_c_library(name: &str) -> bool {
     let stem = name.split(".so").next().unwrap_or(name);
-    stem.contains("ld-linux") || ["libc", "libm", "libdl", "librt", "libpthread", "libutil", "libresolv", "libmvec", "libanl"].contains(&stem)
+    stem.contains("ld-linux")
+        || ["libc", "libm", "libdl", "librt", "libpthread", "libutil", "libresolv", "libmvec", "libanl"].contains(&stem)
 }
 
 impl Toolkit {
@@ -32,13 +33,17 @@ impl Toolkit {
             let is_relative = wants.search_path.contains("$ORIGIN");
             let key = files::digest(&(&wants, &search, is_relative.then_some(program)));
             let listing = async {
-                let command = Command::new(["ldd", &files::text(program)], Path::new("/")).with_env([("LD_LIBRARY_PATH", &search)]);
+                let command = Command::new(["ldd", &files::text(program)], Path::new("/"))
+                    .with_env([("LD_LIBRARY_PATH", &search)]);
                 let output = self.run(command).await?;
                 ensure!(output.succeeded() || wants.needed.is_empty(), "ldd failed: {}", output.text());
-                let lines = output.stdout.lines().filter_map(|line| line.trim().rsplit_once(" (0x")?.0.split_once(" => "));
+                let lines =
+                    output.stdout.lines().filter_map(|line| line.trim().rsplit_once(" (0x")?.0.split_once(" => "));
                 let mut found: Libraries = lines.map(|(name, path)| (name.to_owned(), path.into())).collect();
                 found.retain(|name, path| !is_c_library(name) && !is_driver_library(name) && !path.starts_with(own));
-                if let Some(nvrtc) = found.iter().find(|(name, _)| name.starts_with("libnvrtc.so")).map(|(_, path)| path.clone()) {
+                if let Some(nvrtc) =
+                    found.iter().find(|(name, _)| name.starts_with("libnvrtc.so")).map(|(_, path)| path.clone())
+                {
                     found.extend(self.files_beside(&nvrtc, "libnvrtc-builtins.so").await?);
                 }
                 self.export(found).await
@@ -53,7 +58,8 @@ impl Toolkit {
         let find = async {
             for folder in &self.runtime_folders {
                 let found = self.files_beside(&folder.join("libnvrtc.so"), "libnvrtc").await?;
-                let found: Libraries = found.into_iter().filter(|(name, _)| name.contains(".so") && !name.contains(".alt.")).collect();
+                let found: Libraries =
+                    found.into_iter().filter(|(name, _)| name.contains(".so") && !name.contains(".alt.")).collect();
                 if !found.is_empty() {
                     return self.export(found).await;
                 }
@@ -66,7 +72,11 @@ impl Toolkit {
     async fn files_beside(&self, file: &Path, start: &str) -> Result<Libraries> {
         let folder = file.parent().unwrap_or(file);
         let listing = self.run(Command::new(["ls", &files::text(folder)], Path::new("/"))).await?.stdout;
-        Ok(listing.lines().filter(|name| name.starts_with(start)).map(|name| (name.to_owned(), folder.join(name))).collect())
+        Ok(listing
+            .lines()
+            .filter(|name| name.starts_with(start))
+            .map(|name| (name.to_owned(), folder.join(name)))
+            .collect())
     }
 
     /// Copies files out of the container, once for each image.
@@ -79,7 +89,8 @@ impl Toolkit {
                 let output = self.run(Command::script(&line, Path::new("/"))).await?;
                 ensure!(output.succeeded(), "can't copy {name} out of the container: {}", output.text());
                 let mut draft = files::draft(&kept)?;
-                std::io::copy(&mut fs_err::File::open(&copy)?, &mut draft).with_context(|| format!("can't keep {name}"))?;
+                std::io::copy(&mut fs_err::File::open(&copy)?, &mut draft)
+                    .with_context(|| format!("can't keep {name}"))?;
                 draft.persist(&kept)?;
                 fs_err::remove_file(copy)?;
             }

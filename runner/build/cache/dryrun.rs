@@ -50,7 +50,9 @@ pub fn parse(text: &str, scratch: &str) -> Option<Listing> {
         }
         let argv = shlex::split(&line)?;
         let has = |flag: &str| argv.iter().any(|arg| arg == flag);
-        let reads_generated = argv.iter().any(|arg| arg.ends_with("link.stub") || (arg.starts_with(scratch) && arg.ends_with(".cudafe1.cpp")));
+        let reads_generated = argv
+            .iter()
+            .any(|arg| arg.ends_with("link.stub") || (arg.starts_with(scratch) && arg.ends_with(".cudafe1.cpp")));
         let tool = match Path::new(argv.first()?).file_name()?.to_str()? {
             "rm" if argv[1..].iter().all(|file| file.starts_with(scratch)) => continue,
             "cudafe++" | "cicc" | "ptxas" | "fatbinary" => Tool::Device,
@@ -74,7 +76,9 @@ mod tests {
     fn one_strange_line_spoils_the_listing() {
         let known = "#$ CICC_PATH=/cuda/nvvm\n#$ \"$CICC_PATH/cicc\" \"/s/a b.ii\" -o /s/a.ptx\n#$ rm /s/a.ptx\n";
         assert_eq!(parse(known, "/s").unwrap().steps[0].argv, ["/cuda/nvvm/cicc", "/s/a b.ii", "-o", "/s/a.ptx"]);
-        for strange in ["#$ tileiras /s/a.tile", "#$ -- Filter Dependencies -- > a.d", "#$ ptxas $FLAGS", "#$ rm /etc/a", "hello"] {
+        for strange in
+            ["#$ tileiras /s/a.tile", "#$ -- Filter Dependencies -- > a.d", "#$ ptxas $FLAGS", "#$ rm /etc/a", "hello"]
+        {
             assert_eq!(parse(&format!("{known}{strange}"), "/s"), None, "{strange}");
         }
     }

@@ -93,13 +93,26 @@ mod tests {
     #[test]
     fn everyday_flags_are_understood() {
         let found = understand("-O3 -std=c++17 -I inc -DX=1 -Xcompiler -Wall,-fPIC -Llib -lfoo -lineinfo a.o").unwrap();
-        assert_eq!((found.library_folders, found.libraries, found.files), (vec!["lib".into()], vec!["foo".into()], vec!["a.o".into()]));
+        assert_eq!(
+            (found.library_folders, found.libraries, found.files),
+            (vec!["lib".into()], vec!["foo".into()], vec!["a.o".into()])
+        );
         assert!(found.has_debug_info);
     }
 
     #[test]
     fn flags_that_read_or_write_more_are_not() {
-        for line in ["--keep", "-Xcompiler -march=native", "-Xcompiler=--coverage", "--options-file x", "-Xlinker -T,x", "-MD", "-lib", "-Xcompiler -Wl,-Tx", "-Xcompiler -g"] {
+        for line in [
+            "--keep",
+            "-Xcompiler -march=native",
+            "-Xcompiler=--coverage",
+            "--options-file x",
+            "-Xlinker -T,x",
+            "-MD",
+            "-lib",
+            "-Xcompiler -Wl,-Tx",
+            "-Xcompiler -g",
+        ] {
             assert_eq!(understand(line), None, "{line}");
         }
     }

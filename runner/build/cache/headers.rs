@@ -74,11 +74,17 @@ impl Manifest {
             let real = base.join(folder);
             // One listing saves asking for hundreds of names that can't be there.
             let entries = real.read_dir().into_iter().flatten().flatten();
-            let entries: HashSet<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-            let may_exist = |name: &str| name.starts_with(['.', '/']) || entries.contains(name.split('/').next().unwrap_or(name));
+            let entries: HashSet<String> =
+                entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+            let may_exist =
+                |name: &str| name.starts_with(['.', '/']) || entries.contains(name.split('/').next().unwrap_or(name));
             // The compiler takes a precompiled header in place of the header.
             let names = self.names.iter().chain(entries.iter().filter(|entry| entry.ends_with(".gch")));
-            present.extend(names.filter(|name| may_exist(name) && real.join(name).is_file()).map(|name| format!("{folder}/{name}")));
+            present.extend(
+                names
+                    .filter(|name| may_exist(name) && real.join(name).is_file())
+                    .map(|name| format!("{folder}/{name}")),
+            );
         }
         present
     }
@@ -102,16 +108,25 @@ impl Headers {
     }
 
     pub fn still_holds(&self, manifest: &Manifest, folder: &Path) -> bool {
-        let unchanged = |(path, digest): (&String, &String)| self.digest(&folder.join(path)).is_some_and(|now| now.0 == *digest);
+        let unchanged =
+            |(path, digest): (&String, &String)| self.digest(&folder.join(path)).is_some_and(|now| now.0 == *digest);
         manifest.files.iter().all(unchanged) && manifest.find_present(folder) == manifest.present
     }
 
     /// Reads the line markers of preprocessed text. `argv` made it, starting at `started`.
-    pub async fn read(&self, toolkit: &Toolkit, folder: &Path, argv: &[String], text: &[u8], started: SystemTime) -> Result<Reading> {
+    pub async fn read(
+        &self,
+        toolkit: &Toolkit,
+        folder: &Path,
+        argv: &[String],
+        text: &[u8],
+        started: SystemTime,
+    ) -> Result<Reading> {
         let mut reading = Reading::default();
         let mut paths = BTreeSet::new();
         // Flag 1 marks entering a file. Other markers may come from `#line`, which can name anything.
-        let markers = text.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"# 1 \"") || line.starts_with(b"# 0 \""));
+        let markers =
+            text.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"# 1 \"") || line.starts_with(b"# 0 \""));
         for (index, line) in markers.enumerate() {
             let line = String::from_utf8_lossy(&line[5..]);
             let Some((path, flags)) = line.rsplit_once('"') else { continue };
@@ -135,20 +150,35 @@ impl Headers {
         self.scan(toolkit, folder, &keys).await?;
 
         let parent = |path: &String| path.rsplit_once('/').map_or(".", |(parent, _)| parent).to_owned();
-        let searched = argv.iter().tuple_windows().filter_map(|(before, arg)| arg.strip_prefix("-I").or((before == "-isystem").then_some(arg)));
+        let searched = argv
+            .iter()
+            .tuple_windows()
+            .filter_map(|(before, arg)| arg.strip_prefix("-I").or((before == "-isystem").then_some(arg)));
         let searched = searched.map(|folder| folder.trim_end_matches('/').to_owned()).collect_vec();
-        let is_users = |path: &String| !path.starts_with("/usr/") && !toolkit.probe().is_ok_and(|probe| Path::new(path).starts_with(&probe.include_folder));
+        let is_users = |path: &String| {
+            !path.starts_with("/usr/")
+                && !toolkit.probe().is_ok_and(|probe| Path::new(path).starts_with(&probe.include_folder))
+        };
         let beside = reading.manifest.files.keys().filter(|path| is_users(path)).map(parent);
         let system = matches!(toolkit.spec.source, crate::config::Source::Path(_) | crate::config::Source::Module(_));
-        let folders = searched.into_iter().chain(beside).chain([".".to_owned()]).chain(system.then(|| "/usr/local/include".to_owned()));
+        let folders = searched
+            .into_iter()
+            .chain(beside)
+            .chain([".".to_owned()])
+            .chain(system.then(|| "/usr/local/include".to_owned()));
         reading.manifest.folders = folders.filter(|searched| !is_fixed(toolkit, &folder.join(searched))).collect();
         let manifest = &mut reading.manifest;
         let mentions = self.mentions.lock().unwrap();
         for (path, key) in keys {
             // The name that it was included by is one of its path's endings.
             let endings = path.match_indices('/').map(|(at, _)| &path[at + 1..]).chain([path.as_str()]);
-            let is_plausible = |name: &&str| manifest.files.contains_key(path) && is_users(path) || name.matches('/').count() < 6 && !name.contains("include/");
-            manifest.names.extend(endings.filter(is_plausible).filter(|name| !name.starts_with('/')).map(String::from).collect_vec());
+            let is_plausible = |name: &&str| {
+                manifest.files.contains_key(path) && is_users(path)
+                    || name.matches('/').count() < 6 && !name.contains("include/")
+            };
+            manifest.names.extend(
+                endings.filter(is_plausible).filter(|name| !name.starts_with('/')).map(String::from).collect_vec(),
+            );
             let found = &mentions[&key];
             manifest.names.extend(found.asked_for.iter().cloned());
             reading.mentions_arch_list |= found.arch_list;
@@ -159,10 +189,12 @@ impl Headers {
 
     /// Searches the files that are new to this run. grep does it, since a container's headers can't be read from here.
     async fn scan(&self, toolkit: &Toolkit, folder: &Path, keys: &BTreeMap<&String, String>) -> Result<()> {
-        static ASKED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"__has_include(?:_next)?\s*\(\s*(?:[<"]([^>"]+))?"#).unwrap());
+        static ASKED: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"__has_include(?:_next)?\s*\(\s*(?:[<"]([^>"]+))?"#).unwrap());
         const OPAQUE: [&str; 6] = ["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin", "#embed", "__has_embed"];
         let is_new = |key: &String| !self.mentions.lock().unwrap().contains_key(key);
-        let mut new: BTreeMap<&str, Mentions> = keys.iter().filter(|(_, key)| is_new(key)).map(|(path, _)| (path.as_str(), Mentions::default())).collect();
+        let mut new: BTreeMap<&str, Mentions> =
+            keys.iter().filter(|(_, key)| is_new(key)).map(|(path, _)| (path.as_str(), Mentions::default())).collect();
         if new.is_empty() {
             return Ok(());
         }

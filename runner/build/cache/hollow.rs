@@ -21,7 +21,10 @@ pub fn hollow(fatbin_source: &str) -> Option<Hollowed> {
     let (block, after) = rest.split_once("\".text\\n\");")?;
     let mut data = String::with_capacity(block.len());
     for line in block.lines() {
-        data += line.strip_prefix('"')?.strip_suffix("\\n\"").filter(|line| line.starts_with(".quad ") && !line.contains('\\'))?;
+        data += line
+            .strip_prefix('"')?
+            .strip_suffix("\\n\"")
+            .filter(|line| line.starts_with(".quad ") && !line.contains('\\'))?;
         data.push('\n');
     }
     let after = LENGTH.replace(after, "fatbinData[]");

@@ -116,7 +116,11 @@ impl Cache {
             before,
             after,
             objects: invocation.objects.iter().map(object).collect::<Result<_>>()?,
-            output_ending: invocation.output.extension().map(|ending| format!(".{}", ending.display())).unwrap_or_default(),
+            output_ending: invocation
+                .output
+                .extension()
+                .map(|ending| format!(".{}", ending.display()))
+                .unwrap_or_default(),
             has_debug_info: understood.has_debug_info,
             libraries: libraries.context("a library can't be followed")?,
             context: files::digest(&(&toolkit.identity, compiler, anchor)),
@@ -126,16 +130,35 @@ impl Cache {
     /// Does what the command would do, and says which files it read. An error means that plain nvcc must do it.
     pub async fn invoke(&self, invocation: &Invocation<'_>) -> Result<(Done, Vec<String>)> {
         let request = self.request(invocation)?;
-        let objects: Vec<_> = request.objects.iter().map(|(path, digest)| (path.file_name().map(|name| name.to_string_lossy()), digest)).collect();
-        let key = files::digest(&(&request.context, request.before, objects, request.after, &request.output_ending, &request.libraries));
-        let deliver = |kept: &Kept| kept.outputs.values().all(|digest| self.lasting.fetch_file(digest, &invocation.output));
+        let objects: Vec<_> = request
+            .objects
+            .iter()
+            .map(|(path, digest)| (path.file_name().map(|name| name.to_string_lossy()), digest))
+            .collect();
+        let key = files::digest(&(
+            &request.context,
+            request.before,
+            objects,
+            request.after,
+            &request.output_ending,
+            &request.libraries,
+        ));
+        let deliver =
+            |kept: &Kept| kept.outputs.values().all(|digest| self.lasting.fetch_file(digest, &invocation.output));
         let done = |manifest: &Manifest, kept: &Kept, ran: Option<f64>| {
-            let done = Done { end: End::Exit(kept.exit), log: kept.log.clone(), seconds: ran.unwrap_or(0.0), cached: ran.is_none() };
+            let done = Done {
+                end: End::Exit(kept.exit),
+                log: kept.log.clone(),
+                seconds: ran.unwrap_or(0.0),
+                cached: ran.is_none(),
+            };
             (done, manifest.files.keys().cloned().collect())
         };
 
         let mut states: Vec<(Manifest, Kept)> = self.lasting.record(&key).unwrap_or_default();
-        if let Some((manifest, kept)) = states.iter().find(|(manifest, kept)| self.headers.still_holds(manifest, request.folder) && deliver(kept)) {
+        if let Some((manifest, kept)) =
+            states.iter().find(|(manifest, kept)| self.headers.still_holds(manifest, request.folder) && deliver(kept))
+        {
             return Ok(done(manifest, kept, None));
         }
         let mut split = Split::new(self, &request)?;

@@ -46,8 +46,20 @@ pub(super) struct Split<'a> {
 impl<'a> Split<'a> {
     pub fn new(cache: &'a Cache, request: &'a Request<'a>) -> Result<Self> {
         let scratch = request.toolkit.workspace.folder()?;
-        let (scratch_text, files, log, manifest) = (files::text(&scratch), BTreeMap::new(), String::new(), Manifest::default());
-        Ok(Self { cache, request, scratch, scratch_text, env: Vec::new(), files, log, manifest, is_repeatable: true, seconds: Cell::new(0.0) })
+        let (scratch_text, files, log, manifest) =
+            (files::text(&scratch), BTreeMap::new(), String::new(), Manifest::default());
+        Ok(Self {
+            cache,
+            request,
+            scratch,
+            scratch_text,
+            env: Vec::new(),
+            files,
+            log,
+            manifest,
+            is_repeatable: true,
+            seconds: Cell::new(0.0),
+        })
     }
 
     /// The result's one output, if it succeeded, is in the lasting store.
@@ -153,7 +165,12 @@ impl<'a> Split<'a> {
 
     /// Runs a step for real, and keeps what it leaves in the scratch folder.
     async fn perform(&self, argv: &[String], store: &Store) -> Result<Kept> {
-        let stamps = || self.files.keys().map(|name| self.scratch.join(name).metadata().and_then(|file| file.modified()).ok()).collect_vec();
+        let stamps = || {
+            self.files
+                .keys()
+                .map(|name| self.scratch.join(name).metadata().and_then(|file| file.modified()).ok())
+                .collect_vec()
+        };
         let before = stamps();
         let output = self.start(argv, &self.env).await?;
         ensure!(faults::is_repeatable(&output), "a step failed for a passing reason");
@@ -165,7 +182,11 @@ impl<'a> Split<'a> {
                 outputs.insert(name, store.keep_file(&path)?);
             }
         }
-        Ok(Kept { exit: output.end.code().unwrap_or(1), log: output.text().replace(&self.scratch_text, SCRATCH), outputs })
+        Ok(Kept {
+            exit: output.end.code().unwrap_or(1),
+            log: output.text().replace(&self.scratch_text, SCRATCH),
+            outputs,
+        })
     }
 
     fn fetch(&self, kept: &Kept, store: &Store) -> bool {
@@ -190,7 +211,8 @@ impl<'a> Split<'a> {
     /// A step whose result follows from `identity`, the files that this names, and `more`.
     async fn shared(&mut self, argv: &[String], identity: &[String], more: impl serde::Serialize) -> Result<i32> {
         let identity = self.portable(identity);
-        let is_named = |name: &str| identity.iter().any(|arg| arg.trim_end_matches('"').ends_with(&format!("{SCRATCH}/{name}")));
+        let is_named =
+            |name: &str| identity.iter().any(|arg| arg.trim_end_matches('"').ends_with(&format!("{SCRATCH}/{name}")));
         let inputs = self.files.iter().filter(|(name, _)| is_named(name)).collect_vec();
         // Compilers open the sources again, to quote them in messages and in PTX.
         let key = files::digest(&(&self.request.context, &identity, inputs, more, &self.manifest.files));
@@ -212,7 +234,8 @@ impl<'a> Split<'a> {
         // The list of architectures makes no difference unless a file that was read mentions it.
         let without_list = portable.iter().filter(|arg| !arg.starts_with(ARCH_LIST)).cloned().collect_vec();
         let mut done = self.preprocess_once(argv, &without_list).await?;
-        let is_mentioned = done.reading.mentions_arch_list || without_list.iter().any(|arg| arg.contains("__CUDA_ARCH_LIST__"));
+        let is_mentioned =
+            done.reading.mentions_arch_list || without_list.iter().any(|arg| arg.contains("__CUDA_ARCH_LIST__"));
         if done.argv != portable && (is_mentioned || done.kept.exit != 0) {
             done = self.preprocess_once(argv, &portable).await?;
         }
@@ -241,11 +264,20 @@ impl<'a> Split<'a> {
         if self.request.slots.is_none() {
             return perform.await;
         }
-        self.cache.preprocessed.get(&files::digest(&(&self.request.context, self.request.folder, identity)), perform).await
+        self.cache
+            .preprocessed
+            .get(&files::digest(&(&self.request.context, self.request.folder, identity)), perform)
+            .await
     }
 
     async fn compile_host_side(&mut self, argv: &[String]) -> Result<i32> {
-        let included = |ending: &str| self.files.iter().filter(|(name, _)| name.ends_with(ending)).map(|(name, digest)| (name.clone(), digest.clone())).collect_vec();
+        let included = |ending: &str| {
+            self.files
+                .iter()
+                .filter(|(name, _)| name.ends_with(ending))
+                .map(|(name, digest)| (name.clone(), digest.clone()))
+                .collect_vec()
+        };
         let (stubs, fatbins) = (included(".stub.c"), included(".fatbin.c"));
         let is_gcc = !self.request.compiler.description.contains("clang");
         let hollowed = match &fatbins[..] {
@@ -262,15 +294,23 @@ impl<'a> Split<'a> {
         let generated = self.files.keys().filter(|name| name.ends_with(".cudafe1.cpp") || name.ends_with(".stub.c"));
         let generated: Vec<Vec<u8>> = generated.map(|name| fs_err::read(self.scratch.join(name))).try_collect()?;
         let mentions_arch = generated.iter().any(|text| memchr::memmem::find(text, b"__CUDA_ARCH_").is_some());
-        let identity = if mentions_arch || !self.headers_ignore_arch(argv, &generated).await? { &to_assembly } else { &without_arch };
+        let identity = if mentions_arch || !self.headers_ignore_arch(argv, &generated).await? {
+            &to_assembly
+        } else {
+            &without_arch
+        };
         let exit = self.shared(&to_assembly, identity, (stubs, &hollowed.source)).await?;
         if exit != 0 {
             return Ok(exit);
         }
-        let filled = hollowed.fill(&fs_err::read_to_string(self.scratch.join(&assembly))?).context("the marker is lost")?;
+        let filled =
+            hollowed.fill(&fs_err::read_to_string(self.scratch.join(&assembly))?).context("the marker is lost")?;
         self.replace(&assembly, &filled)?;
         let object = argv.iter().skip_while(|arg| *arg != "-o").take(2).cloned();
-        let assemble = [argv[0].clone(), "-c".into(), files::text(&self.scratch.join(&assembly))].into_iter().chain(object).collect_vec();
+        let assemble = [argv[0].clone(), "-c".into(), files::text(&self.scratch.join(&assembly))]
+            .into_iter()
+            .chain(object)
+            .collect_vec();
         let logged = self.log.len();
         ensure!(self.shared(&assemble, &assemble, ()).await? == 0 && self.log.len() == logged, "the assembler objects");
         Ok(0)
@@ -279,17 +319,28 @@ impl<'a> Split<'a> {
     /// Whether the few toolkit headers that generated code includes read the same for this architecture as for another.
     async fn headers_ignore_arch(&self, argv: &[String], generated: &[Vec<u8>]) -> Result<bool> {
         let lines = generated.iter().flat_map(|text| text.split(|byte| *byte == b'\n')).map(String::from_utf8_lossy);
-        // Their directives are all that decides what those headers hold.
-        let directives = lines.filter(|line| ["#include", "#if", "#el", "#endif", "#define", "#undef"].iter().any(|start| line.starts_with(start)));
+        // These lines are all that decides what those headers hold.
+        let directives = lines.filter(|line| line.starts_with("#include") || line.starts_with("#define"));
         let directives = directives.filter(|line| !line.contains(".stub.c") && !line.contains("_NV_ANON_NAMESPACE"));
-        let text = directives.map(|line| if line.contains(".fatbin.c") { "#include \"fatbinary_section.h\"".into() } else { line }).join("\n");
-        let flags = argv.iter().filter(|arg| !arg.starts_with(&self.scratch_text) && !["-o", "-c"].contains(&arg.as_str())).cloned().collect_vec();
+        let text = directives
+            .map(|line| if line.contains(".fatbin.c") { "#include \"fatbinary_section.h\"".into() } else { line })
+            .join("\n");
+        let flags = argv
+            .iter()
+            .filter(|arg| !arg.starts_with(&self.scratch_text) && !["-o", "-c"].contains(&arg.as_str()))
+            .cloned()
+            .collect_vec();
         let expand = async |flags: Vec<String>| {
             let key = files::digest(&(&self.request.context, &flags, &text));
             let expansion = async {
                 let source = self.request.toolkit.workspace.folder()?.join("directives.cpp");
                 fs_err::write(&source, format!("{text}\n"))?;
-                let output = self.start(&[flags, ["-E", "-P", "-dD", &files::text(&source)].map(String::from).into()].concat(), &self.env).await?;
+                let output = self
+                    .start(
+                        &[flags, ["-E", "-P", "-dD", &files::text(&source)].map(String::from).into()].concat(),
+                        &self.env,
+                    )
+                    .await?;
                 let lines = output.stdout.lines().filter(|line| !line.starts_with("#define __CUDA_ARCH_"));
                 Ok((output.end.code().unwrap_or(1), files::digest(&lines.collect_vec())))
             };

@@ -74,7 +74,8 @@ impl Store {
         if !self.has_grown.load(Ordering::Relaxed) {
             return;
         }
-        let entries = walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        let entries =
+            walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|entry| entry.file_type().is_file());
         let mut files: Vec<_> = entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.into_path()))).collect();
         files.sort_by_key(|(file, _)| std::cmp::Reverse((file.atime(), file.atime_nsec())));
         let mut kept = 0;

@@ -13,7 +13,13 @@ pub fn tree(job: &Job) -> PathBuf {
     job.folder.join("build")
 }
 
-pub fn configure(job: &Job, source: &Path, options: &[String], ninja: &Path, launcher: Option<&Path>) -> Result<Vec<String>> {
+pub fn configure(
+    job: &Job,
+    source: &Path,
+    options: &[String],
+    ninja: &Path,
+    launcher: Option<&Path>,
+) -> Result<Vec<String>> {
     let nvcc = &job.toolkit.probe()?.nvcc;
     let root = Path::new(nvcc).ancestors().nth(2).map(files::text);
     let cxx = job.compiler.path.as_deref();
@@ -25,28 +31,52 @@ pub fn configure(job: &Job, source: &Path, options: &[String], ninja: &Path, lau
         ("CMAKE_CXX_COMPILER", cxx.map(String::from)),
         ("CMAKE_C_COMPILER", cxx.map(c_compiler)),
         ("CMAKE_CUDA_ARCHITECTURES", Some(job.arch.cmake())),
-        ("CMAKE_CUDA_RUNTIME_LIBRARY", job.cell.link.map(|link| if link == Link::Shared { "Shared" } else { "Static" }.into())),
+        (
+            "CMAKE_CUDA_RUNTIME_LIBRARY",
+            job.cell.link.map(|link| if link == Link::Shared { "Shared" } else { "Static" }.into()),
+        ),
         ("CMAKE_CUDA_FLAGS", Some(shell_line(&job.options.flags)).filter(|flags| !flags.is_empty())),
         ("CMAKE_EXE_LINKER_FLAGS", Some(linker_flags).filter(|flags| !flags.is_empty())),
         ("CMAKE_CUDA_SEPARABLE_COMPILATION", job.cell.case.file.rdc.then(|| "ON".into())),
         ("CMAKE_CUDA_COMPILER_LAUNCHER", launcher.map(files::text)),
         ("CUDAToolkit_ROOT", root),
     ];
-    let source = source.strip_prefix(&job.cell.case.folder).map_or(source.to_owned(), |inside| Path::new(".").join(inside));
-    let start = ["cmake", "--no-warn-unused-cli", "-G", "Ninja", "-S", &files::text(&source), "-B", &files::text(&tree(job))].map(String::from);
+    let source =
+        source.strip_prefix(&job.cell.case.folder).map_or(source.to_owned(), |inside| Path::new(".").join(inside));
+    let start =
+        ["cmake", "--no-warn-unused-cli", "-G", "Ninja", "-S", &files::text(&source), "-B", &files::text(&tree(job))]
+            .map(String::from);
     let settings = settings.into_iter().filter_map(|(name, value)| Some(format!("-D{name}={}", value?)));
     Ok(start.into_iter().chain(settings).chain(options.iter().cloned()).collect())
 }
 
 /// Says so if the project settled on another toolkit than the cell's.
 pub fn other_toolkit(job: &Job) -> Option<String> {
-    let compilers = glob::glob(&format!("{}/CMakeFiles/*/CMakeCUDACompiler.cmake", glob::Pattern::escape(&files::text(&tree(job))))).ok()?;
-    let text: String = compilers.flatten().chain([tree(job).join("CMakeCache.txt")]).filter_map(|file| std::fs::read_to_string(file).ok()).collect();
-    let setting = Regex::new(r#"(?m)^(?:set\(CMAKE_CUDA_COMPILER "|(?:CUDAToolkit|CUDA)_NVCC_EXECUTABLE:\w+=)(/[^"\n]+)"#).ok()?;
-    let real = |path: &str| Path::new(path).canonicalize().ok().filter(|_| job.toolkit.shares(Path::new(path))).unwrap_or_else(|| path.into());
+    let compilers = glob::glob(&format!(
+        "{}/CMakeFiles/*/CMakeCUDACompiler.cmake",
+        glob::Pattern::escape(&files::text(&tree(job)))
+    ))
+    .ok()?;
+    let text: String = compilers
+        .flatten()
+        .chain([tree(job).join("CMakeCache.txt")])
+        .filter_map(|file| std::fs::read_to_string(file).ok())
+        .collect();
+    let setting =
+        Regex::new(r#"(?m)^(?:set\(CMAKE_CUDA_COMPILER "|(?:CUDAToolkit|CUDA)_NVCC_EXECUTABLE:\w+=)(/[^"\n]+)"#)
+            .ok()?;
+    let real = |path: &str| {
+        Path::new(path)
+            .canonicalize()
+            .ok()
+            .filter(|_| job.toolkit.shares(Path::new(path)))
+            .unwrap_or_else(|| path.into())
+    };
     let own = real(&job.toolkit.probe().ok()?.nvcc);
     // An image has one toolkit under several names, and what was built is checked as well.
-    let is_other = |path: &String| job.toolkit.shares(Path::new(path)) && real(path) != own && !Path::new(path).starts_with(&job.folder);
+    let is_other = |path: &String| {
+        job.toolkit.shares(Path::new(path)) && real(path) != own && !Path::new(path).starts_with(&job.folder)
+    };
     setting.captures_iter(&text).map(|found| found[1].to_owned()).find(is_other)
 }
 
@@ -62,7 +92,10 @@ pub async fn tests(job: &Job, ctest: &Path) -> Result<Vec<CTest>> {
         properties: Vec<serde_json::Value>,
     }
     let output = job.toolkit.run(Command::new([&files::text(ctest), "--show-only=json-v1"], &tree(job))).await?;
-    let listing: Listing = serde_json::from_str(&output.stdout).with_context(|| format!("ctest lists no tests: {}", output.stderr))?;
-    let will_fail = |test: &Listed| test.properties.iter().any(|property| property["name"] == "WILL_FAIL" && property["value"] == true);
+    let listing: Listing =
+        serde_json::from_str(&output.stdout).with_context(|| format!("ctest lists no tests: {}", output.stderr))?;
+    let will_fail = |test: &Listed| {
+        test.properties.iter().any(|property| property["name"] == "WILL_FAIL" && property["value"] == true)
+    };
     Ok(listing.tests.into_iter().map(|test| CTest { will_fail: will_fail(&test), name: test.name }).collect())
 }

@@ -25,8 +25,11 @@ pub fn lay_out(job: &Job, launcher: Option<&Path>, tools: &[std::path::PathBuf])
         symlink(folder, home.join(name))?;
     }
     let compilers = job.compiler.path.iter().filter(|path| path.contains("++")).flat_map(|cxx| {
-        let archiver = cxx.strip_suffix("-g++").filter(|_| cxx.contains("conda")).map(|prefix| ("ar", format!("{prefix}-ar")));
-        [("g++", cxx.clone()), ("c++", cxx.clone()), ("gcc", c_compiler(cxx)), ("cc", c_compiler(cxx))].into_iter().chain(archiver)
+        let archiver =
+            cxx.strip_suffix("-g++").filter(|_| cxx.contains("conda")).map(|prefix| ("ar", format!("{prefix}-ar")));
+        [("g++", cxx.clone()), ("c++", cxx.clone()), ("gcc", c_compiler(cxx)), ("cc", c_compiler(cxx))]
+            .into_iter()
+            .chain(archiver)
     });
     let tools = tools.iter().filter_map(|tool| Some((tool.file_name()?.to_str()?, files::text(tool))));
     for (name, program) in compilers.chain(tools) {
@@ -62,7 +65,11 @@ exec {launcher} {nvcc} "$@" {flags}
     files::write_script(&bin.join("nvcc"), &script)?;
 
     let (home, wrapper) = (files::text(&home), files::text(&bin.join("nvcc")));
-    let compilers = job.compiler.path.iter().flat_map(|cxx| [("CXX", cxx.clone()), ("CUDAHOSTCXX", cxx.clone()), ("CC", c_compiler(cxx))]);
+    let compilers = job
+        .compiler
+        .path
+        .iter()
+        .flat_map(|cxx| [("CXX", cxx.clone()), ("CUDAHOSTCXX", cxx.clone()), ("CC", c_compiler(cxx))]);
     let variables = [
         ("PATH", format!("{home}/bin:{}", job.toolkit.variable("PATH").unwrap_or_default())),
         ("NVCC", wrapper),

@@ -46,8 +46,10 @@ exit "$status"
 /// Answers requests until it is dropped.
 pub async fn serve(cache: &Cache, job: &Job) -> Result<()> {
     let folder = &folder(job);
-    let requests = BufReader::new(pipe::OpenOptions::new().read_write(true).open_receiver(folder.join("requests"))?).lines();
-    let requests = futures_util::stream::unfold(requests, async |mut lines| Some((lines.next_line().await.ok()??, lines)));
+    let requests =
+        BufReader::new(pipe::OpenOptions::new().read_write(true).open_receiver(folder.join("requests"))?).lines();
+    let requests =
+        futures_util::stream::unfold(requests, async |mut lines| Some((lines.next_line().await.ok()??, lines)));
     let answer = async |id: String| {
         let request = folder.join(id);
         let status = compile(cache, job, &request).await.map_or_else(
@@ -68,15 +70,31 @@ pub async fn serve(cache: &Cache, job: &Job) -> Result<()> {
 
 /// Whether a variable could change what nvcc or the host compiler does.
 fn steers_compilers(name: &str) -> bool {
-    let known = ["CPATH", "COMPILER_PATH", "LD_PRELOAD", "SOURCE_DATE_EPOCH", "DEPENDENCIES_OUTPUT", "INCLUDES", "SYSTEM_INCLUDES", "PTXAS_FLAGS", "CUDAFE_FLAGS"];
-    known.contains(&name) || name.ends_with("INCLUDE_PATH") || name.starts_with("GCC_") || ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"].contains(&name)
+    let known = [
+        "CPATH",
+        "COMPILER_PATH",
+        "LD_PRELOAD",
+        "SOURCE_DATE_EPOCH",
+        "DEPENDENCIES_OUTPUT",
+        "INCLUDES",
+        "SYSTEM_INCLUDES",
+        "PTXAS_FLAGS",
+        "CUDAFE_FLAGS",
+    ];
+    known.contains(&name)
+        || name.ends_with("INCLUDE_PATH")
+        || name.starts_with("GCC_")
+        || ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"].contains(&name)
 }
 
 async fn compile(cache: &Cache, job: &Job, request: &Path) -> Result<i32> {
     let read = |ending: &str| fs_err::read_to_string(request.with_extension(ending));
     let (args, env) = (read("args")?, read("env")?);
     let mut variables = env.split('\0').filter_map(|line| line.split_once('='));
-    ensure!(variables.all(|(name, value)| !steers_compilers(name) || job.toolkit.variable(name) == Some(value)), "the build sets compiler variables");
+    ensure!(
+        variables.all(|(name, value)| !steers_compilers(name) || job.toolkit.variable(name) == Some(value)),
+        "the build sets compiler variables"
+    );
 
     let mut args = args.split_terminator('\0');
     let folder = Path::new(args.next().context("an empty request")?);
@@ -115,7 +133,14 @@ async fn compile(cache: &Cache, job: &Job, request: &Path) -> Result<i32> {
         fs_err::write(folder.join(output), fs_err::read(&invocation.output)?)?;
         if let Some(depfile) = depfile {
             let escaped = |path: &str| path.replace(' ', "\\ ").replace('#', "\\#");
-            fs_err::write(folder.join(depfile), format!("{} : {}\n", escaped(target.unwrap_or(output)), read.iter().map(|path| escaped(path)).join(" ")))?;
+            fs_err::write(
+                folder.join(depfile),
+                format!(
+                    "{} : {}\n",
+                    escaped(target.unwrap_or(output)),
+                    read.iter().map(|path| escaped(path)).join(" ")
+                ),
+            )?;
         }
     }
     fs_err::write(request.with_extension("log"), done.log.replace(BUILD_VARIABLE, &files::text(&job.folder)))?;

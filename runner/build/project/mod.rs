@@ -20,11 +20,16 @@ use std::path::{Path, PathBuf};
 impl Builder {
     /// The build tools that the toolkit's environment must be given.
     async fn tools(&self, job: &Job) -> Result<Vec<PathBuf>> {
-        let has_make = async || anyhow::Ok(job.toolkit.run(Command::script("command -v make", Path::new("/"))).await?.succeeded());
+        let has_make =
+            async || anyhow::Ok(job.toolkit.run(Command::script("command -v make", Path::new("/"))).await?.succeeded());
         match &job.cell.case.kind {
             Kind::CMake { .. } => self.provisioner.tools(&job.toolkit, &CMAKE_TOOLS).await,
-            Kind::Commands { build, .. } if build.contains("cmake") => self.provisioner.tools(&job.toolkit, &CMAKE_TOOLS).await,
-            Kind::Commands { build, .. } if build.contains("make") && !has_make().await? => self.provisioner.tools(&job.toolkit, &["make"]).await,
+            Kind::Commands { build, .. } if build.contains("cmake") => {
+                self.provisioner.tools(&job.toolkit, &CMAKE_TOOLS).await
+            }
+            Kind::Commands { build, .. } if build.contains("make") && !has_make().await? => {
+                self.provisioner.tools(&job.toolkit, &["make"]).await
+            }
             _ => Ok(Vec::new()),
         }
     }
@@ -43,8 +48,11 @@ impl Builder {
             Kind::CMake { source, options } => {
                 // CMake finds the toolkit from the real nvcc, and these would lead it to the wrapper.
                 bench.env.retain(|(name, _)| !["CUDA_HOME", "CUDA_PATH"].contains(&name.as_str()));
-                let build = ["cmake", "--build", &files::text(&cmake::tree(job)), "--parallel", &self.jobs.min(4).to_string()];
-                bench.commands.push((Stage::Configure, cmake::configure(job, source, options, &tools[1], launcher.as_deref())?));
+                let build =
+                    ["cmake", "--build", &files::text(&cmake::tree(job)), "--parallel", &self.jobs.min(4).to_string()];
+                bench
+                    .commands
+                    .push((Stage::Configure, cmake::configure(job, source, options, &tools[1], launcher.as_deref())?));
                 bench.commands.push((Stage::Compile, build.map(String::from).into()));
             }
             Kind::Commands { build, .. } => {
@@ -96,9 +104,13 @@ impl Builder {
         }
         let libraries = job.libraries_of(&audit.linked).await?;
         let has_shared_runtime = libraries.keys().any(|name| name.starts_with("libcudart.so"));
-        if let Some(link) = job.cell.link.filter(|link| has_shared_runtime != (*link == Link::Shared) && !audit.linked.is_empty()) {
+        if let Some(link) =
+            job.cell.link.filter(|link| has_shared_runtime != (*link == Link::Shared) && !audit.linked.is_empty())
+        {
             let other = if link == Link::Shared { Link::Static } else { Link::Shared };
-            journal.notes.push(format!("the project links the {other} CUDA runtime whatever it is told, so `{link}` was not tested"));
+            journal.notes.push(format!(
+                "the project links the {other} CUDA runtime whatever it is told, so `{link}` was not tested"
+            ));
         }
         if audit.modules.is_empty() {
             journal.notes.push("the build left no kernels, so its architecture could not be checked".into());
@@ -108,18 +120,37 @@ impl Builder {
             _ => {
                 let ctest = tools[0].with_file_name("ctest");
                 let tests = cmake::tests(job, &ctest).await?;
-                let not_run = |name: &String| Test { name: name.clone(), outcome: Outcome::Built, stage: None, seconds: 0.0, error: None };
+                let not_run = |name: &String| Test {
+                    name: name.clone(),
+                    outcome: Outcome::Built,
+                    stage: None,
+                    seconds: 0.0,
+                    error: None,
+                };
                 journal.tests = tests.iter().map(|test| not_run(&test.name)).collect();
                 (!tests.is_empty()).then_some(Action::CTest { ctest, tests })
             }
         };
         let Some(action) = action else {
-            journal.notes.push(format!("it has no {}, so nothing was run", if is_cmake { "CTest tests" } else { "`run` command" }));
+            journal.notes.push(format!(
+                "it has no {}, so nothing was run",
+                if is_cmake { "CTest tests" } else { "`run` command" }
+            ));
             return Ok(None);
         };
-        let own_libraries = audit.linked.iter().filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so")));
+        let own_libraries = audit
+            .linked
+            .iter()
+            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so")));
         let library_folders = own_libraries.filter_map(|path| path.parent()).unique().map(Path::to_owned).collect();
-        Ok(Some(Runnable { folder: tree, modules: audit.modules, libraries, library_folders, env: bench.env, ..job.runnable(action) }))
+        Ok(Some(Runnable {
+            folder: tree,
+            modules: audit.modules,
+            libraries,
+            library_folders,
+            env: bench.env,
+            ..job.runnable(action)
+        }))
     }
 }
 

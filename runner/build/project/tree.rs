@@ -11,12 +11,17 @@ pub fn entries(folder: &Path, wanted: impl Fn(&Path) -> bool) -> impl Iterator<I
     let is_output = move |path: &Path| {
         let has = |name: &str| path.join(name).exists();
         let is_reports = has("results.json") && has("junit.xml");
-        own.iter().any(|folder| folder == path) || path.ends_with(".git") || has("CACHEDIR.TAG") || is_reports || (has("CMakeCache.txt") && !has("CMakeLists.txt"))
+        own.iter().any(|folder| folder == path)
+            || path.ends_with(".git")
+            || has("CACHEDIR.TAG")
+            || is_reports
+            || (has("CMakeCache.txt") && !has("CMakeLists.txt"))
     };
     let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
     let folder = folder.to_owned();
     walk.filter_entry(move |entry| {
-        entry.path().strip_prefix(&folder).is_ok_and(&wanted) && !(entry.file_type().is_dir() && is_output(entry.path()))
+        entry.path().strip_prefix(&folder).is_ok_and(&wanted)
+            && !(entry.file_type().is_dir() && is_output(entry.path()))
     })
 }
 
@@ -32,7 +37,10 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
             let real = path.canonicalize().or_else(|_| fs_err::read_link(path))?;
             // A link within the project must lead into the copy, or the build would write through it.
             let up: std::path::PathBuf = std::iter::repeat_n("..", entry.depth() - 1).collect();
-            fs_err::os::unix::fs::symlink(real.strip_prefix(from).map_or(real.clone(), |inside| up.join(".").join(inside)), &target)?;
+            fs_err::os::unix::fs::symlink(
+                real.strip_prefix(from).map_or(real.clone(), |inside| up.join(".").join(inside)),
+                &target,
+            )?;
         } else if kind.is_file() {
             let is_built = binary::is_elf(path) || path.extension().is_some_and(|ending| ending == "a");
             let is_library = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("lib"));

@@ -58,7 +58,10 @@ pub fn init(args: InitArgs) -> Result<Status> {
     }));
     files.retain(|(path, content)| !std::fs::read(path).is_ok_and(|present| present == *content));
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
-        bail!("{} is here already, and nothing was written\nhint: run this in an empty folder, and copy what you want", path.display());
+        bail!(
+            "{} is here already, and nothing was written\nhint: run this in an empty folder, and copy what you want",
+            path.display()
+        );
     }
     for (path, content) in &files {
         fs_err::create_dir_all(path.parent().unwrap_or(path))?;

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 /// A value as YAML must be given it. JSON's quoting is YAML's too.
 fn scalar(text: &str) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '-') && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./=+".contains(c));
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '-')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./=+".contains(c));
     if is_plain && text != "null" { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }
 
@@ -28,7 +29,8 @@ fn has(pattern: &str, text: &str) -> bool {
 
 pub fn matrix_yaml(root: &Path) -> Result<String> {
     let name = scalar(&root.file_name().map_or("project".into(), |name| name.to_string_lossy()));
-    let makefile = ["GNUmakefile", "makefile", "Makefile"].iter().map(|file| root.join(file)).find(|path| path.is_file());
+    let makefile =
+        ["GNUmakefile", "makefile", "Makefile"].iter().map(|file| root.join(file)).find(|path| path.is_file());
     let cases = if root.join("CMakeLists.txt").is_file() {
         cmake_case(root, &name)
     } else if let Some(makefile) = makefile {
@@ -51,7 +53,10 @@ pub fn matrix_yaml(root: &Path) -> Result<String> {
 fn cmake_case(root: &Path, name: &str) -> String {
     let text = text_of(&root.join("CMakeLists.txt"));
     let switch = Regex::new(r"(?i)\boption\s*\(\s*(\w*(?:TESTS?|TESTING|CUDA))\s").unwrap();
-    let switches = switch.captures_iter(&text).map(|found| found[1].to_owned()).filter(|name| !has(r"(?i)(^|_)(DISABLE|SKIP|NO|WITHOUT)_", name));
+    let switches = switch
+        .captures_iter(&text)
+        .map(|found| found[1].to_owned())
+        .filter(|name| !has(r"(?i)(^|_)(DISABLE|SKIP|NO|WITHOUT)_", name));
     let options = list(switches.map(|name| format!("-D{name}=ON")));
     format!("  - name: {name}\n    cmake: {{ source: ., options: {options} }}  # its CTest tests are run\n")
 }
@@ -59,32 +64,57 @@ fn cmake_case(root: &Path, name: &str) -> String {
 fn make_case(makefile: &Path, name: &str) -> String {
     let text = text_of(makefile);
     // A variable on make's command line outranks the Makefile's own.
-    let settings = ["NVCC", "CUDA_HOME", "CUDA_PATH", "GENCODE"].into_iter().filter(|variable| has(&format!(r"(?m)^\s*{variable}\s*:?="), &text));
-    let make: String = std::iter::once("make".to_owned()).chain(settings.map(|variable| format!(" {variable}=\"${variable}\""))).collect();
-    let target = ["check", "test", "tests", "run"].into_iter().find(|target| has(&format!(r"(?m)^{target}\s*:"), &text));
-    let run = target.map_or("# run: ./my-test  # without this, cells are built and not run".into(), |target| format!("run: {make} {target}"));
-    format!("  - name: {name}\n    commands:  # run in a private copy, where `nvcc` builds for the cell's architecture\n      build: {make}\n      {run}\n")
+    let settings = ["NVCC", "CUDA_HOME", "CUDA_PATH", "GENCODE"]
+        .into_iter()
+        .filter(|variable| has(&format!(r"(?m)^\s*{variable}\s*:?="), &text));
+    let make: String = std::iter::once("make".to_owned())
+        .chain(settings.map(|variable| format!(" {variable}=\"${variable}\"")))
+        .collect();
+    let target =
+        ["check", "test", "tests", "run"].into_iter().find(|target| has(&format!(r"(?m)^{target}\s*:"), &text));
+    let run = target.map_or("# run: ./my-test  # without this, cells are built and not run".into(), |target| {
+        format!("run: {make} {target}")
+    });
+    format!(
+        "  - name: {name}\n    commands:  # run in a private copy, where `nvcc` builds for the cell's architecture\n      build: {make}\n      {run}\n"
+    )
 }
 
 fn loose_cases(root: &Path) -> Result<String> {
-    let files = ignore::WalkBuilder::new(root).sort_by_file_path(Path::cmp).build().flatten().map(ignore::DirEntry::into_path);
-    let sources = files.filter(|path| path.extension().is_some_and(|ending| ending == "cu" || ending == "cpp")).collect_vec();
+    let files =
+        ignore::WalkBuilder::new(root).sort_by_file_path(Path::cmp).build().flatten().map(ignore::DirEntry::into_path);
+    let sources =
+        files.filter(|path| path.extension().is_some_and(|ending| ending == "cu" || ending == "cpp")).collect_vec();
     if !sources.iter().any(|path| path.extension().is_some_and(|ending| ending == "cu")) {
-        bail!("there is no CMakeLists.txt, Makefile or .cu file here\nhint: `matrix init --stock` writes the stock cases");
+        bail!(
+            "there is no CMakeLists.txt, Makefile or .cu file here\nhint: `matrix init --stock` writes the stock cases"
+        );
     }
-    let is_included = |path: &PathBuf, texts: &str| texts.contains(&format!("{}\"", path.file_name().unwrap_or_default().display()));
-    let includes = sources.iter().map(|path| text_of(path).lines().filter(|line| line.contains("#include")).join("\n")).join("\n");
+    let is_included =
+        |path: &PathBuf, texts: &str| texts.contains(&format!("{}\"", path.file_name().unwrap_or_default().display()));
+    let includes =
+        sources.iter().map(|path| text_of(path).lines().filter(|line| line.contains("#include")).join("\n")).join("\n");
     let units = sources.iter().filter(|path| !is_included(path, &includes));
     let (programs, parts): (Vec<&PathBuf>, Vec<_>) = units.partition(|path| has(r"\bmain\s*\(", &text_of(path)));
     // Files without `main` belong to the programs, or else are only compiled.
     let (heads, parts) = if programs.is_empty() { (parts, Vec::new()) } else { (programs, parts) };
     let relative = |path: &Path| files::text(path.strip_prefix(root).unwrap_or(path));
-    let flags = ["include", "inc", "src"].into_iter().filter(|folder| root.join(folder).is_dir()).map(|folder| format!("-I{folder}")).collect_vec();
+    let flags = ["include", "inc", "src"]
+        .into_iter()
+        .filter(|folder| root.join(folder).is_dir())
+        .map(|folder| format!("-I{folder}"))
+        .collect_vec();
     let mut cases = String::new();
     for head in &heads {
         let is_unique = heads.iter().filter(|other| other.file_stem() == head.file_stem()).count() == 1;
-        let name = if is_unique { files::text(head.file_stem().unwrap_or_default().as_ref()) } else { relative(&head.with_extension("")).replace('/', "-") };
-        let is_its = |part: &&&PathBuf| part.parent() == head.parent() || !heads.iter().any(|other| other.parent() == part.parent());
+        let name = if is_unique {
+            files::text(head.file_stem().unwrap_or_default().as_ref())
+        } else {
+            relative(&head.with_extension("")).replace('/', "-")
+        };
+        let is_its = |part: &&&PathBuf| {
+            part.parent() == head.parent() || !heads.iter().any(|other| other.parent() == part.parent())
+        };
         let own = std::iter::once(head).chain(parts.iter().filter(is_its)).map(|path| path.to_path_buf()).collect_vec();
         let libs = Survey::of_files(root, own.clone(), &flags).library_names();
         let mut flags = flags.clone();
@@ -94,8 +124,13 @@ fn loose_cases(root: &Path) -> Result<String> {
             cases += &format!("  - {}\n", scalar(&relative(head)));
             continue;
         }
-        cases += &format!("  - name: {}\n    sources: {}\n", scalar(&name), list(own.iter().map(|path| relative(path))));
-        let more = [(!flags.is_empty()).then(|| format!("flags: {}", list(&flags))), (!libs.is_empty()).then(|| format!("libs: {}", list(&libs))), (own.len() > 1).then(|| "rdc: true".into())];
+        cases +=
+            &format!("  - name: {}\n    sources: {}\n", scalar(&name), list(own.iter().map(|path| relative(path))));
+        let more = [
+            (!flags.is_empty()).then(|| format!("flags: {}", list(&flags))),
+            (!libs.is_empty()).then(|| format!("libs: {}", list(&libs))),
+            (own.len() > 1).then(|| "rdc: true".into()),
+        ];
         cases.extend(more.into_iter().flatten().map(|line| format!("    {line}\n")));
     }
     Ok(cases)

@@ -81,6 +81,8 @@
   match:
     - 'cudaErrorNoKernelImageForDevice|CUDA_ERROR_NO_BINARY_FOR_GPU|no kernel image is available'
     - 'No device code available for GPU|is not compatible with the current PyTorch installation'
+  # The driver says that it has no code also when it has PTX that it can't compile.
+  unless: 'JIT compilation failed, to get more'
   cause: >-
     The program holds no device code for this GPU{% if gpu %} (sm_{{ gpu }}){% endif %}{% if arch %}: it was built for
     {{ arch }}{% endif %}. Machine code runs only within its major architecture, and PTX only on the same or newer ones.

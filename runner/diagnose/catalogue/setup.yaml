@@ -163,3 +163,20 @@
   fix: Set TORCH_CUDA_ARCH_LIST to architectures that it knows, such as "8.0;9.0+PTX", or update PyTorch.
   example: |
     ValueError: Unknown CUDA arch (12.0) or GPU not supported
+# What matrix itself finds when it checks a project's build.
+- id: project-ignores-architecture
+  match: "the project ignored the cell's architecture: .* was built for (?<built>\\S+), not (?<wanted>\\S+)"
+  cause: The project sets its own architectures. It built {{ built }}, so this cell says nothing about {{ wanted }}.
+  fix: >-
+    In CMake, set CMAKE_CUDA_ARCHITECTURES or a target's CUDA_ARCHITECTURES only if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES),
+    before project(). In a Makefile, use $(GENCODE) or leave -arch out. Or list the project's own architectures under `archs:`.
+  example: |
+    matrix: error: the project ignored the cell's architecture: main.o was built for sm_75+ptx, not sm_90
+- id: project-uses-other-nvcc
+  match: 'the project used another nvcc: (?<how>.*)'
+  cause: "The project names an nvcc of its own, so this cell says nothing about its toolkit: {{ how }}."
+  fix: >-
+    In CMake, do not set CMAKE_CUDA_COMPILER or CUDAToolkit_ROOT. In a Makefile, call nvcc from PATH or use $(NVCC), and
+    give NVCC and CUDA_HOME their defaults with ?=.
+  example: |
+    matrix: error: the project used another nvcc: it chose /usr/local/cuda/bin/nvcc

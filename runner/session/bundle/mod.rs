@@ -44,7 +44,12 @@ pub struct Packed {
 enum Node {
     Folder,
     /// With its time, which make goes by. In a `relocatable` one, `TOP` stands for where the tree is.
-    File { digest: String, executable: bool, modified: std::time::SystemTime, relocatable: bool },
+    File {
+        digest: String,
+        executable: bool,
+        modified: std::time::SystemTime,
+        relocatable: bool,
+    },
     Link(PathBuf),
 }
 

@@ -35,32 +35,54 @@ struct Load {
 pub struct Packer(Mutex<Load>);
 
 fn is_source(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ["cu", "cuh", "h", "hpp", "c", "cc", "cpp", "cxx"].iter().any(|known| ending == *known))
+    path.extension()
+        .is_some_and(|ending| ["cu", "cuh", "h", "hpp", "c", "cc", "cpp", "cxx"].iter().any(|known| ending == *known))
 }
 
 impl Load {
     fn add_file(&mut self, place: PathBuf, path: &Path, changed: Option<Vec<u8>>, relocatable: bool) -> Result<()> {
         let file = fs_err::metadata(path)?;
-        let digest = changed.as_deref().map_or_else(|| files::digest_of_file(path), |bytes| Ok(files::digest_of_bytes(bytes)))?;
+        let digest = changed
+            .as_deref()
+            .map_or_else(|| files::digest_of_file(path), |bytes| Ok(files::digest_of_bytes(bytes)))?;
         self.contents.entry(digest.clone()).or_insert(changed.map_or(Content::File(path.to_owned()), Content::Bytes));
-        self.tree.insert(place, Node::File { digest, executable: file.permissions().mode() & 0o100 != 0, modified: file.modified()?, relocatable });
+        self.tree.insert(
+            place,
+            Node::File {
+                digest,
+                executable: file.permissions().mode() & 0o100 != 0,
+                modified: file.modified()?,
+                relocatable,
+            },
+        );
         Ok(())
     }
 
     /// Hidden files stay behind: they are where credentials are kept.
-    fn add_tree(&mut self, place: &Path, folder: &Path, wanted: impl Fn(&Path) -> bool, moves: &[(&Path, &Path)]) -> Result<()> {
+    fn add_tree(
+        &mut self,
+        place: &Path,
+        folder: &Path,
+        wanted: impl Fn(&Path) -> bool,
+        moves: &[(&Path, &Path)],
+    ) -> Result<()> {
         self.tree.insert(place.to_owned(), Node::Folder);
-        for entry in tree::entries(folder, |inside| wanted(inside) && !inside.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))) {
+        for entry in tree::entries(folder, |inside| {
+            wanted(inside) && !inside.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        }) {
             let entry = entry?;
             let (path, target) = (entry.path(), place.join(entry.path().strip_prefix(folder)?));
-            let stays_inside = |link: &PathBuf| link.is_relative() && path.canonicalize().is_ok_and(|real| real.starts_with(folder));
+            let stays_inside =
+                |link: &PathBuf| link.is_relative() && path.canonicalize().is_ok_and(|real| real.starts_with(folder));
             if let Some(link) = path.read_link().ok().filter(stays_inside) {
                 self.tree.insert(target, Node::Link(link));
             } else if path.is_dir() {
                 self.tree.insert(target, Node::Folder);
             } else if !moves.is_empty() && path.extension().is_some_and(|ending| ending == "cmake" || ending == "tcl") {
                 // CTest's files name the build tree and the sources by their whole paths.
-                let relocate = |text: String, (from, to): &(&Path, &Path)| text.replace(&files::text(from), &format!("{TOP}/{}", to.display()));
+                let relocate = |text: String, (from, to): &(&Path, &Path)| {
+                    text.replace(&files::text(from), &format!("{TOP}/{}", to.display()))
+                };
                 let text = moves.iter().fold(String::from_utf8_lossy(&fs_err::read(path)?).into_owned(), relocate);
                 self.add_file(target, path, Some(text.into_bytes()), true)?;
             } else if path.is_file() {
@@ -89,11 +111,16 @@ impl Load {
             return Ok(place);
         }
         let sources = if let Kind::Program { sources } = &case.kind { &sources[..] } else { &[] };
-        let texts = sources.iter().map(|source| String::from_utf8_lossy(&std::fs::read(case.folder.join(source)).unwrap_or_default()).into_owned());
-        let text: String = texts.chain(case.run.args.iter().chain(case.run.env.values()).map(|arg| format!("\"{arg}\""))).collect();
+        let texts = sources.iter().map(|source| {
+            String::from_utf8_lossy(&std::fs::read(case.folder.join(source)).unwrap_or_default()).into_owned()
+        });
+        let text: String =
+            texts.chain(case.run.args.iter().chain(case.run.env.values()).map(|arg| format!("\"{arg}\""))).collect();
         let is_named = |inside: &Path| {
             let name = inside.iter().next().unwrap_or_default().to_string_lossy();
-            ["\"", "/", "="].iter().any(|before| ["\"", "/"].iter().any(|after| text.contains(&format!("{before}{name}{after}"))))
+            ["\"", "/", "="]
+                .iter()
+                .any(|before| ["\"", "/"].iter().any(|after| text.contains(&format!("{before}{name}{after}"))))
         };
         if let Some(parent) = case.folder.parent().filter(|_| reads_above) {
             self.add_tree(&top, parent, is_named, &[])?;
@@ -111,30 +138,50 @@ impl Load {
 /// conda-forge's ctest and the libraries that it loads, as paths inside its prefix.
 async fn portable_ctest(provisioner: &Provisioner) -> Result<(PathBuf, Vec<PathBuf>)> {
     let prefix = provisioner.conda.provide(&conda::Request::tools(&conda::CMAKE_TOOLS)).await?.path;
-    let listing = host::run(&Command::new(["ldd", "bin/ctest"], &prefix).with_env(provisioner.workspace.env())).await?.stdout;
-    let libraries = listing.lines().filter_map(|line| line.trim().split_once(" => ")).filter(|(_, path)| Path::new(path).starts_with(&prefix));
+    let listing =
+        host::run(&Command::new(["ldd", "bin/ctest"], &prefix).with_env(provisioner.workspace.env())).await?.stdout;
+    let libraries = listing
+        .lines()
+        .filter_map(|line| line.trim().split_once(" => "))
+        .filter(|(_, path)| Path::new(path).starts_with(&prefix));
     // It refuses to start without this one of its modules.
-    let marker = glob::glob(&format!("{}/share/cmake-*/Modules/CMake.cmake", glob::Pattern::escape(&files::text(&prefix))))?.flatten();
+    let marker =
+        glob::glob(&format!("{}/share/cmake-*/Modules/CMake.cmake", glob::Pattern::escape(&files::text(&prefix))))?
+            .flatten();
     let marker = marker.filter_map(|path| Some(path.strip_prefix(&prefix).ok()?.to_owned()));
-    let parts = libraries.map(|(name, _)| Path::new("lib").join(name)).chain(marker).chain(["bin/ctest".into()]).collect();
+    let parts =
+        libraries.map(|(name, _)| Path::new("lib").join(name)).chain(marker).chain(["bin/ctest".into()]).collect();
     Ok((prefix, parts))
 }
 
 impl Packer {
     pub fn add_finished(&self, heading: &Heading, journal: &Journal) {
-        self.0.lock().unwrap().cells.push(Packed { heading: heading.clone(), journal: journal.clone(), runnable: None });
+        self.0.lock().unwrap().cells.push(Packed {
+            heading: heading.clone(),
+            journal: journal.clone(),
+            runnable: None,
+        });
     }
 
     /// The cell's files must stay where they are until `write`.
-    pub async fn add(&self, heading: &Heading, journal: &Journal, mut runnable: Runnable, case: &Case, provisioner: &Provisioner) -> Result<()> {
+    pub async fn add(
+        &self,
+        heading: &Heading,
+        journal: &Journal,
+        mut runnable: Runnable,
+        case: &Case,
+        provisioner: &Provisioner,
+    ) -> Result<()> {
         let ctest_place = Path::new("cmake/bin/ctest");
-        let needs_ctest = matches!(runnable.action, Action::CTest { .. }) && !self.0.lock().unwrap().tree.contains_key(ctest_place);
+        let needs_ctest =
+            matches!(runnable.action, Action::CTest { .. }) && !self.0.lock().unwrap().tree.contains_key(ctest_place);
         let ctest = if needs_ctest { Some(portable_ctest(provisioner).await?) } else { None };
 
         let mut load = self.0.lock().unwrap();
         for (prefix, part) in ctest.iter().flat_map(|(prefix, parts)| parts.iter().map(move |part| (prefix, part))) {
             let path = prefix.join(part);
-            let stripped = binary::is_elf(&path).then(|| binary::without_debug_info(&binary::map(&path).ok()?)).flatten();
+            let stripped =
+                binary::is_elf(&path).then(|| binary::without_debug_info(&binary::map(&path).ok()?)).flatten();
             load.add_file(Path::new("cmake").join(part), &path, stripped, false)?;
         }
         let (toolkit, case_index, index) = (heading.order.1, heading.order.0, heading.order.2);
@@ -142,11 +189,16 @@ impl Packer {
         let sources = load.add_sources(case, runnable.runs_in_place)?;
         let built = runnable.folder.clone();
         match &mut runnable.action {
-            Action::Program { file } | Action::Kernel { file, .. } => load.add_tree(&place, &built, |inside| inside == Path::new(file), &[])?,
+            Action::Program { file } | Action::Kernel { file, .. } => {
+                load.add_tree(&place, &built, |inside| inside == Path::new(file), &[])?
+            }
             Action::Script(_) => load.add_tree(&place, &built, |_| true, &[])?,
             Action::CTest { ctest, .. } => {
                 *ctest = ctest_place.to_owned();
-                let is_needed = |inside: &Path| !inside.ends_with("CMakeFiles") && inside.extension().is_none_or(|ending| ending != "a" && ending != "ninja");
+                let is_needed = |inside: &Path| {
+                    !inside.ends_with("CMakeFiles")
+                        && inside.extension().is_none_or(|ending| ending != "a" && ending != "ninja")
+                };
                 load.add_tree(&place, &built, is_needed, &[(&built, &place), (&case.folder, &sources)])?;
             }
         }

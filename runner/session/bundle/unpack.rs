@@ -20,15 +20,24 @@ pub struct Unpacked {
 }
 
 fn inside(top: &Path, path: &Path) -> Result<PathBuf> {
-    ensure!(path.components().all(|part| matches!(part, Component::Normal(_))), "the path {} leads out of it", path.display());
+    ensure!(
+        path.components().all(|part| matches!(part, Component::Normal(_))),
+        "the path {} leads out of it",
+        path.display()
+    );
     Ok(top.join(path))
 }
 
 /// Removes an earlier bundle, and refuses any other file.
 pub fn remove(path: &Path) -> Result<()> {
     let mut start = [0; MANIFEST.len()];
-    let is_ours = zstd::Decoder::new(fs_err::File::open(path)?)?.read_exact(&mut start).is_ok() && start == MANIFEST.as_bytes();
-    ensure!(is_ours || fs_err::metadata(path)?.len() == 0, "{} is here already and is no bundle\nhint: choose another name", path.display());
+    let is_ours =
+        zstd::Decoder::new(fs_err::File::open(path)?)?.read_exact(&mut start).is_ok() && start == MANIFEST.as_bytes();
+    ensure!(
+        is_ours || fs_err::metadata(path)?.len() == 0,
+        "{} is here already and is no bundle\nhint: choose another name",
+        path.display()
+    );
     Ok(fs_err::remove_file(path)?)
 }
 
@@ -58,7 +67,8 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
     }
     let Manifest { results, diagnoses, mut cells, tree, .. } = serde_json::from_slice(&text).context(DAMAGED)?;
 
-    let stored = |digest: &str| digest.chars().all(|c| c.is_ascii_hexdigit()).then(|| store.join(digest)).context(DAMAGED);
+    let stored =
+        |digest: &str| digest.chars().all(|c| c.is_ascii_hexdigit()).then(|| store.join(digest)).context(DAMAGED);
     for entry in entries {
         let mut entry = entry.context(DAMAGED)?;
         let digest = files::text(&entry.path()?);
@@ -91,7 +101,8 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
     fs_err::remove_dir_all(store)?;
     for runnable in cells.iter_mut().filter_map(|cell| cell.runnable.as_mut()) {
         let ctest = if let Action::CTest { ctest, .. } = &mut runnable.action { Some(ctest) } else { None };
-        let paths = [&mut runnable.folder, &mut runnable.sources].into_iter().chain(ctest).chain(&mut runnable.library_folders);
+        let paths =
+            [&mut runnable.folder, &mut runnable.sources].into_iter().chain(ctest).chain(&mut runnable.library_folders);
         for path in paths.chain(runnable.libraries.values_mut()) {
             *path = inside(&top, path)?;
         }

@@ -24,7 +24,8 @@ pub struct Channel {
 }
 
 fn spec(text: &str) -> Result<MatchSpec> {
-    MatchSpec::from_str(text, ParseStrictness::Lenient).with_context(|| format!("`{text}` is not a conda specification"))
+    MatchSpec::from_str(text, ParseStrictness::Lenient)
+        .with_context(|| format!("`{text}` is not a conda specification"))
 }
 
 /// Name, version and build of `subdir/name-version-build.conda`.
@@ -37,13 +38,19 @@ pub fn parts(file: &str) -> Option<(&str, &str, &str)> {
 
 impl Channel {
     pub fn connect(toolkits: &Path) -> Result<Self> {
-        let address = std::env::var("MATRIX_CONDA_MIRROR").unwrap_or_else(|_| format!("https://conda.anaconda.org/{NAME}"));
-        let mut url = Url::parse(&format!("{}/", address.trim_end_matches('/'))).context("MATRIX_CONDA_MIRROR is not a URL")?;
+        let address =
+            std::env::var("MATRIX_CONDA_MIRROR").unwrap_or_else(|_| format!("https://conda.anaconda.org/{NAME}"));
+        let mut url =
+            Url::parse(&format!("{}/", address.trim_end_matches('/'))).context("MATRIX_CONDA_MIRROR is not a URL")?;
         // reqwest turns the credentials of an address into a header. From here on they are in the header alone.
-        let plain = reqwest::Client::builder().user_agent("cuda-matrix").connect_timeout(std::time::Duration::from_secs(30));
+        let plain =
+            reqwest::Client::builder().user_agent("cuda-matrix").connect_timeout(std::time::Duration::from_secs(30));
         let headers = reqwest::Client::new().get(url.clone()).build().map(|request| request.headers().clone());
         url.set_username("").and(url.set_password(None)).ok();
-        let client = plain.default_headers(headers.unwrap_or_default()).read_timeout(std::time::Duration::from_secs(120)).build()?;
+        let client = plain
+            .default_headers(headers.unwrap_or_default())
+            .read_timeout(std::time::Duration::from_secs(120))
+            .build()?;
         // Mirrors seldom have the sharded index.
         let default = SourceConfig { sharded_enabled: false, ..SourceConfig::default() };
         let gateway = Gateway::builder()
@@ -64,7 +71,12 @@ impl Channel {
     /// The releases that have an nvcc.
     pub async fn versions(&self) -> Result<Vec<Version>> {
         let records = self.records(vec![spec("cuda-nvcc")?], false).await?;
-        Ok(records.iter().filter_map(|record| record.package_record.version.to_string().parse().ok()).sorted().dedup().collect())
+        Ok(records
+            .iter()
+            .filter_map(|record| record.package_record.version.to_string().parse().ok())
+            .sorted()
+            .dedup()
+            .collect())
     }
 
     /// Packages that meet `wanted` and agree with `fixed`. The inner error says why there are none.
@@ -79,7 +91,9 @@ impl Channel {
             Ok(GenericVirtualPackage { name: name.parse()?, version: version.parse()?, build_string: "0".parse()? })
         });
         let virtual_packages = virtual_packages.try_collect()?;
-        let solve = move || Solver.solve(SolverTask { specs, constraints, virtual_packages, ..SolverTask::from_iter([&records]) });
+        let solve = move || {
+            Solver.solve(SolverTask { specs, constraints, virtual_packages, ..SolverTask::from_iter([&records]) })
+        };
         let solution = match tokio::task::spawn_blocking(solve).await? {
             Ok(solution) => solution.records,
             Err(error @ SolveError::Unsolvable(_)) => return Ok(Err(error.to_string().lines().take(6).join("\n"))),

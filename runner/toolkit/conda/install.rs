@@ -42,10 +42,20 @@ fn record(channel: &Channel, file: &str, hash: &str) -> Result<RepoDataRecord> {
     package_record.subdir = subdir.to_owned();
     package_record.sha256 = Some(<[u8; 32]>::try_from(&hex::decode(hash)?[..])?.into());
     let identifier = file_name.parse().map_err(|_| anyhow::anyhow!("not a conda file name"))?;
-    Ok(RepoDataRecord { package_record, identifier, url: channel.url.join(&format!("./{file}"))?, channel: Some(channel::NAME.into()) })
+    Ok(RepoDataRecord {
+        package_record,
+        identifier,
+        url: channel.url.join(&format!("./{file}"))?,
+        channel: Some(channel::NAME.into()),
+    })
 }
 
-pub(super) async fn install(channel: &Channel, toolkits: &Path, base: &Packages, packages: &Packages) -> Result<PathBuf> {
+pub(super) async fn install(
+    channel: &Channel,
+    toolkits: &Path,
+    base: &Packages,
+    packages: &Packages,
+) -> Result<PathBuf> {
     let name = format!("{}-{}", family(base), &files::digest(packages)[..6]);
     let prefix = toolkits.join("conda").join(&name);
     let _turn = files::lock(toolkits.join("locks").join(name)).await?;
@@ -55,7 +65,9 @@ pub(super) async fn install(channel: &Channel, toolkits: &Path, base: &Packages,
     if prefix.exists() {
         fs_err::remove_dir_all(&prefix)?;
     }
-    let records = packages.iter().map(|(file, hash)| record(channel, file, hash).with_context(|| format!("matrix.lock: bad entry {file}")));
+    let records = packages
+        .iter()
+        .map(|(file, hash)| record(channel, file, hash).with_context(|| format!("matrix.lock: bad entry {file}")));
     Installer::new()
         .with_download_client(channel.client.clone())
         .with_package_cache(PackageCache::new(toolkits.join("packages")))

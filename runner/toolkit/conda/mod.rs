@@ -39,7 +39,13 @@ pub struct Request {
 
 impl Request {
     /// A toolkit with nvcc gets the newest GCC that it accepts, unless it names one.
-    pub fn toolkit(name: &str, specs: &[String], version: Option<Version>, nvrtc_only: bool, libraries: BTreeSet<String>) -> Self {
+    pub fn toolkit(
+        name: &str,
+        specs: &[String],
+        version: Option<Version>,
+        nvrtc_only: bool,
+        libraries: BTreeSet<String>,
+    ) -> Self {
         let mut specs = specs.to_vec();
         let names = |start: &str| specs.iter().any(|spec| spec.starts_with(start));
         let newest = version.and_then(releases::find).map(|release| format!("gxx_linux-64 <{}", release.max_gcc + 1));
@@ -57,7 +63,12 @@ impl Request {
             // Clang uses GCC's C++ library, and this is the newest that every toolkit from 12.0 on can parse.
             Family::Clang => vec![format!("clangxx={}", compiler.major), "gxx_impl_linux-64=12".into()],
         };
-        Self { title: compiler.to_string(), specs: [specs, vec![SYSROOT.into()]].concat(), libraries: BTreeSet::new(), glibc: "2.28" }
+        Self {
+            title: compiler.to_string(),
+            specs: [specs, vec![SYSROOT.into()]].concat(),
+            libraries: BTreeSet::new(),
+            glibc: "2.28",
+        }
     }
 
     /// These also run inside containers, whose C library may be old.
@@ -121,9 +132,16 @@ impl Conda {
         Ok(environment)
     }
 
-    async fn resolve_library(&self, request: &Request, key: &str, environment: &Environment, library: &str) -> Result<Option<Packages>> {
+    async fn resolve_library(
+        &self,
+        request: &Request,
+        key: &str,
+        environment: &Environment,
+        library: &str,
+    ) -> Result<Option<Packages>> {
         let same_base = |known: &&Environment| known.packages == environment.packages;
-        let remembered = self.lock.on_machine(|pins| pins.conda.get(key).filter(same_base)?.libraries.get(library).cloned());
+        let remembered =
+            self.lock.on_machine(|pins| pins.conda.get(key).filter(same_base)?.libraries.get(library).cloned());
         // A lack is remembered on this machine and not in matrix.lock, since another mirror may have the library.
         let lack = self.toolkits.join("lacking").join(files::digest(&(&environment.packages, library)));
         let age = lack.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());

@@ -5,7 +5,9 @@ use crate::progress::Task;
 use crate::toolkit::lock::Lock;
 use anyhow::{Context, Result, anyhow, bail};
 use bollard::auth::DockerCredentials;
-use bollard::query_parameters::{BuildImageOptions, CreateImageOptions, InspectImageOptions, ListImagesOptions, RemoveImageOptions};
+use bollard::query_parameters::{
+    BuildImageOptions, CreateImageOptions, InspectImageOptions, ListImagesOptions, RemoveImageOptions,
+};
 use bollard::{Docker, models::ImageInspect};
 use docker_credential::DockerCredential;
 use futures_util::StreamExt;
@@ -60,13 +62,17 @@ fn repository(name: &str) -> &str {
 
 /// What `docker login` or `podman login` stored for an image's registry.
 fn credentials(name: &str) -> Option<DockerCredentials> {
-    let host = name.split_once('/').map(|(host, _)| host).filter(|host| host.contains(['.', ':']) || *host == "localhost");
+    let host =
+        name.split_once('/').map(|(host, _)| host).filter(|host| host.contains(['.', ':']) || *host == "localhost");
     let server = host.filter(|host| *host != "docker.io").unwrap_or("https://index.docker.io/v1/");
-    let stored = docker_credential::get_credential(server).or_else(|_| docker_credential::get_podman_credential(server));
+    let stored =
+        docker_credential::get_credential(server).or_else(|_| docker_credential::get_podman_credential(server));
     let known = DockerCredentials { serveraddress: Some(server.to_owned()), ..Default::default() };
     Some(match stored.ok()? {
         DockerCredential::IdentityToken(token) => DockerCredentials { identitytoken: Some(token), ..known },
-        DockerCredential::UsernamePassword(user, password) => DockerCredentials { username: Some(user), password: Some(password), ..known },
+        DockerCredential::UsernamePassword(user, password) => {
+            DockerCredentials { username: Some(user), password: Some(password), ..known }
+        }
     })
 }
 
@@ -74,7 +80,9 @@ impl Engine {
     pub async fn connect() -> Result<Self> {
         let connect = async {
             let docker = match Docker::connect_with_defaults() {
-                Err(error) if std::env::var_os("DOCKER_HOST").is_none() => Docker::connect_with_podman_defaults().map_err(|_| error),
+                Err(error) if std::env::var_os("DOCKER_HOST").is_none() => {
+                    Docker::connect_with_podman_defaults().map_err(|_| error)
+                }
                 connected => connected,
             };
             let docker = tokio::time::timeout(Duration::from_secs(20), docker?.negotiate_version()).await??;
@@ -112,7 +120,9 @@ impl Engine {
         let mut events = std::pin::pin!(self.docker.create_image(Some(options), None, credentials(name)));
         let mut layers = HashMap::new();
         while let Some(event) = events.next().await {
-            let event = event.map_err(|error| anyhow!("can't pull {name}: {error}\nhint: check its name, and `docker login` if it is private"))?;
+            let event = event.map_err(|error| {
+                anyhow!("can't pull {name}: {error}\nhint: check its name, and `docker login` if it is private")
+            })?;
             if let (Some("Downloading"), Some(detail)) = (event.status.as_deref(), event.progress_detail) {
                 layers.insert(event.id, (detail.current.unwrap_or(0), detail.total.unwrap_or(0)));
                 let (done, total) = layers.values().fold((0, 0), |sum, layer| (sum.0 + layer.0, sum.1 + layer.1));
@@ -127,10 +137,17 @@ impl Engine {
         let pinned = lock.in_project(|pins| pins.images.get(name).cloned());
         let wanted = pinned.as_ref().map_or(name.to_owned(), |digest| format!("{}@{digest}", repository(name)));
         let found = match self.inspect(&wanted).await? {
-            Some(found) if !lock.is_renewing() || pull == Pull::Never || found.repo_digests.iter().flatten().next().is_none() => found,
+            Some(found)
+                if !lock.is_renewing()
+                    || pull == Pull::Never
+                    || found.repo_digests.iter().flatten().next().is_none() =>
+            {
+                found
+            }
             _ => self.pull(&wanted, pull).await?,
         };
-        let same_repository = |known: &&String| repository(known).ends_with(repository(name).trim_start_matches("docker.io/"));
+        let same_repository =
+            |known: &&String| repository(known).ends_with(repository(name).trim_start_matches("docker.io/"));
         let own = found.repo_digests.iter().flatten().find(same_repository).and_then(|known| known.split_once('@'));
         // An image that was made here has no digest that another machine could ask for.
         let Some(digest) = pinned.or(own.map(|(_, digest)| digest.to_owned())).filter(|_| !name.contains('@')) else {
@@ -141,7 +158,13 @@ impl Engine {
     }
 
     /// The images that a recipe starts from, by the names that it gives them.
-    pub async fn bases(&self, recipe: &Path, args: &IndexMap<String, String>, pull: Pull, lock: &Lock) -> Result<Vec<(String, Image)>> {
+    pub async fn bases(
+        &self,
+        recipe: &Path,
+        args: &IndexMap<String, String>,
+        pull: Pull,
+        lock: &Lock,
+    ) -> Result<Vec<(String, Image)>> {
         let mut bases = Vec::new();
         for name in super::recipe::base_images(&fs_err::read_to_string(recipe)?, args) {
             let image = self.image(&name, pull, lock).await?;
@@ -151,7 +174,13 @@ impl Engine {
     }
 
     /// Builds a recipe, unless an image of the same recipe, arguments, files and base is here.
-    pub async fn build(&self, recipe: &Path, args: &IndexMap<String, String>, pull: Pull, lock: &Lock) -> Result<Image> {
+    pub async fn build(
+        &self,
+        recipe: &Path,
+        args: &IndexMap<String, String>,
+        pull: Pull,
+        lock: &Lock,
+    ) -> Result<Image> {
         let bases = self.bases(recipe, args, pull, lock).await?;
         let text = super::recipe::with_pinned_bases(&fs_err::read_to_string(recipe)?, args, &bases);
         let context = super::recipe::context(recipe, &text, MAX_CONTEXT_BYTES)?;
@@ -170,11 +199,13 @@ impl Engine {
             forcerm: true,
             ..Default::default()
         };
-        let mut events = std::pin::pin!(self.docker.build_image(options, None, Some(bollard::body_full(context.into()))));
+        let mut events =
+            std::pin::pin!(self.docker.build_image(options, None, Some(bollard::body_full(context.into()))));
         let mut printed = Vec::new();
         while let Some(event) = events.next().await {
             let last_lines = || printed[printed.len().saturating_sub(12)..].concat();
-            let event = event.map_err(|error| anyhow!("can't build {}: {error}\n{}", recipe.display(), last_lines()))?;
+            let event =
+                event.map_err(|error| anyhow!("can't build {}: {error}\n{}", recipe.display(), last_lines()))?;
             printed.extend(event.stream.inspect(|line| task.detail(line.trim())));
         }
         Ok(Image::new(tag.clone(), self.inspect(&tag).await?.context("the build left no image")?))
@@ -182,10 +213,16 @@ impl Engine {
 
     /// The tags and sizes of the images that `build` made. An image derived from one inherits the label, not the name.
     pub async fn own_images(&self) -> Result<Vec<(String, u64)>> {
-        let options = ListImagesOptions { filters: Some([("label".to_owned(), vec![LABEL.to_owned()])].into()), ..Default::default() };
+        let options = ListImagesOptions {
+            filters: Some([("label".to_owned(), vec![LABEL.to_owned()])].into()),
+            ..Default::default()
+        };
         let images = self.docker.list_images(Some(options)).await?;
-        let tags = images.into_iter().flat_map(|image| image.repo_tags.into_iter().map(move |tag| (tag, image.size as u64)));
-        let is_ours = |tag: &str| repository(tag).trim_start_matches("localhost/").trim_start_matches("docker.io/library/") == REPOSITORY;
+        let tags =
+            images.into_iter().flat_map(|image| image.repo_tags.into_iter().map(move |tag| (tag, image.size as u64)));
+        let is_ours = |tag: &str| {
+            repository(tag).trim_start_matches("localhost/").trim_start_matches("docker.io/library/") == REPOSITORY
+        };
         Ok(tags.filter(|(tag, _)| is_ours(tag)).collect())
     }
 

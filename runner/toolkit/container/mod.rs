@@ -10,7 +10,9 @@ use super::command::{Command, Output};
 use crate::files;
 use anyhow::{Context, Result, bail};
 use bollard::models::{ContainerCreateBody, DeviceRequest, ExecConfig, HostConfig, Mount, MountType};
-use bollard::query_parameters::{AttachContainerOptions, ListContainersOptions, RemoveContainerOptions, ResizeExecOptions};
+use bollard::query_parameters::{
+    AttachContainerOptions, ListContainersOptions, RemoveContainerOptions, ResizeExecOptions,
+};
 use futures_util::StreamExt;
 use nix::sys::termios;
 use shell::Shell;
@@ -41,8 +43,25 @@ struct Running {
 /// Whether mounting this folder would hide the image's own system.
 fn is_system(folder: &Path) -> bool {
     let whole = ["/", "/usr", "/usr/local", "/opt", "/var"].iter().any(|system| folder == Path::new(system));
-    let inside = ["/bin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/include", "/usr/local/bin", "/usr/local/lib", "/usr/local/include"];
-    whole || inside.iter().any(|system| folder.starts_with(system)) || folder.to_string_lossy().starts_with("/usr/local/cuda")
+    let inside = [
+        "/bin",
+        "/lib",
+        "/lib64",
+        "/etc",
+        "/dev",
+        "/proc",
+        "/sys",
+        "/usr/bin",
+        "/usr/lib",
+        "/usr/lib64",
+        "/usr/include",
+        "/usr/local/bin",
+        "/usr/local/lib",
+        "/usr/local/include",
+    ];
+    whole
+        || inside.iter().any(|system| folder.starts_with(system))
+        || folder.to_string_lossy().starts_with("/usr/local/cuda")
 }
 
 impl Container {
@@ -69,8 +88,14 @@ impl Container {
             ..Default::default()
         };
         let request = match self.engine.is_podman {
-            true => DeviceRequest { driver: Some("cdi".into()), device_ids: Some(vec!["nvidia.com/gpu=all".into()]), ..Default::default() },
-            false => DeviceRequest { count: Some(-1), capabilities: Some(vec![vec!["gpu".into()]]), ..Default::default() },
+            true => DeviceRequest {
+                driver: Some("cdi".into()),
+                device_ids: Some(vec!["nvidia.com/gpu=all".into()]),
+                ..Default::default()
+            },
+            false => {
+                DeviceRequest { count: Some(-1), capabilities: Some(vec![vec!["gpu".into()]]), ..Default::default() }
+            }
         };
         let user = format!("{}:{}", nix::unistd::getuid(), nix::unistd::getgid());
         let body = ContainerCreateBody {
@@ -79,13 +104,26 @@ impl Container {
             entrypoint: Some(["/bin/sh", "-c", "cat >/dev/null; exit"].map(String::from).into()),
             cmd: Some(Vec::new()),
             user: Some(if self.engine.is_rootless { "0:0".into() } else { user }),
-            env: Some(["NVIDIA_DISABLE_REQUIRE=1", if gpu { "NVIDIA_VISIBLE_DEVICES=all" } else { "NVIDIA_VISIBLE_DEVICES=void" }].map(String::from).into()),
+            env: Some(
+                [
+                    "NVIDIA_DISABLE_REQUIRE=1",
+                    if gpu { "NVIDIA_VISIBLE_DEVICES=all" } else { "NVIDIA_VISIBLE_DEVICES=void" },
+                ]
+                .map(String::from)
+                .into(),
+            ),
             labels: Some([(engine::LABEL.to_owned(), files::text(&self.workspace))].into()),
             attach_stdin: Some(true),
             open_stdin: Some(true),
             stdin_once: Some(true),
             host_config: Some(HostConfig {
-                mounts: Some(self.read_only.iter().map(|folder| mount(folder, true)).chain([mount(&self.workspace, false)]).collect()),
+                mounts: Some(
+                    self.read_only
+                        .iter()
+                        .map(|folder| mount(folder, true))
+                        .chain([mount(&self.workspace, false)])
+                        .collect(),
+                ),
                 network_mode: Some("none".into()),
                 cap_drop: Some(vec!["ALL".into()]),
                 // Root reads other users' sources here, and should do so there.
@@ -207,10 +245,13 @@ impl Engine {
     /// Removes this run's containers, and those of earlier runs that were killed before theirs had started.
     pub async fn remove_containers(&self, workspace: &Path) {
         let filters = Some([("label".to_owned(), vec![engine::LABEL.to_owned()])].into());
-        let all = self.docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await;
+        let all =
+            self.docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await;
         let is_over = |owner: &Path| owner == workspace || (owner.parent() == workspace.parent() && !owner.exists());
         let ours = all.into_iter().flatten().filter_map(|container| {
-            container.id.filter(|_| container.labels.unwrap_or_default().get(engine::LABEL).is_some_and(|owner| is_over(Path::new(owner))))
+            container.id.filter(|_| {
+                container.labels.unwrap_or_default().get(engine::LABEL).is_some_and(|owner| is_over(Path::new(owner)))
+            })
         });
         futures_util::future::join_all(ours.map(async |id| self.remove_container(&id).await)).await;
     }

@@ -19,7 +19,10 @@ fn from_lines(recipe: &str, given: &IndexMap<String, String>) -> Vec<(usize, Str
         let expand = |text: &str| {
             let value = |used: &Captures| {
                 let name = used.get(1).or(used.get(3)).map_or("", |name| name.as_str());
-                values.get(name).cloned().unwrap_or_else(|| used.get(2).map_or("", |default| default.as_str()).to_owned())
+                values
+                    .get(name)
+                    .cloned()
+                    .unwrap_or_else(|| used.get(2).map_or("", |default| default.as_str()).to_owned())
             };
             variable.replace_all(text.trim_matches(['"', '\'']), value).into_owned()
         };
@@ -30,7 +33,8 @@ fn from_lines(recipe: &str, given: &IndexMap<String, String>) -> Vec<(usize, Str
                 }
             }
             (Some("FROM"), Some(image)) => {
-                found.extend(Some((number, expand(image))).filter(|(_, image)| !stages.contains(&image.to_lowercase())));
+                found
+                    .extend(Some((number, expand(image))).filter(|(_, image)| !stages.contains(&image.to_lowercase())));
                 stages.extend(words.get(3).map(|stage| stage.to_lowercase()));
             }
             _ => {}
@@ -71,9 +75,12 @@ pub fn context(recipe: &Path, text: &str, limit: u64) -> Result<Vec<u8>> {
     let copies = copying.captures_iter(&joined).map(|line| line[1].to_owned()).filter(|line| !line.contains("--from="));
     let mut copied = Vec::new();
     for line in copies {
-        let words = line.split([' ', '\t', '[', ']', ',', '"']).filter(|word| !word.is_empty() && !word.starts_with("--"));
+        let words =
+            line.split([' ', '\t', '[', ']', ',', '"']).filter(|word| !word.is_empty() && !word.starts_with("--"));
         // Up to the first wildcard or variable: too much is harmless.
-        let start = |word: &str| word.trim_start_matches("./").trim_start_matches('/').split(['*', '?', '$']).next().map(String::from);
+        let start = |word: &str| {
+            word.trim_start_matches("./").trim_start_matches('/').split(['*', '?', '$']).next().map(String::from)
+        };
         copied.extend(words.collect_vec().into_iter().dropping_back(1).filter_map(start));
     }
     if copied.is_empty() {
@@ -88,7 +95,11 @@ pub fn context(recipe: &Path, text: &str, limit: u64) -> Result<Vec<u8>> {
         if copied.iter().any(|start| start == "." || name.to_string_lossy().starts_with(start.as_str())) {
             size += entry.metadata()?.len();
             if size > limit {
-                bail!("{} copies more than {} GiB\nhint: leave files out with .dockerignore", recipe.display(), limit >> 30);
+                bail!(
+                    "{} copies more than {} GiB\nhint: leave files out with .dockerignore",
+                    recipe.display(),
+                    limit >> 30
+                );
             }
             archive.append_path_with_name(entry.path(), name)?;
         }

@@ -20,7 +20,8 @@ pub(super) struct Shell {
 
 impl Shell {
     pub async fn attach(docker: &Docker, container: &str, config: ExecConfig) -> Result<(String, Self)> {
-        let config = ExecConfig { attach_stdin: Some(true), attach_stdout: Some(true), attach_stderr: Some(true), ..config };
+        let config =
+            ExecConfig { attach_stdin: Some(true), attach_stdout: Some(true), attach_stderr: Some(true), ..config };
         let options = bollard::exec::StartExecOptions { tty: config.tty.unwrap_or(false), ..Default::default() };
         let exec = docker.create_exec(container, config).await?.id;
         match docker.start_exec(&exec, Some(options)).await? {
@@ -45,7 +46,9 @@ impl Shell {
         let (mut stdout, mut stderr) = (Capture::default(), Capture::default());
         let deadline = tokio::time::Instant::now() + command.timeout + Duration::from_secs(60);
         while stdout.tail(END.len()) != END.as_bytes() || stderr.tail(END.len()) != END.as_bytes() {
-            let next = tokio::time::timeout_at(deadline, self.output.next()).await.context("the container stopped answering")?;
+            let next = tokio::time::timeout_at(deadline, self.output.next())
+                .await
+                .context("the container stopped answering")?;
             match next.context("the container or its engine stopped")?? {
                 LogOutput::StdErr { message } => stderr.push(&message),
                 other => stdout.push(&other.into_bytes()),

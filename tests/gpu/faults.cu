@@ -1,0 +1,45 @@
+// Each mode goes wrong in its own way, and checks no error unless it says so.
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <unistd.h>
+
+__global__ void store(int *where, int value) { *where = value; }
+__global__ void other(int *where) { *where += 1; }
+__global__ void stop() { __trap(); }
+__global__ void spin(volatile int *flag) { while (*flag == 0) {} }
+
+int main(int, char **argv) {
+    const char *mode = argv[1];
+    int *cell = 0, value = 0;
+    cudaMalloc(&cell, sizeof value);
+    cudaMemset(cell, 0, sizeof value);
+    if (!strcmp(mode, "good")) store<<<1, 1>>>(cell, 7);
+    if (!strcmp(mode, "wrong")) store<<<1, 1>>>(cell, 8);
+    if (!strcmp(mode, "null")) store<<<1, 1>>>(0, 7);
+    if (!strcmp(mode, "trap")) stop<<<1, 1>>>();
+    if (!strcmp(mode, "hang")) spin<<<1, 1>>>(cell);
+    if (!strcmp(mode, "block")) store<<<1, 2048>>>(cell, 7);
+    if (!strcmp(mode, "empty-grid")) store<<<0, 1>>>(cell, 7);
+    if (!strcmp(mode, "shared")) store<<<1, 1, 1 << 20>>>(cell, 7);
+    if (!strcmp(mode, "one-of-two")) {
+        store<<<1, 1>>>(cell, 7);
+        other<<<1, 2048>>>(cell);
+    }
+    if (!strcmp(mode, "retry")) {
+        store<<<1, 2048>>>(cell, 7);
+        if (cudaGetLastError() != cudaSuccess) store<<<1, 1>>>(cell, 7);
+    }
+    if (!strcmp(mode, "overrun")) {
+        store<<<1, 1>>>(cell, 7);
+        other<<<1, 1>>>(cell + 1);
+    }
+    if (!strcmp(mode, "no-wait")) {
+        store<<<1, 1>>>(0, 7);
+        return 0;
+    }
+    if (!strcmp(mode, "abort")) abort();
+    cudaDeviceSynchronize();
+    cudaMemcpy(&value, cell, sizeof value, cudaMemcpyDeviceToHost);
+    printf("%d\n", value);
+}

@@ -1,0 +1,30 @@
+# Programs that go wrong on a GPU. `expect` holds the right verdict for each, so this must exit 0.
+toolkits: [12.4, 13.0]
+archs: [sm_90, compute_75]
+cases:
+  - { name: good, path: faults.cu, run: { args: good, stdout: ^7$ }, link: [shared, static] }
+  - { name: retry, path: faults.cu, run: { args: retry, stdout: ^7$ } }
+  - { name: wrong, path: faults.cu, run: { args: wrong, stdout: ^7$ }, expect: { fails: verify } }
+  - { name: "null", path: faults.cu, run: { args: "null" }, expect: { fails: run, because: illegal-address } }
+  - { name: trap, path: faults.cu, run: { args: trap }, expect: &run { fails: run } }
+  - { name: no-wait, path: faults.cu, run: { args: no-wait }, expect: *run }
+  - { name: abort, path: faults.cu, run: { args: abort }, expect: *run }
+  - { name: hang, path: faults.cu, run: { args: hang, timeout: 4s }, archs: sm_90, expect: *run }
+  - { name: block, path: faults.cu, run: { args: block }, link: [shared, static], expect: *run }
+  - { name: empty-grid, path: faults.cu, run: { args: empty-grid }, expect: *run }
+  - { name: shared, path: faults.cu, run: { args: shared }, expect: *run }
+  - { name: one-of-two, path: faults.cu, run: { args: one-of-two, stdout: ^7$ }, expect: *run }
+  - { name: other-gpu, path: faults.cu, run: { args: good }, archs: sm_75 }
+  - { path: jit.cu, archs: compute_75, expect: { fails: load, because: static-shared-too-large } }
+  - { path: static-names.cu, run: { stdout: ^7$ } }
+  - { name: unchecked-rdc, path: faults.cu, rdc: true, run: { args: good } }
+  - { name: wrong-rdc, path: faults.cu, rdc: true, run: { args: wrong, stdout: ^7$ }, expect: { fails: verify } }
+  - { path: no-kernel.cu, archs: sm_75 }
+  - name: kernel-wrong
+    path: kernel.cu
+    kernel: { name: fill, block: 4, args: [{ type: i32, expect: [0, 1, 2, 4] }, { type: i64, value: 0 }] }
+    expect: { fails: verify }
+  - name: kernel-fault
+    path: kernel.cu
+    kernel: { name: fill, block: 4, args: [{ type: i32, expect: [0, 1, 2, 3] }, { type: i64, value: 1000000000000 }] }
+    expect: { fails: run, because: illegal-address }
