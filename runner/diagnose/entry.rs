@@ -32,6 +32,8 @@ pub struct Entry {
     #[schemars(schema_with = "pattern_schema")]
     log: Option<Pattern>,
     /// Must match no line of the log.
+    #[serde(default)]
+    #[schemars(schema_with = "pattern_schema")]
     unless: Option<Pattern>,
     /// The stage that fails, or a list of them.
     #[serde(default, deserialize_with = "one_or_more::deserialize")]
