@@ -96,8 +96,8 @@ impl Builder {
         let device_link = rdc.then(|| linking(words(&["-dlink"]), &objects, "device-link.o")).transpose()?;
         objects.extend(device_link.iter().map(|step| step.output.clone()));
         let mut link = linking(job.cudart_flags(), &objects, PROGRAM)?;
-        // With it, nvcc would device-link a second time.
-        link.after.retain(|flag| !is_lto(flag));
+        // nvcc can't tell that such objects have been device-linked, and would do it again.
+        link.after.iter_mut().filter(|flag| is_lto(flag)).for_each(|flag| *flag = "-nodlink".into());
         Ok(Steps { compiles, device_link, link })
     }
 

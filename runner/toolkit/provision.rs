@@ -179,9 +179,8 @@ impl Provisioner {
         toolkit.contents = vec![image.reference.clone(), image.id.clone()];
         toolkit.identity = image.id.clone();
         // The image's environment is part of the toolkit; its scratch folders are not.
-        toolkit.env.extend(
-            image.env.iter().filter(|(name, _)| !["HOME", "TMPDIR", "LC_ALL"].contains(&name.as_str())).cloned(),
-        );
+        toolkit.env.extend(image.env.iter().filter(|(name, _)| name != "LC_ALL").cloned());
+        toolkit.env.extend(["HOME", "TMPDIR"].map(|name| (name.to_owned(), super::container::TEMPORARY.to_owned())));
         let read_only = needs.folders.iter().cloned().chain([files::toolkit_folder()?]).collect();
         let container =
             Container::new(self.engine().await?.clone(), image, read_only, self.workspace.root(), needs.gpu);

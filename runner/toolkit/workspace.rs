@@ -11,6 +11,7 @@ const MARK: &str = "MATRIX_WORKSPACE";
 
 pub struct Workspace {
     root: PathBuf,
+    temporary: PathBuf,
     next: AtomicUsize,
     _held: std::fs::File,
 }
@@ -28,8 +29,12 @@ impl Workspace {
         }
         let root = tempfile::Builder::new().prefix("").tempdir_in(&parent)?.keep();
         let held = files::lock(root.join("lock")).await?;
-        fs_err::create_dir(root.join("tmp"))?;
-        Ok(Self { root, next: AtomicUsize::new(0), _held: held })
+        let mut temporary = root.join("tmp");
+        fs_err::create_dir(&temporary)?;
+        if fs_err::os::unix::fs::symlink(&temporary, short_name(&root)).is_ok() {
+            temporary = short_name(&root);
+        }
+        Ok(Self { root, temporary, next: AtomicUsize::new(0), _held: held })
     }
 
     pub fn root(&self) -> &Path {
@@ -58,7 +63,7 @@ impl Workspace {
 
     /// The environment that every command starts from.
     pub fn env(&self) -> Vec<(String, String)> {
-        let scratch = files::text(&self.root.join("tmp"));
+        let scratch = files::text(&self.temporary);
         let path = super::host::SYSTEM_PATH;
         [("PATH", path), ("HOME", &scratch), ("TMPDIR", &scratch), ("LC_ALL", "C"), (MARK, &files::text(&self.root))]
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
@@ -78,6 +83,11 @@ impl Drop for Workspace {
     }
 }
 
+/// TMPDIR must be short: with a long one, link-time optimisation fails in nvlink 11.8 and 12.0.
+fn short_name(root: &Path) -> PathBuf {
+    format!("/tmp/matrix-{}", root.file_name().unwrap_or_default().display()).into()
+}
+
 fn is_in_use(root: &Path) -> bool {
     std::fs::File::open(root.join("lock")).is_ok_and(|lock| lock.try_lock().is_err())
 }
@@ -90,6 +100,9 @@ fn clear(root: &Path) {
         if environment.split(|byte| *byte == 0).any(|variable| variable == mark.as_bytes()) {
             kill(nix::unistd::Pid::from_raw(id), Signal::SIGKILL).ok();
         }
+    }
+    if short_name(root).read_link().is_ok_and(|target| target.starts_with(root)) {
+        fs_err::remove_file(short_name(root)).ok();
     }
     // What can't be removed now is tried again by the next run.
     fs_err::remove_dir_all(root).ok();

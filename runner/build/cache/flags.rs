@@ -17,7 +17,8 @@ pub struct Understood {
 }
 
 const DEBUG: &str = "g G debug device-debug lineinfo generate-line-info src-in-ptx source-in-ptx";
-const SWITCHES: &str = "c compile dc device-c dlink device-link dlto ptx cubin fatbin w disable-warnings m64 restrict \
+// Not -dlto, with which some versions of nvlink depend on the length of their files' paths.
+const SWITCHES: &str = "c compile dc device-c dlink device-link nodlink ptx cubin fatbin w disable-warnings m64 restrict \
     use_fast_math extended-lambda expt-extended-lambda expt-relaxed-constexpr extra-device-vectorization \
     forward-unknown-to-host-compiler Wreorder Wno-deprecated-gpu-targets Wno-deprecated-declarations \
     allow-unsupported-compiler res-usage resource-usage";

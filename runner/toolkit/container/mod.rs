@@ -22,6 +22,9 @@ use std::sync::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::OnceCell;
 
+/// Where the workspace's temporary folder is in a container.
+pub const TEMPORARY: &str = "/matrix-tmp";
+
 pub struct Container {
     pub engine: Engine,
     pub image: Image,
@@ -87,6 +90,7 @@ impl Container {
             read_only: Some(read_only),
             ..Default::default()
         };
+        let temporary = Mount { target: Some(TEMPORARY.into()), ..mount(&self.workspace.join("tmp"), false) };
         let request = match self.engine.is_podman {
             true => DeviceRequest {
                 driver: Some("cdi".into()),
@@ -121,7 +125,7 @@ impl Container {
                     self.read_only
                         .iter()
                         .map(|folder| mount(folder, true))
-                        .chain([mount(&self.workspace, false)])
+                        .chain([mount(&self.workspace, false), temporary])
                         .collect(),
                 ),
                 network_mode: Some("none".into()),

@@ -1,0 +1,91 @@
+use crate::fake_gpu::with_fake_driver;
+use crate::support::*;
+
+/// A machine with nothing but a driver.
+pub fn gpu_host(bundle: &std::path::Path) -> Project {
+    let mut host = with_fake_driver(Project::new(&[]));
+    std::fs::copy(bundle, host.root.join("b")).unwrap();
+    host.set("MATRIX_TOOLKIT_DIR", host.outside("toolkits"));
+    host.set("MATRIX_CONDA_MIRROR", "http://127.0.0.1:1");
+    host
+}
+
+#[test]
+fn a_bundle_carries_programs_libraries_data_and_failures() {
+    let reader = "#include <cstdio>\nint main() { return cudaGetErrorName(cudaSuccess) && fopen(\"data/in.txt\", \"r\") && !fopen(\".env\", \"r\") ? 0 : 1; }";
+    let project = Project::new(&[
+        (
+            "matrix.yaml",
+            "toolkits: 12.4\narchs: [sm_80, sm_90]\nlink: [shared, static]\ncases: [reader, a.cu, broken.cu]",
+        ),
+        ("reader/main.cu", reader),
+        ("reader/data/in.txt", ""),
+        ("reader/.env", "TOKEN=secret"),
+        ("a.cu", HELLO),
+        ("broken.cu", "texture<float> t;"),
+    ]);
+    project.matrix("build --bundle b").exits(1);
+    assert!(std::fs::metadata(project.root.join("b")).unwrap().len() < 3_000_000);
+    let host = gpu_host(&project.root.join("b"));
+    drop(project);
+    host.matrix("run --bundle b --require-gpu").exits(1).shows(&[
+        ("reader/12.4/sm_90/shared", "passed"),
+        ("a/12.4/sm_90/static", "passed"),
+        ("a/12.4/sm_80/static", "unsupported load"),
+        ("broken", "failed compile texture-references-removed"),
+    ]);
+    assert_eq!(host.matrix("run --bundle b --case a --link static").exits(0).results().cells.len(), 2);
+
+    let whole = std::fs::read(host.root.join("b")).unwrap();
+    let flipped = |at: usize| [&whole[..at], &[!whole[at]], &whole[at + 1..]].concat();
+    for damaged in [
+        whole[..whole.len() / 2].to_vec(),
+        flipped(200),
+        flipped(whole.len() / 2),
+        flipped(whole.len() - 2),
+        b"text".to_vec(),
+    ] {
+        std::fs::write(host.root.join("bad"), damaged).unwrap();
+        host.matrix("run --bundle bad").exits(2).says("bad");
+    }
+    assert!(host.root.join("reports/latest/results.json").exists());
+}
+
+#[test]
+fn a_bundle_writes_nothing_outside_its_folder() {
+    let host = Project::new(&[]);
+    let target = host.outside("escaped").display().to_string();
+    let link = serde_json::json!({ "link": { "Link": host.outside("") }, "link/escaped": "Folder" });
+    for (format, tree, why) in [
+        (1, serde_json::json!({ &target: "Folder" }), "leads out"),
+        (1, link, "through a link"),
+        (2, serde_json::json!({}), "format 2"),
+    ] {
+        let manifest = serde_json::json!({ "format": format, "results": {}, "cells": [], "tree": tree }).to_string();
+        let mut archive = tar::Builder::new(Vec::new());
+        let mut header = tar::Header::new_gnu();
+        header.set_size(manifest.len() as u64);
+        archive.append_data(&mut header, "manifest.json", manifest.as_bytes()).unwrap();
+        std::fs::write(host.root.join("b"), zstd::encode_all(&archive.into_inner().unwrap()[..], 1).unwrap()).unwrap();
+        host.matrix("run --bundle b").exits(2).says(why);
+        assert!(!host.outside("escaped").exists());
+    }
+}
+
+#[test]
+fn a_file_that_is_no_bundle_is_not_replaced() {
+    let project = Project::new(&[("a.cu", HELLO)]);
+    project.matrix("build a.cu --cuda 12.8 --bundle a.cu").exits(2).says("no bundle");
+    assert_eq!(project.read("a.cu"), HELLO);
+}
+
+#[test]
+fn stored_files_of_format_1_still_open() {
+    let host = gpu_host(&repository("tests/formats/1/sample.bundle"));
+    host.matrix("run --bundle b").exits(0).shows(&[("sample/nvrtc-11.8/sm_100", "unsupported"), ("script", "passed")]);
+    let samples = repository("tests/formats/1");
+    host.matrix(&format!("report '{}' --out redrawn", samples.join("results.json").display()))
+        .exits(0)
+        .shows(&[("script", "built")]);
+    assert_eq!(cuda_matrix::toolkit::lock::Pins::read(&samples.join("sample.lock")).unwrap().conda.len(), 2);
+}

@@ -1,0 +1,171 @@
+//! The cache's key covers all that matters: after each change, the verdict is the new one.
+
+use crate::support::*;
+
+const YAML: &str = "toolkits: 12.8\narchs: [sm_80, sm_90]\ncases: c";
+
+fn project(source: &str, case: &str, more: &[(&str, &str)]) -> Project {
+    let project =
+        Project::new(&[("matrix.yaml", YAML), ("c/main.cu", &format!("{source}\n{HELLO}")), ("c/case.yaml", case)]);
+    more.iter().for_each(|(path, text)| project.write(path, text));
+    project
+}
+
+/// Builds until the cache answers.
+fn warm(project: &Project) {
+    project.matrix("run").exits(0);
+    assert!(project.matrix("run").exits(0).results().cells.iter().all(|cell| cell.cached));
+}
+
+#[test]
+fn a_header_edited_with_its_size_and_time_unchanged() {
+    let project = project("#include \"a.h\"\nstatic_assert(N == 1, \"\");", "", &[("c/a.h", "#define N 1\n")]);
+    warm(&project);
+    project.sh("touch -r c/a.h stamp; printf '#define N 2\\n' > c/a.h; touch -r stamp c/a.h");
+    project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
+    let again = project.matrix("run").exits(1).cell("c");
+    assert!(again.cached && again.log_text.contains("static assertion failed"));
+}
+
+#[test]
+fn a_header_included_for_one_architecture() {
+    let project = project("#if __CUDA_ARCH__ == 900\n#include \"a.h\"\n#endif", "", &[("c/a.h", "")]);
+    warm(&project);
+    project.write("c/a.h", "broken");
+    assert!(
+        project
+            .matrix("run")
+            .exits(1)
+            .shows(&[("c/12.8/sm_80", "built"), ("c/12.8/sm_90", "failed compile")])
+            .cell("c/12.8/sm_80")
+            .cached
+    );
+}
+
+#[test]
+fn a_new_header_that_shadows_an_old_one() {
+    let project = project(
+        "#include <deep/a.h>\n#include \"b.h\"",
+        "flags: [-Ifirst, -I, ../second]",
+        &[("second/deep/a.h", ""), ("second/b.h", "")],
+    );
+    warm(&project);
+    for shadow in ["c/first/deep/a.h", "c/b.h", "second/cstdio", "c/cuda_runtime.h"] {
+        project.write(shadow, "#error shadowed");
+        project.matrix("run").exits(1).says("shadowed");
+        project.sh(&format!("rm {shadow}"));
+    }
+}
+
+#[test]
+fn a_header_that_was_missing_and_now_exists() {
+    let project = project("#include \"a.h\"\n#if __has_include(\"b.h\")\n#error found\n#endif", "", &[]);
+    project.matrix("run").exits(1);
+    project.write("c/a.h", "");
+    warm(&project);
+    project.write("c/b.h", "");
+    project.matrix("run").exits(1).says("#error found");
+}
+
+#[test]
+fn flags_and_the_list_of_architectures() {
+    let project = project("#ifdef STRICT\nstatic_assert(__CUDA_ARCH_LIST__ == 800, \"\");\n#endif", "", &[]);
+    warm(&project);
+    project.matrix("run -- -DSTRICT").exits(1).shows(&[("c/12.8/sm_80", "built"), ("c/12.8/sm_90", "failed compile")]);
+}
+
+#[test]
+fn a_host_compiler_or_toolkit_replaced_at_the_same_path() {
+    let project = project("#if defined(OTHER) || __CUDACC_VER_MAJOR__ == 13\n#error replaced\n#endif", "", &[]);
+    let (old, new) = (project.prefix("12.8"), project.prefix("13.0"));
+    project.write("matrix.yaml", "toolkits: { here: { path: ../cuda, ccbin: ../g++ } }\narchs: sm_90\ncases: c");
+    let compiler = |flag| {
+        project.write("../g++", &format!("#!/bin/sh\nexec {old}/bin/x86_64-conda-linux-gnu-g++ {flag} \"$@\"\n"))
+    };
+    compiler("-DFIRST");
+    project.sh(&format!("chmod +x ../g++; ln -s {old} ../cuda"));
+    warm(&project);
+    compiler("-DOTHER");
+    project.matrix("run").exits(1).says("replaced");
+    compiler("-DFIRST");
+    warm(&project);
+    project.sh(&format!("ln -sfn {new} ../cuda"));
+    project.matrix("run").exits(1).says("replaced");
+}
+
+#[test]
+fn a_library_relinked() {
+    let project = project("extern \"C\" int answer();\nint value = answer();", "libs: mine\nlink_flags: -Llib", &[]);
+    let library = |name| {
+        project.sh(&format!("mkdir -p c/lib; echo 'int {name}() {{ return 1; }}' | cc -xc -c - -o mine.o; rm -f c/lib/*; ar rc c/lib/libmine.a mine.o"))
+    };
+    library("answer");
+    warm(&project);
+    library("absent");
+    project.matrix("run").exits(1).shows(&[("c", "failed link")]);
+}
+
+#[test]
+fn another_checkout_is_warm_unless_the_path_is_in_the_program() {
+    let mut project = project("static_assert(sizeof(__FILE__) == sizeof(\"main.cu\"), \"\");", "", &[]);
+    warm(&project);
+    project.matrix("run -- -lineinfo").exits(0);
+    project.sh("cp -r . ../elsewhere");
+    project.root = project.outside("elsewhere");
+    assert!(project.matrix("run").exits(0).cell("c").cached);
+    assert!(!project.matrix("run -- -lineinfo").exits(0).cell("c").cached);
+    project.sh("mv c/main.cu c/longer.cu");
+    project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
+}
+
+#[test]
+fn each_distinct_step_runs_once() {
+    let mut project = project("", "link: [shared, static]\narchs: [sm_80, compute_80, sm_90, [sm_80, sm_90]]", &[]);
+    project.set("MATRIX_TRACE", "1");
+    let trace = project.matrix("run").exits(0).stderr;
+    let count = |step: &str| trace.lines().filter(|line| line.contains(step)).count();
+    assert_eq!(
+        (count("plain nvcc"), count(" -S ") <= 2, count("cudafe++") <= 2, count("/cicc ") <= 4),
+        (0, true, true, true),
+        "{trace}"
+    );
+}
+
+#[test]
+fn a_damaged_cache_is_rebuilt_and_a_full_one_is_trimmed() {
+    let mut project = project("", "", &[]);
+    warm(&project);
+    for kind in ["files", "records"] {
+        project.sh(&format!("find ../cache/*/steps/{kind} -type f -exec truncate -s -3 {{}} +"));
+        assert!(!project.matrix("run").exits(0).cell("c").cached);
+        assert!(project.matrix("run").exits(0).cell("c").cached);
+    }
+    project.set("MATRIX_CACHE_SIZE", "1MB");
+    project.matrix("run -- -O2").exits(0);
+    let size: u64 = project.sh("find ../cache -type f -exec cat {} + | wc -c").parse().unwrap();
+    assert!(size <= 1_000_000, "{size}");
+}
+
+#[test]
+fn two_runs_share_a_cache_that_can_be_moved() {
+    let mut project = project("", "", &[]);
+    let runs = ["one", "two"].map(|out| project.spawn(&format!("run --out {out}")));
+    assert!(runs.into_iter().all(|mut run| run.wait().unwrap().success()));
+    project.sh("mkdir ../restored; tar -C ../cache -c . | tar -C ../restored -x");
+    project.set("MATRIX_CACHE_DIR", project.outside("restored"));
+    assert!(project.matrix("run").exits(0).cell("c").cached);
+}
+
+#[test]
+fn a_projects_own_build_uses_the_cache_too() {
+    let mut project = project(
+        "#include \"a.h\"",
+        "commands: { build: [nvcc -c main.cu -o main.o, nvcc main.o -o app] }",
+        &[("c/a.h", "")],
+    );
+    project.set("MATRIX_TRACE", "1");
+    project.matrix("run").exits(0).says("cicc");
+    assert!(!project.matrix("run").exits(0).stderr.contains("cicc"));
+    project.write("c/a.h", "broken");
+    project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
+}

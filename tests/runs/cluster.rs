@@ -1,0 +1,52 @@
+//! Real environment modules and a real Slurm.
+
+use crate::support::*;
+use std::process::{Command, Stdio};
+
+#[test]
+fn a_module_is_a_toolkit() {
+    if !has("environment modules", "test -r /etc/profile.d/modules.sh") {
+        return;
+    }
+    let yaml = "toolkits: { site: { module: cuda/12.8, ccbin: x86_64-conda-linux-gnu-g++ }, gone: { module: cuda/1.0, optional: true } }\narchs: sm_90\ncases: a.cu";
+    let mut project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
+    project.write("../modules/cuda/12.8", &format!("#%Module\nprepend-path PATH {}/bin\n", project.prefix("12.8")));
+    project.set("MODULEPATH", project.outside("modules"));
+    project.matrix("run").exits(0).shows(&[("a/site", "built"), ("a/gone", "unavailable")]).says("module avail");
+}
+
+#[test]
+fn slurm_builds_runs_merges_and_cancels() {
+    if !has("root and Slurm", "test $(id -u) = 0 && command -v slurmctld") {
+        return;
+    }
+    let cases = "cases: [a.cu, broken.cu, { name: slow, commands: { build: 'touch BEGUN; sleep 600' } }]";
+    let yaml = format!("toolkits: 12.4\narchs: sm_90\nslurm: {{ partition: gpu, gres: 'gpu:1', shards: 2 }}\n{cases}");
+    let mut project = crate::fake_gpu::with_fake_driver(Project::new(&[("a.cu", HELLO), ("broken.cu", "broken")]));
+    project.write("matrix.yaml", &yaml.replace("BEGUN", project.outside("begun").to_str().unwrap()));
+    let mut cluster = Command::new(repository("tests/setup/slurm.sh"));
+    cluster.arg(project.outside("slurm")).args([free_port(), free_port()].map(|port| port.to_string()));
+    let _cluster = Server(cluster.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    project.set("SLURM_CONF", project.outside("slurm/slurm.conf"));
+    eventually("the node is idle", || {
+        project.outside("slurm/slurmd.pid").exists() && project.sh("sinfo -h -o %T || true").contains("idle")
+    });
+
+    project
+        .matrix("run --slurm --require-gpu --case !slow")
+        .exits(1)
+        .shows(&[("a", "passed"), ("broken", "failed compile")]);
+
+    for is_lost in [true, false] {
+        let mut child = project.spawn("run --slurm --case slow");
+        eventually("the build is under way", || std::fs::remove_file(project.outside("begun")).is_ok());
+        if is_lost {
+            project.sh("scancel --name matrix-build");
+        } else {
+            signal(&child, "INT");
+        }
+        assert_eq!(child.wait().unwrap().code(), Some(3));
+        project.matrix("report").shows(&[("slow", "error")]);
+        eventually("no job is left", || project.sh("squeue -h").is_empty());
+    }
+}

@@ -1,0 +1,134 @@
+//! Fetching, against a channel that the test serves on loopback.
+
+use crate::support::*;
+use std::io::{BufRead, BufReader, Write};
+use std::sync::{Arc, Mutex};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mood {
+    Honest,
+    Cut,
+    Corrupt,
+    RateLimited,
+    Stalled,
+}
+
+#[derive(Clone)]
+struct Channel {
+    mood: Arc<Mutex<Mood>>,
+    downloads: Arc<Mutex<usize>>,
+}
+
+/// A project whose one toolkit is a tiny package. It has no NVRTC in it, so installing it is all that happens.
+fn served() -> (Project, Channel) {
+    let kernel = "kernel: { name: k, args: [{ type: i32, expect: [1] }] }";
+    let mut project = Project::new(&[
+        ("matrix.yaml", "toolkits: nvrtc-10.0\narchs: compute_70\ncases: k"),
+        ("k/k.cu", ""),
+        ("k/case.yaml", kernel),
+    ]);
+    let file = "cudatoolkit-10.0.1-0.tar.bz2";
+    project.write(
+        "../p/info/index.json",
+        r#"{"name":"cudatoolkit","version":"10.0.1","build":"0","build_number":0,"subdir":"linux-64"}"#,
+    );
+    project.write(
+        "../p/info/paths.json",
+        r#"{"paths_version":1,"paths":[{"_path":"lib/payload","path_type":"hardlink"}]}"#,
+    );
+    project.sh(&format!("cd ../p; mkdir lib; seq 100000 > lib/payload; tar cjf ../{file} info lib"));
+    let hash = project.sh(&format!("sha256sum ../{file} | cut -c1-64"));
+    let record = serde_json::json!({ "name": "cudatoolkit", "version": "10.0.1", "build": "0", "build_number": 0, "subdir": "linux-64", "depends": [], "sha256": hash });
+    let index = serde_json::json!({ "packages": { file: record } }).to_string();
+    let package = std::fs::read(project.outside(file)).unwrap();
+    // Another whole archive, which only the hash gives away.
+    project.sh(&format!("cd ../p; seq 5 > lib/payload; tar cjf ../{file} info lib"));
+    let forged = std::fs::read(project.outside(file)).unwrap();
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    project.set("MATRIX_CONDA_MIRROR", format!("http://{}/conda-forge", listener.local_addr().unwrap()));
+    project.set("MATRIX_TOOLKIT_DIR", project.outside("toolkits"));
+    let channel = Channel { mood: Arc::new(Mutex::new(Mood::Honest)), downloads: Arc::default() };
+    let Channel { mood, downloads } = channel.clone();
+    std::thread::spawn(move || {
+        let mut stalled = Vec::new();
+        for mut stream in listener.incoming().flatten() {
+            let request: Vec<_> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let (line, mood) = (request.first().cloned().unwrap_or_default(), *mood.lock().unwrap());
+            *downloads.lock().unwrap() += usize::from(line.contains(file));
+            let (status, body) = match mood {
+                _ if line.contains("linux-64/repodata.json ") => (200, index.as_bytes()),
+                _ if line.contains("noarch/repodata.json ") => (200, &b"{}"[..]),
+                _ if !line.contains(file) => (404, &[][..]),
+                Mood::RateLimited => (429, &[][..]),
+                Mood::Corrupt => (200, &forged[..]),
+                _ => (200, &package[..]),
+            };
+            let is_partial = line.contains(file) && matches!(mood, Mood::Cut | Mood::Stalled);
+            let sent = if line.starts_with("HEAD") { 0 } else { body.len() / if is_partial { 2 } else { 1 } };
+            write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len())
+                .and_then(|()| stream.write_all(&body[..sent]))
+                .ok();
+            stalled.extend((is_partial && mood == Mood::Stalled).then_some(stream));
+        }
+    });
+    (project, channel)
+}
+
+fn is_installed(project: &Project) -> bool {
+    project.matrix("run").results().toolkits[0].unavailable.is_none()
+}
+
+#[test]
+fn a_bad_download_never_looks_installed() {
+    let (project, channel) = served();
+    for mood in [Mood::Cut, Mood::Corrupt, Mood::RateLimited] {
+        *channel.mood.lock().unwrap() = mood;
+        assert!(!is_installed(&project));
+    }
+    *channel.mood.lock().unwrap() = Mood::Stalled;
+    let before = *channel.downloads.lock().unwrap();
+    let mut child = project.spawn("run");
+    eventually("the download has begun", || *channel.downloads.lock().unwrap() > before);
+    child.kill().and_then(|()| child.wait()).unwrap();
+
+    *channel.mood.lock().unwrap() = Mood::Honest;
+    assert!(is_installed(&project));
+    assert_eq!(project.sh("cat ../toolkits/*/conda/*/lib/payload | wc -l"), "100000");
+}
+
+#[test]
+fn pins_name_no_host_and_a_second_run_needs_no_network() {
+    let (mut project, _channel) = served();
+    assert!(is_installed(&project));
+    let lock = project.read("matrix.lock");
+    assert!(lock.contains("linux-64/cudatoolkit-10.0.1-0.tar.bz2") && !lock.contains("127.0.0.1"));
+    project.matrix("lock").exits(0);
+    project.set("MATRIX_CONDA_MIRROR", "http://127.0.0.1:1");
+    assert!(is_installed(&project));
+    project.matrix("lock").exits(3);
+    assert_eq!(project.read("matrix.lock"), lock);
+}
+
+#[test]
+fn a_range_resolves_once_and_is_pinned() {
+    let mut project =
+        Project::new(&[("matrix.yaml", "toolkits: ['>=12.8, <13.1']\narchs: sm_90\ncases: a.cu"), ("a.cu", HELLO)]);
+    let listed = project.matrix("list").exits(0).says("a/12.8/").says("a/13.0/").stdout;
+    project.set("MATRIX_CONDA_MIRROR", "http://127.0.0.1:1");
+    project.set("MATRIX_TOOLKIT_DIR", project.outside("toolkits"));
+    assert_eq!(project.matrix("list").exits(0).stdout, listed);
+}
+
+#[test]
+fn only_the_libraries_in_use_are_installed() {
+    let project = Project::new(&[("a.cu", HELLO), ("b.cu", "#include <nvrtc.h>")]);
+    let has_nvrtc = |file| {
+        project.matrix(&format!("run {file} --cuda 12.8 --arch sm_90")).exits(0).results().toolkits[0]
+            .contents
+            .concat()
+            .contains("nvrtc")
+    };
+    assert!(!has_nvrtc("a.cu") && has_nvrtc("b.cu"));
+}

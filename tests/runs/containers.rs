@@ -1,0 +1,188 @@
+//! Container toolkits, on a real engine. tests/setup/images.sh makes the base images; no outside registry is asked.
+
+use crate::projects::CMAKE;
+use crate::support::*;
+use std::process::{Command, Stdio};
+
+fn has_images() -> bool {
+    has("Docker and the images of tests/setup/images.sh", "docker image inspect debian:bullseye debian:trixie")
+}
+
+fn debian(suite: &str, files: &[(&str, &str)], rest: &str) -> Project {
+    let project = Project::new(files);
+    let recipe = repository("docker/debian.Dockerfile");
+    project.write(
+        "matrix.yaml",
+        &format!("toolkits: {{ deb: {{ dockerfile: '{}', args: {{ SUITE: {suite} }} }} }}\n{rest}", recipe.display()),
+    );
+    project
+}
+
+/// Those of this project's runs.
+fn containers(project: &Project) -> Vec<String> {
+    let all =
+        project.sh("docker ps -a --filter label=org.cuda-matrix --format '{{.ID}} {{.Label \"org.cuda-matrix\"}}'");
+    all.lines()
+        .filter(|line| line.contains(project.outside("cache").to_str().unwrap()))
+        .map(|line| line[..12].to_owned())
+        .collect()
+}
+
+#[test]
+fn cuda_11_builds_in_a_container_and_runs_on_the_host() {
+    if !has_images() {
+        return;
+    }
+    let files = [
+        ("größe x/main.cu", HELLO),
+        ("größe x/case.yaml", "flags: -G"),
+        ("host.cu", "int main() { return !cudaGetErrorName(cudaSuccess); }"),
+    ];
+    let project = crate::fake_gpu::with_fake_driver(debian(
+        "bullseye",
+        &files,
+        "archs: [sm_80, sm_90]\nlink: shared\ncases: ['größe x', host.cu]",
+    ));
+    for how in ["", "--no-cache"] {
+        let ran = project.matrix(&format!("run --pull never {how}")).exits(0).shows(&[
+            ("größe x/deb/sm_90", "unsupported compile arch-too-new"),
+            ("größe x/deb/sm_80", "unsupported load"),
+            ("host/deb/sm_80", "passed"),
+        ]);
+        assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "11.2");
+        assert_eq!(ran.cell("host/deb/sm_80").ran_in.as_deref(), Some("host"));
+        assert_eq!(containers(&project), Vec::<String>::new());
+    }
+    let check = "! touch here 2>/dev/null && touch $BUILD/made && ls /sys/class/net && id -u && pwd";
+    let inside = project.matrix(&format!("shell 'größe x/deb/sm_80' --pull never -- sh -c '{check}'")).exits(0).stdout;
+    assert!(
+        inside.contains(&format!("lo\n{}\n", project.sh("id -u")))
+            && !inside.contains("eth0")
+            && inside.contains("größe x"),
+        "{inside}"
+    );
+}
+
+#[test]
+fn cuda_12_builds_a_cmake_project_in_a_container() {
+    if !has_images() {
+        return;
+    }
+    let lists = format!(
+        "{CMAKE}find_package(CUDAToolkit REQUIRED)\nadd_executable(a a.cu)\ntarget_link_libraries(a CUDA::cublas)\nset_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)"
+    );
+    let project = debian(
+        "trixie",
+        &[("CMakeLists.txt", &lists), ("a.cu", HELLO)],
+        "archs: sm_90\ncases: [{ name: p, cmake: {} }, a.cu]",
+    );
+    let ran = project.matrix("run --pull never").exits(0).shows(&[("p", "built"), ("a", "built")]);
+    assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "12.4");
+}
+
+#[test]
+fn one_container_serves_a_run_and_never_outlives_it() {
+    if !has_images() {
+        return;
+    }
+    for end in ["INT", "KILL", "the container dies"] {
+        let project = debian(
+            "bullseye",
+            &[],
+            "archs: [sm_75, sm_80]\ncases: { name: slow, commands: { build: 'touch $BUILD/begun; sleep 600' } }",
+        );
+        let mut child = project.spawn("run --pull never --jobs 2");
+        eventually("both builds have begun", || project.sh("find .. -name begun 2>/dev/null | wc -l") == "2");
+        let [container] = &containers(&project)[..] else { panic!("not one container") };
+        match end {
+            "INT" | "KILL" => signal(&child, end),
+            _ => drop(project.sh(&format!("docker kill {container}"))),
+        }
+        assert_eq!(child.wait().unwrap().code(), (end != "KILL").then_some(3));
+        eventually("the container is gone", || containers(&project).is_empty());
+        if end == "the container dies" {
+            project.matrix("report").shows(&[("slow/deb/sm_75", "error"), ("slow/deb/sm_80", "error")]);
+        }
+    }
+}
+
+#[test]
+fn a_recipe_is_built_again_only_when_it_changes() {
+    if !has_images() {
+        return;
+    }
+    let recipe = "FROM debian:bullseye\nCOPY note /note";
+    let project = Project::new(&[
+        ("matrix.yaml", "toolkits: { t: { dockerfile: Dockerfile } }\ncases: a.cu"),
+        ("a.cu", HELLO),
+        ("Dockerfile", recipe),
+    ]);
+    let build = || {
+        project
+            .matrix("run --pull never")
+            .exits(3)
+            .says("there is no nvcc")
+            .stderr
+            .split(" as ")
+            .nth(1)
+            .map(|rest| rest.lines().next().unwrap().to_owned())
+    };
+    let note = |more: &str| project.write("note", &format!("{}{more}", project.root.display()));
+    note("");
+    let first = build().unwrap();
+    project.write("a.cu", HOST_ONLY);
+    assert_eq!(build(), None);
+    note("changed");
+    project.sh(&format!("docker rmi {first} {}", build().unwrap()));
+}
+
+#[test]
+fn an_image_is_pulled_with_the_users_credentials_and_pinned() {
+    if !has_images() || !has("docker-registry and htpasswd", "command -v docker-registry && command -v htpasswd") {
+        return;
+    }
+    let address = format!("127.0.0.1:{}", free_port());
+    let image = format!("{address}/test/base:1");
+    let mut project = Project::new(&[
+        ("a.cu", HELLO),
+        ("matrix.yaml", &format!("toolkits: {{ t: {{ image: '{image}' }} }}\ncases: a.cu")),
+    ]);
+    project.set("DOCKER_CONFIG", project.outside("docker"));
+    let settings = format!(
+        "version: 0.1\nstorage: {{ inmemory: {{}} }}\nhttp: {{ addr: '{address}' }}\nauth: {{ htpasswd: {{ realm: test, path: passwords }} }}"
+    );
+    project.write("registry.yml", &settings);
+    project.sh("htpasswd -Bbc passwords me secret");
+    let registry = Command::new("docker-registry")
+        .args(["serve", "registry.yml"])
+        .current_dir(&project.root)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
+    let _registry = Server(registry.unwrap());
+    eventually("the registry listens", || std::net::TcpStream::connect(&address).is_ok());
+    let login = format!("echo secret | docker login -u me --password-stdin {address}");
+    project.sh(&format!("{login}; tar -c passwords | docker import - {image}; docker push {image}; docker rmi {image}; docker logout {address}"));
+
+    project.matrix("run --pull never").exits(3).says("--pull never");
+    project.matrix("lock").exits(3).says("docker login");
+    project.sh(&login);
+    project.matrix("lock").exits(0).says("pulling");
+    let pinned = project
+        .sh(&format!("docker image inspect -f '{{{{index .RepoDigests 0}}}}' {image}; docker rmi {image} >/dev/null"));
+    assert!(project.read("matrix.lock").contains(pinned.split_once('@').unwrap().1));
+    project.matrix("run").says(&format!("pulling {pinned}"));
+    project.sh(&format!("docker rmi {pinned}"));
+}
+
+#[test]
+fn without_an_engine_the_other_toolkits_still_run() {
+    let mut project =
+        Project::new(&[("matrix.yaml", "toolkits: [9.2, 12.8]\narchs: sm_70\ncases: a.cu"), ("a.cu", HELLO)]);
+    project.set("DOCKER_HOST", "unix:///nowhere");
+    project
+        .matrix("run --pull never")
+        .exits(3)
+        .says("DOCKER_HOST")
+        .shows(&[("a/9.2", "unavailable"), ("a/12.8", "built")]);
+}

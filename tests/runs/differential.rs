@@ -1,0 +1,117 @@
+//! Shared steps against plain nvcc, and both against what was measured for the corpus.
+
+use crate::support::*;
+use cuda_matrix::binary;
+use cuda_matrix::report::Results;
+use std::collections::BTreeMap;
+
+const TOOLKITS: &str = "[12.0, 12.4, 12.8, 13.0, 13.2]";
+
+/// Each program's device code, less the digits that nvcc derives from a file's path and its own process.
+fn device_code(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
+    let mut archive =
+        tar::Archive::new(zstd::Decoder::new(std::fs::File::open(project.root.join(bundle)).unwrap()).unwrap());
+    let folder = project.outside(bundle);
+    archive.unpack(&folder).unwrap();
+    let manifest: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(folder.join("manifest.json")).unwrap()).unwrap();
+    let salt = regex::Regex::new(r"(?m)_[0-9a-f]{8}_\d+_\w+|tmpxft_\w+|^\.b8 \d+.*\n").unwrap();
+    let code_of = |digest: &str| {
+        let bytes = std::fs::read(folder.join(digest)).unwrap();
+        let piece = |content: &[u8]| match object::File::parse(content) {
+            Ok(cubin) => {
+                use object::{Object, ObjectSection};
+                cubin
+                    .sections()
+                    .filter(|section| section.name().unwrap().starts_with(".text."))
+                    .flat_map(|section| section.data().unwrap().to_vec())
+                    .collect()
+            }
+            Err(_) => salt.replace_all(&String::from_utf8_lossy(content), "").as_bytes().to_vec(),
+        };
+        let fatbins = binary::fatbins(&bytes).unwrap_or_default();
+        let images: Vec<_> =
+            fatbins.iter().flat_map(|fatbin| &fatbin.images).map(|image| piece(&image.content().unwrap())).collect();
+        if images.is_empty() { vec![piece(&bytes)] } else { images }
+    };
+    let programs = manifest["tree"].as_object().unwrap().iter().filter(|(path, _)| path.starts_with("cells/"));
+    programs.filter_map(|(path, node)| Some((path.clone(), code_of(node["File"]["digest"].as_str()?)))).collect()
+}
+
+/// Builds both ways, and gives the results once they agree.
+fn both_ways(project: &Project, selection: &str, compare_code: bool) -> Results {
+    let build = |name: &str, how: &str| {
+        let bundle = if compare_code { format!("--bundle {name}.bundle") } else { String::new() };
+        project.matrix(&format!("build {bundle} --out {name} {how} {selection}")).results()
+    };
+    let (shared, plain) = (build("shared", ""), build("plain", "--no-cache"));
+    assert_eq!((shared.cells.len(), shared.distrust()), (plain.cells.len(), Vec::<String>::new()));
+    // A message names nvcc's temporary file, whose name differs between the two.
+    let temporary = regex::Regex::new(r"\S*\.(ptx|cudafe1\.cpp)").unwrap();
+    for (shared, plain) in shared.cells.iter().zip(&plain.cells) {
+        let [left, right] = [shared, plain].map(|cell| {
+            let error = cell.error.as_ref().map(|error| temporary.replace_all(error, "").into_owned());
+            (cell.id(), cell.outcome, cell.stage, error, cell.diagnosis.clone().map(|found| found.id))
+        });
+        assert_eq!(left, right);
+    }
+    if compare_code {
+        let (shared, plain) = (device_code(project, "shared.bundle"), device_code(project, "plain.bundle"));
+        assert!(shared.len() > 10 && shared.len() == plain.len());
+        let differing: Vec<_> = shared.keys().filter(|path| shared[*path] != plain[*path]).collect();
+        assert!(differing.is_empty(), "device code differs: {differing:?}");
+    }
+    shared
+}
+
+#[test]
+fn the_stock_cases_build_alike_and_as_expected() {
+    let project = Project::copy_of("cases");
+    project.sh(&format!("cp -r '{}'/* .", repository("kernels").display()));
+    // Those that link large libraries are left to the reference run, but for the ones that fail to.
+    let cases = "--case '!cublas,!cublas-handle,!cufft*,!curand,!cusparse,!cusolver'";
+    let few_ptx = "exclude: [{ arch: compute_80, cuda: '!=12.8' }, { case: cublas-*, code: ptx }]";
+    project.write("matrix.yaml", &format!("toolkits: {TOOLKITS}\narchs: [sm_90, compute_80]\ncases: '*'\n{few_ptx}"));
+    let results = both_ways(&project, cases, true);
+    assert_eq!(
+        results.cells.iter().filter(|cell| !cell.expected).map(|cell| cell.id()).collect::<Vec<_>>(),
+        Vec::<String>::new()
+    );
+}
+
+#[test]
+fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() {
+    let project = Project::copy_of("tests/corpus");
+    let mut truths = BTreeMap::new();
+    for folder in
+        std::fs::read_dir(&project.root).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir())
+    {
+        let truth: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(folder.join("truth.json")).unwrap()).unwrap();
+        let case = serde_json::json!({ "sources": truth["sources"], "archs": truth["arch"], "flags": truth["flags"], "libs": truth["libs"], "rdc": truth["rdc"] });
+        std::fs::write(folder.join("case.yaml"), case.to_string()).unwrap();
+        truths.extend(
+            truth["report"].is_string().then(|| (folder.file_name().unwrap().to_str().unwrap().to_owned(), truth)),
+        );
+    }
+    project.write("matrix.yaml", &format!("toolkits: {TOOLKITS}\ncases: {:?}", truths.keys().collect::<Vec<_>>()));
+    let results = both_ways(&project, "", false);
+    assert_eq!(results.cells.len(), 5 * truths.len());
+    for cell in results.cells {
+        let (truth, id) = (&truths[&cell.case], cell.id());
+        let measured = &truth["results"][&cell.toolkit];
+        assert_eq!(
+            cell.stage.map_or("ok".into(), |stage| stage.to_string()),
+            measured["stage"].as_str().unwrap(),
+            "{id}"
+        );
+        if cell.stage.is_some() && measured["other_cause"] != true {
+            let said =
+                cell.diagnosis.map(|found| format!("{} {}", found.cause, found.fix).to_lowercase()).unwrap_or_default();
+            assert!(
+                truth["keywords"].as_array().unwrap().iter().any(|word| said.contains(word.as_str().unwrap())),
+                "{id}: {said}"
+            );
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! How runs are judged. tests/gpu does this on real hardware; here a stand-in driver causes the rest.
+
+use crate::support::*;
+
+pub fn with_fake_driver(mut project: Project) -> Project {
+    let (folder, source) = (project.outside("driver"), repository("tests/runs/fake_driver.c"));
+    project.sh(&format!(
+        "mkdir {0}; cc -shared -fPIC -DSTATE='\"{0}\"' '{1}' -o {0}/libcuda.so.1; ln -s libcuda.so.1 {0}/libcuda.so",
+        folder.display(),
+        source.display()
+    ));
+    project.set("LD_LIBRARY_PATH", folder);
+    project.set("CUDA_VISIBLE_DEVICES", "3,5");
+    project
+}
+
+/// Each case is a name, a shell script that stands for the program, and more of `run:`.
+fn scripts(cases: &[(&str, &str, &str)]) -> Project {
+    let project = with_fake_driver(Project::new(&[("empty/README", "")]));
+    let case = |(name, script, run): &(&str, &str, &str)| {
+        let script = serde_json::Value::from(script.replace("OUTSIDE", &project.outside("").display().to_string()));
+        format!("- {{ name: {name}, path: empty, commands: {{ build: 'true', run: {script} }}, run: {{ {run} }} }}\n")
+    };
+    project.write(
+        "matrix.yaml",
+        &format!("toolkits: 12.4\narchs: sm_90\ncases:\n{}", cases.iter().map(case).collect::<String>()),
+    );
+    project
+}
+
+#[test]
+fn stages_and_outcomes_are_told_apart() {
+    let mut project = scripts(&[
+        (
+            "right",
+            "echo ok; test -z \"$TOKEN\"; test $MINE = 1; case $CUDA_VISIBLE_DEVICES in 3|5) ;; *) exit 1;; esac",
+            "stdout: ^ok$, env: { MINE: 1 }",
+        ),
+        ("wrong", "echo not ok", "stdout: ^ok$"),
+        ("crash", "kill -SEGV $$", ""),
+        ("hang", "sleep 600", "timeout: 1s"),
+        ("fork", "sleep 600 & echo $! > OUTSIDE/pid", ""),
+        ("flood", "yes | head -c 50000000; echo ok", "stdout: ^ok$"),
+        ("killed", "kill -KILL $$", ""),
+        (
+            "fault",
+            "echo '[1][2][CUDA][E] Returning 700 (CUDA_ERROR_ILLEGAL_ADDRESS) from cuCtxSynchronize' > $CUDA_LOG_FILE",
+            "",
+        ),
+        (
+            "noise",
+            "echo '[1][2][CUDA][E] Returning 2 (CUDA_ERROR_OUT_OF_MEMORY) from cuMemAlloc_v2' > $CUDA_LOG_FILE",
+            "",
+        ),
+        (
+            "jit",
+            "printf '[E] JIT compilation failed, to get more\\n[E] No device code available for GPU ISA 90\\n[E] Returning 218 (CUDA_ERROR_INVALID_PTX)\\n' > $CUDA_LOG_FILE",
+            "",
+        ),
+    ]);
+    project.set("TOKEN", "secret");
+    let ran = project.matrix("run").exits(3).shows(&[
+        ("right", "passed"),
+        ("wrong", "failed verify"),
+        ("crash", "failed run"),
+        ("hang", "failed run"),
+        ("fork", "passed"),
+        ("flood", "passed"),
+        ("killed", "error"),
+        ("fault", "failed run illegal-address"),
+        ("noise", "passed"),
+        ("jit", "failed load invalid-ptx"),
+    ]);
+    assert!(
+        ran.cell("noise")
+            .notes
+            .iter()
+            .any(|note| note.contains("CUDA_ERROR_OUT_OF_MEMORY") && note.contains("no harm"))
+    );
+    assert!(ran.cell("flood").log_text.len() < 1 << 20);
+    assert_eq!(ran.cell("right").ran_in.as_deref(), Some("host"));
+    assert!(std::fs::read(format!("/proc/{}/cmdline", project.read("../pid").trim())).unwrap_or_default().is_empty());
+}
+
+#[test]
+fn without_a_driver_log_code_that_cannot_load_never_passes() {
+    let project = with_fake_driver(Project::new(&[("a.cu", HELLO), ("host.cu", HOST_ONLY)]));
+    project.matrix("run a.cu host.cu --cuda 12.8,13.0 --arch sm_80,native,compute_80").exits(0).shows(&[
+        ("a/12.8/sm_90", "passed"),
+        ("a/12.8/sm_80", "unsupported load no-kernel-image"),
+        ("a/12.8/compute_80", "unsupported load ptx-too-new"),
+        ("a/13.0/sm_90", "unsupported load driver-too-old"),
+        ("host/12.8/sm_80", "passed"),
+    ]);
+}
+
+#[test]
+fn a_refused_launch_fails_the_cell_unless_it_is_tried_again() {
+    let source = "#include <cuda.h>\nvoid launch(unsigned threads) { cuLaunchKernel((CUfunction)8, 1, 1, 1, threads, 1, 1, 0, 0, 0, 0); }\n\
+                  int main(int count, char **) { launch(2048); if (count > 1) launch(32); }";
+    let yaml = "toolkits: 12.4\narchs: sm_90\ncases: [{ name: once, path: a.cu, libs: cuda }, { name: twice, path: a.cu, libs: cuda, run: { args: again } }]";
+    let project = with_fake_driver(Project::new(&[("a.cu", source), ("matrix.yaml", yaml)]));
+    let ran = project
+        .matrix("run")
+        .exits(1)
+        .shows(&[("once", "failed run invalid-launch-configuration"), ("twice", "passed")]);
+    assert_eq!(ran.cell("twice").kernels, Some(1));
+}
+
+#[test]
+fn a_pass_on_a_later_try_is_flaky() {
+    let project = scripts(&[("moody", "test -e OUTSIDE/seen || { touch OUTSIDE/seen; exit 1; }", "exclusive: true")]);
+    project.matrix("run").exits(1);
+    project.sh("rm ../seen");
+    assert!(project.matrix("run --retries 1").exits(0).shows(&[("moody", "passed")]).cell("moody").flaky);
+}
+
+#[test]
+fn a_driver_that_breaks_is_the_machines_fault() {
+    let mut project = scripts(&[("unlucky", "touch OUTSIDE/driver/broken; exit 1", "")]);
+    project.matrix("run").exits(3).shows(&[("unlucky", "error")]).says("lost");
+    project.matrix("run").exits(3).shows(&[("unlucky", "built")]).says("can't be used");
+    project.sh("touch ../driver/hang");
+    project.set("MATRIX_DRIVER_TIMEOUT", "1s");
+    project.matrix("run").exits(3).says("does not answer");
+}
+
+#[test]
+fn real_faults_on_a_real_gpu() {
+    if !succeeds("nvidia-smi --query-gpu=compute_cap --format=csv | grep -x 9.0") {
+        return skip("a GPU of compute capability 9.0");
+    }
+    let mut project = Project::copy_of("tests/gpu");
+    project.set("CUDA_VISIBLE_DEVICES", "0");
+    project.matrix("run --require-gpu").exits(0).shows(&[("good", "passed"), ("other-gpu", "unsupported load")]);
+}

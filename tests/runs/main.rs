@@ -1,0 +1,13 @@
+//! The binary as users call it, with real toolkits. They are fetched into the usual toolkit folder.
+
+mod bundles;
+mod cache;
+mod cluster;
+mod conda;
+mod configuration;
+mod containers;
+mod differential;
+mod fake_gpu;
+mod programs;
+mod projects;
+mod support;

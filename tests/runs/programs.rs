@@ -1,0 +1,168 @@
+//! Building programs and kernels with conda-forge's nvcc.
+
+use crate::support::*;
+
+#[test]
+fn one_file_needs_no_configuration() {
+    let project = Project::new(&[("my kernel.cu", "__global__ void k(int *p) { *p = VALUE; }")]);
+    let ran = project.matrix("run 'my kernel.cu' --cuda 12.8,13.0 --arch sm_70,sm_90 -- -DVALUE=1").exits(0);
+    let ran =
+        ran.shows(&[("my kernel/12.8/sm_70", "built"), ("my kernel/13.0/sm_70", "unsupported compile arch-too-old")]);
+    assert!(ran.cell("my kernel/13.0/sm_90").notes[0].contains("no `main`"));
+    assert!(ran.results().toolkits[1].nvcc.as_ref().unwrap().starts_with("13.0."));
+    project.matrix("run 'my kernel.cu' --cuda 13.0 --arch sm_70").exits(3);
+    project
+        .matrix("run 'my kernel.cu' --cuda 13.0 --arch sm_90 --require-gpu -- -DVALUE=1")
+        .exits(3)
+        .says("--require-gpu");
+}
+
+#[test]
+fn a_failure_comes_with_the_command_that_repeats_it() {
+    let yaml = "toolkits: 12.8\narchs: [sm_80, sm_90]\ncases: [a.cu, b.cu]";
+    let broken = format!("#if __CUDA_ARCH__ == 900\n#error no\n#endif\n{HELLO}");
+    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("b.cu", &broken)]);
+    let rerun = project.matrix("run --out first").exits(1).says("#error no").cell("b/12.8/sm_90").rerun;
+    assert_eq!(project.matrix(rerun.strip_prefix("matrix ").unwrap()).exits(1).results().cells.len(), 1);
+    project.matrix("run --baseline first").exits(0);
+    project.matrix("shell b/12.8/sm_90 -- sh -c '$BUILD/build.sh'").exits(1).says("#error no");
+
+    project.write("b.cu", HELLO);
+    assert_eq!(
+        project.matrix("run --rerun-failed").exits(0).shows(&[("b/12.8/sm_90", "built")]).results().cells.len(),
+        1
+    );
+    project.write("a.cu", "broken");
+    project.matrix("run --baseline first").exits(1);
+    project.matrix("diff first reports/latest").exits(1);
+}
+
+#[test]
+fn nothing_of_the_callers_environment_reaches_a_build() {
+    let mut project = Project::new(&[
+        ("a.cu", "#include <extra.h>\n"),
+        ("b.cu", "#ifdef LEAKED\n#error leaked\n#endif\n"),
+        ("inc/extra.h", ""),
+    ]);
+    project.set("CPATH", project.root.join("inc"));
+    project.set("NVCC_APPEND_FLAGS", "-DLEAKED");
+    project.matrix("run a.cu b.cu --cuda 12.8 --arch sm_90").exits(1).shows(&[("a", "failed compile"), ("b", "built")]);
+}
+
+#[test]
+fn host_compilers_are_an_axis_and_nvcc_judges_them() {
+    let project = Project::new(&[("a.cu", HELLO)]);
+    let ran = project.matrix("run a.cu --cuda 12.4 --arch sm_90 --compiler gcc-11,gcc-14,clang-17").exits(0).shows(&[
+        ("a/12.4/sm_90/gcc-11", "built"),
+        ("a/12.4/sm_90/clang-17", "built"),
+        ("a/12.4/sm_90/gcc-14", "unsupported compile host-compiler-too-new"),
+    ]);
+    assert!(ran.cell("a/12.4/sm_90/gcc-14").diagnosis.unwrap().fix.contains("13"));
+}
+
+#[test]
+fn a_local_install_reports_its_own_version() {
+    let project = Project::new(&[("a.cu", HELLO)]);
+    let prefix = project.prefix("12.8");
+    let toolkits = format!(
+        "\"11.0\": {{ path: {prefix}, ccbin: {prefix}/bin/x86_64-conda-linux-gnu-g++ }}, gone: {{ path: nowhere, optional: true }}"
+    );
+    project.write(
+        "matrix.yaml",
+        &format!(
+            "toolkits: {{ {toolkits} }}\narchs: [oldest, newest]\ncases: a.cu\nexclude: {{ cuda: 12.8, arch: sm_50 }}"
+        ),
+    );
+    let ran = project
+        .matrix("run")
+        .exits(0)
+        .shows(&[("a/11.0/sm_120", "built"), ("a/gone", "unavailable")])
+        .says("is CUDA 12.8");
+    assert_eq!(ran.results().cells.iter().filter(|cell| cell.toolkit == "11.0").count(), 1);
+}
+
+#[test]
+fn link_modes_link_what_they_say() {
+    let project = Project::copy_of("cases");
+    project.write("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: cublas");
+    for (link, is_shared) in [("shared", true), ("static", false)] {
+        let ran = project
+            .matrix(&format!("shell cublas/12.8/sm_90/{link} -- sh -c '$BUILD/build.sh && ldd $BUILD/program'"))
+            .exits(0);
+        assert_eq!([ran.stdout.contains("libcublas.so.12"), ran.stdout.contains("libcudart.so.12")], [is_shared; 2]);
+    }
+}
+
+#[test]
+fn kernels_compile_with_old_nvrtc_whose_columns_say_so() {
+    let project = Project::copy_of("kernels");
+    project.write("matrix.yaml", "toolkits: { old: { nvrtc: 9.2 }, 12.8: {} }\ncases: [saxpy, nvrtc-math]");
+    project.matrix("run").exits(0).says("NVRTC").shows(&[
+        ("saxpy/old/compute_70", "built"),
+        ("saxpy/old/compute_80", "unsupported compile arch-too-new"),
+        ("saxpy/12.8/sm_90", "built"),
+        ("nvrtc-math/12.8/sm_90", "built"),
+    ]);
+}
+
+#[test]
+fn shards_merge_into_the_whole() {
+    let project = Project::new(&[
+        ("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: [a.cu, b.cu]"),
+        ("a.cu", HELLO),
+        ("b.cu", HELLO),
+    ]);
+    for index in 1..=3 {
+        project.matrix(&format!("run --shard {index}/3 --out part{index}")).exits(0);
+    }
+    assert_eq!(project.matrix("merge part1 part2 part3").exits(0).results().cells.len(), 2);
+    project.matrix("merge part1 part2").exits(3).says("3/3");
+}
+
+#[test]
+fn a_machines_fault_is_an_error_and_is_not_remembered() {
+    let mut project = Project::new(&[("a.cu", HELLO)]);
+    let prefix = project.prefix("12.8");
+    let compiler = format!(
+        "#!/bin/sh\ncase \"$*\" in *a.cu*) . {};; esac\nexec {prefix}/bin/x86_64-conda-linux-gnu-g++ \"$@\"\n",
+        project.outside("fault").display()
+    );
+    project.write("g++", &compiler);
+    project.sh("chmod +x g++");
+    project.write(
+        "matrix.yaml",
+        &format!("toolkits: {{ here: {{ path: {prefix}, ccbin: ./g++ }} }}\narchs: sm_90\ncases: a.cu"),
+    );
+    for fault in ["kill -KILL $$", "echo 'cc1plus: fatal error: No space left on device' >&2; exit 1", "sleep 600"] {
+        project.set("MATRIX_BUILD_TIMEOUT", if fault.starts_with("sleep") { "3s" } else { "1h" });
+        project.write("../fault", fault);
+        project.matrix("run").exits(3).shows(&[("a", "error")]);
+    }
+    project.set("MATRIX_BUILD_TIMEOUT", "1h");
+    project.write("../fault", "");
+    project.matrix("run").exits(0).shows(&[("a", "built")]);
+}
+
+#[test]
+fn a_signal_keeps_finished_cells_and_leaves_no_process() {
+    let yaml = "toolkits: 12.8\narchs: sm_90\ncases: [{ name: quick, commands: { build: 'true' } }, { name: slow, commands: { build: 'sleep 3; echo $$ > PID; exec sleep 600' } }]";
+    for name in ["INT", "TERM", "KILL"] {
+        let project = Project::new(&[("a.cu", HELLO)]);
+        project.write("matrix.yaml", &yaml.replace("PID", &project.outside("pid").display().to_string()));
+        let mut child = project.spawn("run --jobs 2");
+        eventually("the build has started", || project.outside("pid").exists());
+        signal(&child, name);
+        let status = child.wait().unwrap();
+        if name == "KILL" {
+            assert!(!project.root.join("reports/latest/results.json").exists());
+            project.matrix("run --case quick").exits(0);
+        } else {
+            assert_eq!(status.code(), Some(3));
+            project.matrix("report").exits(0).says("interrupted").shows(&[("quick", "built")]);
+        }
+        let pid = project.read("../pid");
+        eventually("the build has ended", || {
+            std::fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default().is_empty()
+        });
+    }
+}

@@ -1,0 +1,110 @@
+//! Projects with a build of their own.
+
+use crate::bundles::gpu_host;
+use crate::support::*;
+
+pub const CMAKE: &str = "cmake_minimum_required(VERSION 3.18)\nproject(p LANGUAGES CXX CUDA)\nenable_testing()\n";
+
+#[test]
+fn the_examples_run_as_init_leaves_them_and_are_not_written_to() {
+    for example in ["cmake-library", "makefile-cublas", "thrust-header-only"] {
+        let project = Project::copy_of(&format!("examples/{example}"));
+        let committed = project.read("matrix.yaml").replace(example, "project");
+        project.sh("rm matrix.yaml");
+        project.matrix("init").exits(0);
+        assert_eq!(project.read("matrix.yaml"), committed);
+        let listing = || project.sh("find . -type f ! -name matrix.lock -printf '%p %C@\\n' | sort");
+        let before = listing();
+        let results = project.matrix("run --cuda 13.0 --arch sm_90 --out ../out").exits(0).results();
+        assert!(
+            results.cells.iter().all(|cell| cell.outcome.to_string() == "built" && cell.notes.is_empty()),
+            "{:?}",
+            results.cells
+        );
+        assert_eq!(listing(), before);
+    }
+}
+
+#[test]
+fn a_cmake_failure_is_put_at_its_stage() {
+    let program = "add_executable(a a.cu)\n";
+    let separable = "add_executable(a a.cu)\nset_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)\n";
+    let cases = [
+        ("configure", "no_such_command()", HELLO, "failed configure"),
+        ("compile", program, "texture<float> t;", "failed compile texture-references-removed"),
+        (
+            "device-link",
+            separable,
+            "__device__ void gone();\n__global__ void k() { gone(); }\nint main() {}",
+            "failed device-link",
+        ),
+        ("link", program, "void gone();\nint main() { gone(); }", "failed link"),
+        (
+            "own-arch",
+            "set(CMAKE_CUDA_ARCHITECTURES 75 90)\nadd_executable(a a.cu)",
+            HELLO,
+            "failed configure project-ignores-architecture",
+        ),
+    ];
+    let project = Project::new(&[
+        ("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: '*'"),
+        ("old/case.yaml", "cmake: { source: ../link }\narchs: sm_35"),
+    ]);
+    for (name, lists, source, _) in cases {
+        project.write(&format!("{name}/CMakeLists.txt"), &format!("{CMAKE}{lists}"));
+        project.write(&format!("{name}/a.cu"), source);
+        project.write(&format!("{name}/case.yaml"), "cmake: {}");
+    }
+    project
+        .matrix("run")
+        .exits(1)
+        .shows(&cases.map(|(name, _, _, verdict)| (name, verdict)))
+        .shows(&[("old", "unsupported compile")]);
+}
+
+#[test]
+fn a_build_that_goes_its_own_way_is_caught() {
+    let project = Project::new(&[("p/a.cu", HELLO)]);
+    let other = project.prefix("12.4");
+    let case = |name, build: &str| format!("- {{ name: {name}, path: p, commands: {{ build: '{build}' }} }}\n");
+    let cases = [
+        case("obeys", "nvcc a.cu && g++ -c -I$CUDA_HOME/include -xc++ -include cuda_runtime.h /dev/null -o h.o"),
+        case("own-arch", "nvcc -arch=sm_90 a.cu"),
+        case("own-nvcc", &format!("{other}/bin/nvcc -ccbin {other}/bin/x86_64-conda-linux-gnu-g++ $GENCODE a.cu")),
+        case("script", "echo no >&2; exit 3"),
+    ];
+    project.write("matrix.yaml", &format!("toolkits: 12.8\narchs: sm_90\ncases:\n{}", cases.concat()));
+    project.matrix("run").exits(1).shows(&[
+        ("obeys", "built"),
+        ("own-arch", "failed compile project-ignores-architecture"),
+        ("own-nvcc", "failed compile project-uses-other-nvcc"),
+        ("script", "failed compile"),
+    ]);
+}
+
+#[test]
+fn ctest_and_scripts_run_from_a_bundle() {
+    let tests = "add_library(l SHARED l.cpp)\nadd_executable(a a.cu)\ntarget_link_libraries(a l)\nadd_test(NAME good COMMAND a)\n\
+                 add_test(NAME data COMMAND cat ${CMAKE_SOURCE_DIR}/in.txt)\nadd_test(NAME bad COMMAND a 1)\n\
+                 add_test(NAME meant COMMAND a 1)\nset_tests_properties(meant PROPERTIES WILL_FAIL TRUE)\n\
+                 add_test(NAME off COMMAND a)\nset_tests_properties(off PROPERTIES SKIP_RETURN_CODE 0)";
+    let project = Project::new(&[
+        (
+            "matrix.yaml",
+            "toolkits: 12.4\narchs: sm_90\ncases: [{ path: c, cmake: {} }, { path: m, commands: { build: make, run: make check } }]",
+        ),
+        ("c/CMakeLists.txt", &format!("{CMAKE}{tests}")),
+        ("c/a.cu", "int one();\nint main(int count, char **) { return count - one(); }"),
+        ("c/l.cpp", "int one() { return 1; }"),
+        ("c/in.txt", ""),
+        ("m/Makefile", "a: a.cu\n\tnvcc a.cu -o a\ncheck: a\n\t./a\n"),
+        ("m/a.cu", HELLO),
+    ]);
+    project.matrix("build --bundle b").exits(0);
+    let host = gpu_host(&project.root.join("b"));
+    drop(project);
+    let ran = host.matrix("run --bundle b").exits(1).shows(&[("c", "failed run"), ("m", "passed")]);
+    let tests: Vec<_> = ran.cell("c").tests.iter().map(|test| format!("{} {}", test.name, test.outcome)).collect();
+    assert_eq!(tests, ["good passed", "data passed", "bad failed", "meant passed", "off built"]);
+    assert!(host.read("reports/latest/junit.xml").contains("meant"));
+}

@@ -1,0 +1,198 @@
+use cuda_matrix::report::{self, CellResult, Results};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+pub const HELLO: &str = "#include <cstdio>\n__global__ void k(int *p) { *p = 1; }\nint main() { puts(\"ok\"); }\n";
+pub const HOST_ONLY: &str = "#include <cstdio>\nint main() { puts(\"ok\"); }\n";
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn succeeds(script: &str) -> bool {
+    Command::new("sh").args(["-c", script]).output().is_ok_and(|output| output.status.success())
+}
+
+/// Whether a test has what it needs. Without it the test says that it is skipped, and in CI it fails.
+pub fn has(what: &str, check: &str) -> bool {
+    let found = succeeds(check);
+    if !found {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI must have {what}");
+        skip(what);
+    }
+    found
+}
+
+pub fn skip(what: &str) {
+    use std::io::Write;
+    // Straight to the stream, which the test harness does not capture.
+    writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap()).unwrap();
+}
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(300), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// Ends a server when its test does.
+pub struct Server(pub Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        signal(&self.0, "TERM");
+        self.0.wait().ok();
+    }
+}
+
+pub fn signal(child: &Child, name: &str) {
+    succeeds(&format!("kill -{name} {}", child.id()));
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A project in a folder of its own, with its own cache.
+pub struct Project {
+    scratch: tempfile::TempDir,
+    pub root: PathBuf,
+    pub env: Vec<(String, String)>,
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+    out: PathBuf,
+}
+
+impl Project {
+    pub fn new(files: &[(&str, &str)]) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().join("project");
+        let env = vec![("MATRIX_CACHE_DIR".into(), scratch.path().join("cache").display().to_string())];
+        let project = Self { scratch, root, env };
+        project.write("matrix.lock", &std::fs::read_to_string(repository("matrix.lock")).unwrap());
+        files.iter().for_each(|(path, text)| project.write(path, text));
+        project
+    }
+
+    pub fn copy_of(folder: &str) -> Self {
+        let project = Self::new(&[]);
+        project.sh(&format!("cp -r '{}/.' .", repository(folder).display()));
+        project
+    }
+
+    pub fn outside(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<Path>) {
+        self.env.push((name.into(), value.as_ref().display().to_string()));
+    }
+
+    pub fn write(&self, path: &str, text: &str) {
+        let path = self.root.join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        std::fs::read_to_string(self.root.join(path)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let output =
+            Command::new("sh").args(["-ec", script]).current_dir(&self.root).envs(self.env.clone()).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_matrix"));
+        command.args(shlex::split(line).unwrap()).current_dir(&self.root).env_remove("GITHUB_ACTIONS");
+        // A test sees a GPU only if it asks for one.
+        command.env("CUDA_VISIBLE_DEVICES", "").envs(self.env.clone()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn spawn(&self, line: &str) -> Child {
+        self.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+    }
+
+    pub fn matrix(&self, line: &str) -> Ran {
+        let output = self.command(line).output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let out = self
+            .root
+            .join(line.split_once("--out ").map_or("reports/latest", |(_, rest)| rest.split(' ').next().unwrap()));
+        Ran { code: output.status.code().unwrap(), stdout: text(&output.stdout), stderr: text(&output.stderr), out }
+    }
+
+    /// The conda prefix of a version, to use as a local install.
+    pub fn prefix(&self, version: &str) -> String {
+        let other = Self::new(&[("a.cu", HELLO)]);
+        other
+            .matrix(&format!("shell a/{version}/sm_90 -- sh -c 'echo $CUDACXX'"))
+            .exits(0)
+            .stdout
+            .trim()
+            .replace("/bin/nvcc", "")
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no `{text}` in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    pub fn results(&self) -> Results {
+        report::load(&self.out).unwrap()
+    }
+
+    #[track_caller]
+    pub fn cell(&self, start: &str) -> CellResult {
+        let found =
+            self.results().cells.into_iter().find(|cell| format!("{}/", cell.id()).starts_with(&format!("{start}/")));
+        found.unwrap_or_else(|| panic!("no cell {start} in:\n{}", self.stdout))
+    }
+
+    /// Each is the start of a cell's name and its verdict: the outcome, then any stage, then optionally the diagnosis.
+    #[track_caller]
+    pub fn shows(self, verdicts: &[(&str, &str)]) -> Self {
+        for (start, wanted) in verdicts {
+            let cell = self.cell(start);
+            let parts = [
+                Some(cell.outcome.to_string()),
+                cell.stage.map(|stage| stage.to_string()),
+                cell.diagnosis.map(|found| found.id),
+            ];
+            let verdict = parts.into_iter().flatten().collect::<Vec<_>>().join(" ");
+            assert!(
+                format!("{verdict} ").starts_with(&format!("{wanted} ")),
+                "{start} is {verdict}, not {wanted}: {:?}\n{}",
+                cell.error,
+                cell.log_text
+            );
+        }
+        self
+    }
+}
