@@ -1,5 +1,6 @@
 //! What the steps write down as a cell goes through them.
 
+use crate::cuda::forecast::Prediction;
 use crate::cuda::{Capability, Stage, Version};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,12 @@ pub struct Step {
     pub cached: bool,
 }
 
+impl Step {
+    pub fn new(stage: Stage, command: String, exit: Option<i32>, seconds: f64) -> Self {
+        Self { stage, command, exit, seconds: (seconds * 1000.0).round() / 1000.0, cached: false }
+    }
+}
+
 /// One CTest test of a project's cell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Test {
@@ -41,6 +48,18 @@ pub struct Test {
     pub stage: Option<Stage>,
     pub seconds: f64,
     pub error: Option<String>,
+}
+
+/// What one kernel's machine code uses. Sizes are in bytes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Resources {
+    pub kernel: String,
+    pub arch: String,
+    pub registers: u64,
+    /// Its stack frame, which holds the spilled registers.
+    pub stack: u64,
+    pub shared: u64,
+    pub code: u64,
 }
 
 /// A GPU and its driver.
@@ -114,6 +133,7 @@ impl Stop {
 
 /// All that has happened to a cell so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Journal {
     pub steps: Vec<Step>,
     pub log: String,
@@ -127,6 +147,10 @@ pub struct Journal {
     /// How many kernels and graphs the driver launched for it.
     pub kernels: Option<u64>,
     pub stdout: String,
+    pub predicted: Option<Prediction>,
+    pub resources: Vec<Resources>,
+    /// A target for which ptxas refuses its PTX, and what ptxas says.
+    pub ptx_objection: Option<(String, String)>,
 }
 
 impl Journal {
@@ -135,7 +159,9 @@ impl Journal {
         ran.steps.splice(..0, self.steps.drain(..));
         ran.notes.splice(..0, self.notes.drain(..));
         ran.log.insert_str(0, &self.log);
-        *self = ran;
+        let built = std::mem::take(self);
+        *self =
+            Self { predicted: built.predicted, resources: built.resources, ptx_objection: built.ptx_objection, ..ran };
     }
 
     pub fn record(&mut self, step: Step, printed: &str) {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use std::borrow::Cow;
 use std::io::Read;
 
-const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+pub const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 
 const ARCH_SPECIFIC: u64 = 0x10_0000;

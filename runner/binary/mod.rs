@@ -1,5 +1,6 @@
 //! What is inside a binary: its device code and the libraries that it needs.
 
+pub mod cubin;
 pub mod fatbin;
 pub mod inspect;
 

@@ -50,6 +50,11 @@ fn machine_fault(log: &str) -> Option<&str> {
     })
 }
 
+/// Some tools say nothing of a write that failed, and a later one trips over the short file.
+pub fn is_disk_full(folder: &std::path::Path) -> bool {
+    crate::files::free_bytes(folder).is_ok_and(|free| free < 16 << 20)
+}
+
 /// Whether the same command would end the same way again.
 pub fn is_repeatable(output: &Output) -> bool {
     let is_crash = |log: &str| log.contains("internal compiler error") || log.contains("signal");
@@ -91,7 +96,7 @@ fn lacking_library(job: &Job, log: &str) -> Option<String> {
     });
     let found = MISSED.captures(log)?;
     let name = found.iter().skip(1).flatten().next()?.as_str();
-    let library = Library::of(name)?;
+    let library = Library::owning(name)?;
     let is_static = name.contains("_static");
     let toolkit = &job.toolkit;
     if let Source::Conda(_) = toolkit.spec.source {
@@ -126,8 +131,7 @@ pub fn judge(job: &Job, stage: Stage, end: End, log: &str) -> Stop {
     if matches!(end, End::TimedOut | End::Signal(1 | 2 | 9 | 15 | 25) | End::Exit(137 | 143)) {
         return Stop::because(Outcome::Error, format!("the {stage} command {end}"));
     }
-    // Some tools say nothing of a write that failed, and a later one trips over the short file.
-    if crate::files::free_bytes(&job.folder).is_ok_and(|free| free < 16 << 20) {
+    if is_disk_full(&job.folder) {
         return Stop::because(Outcome::Error, "the disk is full");
     }
     let is_cells_own = |number: &str| job.arch.targets().iter().any(|target| target.number() == number);

@@ -43,7 +43,14 @@ impl Builder {
             let step = self.kernel_step(job, source)?;
             job.record(journal, Stage::Compile, &step.argv(), self.invoke(&step).await?)
         };
-        Ok(compiled.then(|| job.runnable(Action::Kernel { file: job.kernel_file(), launch: launch.clone() })))
+        if !compiled {
+            return Ok(None);
+        }
+        let modules = self.examine(job, &[job.folder.join(job.kernel_file())], false, journal).await?;
+        Ok(Some(Runnable {
+            modules,
+            ..job.runnable(Action::Kernel { file: job.kernel_file(), launch: launch.clone() })
+        }))
     }
 
     async fn compile_with_nvrtc(&self, job: &Job, source: &str, journal: &mut Journal) -> Result<bool> {
@@ -63,9 +70,9 @@ impl Builder {
             job.toolkit.probe().ok().map(|probe| &probe.include_folder).filter(|folder| job.toolkit.shares(folder));
         // -O is about host code, and NVRTC refuses it.
         let flags = job.options.flags.iter().filter(|flag| !flag.starts_with("-O")).cloned();
-        let options = [format!("--gpu-architecture={target}"), "-I.".into()]
-            .into_iter()
-            .chain(headers.map(|folder| format!("-I{}", folder.display())));
+        let options = [format!("--gpu-architecture={target}"), "-I.".into()].into_iter().chain(
+            headers.iter().flat_map(|folder| ["", "/cccl"].map(|inner| format!("-I{}{inner}", folder.display()))),
+        );
         let args =
             [nvrtc::COMMAND, library, source, &files::text(&job.folder.join(job.kernel_file()))].map(String::from);
         let args: Vec<String> = args.into_iter().chain(options).chain(flags).collect();
@@ -80,6 +87,16 @@ impl Builder {
         match output.end {
             End::Exit(nvrtc::REFUSED) => journal.stop = Some(unsupported),
             End::Exit(nvrtc::BROKEN) => journal.stop = Some(Stop::because(Outcome::Error, output.stderr.trim())),
+            _ if headers.is_none()
+                && ["\"cuda", "\"mma.h", "\"cooperative_groups"]
+                    .iter()
+                    .any(|name| output.stderr.contains(&format!("open source file {name}"))) =>
+            {
+                journal.stop = Some(Stop::because(
+                    Outcome::Unavailable,
+                    "NVRTC has this toolkit's headers only with conda's nvcc or a local install",
+                ));
+            }
             _ => {}
         }
         Ok(compiled)

@@ -4,6 +4,7 @@
 //! cells have in common are one node, and `slots` bounds how many run at once.
 
 pub mod cache;
+mod device_code;
 mod faults;
 mod kernel;
 mod nvcc;
@@ -19,7 +20,7 @@ use crate::config::{Kind, Options};
 use crate::cuda::{Arch, Stage};
 use crate::files;
 use crate::memo::Memo;
-use crate::plan::Cell;
+use crate::plan::{Cell, Library, Survey};
 use crate::record::{Journal, Outcome, Step, Stop};
 use crate::toolkit::{End, HostCompiler, Libraries, Provisioner, Toolkit, shell_line};
 use anyhow::Result;
@@ -43,7 +44,7 @@ pub struct Job {
     pub compiler: HostCompiler,
     /// The conda packages that were asked for, whether or not the channel had them.
     pub asked_packages: Arc<BTreeSet<String>>,
-    pub runs_in_place: bool,
+    pub survey: Arc<Survey>,
     /// Empty, and this cell's alone.
     pub folder: PathBuf,
 }
@@ -65,6 +66,12 @@ fn trace(line: impl FnOnce() -> String) {
     }
 }
 
+/// Fails a cell whose build succeeded, but is not what its label says.
+fn went_its_own_way(journal: &mut Journal, stage: Stage, fault: String) {
+    journal.print(&format!("matrix: error: {fault}"));
+    journal.stop = Some(Stop::at(Outcome::Failed, stage).saying(fault));
+}
+
 impl Job {
     /// A command as it is recorded.
     pub fn shown(&self, argv: &[String]) -> String {
@@ -82,9 +89,8 @@ impl Job {
     /// Writes a step down, and says whether the build goes on.
     fn record(&self, journal: &mut Journal, stage: Stage, argv: &[String], done: Done) -> bool {
         let log = done.log.replace(&files::text(&self.folder), BUILD_VARIABLE);
-        let seconds = (done.seconds * 1000.0).round() / 1000.0;
         journal.record(
-            Step { stage, command: self.shown(argv), exit: done.end.code(), seconds, cached: done.cached },
+            Step { cached: done.cached, ..Step::new(stage, self.shown(argv), done.end.code(), done.seconds) },
             &log,
         );
         if done.end != End::Exit(0) {
@@ -97,7 +103,7 @@ impl Job {
         Runnable {
             folder: self.folder.clone(),
             sources: self.cell.case.folder.clone(),
-            runs_in_place: self.runs_in_place,
+            runs_in_place: self.survey.reads_above,
             action,
             run: self.cell.case.run.clone(),
             cuda: self.toolkit.version,
@@ -108,7 +114,8 @@ impl Job {
         }
     }
 
-    async fn libraries_of(&self, programs: &[PathBuf]) -> Result<Libraries> {
+    /// Stops the cell if one of them is another toolkit's.
+    async fn libraries_of(&self, programs: &[PathBuf], journal: &mut Journal) -> Result<Libraries> {
         // Libraries that the case links with -L are found there, as if the program had been given that path.
         let flags = self.options.flags.iter().chain(&self.options.link_flags);
         let searched = std::iter::once("").chain(flags.map(String::as_str)).tuple_windows();
@@ -118,7 +125,29 @@ impl Job {
             .filter(|folder| !folder.is_empty() && !folder.ends_with("stubs"))
             .map(|folder| self.cell.case.folder.join(folder));
         let folders = self.compiler.runtime_folder.iter().cloned().chain(own).collect_vec();
-        self.toolkit.libraries_of(programs, &folders, &self.folder).await
+        let libraries = self.toolkit.libraries_of(programs, &folders, &self.folder).await?;
+        let homes = self
+            .toolkit
+            .runtime_folders
+            .iter()
+            .chain([&self.cell.case.folder])
+            .filter_map(|folder| folder.canonicalize().ok())
+            .collect_vec();
+        let is_at_home = |path: &PathBuf| {
+            path.canonicalize()
+                .is_ok_and(|real| homes.iter().any(|home| real.starts_with(home) || path.starts_with(home)))
+        };
+        let is_local = matches!(self.toolkit.place, crate::toolkit::Place::Host);
+        if let Some((_, path)) =
+            libraries.iter().find(|(name, path)| is_local && Library::is_in_toolkits(name) && !is_at_home(path))
+        {
+            went_its_own_way(
+                journal,
+                Stage::Link,
+                format!("the project used another toolkit's library: {}", path.display()),
+            );
+        }
+        Ok(libraries)
     }
 }
 
@@ -145,6 +174,7 @@ impl Builder {
             journal.stop = Some(Stop::because(Outcome::Error, format!("{error:#}")));
             None
         });
+        let runnable = runnable.filter(|_| journal.stop.is_none());
         (journal, runnable)
     }
 

@@ -121,6 +121,7 @@ impl Builder {
         let others_may_have_main =
             has_own_library || link.after.iter().any(|flag| is_link_input(flag) || flag.contains("main"));
         if !others_may_have_main && !compiles.iter().any(|compile| may_define_main(&compile.output)) {
+            self.examine(job, &link.objects[..compiles.len()], device_link.is_some(), journal).await?;
             journal.notes.push("it has no `main`, so it was compiled and neither linked nor run".into());
             return Ok(None);
         }
@@ -130,12 +131,10 @@ impl Builder {
             }
         }
         let mut runnable = job.runnable(Action::Program { file: PROGRAM.into() });
-        if self.will_run {
-            // From the objects, since a static library would add its own kernels to the program's.
-            let modules: Vec<_> =
-                link.objects.iter().map(|object| binary::kernel_modules(object)).flatten_ok().try_collect()?;
-            runnable.modules = modules.into_iter().filter(|module| module.arch() == job.arch).collect();
-            runnable.libraries = job.libraries_of(std::slice::from_ref(&link.output)).await?;
+        runnable.modules = self.examine(job, &link.objects, device_link.is_some(), journal).await?;
+        let names_folders = link.after.iter().any(|flag| flag.contains('/'));
+        if self.will_run || names_folders {
+            runnable.libraries = job.libraries_of(std::slice::from_ref(&link.output), journal).await?;
         }
         Ok(Some(runnable))
     }

@@ -36,7 +36,7 @@ pub async fn run(args: &RunArgs, Chosen { config, provisioner, plan, digest }: C
         &config.slurm,
         count,
         &build_args,
-        &run_args.into_iter().flatten().collect::<Vec<_>>(),
+        &run_args.into_iter().flatten().chain(args.gpu.sanitize_args()).collect::<Vec<_>>(),
         folder.path(),
     )?;
     let finished = session::unless_interrupted(jobs.follow()).await?.transpose()?;
@@ -59,7 +59,7 @@ pub async fn run(args: &RunArgs, Chosen { config, provisioner, plan, digest }: C
         for (position, (spec, cells)) in plan::by_toolkit(cells).into_iter().enumerate() {
             for (order, cell) in plan::settle(&config, cells, spec.likely_version(), &[], None).iter().enumerate() {
                 ledger.enter(
-                    &Heading::new(cell, (0, position, order), None, args.selection.rerun_command(cell)),
+                    &Heading::new(cell, (0, position, order), None, args.selection.rerun_command(cell, &[])),
                     journal.clone(),
                 );
             }

@@ -3,8 +3,10 @@
 mod cluster;
 mod explain;
 mod init;
+mod inspect;
 mod list;
 mod machine;
+mod range;
 mod results;
 mod run;
 mod selection;
@@ -56,6 +58,10 @@ enum Command {
     Merge(results::MergeArgs),
     /// Diagnose any build or run log, or describe a cause
     Explain(explain::ExplainArgs),
+    /// Say what device code a binary holds, and on which GPUs and drivers it will load
+    Inspect(inspect::InspectArgs),
+    /// Find the toolkit versions that one case works on
+    Range(range::RangeArgs),
     /// Update the pins in matrix.lock
     Lock(selection::Selection),
     /// Remove the toolkits, the cache and the images that matrix made
@@ -169,6 +175,8 @@ async fn dispatch(command: Command) -> Result<Status> {
         Command::Diff(args) => results::diff(args),
         Command::Merge(args) => results::merge(args),
         Command::Explain(args) => explain::explain(args),
+        Command::Inspect(args) => inspect::inspect(args),
+        Command::Range(args) => range::range(args).await,
         Command::Lock(selection) => machine::lock(selection).await,
         Command::Clean(args) => machine::clean(args).await,
         Command::Completions { shell } => print_generated(|text| {

@@ -3,6 +3,7 @@
 use super::selection::{Chosen, Selection};
 use super::{Status, publish, untrusted};
 use crate::build::Builder;
+use crate::cuda::Link;
 use crate::gpu::Host;
 use crate::gpu::device::{self, Devices, Keeper};
 use crate::progress;
@@ -46,6 +47,9 @@ pub struct GpuOptions {
     /// Run a failing cell up to N more times; one that then passes is marked flaky
     #[arg(long, value_name = "N", default_value_t)]
     pub retries: u32,
+    /// Run each cell that passes under these tools of compute-sanitizer too
+    #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',')]
+    pub sanitize: Vec<crate::gpu::sanitizer::Tool>,
 }
 
 #[derive(Clone, Debug, Parser)]
@@ -81,6 +85,12 @@ pub struct BuildArgs {
     selection: Selection,
 }
 
+impl GpuOptions {
+    pub fn sanitize_args(&self) -> Vec<String> {
+        self.sanitize.iter().map(|tool| format!("--sanitize={tool}")).collect()
+    }
+}
+
 impl Work {
     pub fn jobs(&self) -> usize {
         let memory = sysinfo::System::new().map_or(u64::MAX, |mut system| {
@@ -109,7 +119,9 @@ async fn find_host(
                 results.notes.push(format!("the {} was not used; CUDA_VISIBLE_DEVICES chooses it", other.name));
             }
             results.gpus = vec![gpus[0].clone()];
-            return Ok(Some((Host::new(&gpus, &library, workspace.clone(), jobs, options.retries)?, keeper)));
+            let mut host = Host::new(&gpus, &library, workspace.clone(), jobs)?;
+            (host.retries, host.sanitize) = (options.retries, options.sanitize.clone());
+            return Ok(Some((host, keeper)));
         }
         (Devices::None(why), _) if options.require_gpu => {
             results.problems.push(format!("--require-gpu was given, and {why}"))
@@ -160,7 +172,7 @@ impl Pass<'_> {
             destination: destination.unwrap_or(Destination::Nowhere),
             native,
             only: self.only,
-            rerun_command: &|cell| self.selection.rerun_command(cell),
+            rerun_command: &|cell| self.selection.rerun_command(cell, &self.gpu.sanitize_args()),
         };
         let finished = session::unless_interrupted(pipeline.run(plan.cells)).await?;
         provisioner.remove_containers().await;
@@ -191,21 +203,34 @@ pub async fn build(args: BuildArgs) -> Result<Status> {
 /// Narrows a selection to what was unexpected last time, and gives the names of those cells.
 fn narrow_to_failures(selection: &mut Selection, out: &Path, from_bundle: bool) -> Result<HashSet<String>> {
     let last = report::load(out).context("--rerun-failed needs the results of an earlier run")?;
-    let failures = last.cells.iter().filter(|cell| !cell.expected).collect_vec();
+    let is_missing = |name: &String| {
+        last.toolkits.iter().any(|toolkit| toolkit.name == *name && toolkit.unavailable.is_some() && !toolkit.optional)
+    };
+    let failures = last.cells.iter().filter(|cell| !cell.expected || is_missing(&cell.toolkit)).collect_vec();
+    ensure!(
+        !failures.is_empty() || last.problems.is_empty(),
+        "the last run must be repeated whole: {}",
+        last.problems.join("; ")
+    );
     let parse =
         |rerun: &str| RunArgs::try_parse_from(shlex::split(rerun)?.into_iter().skip(1)).ok().map(|args| args.selection);
     let earlier = failures.iter().filter_map(|cell| parse(&cell.rerun)).collect_vec();
-    // With nothing else asked for, the earlier run's files, flags and axes hold.
-    if let Some(first) = earlier.first().filter(|_| selection.to_args().is_empty() && !from_bundle) {
-        *selection = Selection {
-            case: earlier.iter().flat_map(|one| one.case.clone()).unique().collect(),
-            cuda: earlier.iter().flat_map(|one| one.cuda.clone()).unique().collect(),
-            arch: earlier.iter().flat_map(|one| one.arch.clone()).collect(),
-            link: earlier.iter().flat_map(|one| one.link.clone()).unique().collect(),
-            compiler: earlier.iter().flat_map(|one| one.compiler.clone()).unique().collect(),
-            variant: Vec::new(),
-            ..first.clone()
-        };
+    // Whatever is not asked for now is as it was then.
+    fn or_earlier<T: Clone>(now: &mut Vec<T>, earlier: &[Selection], field: impl Fn(&Selection) -> &Vec<T>) {
+        if now.is_empty() {
+            now.extend(earlier.iter().flat_map(field).cloned());
+        }
+    }
+    if let Some(first) = earlier.first().filter(|_| !from_bundle) {
+        or_earlier(&mut selection.files, &earlier[..1], |then| &then.files);
+        or_earlier(&mut selection.flags, &earlier[..1], |then| &then.flags);
+        or_earlier(&mut selection.cuda, &earlier, |then| &then.cuda);
+        or_earlier(&mut selection.arch, &earlier, |then| &then.arch);
+        or_earlier(&mut selection.compiler, &earlier, |then| &then.compiler);
+        let origin = &mut selection.origin;
+        origin.config = origin.config.take().or(first.origin.config.clone());
+        origin.profile = origin.profile.take().or(first.origin.profile.clone());
+        (origin.source, origin.pull) = (origin.source.max(first.origin.source), origin.pull.max(first.origin.pull));
     }
     Ok(failures.iter().map(|cell| cell.id()).collect())
 }
@@ -223,8 +248,19 @@ pub async fn run(mut args: RunArgs) -> Result<Status> {
     let results = if let Some(bundle) = &args.bundle {
         run_bundle(bundle, &args, only.as_ref()).await?
     } else {
+        // A finding names its source line only with this.
+        let needs_lines = !args.gpu.sanitize.is_empty() && !args.selection.flags.iter().any(|flag| flag == "-lineinfo");
+        args.selection.flags.extend(needs_lines.then(|| "-lineinfo".to_owned()));
         let mut chosen = args.selection.choose().await?;
         if let Some(only) = &only {
+            if args.selection.link.is_empty() {
+                // The earlier command line may have set link modes, which a case without any can't be given again.
+                let with_link = |cell: &crate::plan::Cell| {
+                    [Link::Shared, Link::Static].map(|link| crate::plan::Cell { link: Some(link), ..cell.clone() })
+                };
+                let more = chosen.plan.cells.iter().flat_map(with_link).collect_vec();
+                chosen.plan.cells.extend(more);
+            }
             chosen.plan.cells.retain(|cell| cell.arch.fixed().is_none() || only.contains(&cell.id()));
             ensure!(!chosen.plan.cells.is_empty(), "none of the cells that were unexpected is among those chosen now");
         }

@@ -141,7 +141,7 @@ impl Selection {
             std::sync::Arc::new(Provisioner::new(lock, self.origin.pull).await.map_err(super::untrusted)?);
         let toolkits = provisioner.expand(&config.toolkits, self.origin.source).await?;
         let mut plan = plan::plan(&config, &toolkits)?;
-        let digest = plan::digest(&plan.cells);
+        let digest = plan::digest(&config, &plan.cells);
         if let Some(Shard { index, count }) = self.shard {
             plan.cells = plan::shard(plan.cells, index, count);
         }
@@ -186,7 +186,7 @@ impl Selection {
         self.files.iter().map(|file| file.display().to_string()).chain(options).chain(flags).collect()
     }
 
-    pub fn rerun_command(&self, cell: &Cell) -> String {
+    pub fn rerun_command(&self, cell: &Cell, options: &[String]) -> String {
         let only = Self {
             case: if self.files.len() == 1 { Vec::new() } else { vec![cell.case.name.clone()] },
             cuda: vec![cell.toolkit.name.clone()],
@@ -196,6 +196,8 @@ impl Selection {
             compiler: cell.compiler.into_iter().collect(),
             ..self.clone()
         };
-        format!("matrix run {}", shell_line(only.to_args()))
+        // Output that is compared needs the other cells.
+        let only = if cell.case.file.compare.is_some() { Self { case: only.case, ..self.clone() } } else { only };
+        format!("matrix run {}", shell_line([options, &only.to_args()].concat()))
     }
 }

@@ -135,6 +135,7 @@ pub fn nvcc_flags(words: &Words) -> Result<Vec<String>> {
         let key = match flag.split('=').next().unwrap_or_default() {
             "-arch" | "--gpu-architecture" | "-gencode" | "--generate-code" | "-code" | "--gpu-code" => "archs",
             "-ccbin" | "--compiler-bindir" => "compilers",
+            "-cudart" | "--cudart" => "link",
             _ => continue,
         };
         return Err(place.error(format!("`{flag}` would override an axis of the matrix\nhint: use `{key}:` instead")));

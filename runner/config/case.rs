@@ -49,7 +49,7 @@ pub struct RunSpec {
     pub allow_failed_launches: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Options {
     pub flags: Vec<String>,
     pub libs: Vec<String>,
@@ -104,6 +104,11 @@ fn expand(folder: &Path, pattern: &At<String>) -> Result<Vec<PathBuf>> {
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|extension| extensions.iter().any(|known| extension == *known))
+}
+
+/// Whether a file is for the compiler, and so not for the running program.
+pub fn is_source(path: &Path) -> bool {
+    has_extension(path, &SOURCE_EXTENSIONS) || has_extension(path, &["cuh", "h", "hpp"])
 }
 
 fn sources_in(folder: &Path) -> Vec<PathBuf> {
@@ -202,6 +207,13 @@ impl Case {
             _ => return Err(mistake("give one of `kernel`, `cmake` and `commands`")),
         };
 
+        if matches!(kind, Kind::CMake { .. } | Kind::Kernel { .. })
+            && (file.run.stdout.is_some() || file.compare.is_some())
+        {
+            return Err(mistake(
+                "`run.stdout` and `compare` are for programs and `commands`\nhint: CTest has PASS_REGULAR_EXPRESSION, and a kernel's buffers have `expect`",
+            ));
+        }
         let mut additions = vec![(Selector::default(), Options::new(&file.flags, &file.libs, &file.link_flags)?)];
         for more in file.overrides.iter() {
             additions.push((more.when.clone(), Options::new(&more.flags, &more.libs, &more.link_flags)?));
@@ -229,7 +241,9 @@ impl Case {
             let lack = match (*rule.fails, &self.kind) {
                 (Stage::Configure, Kind::Program { .. } | Kind::Kernel { .. }) => "only a project is configured",
                 (Stage::DeviceLink | Stage::Link, Kind::Kernel { .. }) => "a kernel is not linked",
-                (Stage::Verify, Kind::Program { .. }) if self.run.stdout.is_none() => "it has no `run.stdout` to check",
+                (Stage::Verify, Kind::Program { .. }) if self.run.stdout.is_none() && self.file.compare.is_none() => {
+                    "it has no `run.stdout` to check"
+                }
                 _ => continue,
             };
             return Err(rule.fails.0.place.error(format!("`{}` can never fail at {}: {lack}", self.name, *rule.fails)));

@@ -40,6 +40,8 @@ pub struct CaseFile {
     pub exclude: List<Selector>,
     /// More flags and libraries for some cells.
     pub overrides: List<Override>,
+    /// Hold the standard output against that of the case's other cells.
+    pub compare: Option<Compare>,
     pub kernel: Option<One<KernelEntry>>,
     pub cmake: Option<CMake>,
     pub commands: Option<Commands>,
@@ -97,6 +99,13 @@ pub struct Commands {
     /// Shell commands, run there on the GPU. Without them the cell is `built`.
     #[serde(default)]
     pub run: List<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Compare {
+    /// The difference allowed between numbers: absolute up to 1, relative above.
+    pub tolerance: f64,
 }
 
 map_item!(Expect, Override);

@@ -11,7 +11,7 @@ mod toolkit;
 pub mod yaml;
 
 pub use axes::{ArchSpec, Compiler, Family};
-pub use case::{Case, Kind, Options, RunSpec};
+pub use case::{Case, Kind, Options, RunSpec, is_source};
 pub use case_file::{CaseFile, Pattern};
 pub use list::Item;
 pub use matrix_file::{MatrixFile, Slurm};

@@ -96,7 +96,7 @@ impl schemars::JsonSchema for ToolkitEntries {
 }
 
 /// What a bare version means from 12.0 on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Preference {
     #[default]
     Conda,

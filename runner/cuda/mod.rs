@@ -1,6 +1,7 @@
 //! Versions, architectures and compatibility rules. Pure: nothing here does I/O.
 
 pub mod arch;
+pub mod forecast;
 pub mod load;
 pub mod releases;
 pub mod stage;

@@ -1,7 +1,7 @@
 //! Running a cell once.
 
 use super::verdict::{self, Observation};
-use super::{Host, launch, watch};
+use super::{Host, launch, sanitizer, watch};
 use crate::build::{Action, BUILD_VARIABLE, Runnable};
 use crate::cuda::Stage;
 use crate::files;
@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 
 /// From this CUDA version on, the driver keeps a log.
 const DRIVER_LOGS_SINCE: crate::cuda::Version = crate::cuda::Version::new(12, 8);
+
+const SANITIZER_SLOWDOWN: u32 = 10;
 
 pub(super) struct Attempt<'a> {
     pub host: &'a Host,
@@ -41,8 +43,7 @@ impl Attempt<'_> {
         let built = |file: &str| files::text(&runnable.folder.join(file));
         match &runnable.action {
             Action::Program { file } => {
-                let sanitizer = self.sanitizer();
-                let argv = [sanitizer, vec![built(file)], runnable.run.args.clone()].concat();
+                let argv = [vec![built(file)], runnable.run.args.clone()].concat();
                 let (stop, _) = self.observe(argv, &self.working_folder()?, false).await?;
                 // The runtime drops the JIT's log, and an older driver logs nothing at all.
                 let failed = Stop::at(Outcome::Failed, Stage::Load);
@@ -63,10 +64,10 @@ impl Attempt<'_> {
                 let description = self.scratch.join("launch.json");
                 fs_err::write(&description, serde_json::to_vec(launch)?)?;
                 let argv = vec![this_program()?, launch::COMMAND.into(), built(file), files::text(&description)];
-                Ok(self.observe([self.sanitizer(), argv].concat(), &runnable.folder, false).await?.0)
+                Ok(self.observe(argv, &runnable.folder, false).await?.0)
             }
             Action::Script(script) => {
-                let argv = [self.sanitizer(), ["/bin/sh", "-ec", script].map(String::from).into()].concat();
+                let argv = ["/bin/sh", "-ec", script].map(String::from).into();
                 Ok(self.observe(argv, &runnable.folder, false).await?.0)
             }
             Action::CTest { ctest, tests } => {
@@ -76,10 +77,12 @@ impl Attempt<'_> {
                     let argv =
                         [&files::text(ctest), "--verbose", "--no-tests=ignore", "-I", &format!("{0},{0}", index + 1)]
                             .map(String::from);
-                    let argv = [self.sanitizer(), argv.into(), runnable.run.args.clone()].concat();
+                    let argv = [argv.into(), runnable.run.args.clone()].concat();
                     let (stop, output) = self.observe(argv, &runnable.folder, test.will_fail).await?;
-                    let was_skipped =
-                        output.stdout.contains("***Skipped") || output.stdout.contains("***Not Run (Disabled)");
+                    let was_skipped = !output
+                        .stdout
+                        .lines()
+                        .any(|line| line.contains(&format!("#{}: ", index + 1)) && line.contains("   Passed "));
                     let outcome = stop
                         .as_ref()
                         .map_or(if was_skipped { Outcome::Built } else { Outcome::Passed }, |stop| stop.outcome);
@@ -102,21 +105,43 @@ impl Attempt<'_> {
         }
     }
 
-    fn sanitizer(&self) -> Vec<String> {
-        Vec::new()
+    async fn sanitize(&mut self, argv: &[String], folder: &Path) -> Result<Option<Stop>> {
+        for &tool in &self.host.sanitize {
+            let Some(program) = sanitizer::find(self.toolkit, self.in_container) else {
+                return Ok(Some(Stop::because(
+                    Outcome::Unavailable,
+                    "neither the toolkit nor this machine has compute-sanitizer",
+                )));
+            };
+            let argv = [&sanitizer::command(&program, tool), argv].concat();
+            let output = self.start(&argv, folder, Vec::new(), self.runnable.run.timeout * SANITIZER_SLOWDOWN).await?;
+            self.record(Stage::Run, &argv, &output);
+            if let Some(stop) = sanitizer::judge(tool, &output) {
+                return Ok(Some(stop));
+            }
+        }
+        Ok(None)
     }
 
-    /// The case's folder as links, so that a program finds its files and writes its own elsewhere.
+    /// Without the paths that last for this run alone.
+    fn scrub(&self, text: &str) -> String {
+        let text = text
+            .replace(&files::text(&self.scratch), BUILD_VARIABLE)
+            .replace(&files::text(&self.runnable.folder), BUILD_VARIABLE);
+        this_program().map_or(text.clone(), |this| text.replace(&this, "matrix"))
+    }
+
+    fn record(&mut self, stage: Stage, argv: &[String], output: &Output) {
+        let step = Step::new(stage, self.scrub(&shell_line(argv)), output.end.code(), output.seconds);
+        self.journal.record(step, &self.scrub(&output.text()));
+    }
+
     fn working_folder(&self) -> Result<PathBuf> {
         if self.runnable.runs_in_place {
             return Ok(self.runnable.sources.clone());
         }
         let folder = self.scratch.join("run");
-        fs_err::create_dir(&folder)?;
-        for entry in fs_err::read_dir(&self.runnable.sources)? {
-            let entry = entry?;
-            fs_err::os::unix::fs::symlink(entry.path(), folder.join(entry.file_name()))?;
-        }
+        super::working_folder::lay_out(&self.runnable.sources, &folder)?;
         Ok(folder)
     }
 
@@ -126,7 +151,13 @@ impl Attempt<'_> {
         self.toolkit.filter(is_at_home).map_or(&[], |toolkit| &toolkit.runtime_folders)
     }
 
-    async fn start(&self, argv: &[String], folder: &Path, more: Vec<(&str, String)>) -> Result<Output> {
+    async fn start(
+        &self,
+        argv: &[String],
+        folder: &Path,
+        more: Vec<(&str, String)>,
+        timeout: std::time::Duration,
+    ) -> Result<Output> {
         let runnable = self.runnable;
         let own = (!runnable.libraries.is_empty())
             .then(|| self.host.workspace.library_folder(&runnable.libraries))
@@ -157,7 +188,7 @@ impl Attempt<'_> {
             self.visible_devices.clone().map(|devices| ("CUDA_VISIBLE_DEVICES", devices)).into_iter().chain(order);
         // What the case sets wins.
         command.env.splice(..0, devices.map(|(name, value)| (name.to_owned(), value)));
-        command.timeout = runnable.run.timeout;
+        command.timeout = timeout;
         match self.toolkit.filter(|_| self.in_container) {
             Some(toolkit) => toolkit.run(command).await,
             None => {
@@ -172,7 +203,7 @@ impl Attempt<'_> {
         fs_err::write(&log_file, "")?;
         let mut env = self.host.watcher.watch(&report)?;
         env.push(("CUDA_LOG_FILE", files::text(&log_file)));
-        let output = self.start(&argv, folder, env).await?;
+        let output = self.start(&argv, folder, env, self.runnable.run.timeout).await?;
         let sighting = watch::read(&report)?;
         let mut driver_log = Vec::new();
         std::io::Read::read_to_end(
@@ -201,37 +232,23 @@ impl Attempt<'_> {
         }
         stop = self.lacks(&output, &sighting.libraries).map(|why| Stop::because(Outcome::Unavailable, why)).or(stop);
 
-        let scrub = |text: &str| {
-            let text = text
-                .replace(&files::text(&self.scratch), BUILD_VARIABLE)
-                .replace(&files::text(&self.runnable.folder), BUILD_VARIABLE);
-            this_program().map_or(text.clone(), |this| text.replace(&this, "matrix"))
-        };
         if let Some(Stop { reason: Some(reason), .. }) = &mut stop {
-            *reason = scrub(reason);
+            *reason = self.scrub(reason);
         }
-        let stage = stop.as_ref().and_then(|stop| stop.stage).unwrap_or(Stage::Run);
-        let step = Step {
-            stage,
-            command: scrub(&shell_line(&argv)),
-            exit: output.end.code(),
-            seconds: (output.seconds * 1000.0).round() / 1000.0,
-            cached: false,
-        };
-        let printed = scrub(&output.text());
-        self.journal.record(step, &printed);
+        self.record(stop.as_ref().and_then(|stop| stop.stage).unwrap_or(Stage::Run), &argv, &output);
         if !driver_log.is_empty() {
             self.journal.print(&format!("The driver's log:\n{driver_log}"));
         }
-        if let Some(reason) = stop
-            .as_ref()
-            .and_then(|stop| stop.reason.as_ref())
-            .filter(|reason| !printed.contains(*reason) && !driver_log.contains(*reason))
+        if let Some(reason) =
+            stop.as_ref().and_then(|stop| stop.reason.as_ref()).filter(|reason| !self.journal.log.contains(*reason))
         {
             self.journal.print(&format!("matrix: error: {reason}"));
         }
         self.journal.kernels = self.journal.kernels.into_iter().chain(sighting.launched).reduce(|a, b| a + b);
         self.journal.stdout += &output.stdout;
+        if stop.is_none() && !will_fail {
+            stop = self.sanitize(&argv, folder).await?;
+        }
         Ok((stop, output))
     }
 
@@ -289,7 +306,12 @@ impl Attempt<'_> {
             let file = self.scratch.join("module.fatbin");
             fs_err::write(&file, fatbin)?;
             let output = self
-                .start(&[this_program()?, launch::COMMAND.into(), files::text(&file)], &self.scratch, Vec::new())
+                .start(
+                    &[this_program()?, launch::COMMAND.into(), files::text(&file)],
+                    &self.scratch,
+                    Vec::new(),
+                    self.runnable.run.timeout,
+                )
                 .await?;
             // Relocatable code loads only with the rest of its program.
             if output.stderr.contains("CUDA_ERROR_INVALID_PTX") && !output.stderr.contains("Unresolved extern") {

@@ -3,8 +3,10 @@
 mod attempt;
 pub mod device;
 pub mod launch;
+pub mod sanitizer;
 mod verdict;
 mod watch;
+mod working_folder;
 
 use crate::build::{Action, Runnable};
 use crate::cuda::{Stage, Version};
@@ -29,7 +31,9 @@ pub struct Host {
     devices: Mutex<Vec<(String, usize)>>,
     seats: Semaphore,
     seat_count: u32,
-    retries: u32,
+    pub retries: u32,
+    /// The checks that a cell which passes is run under again.
+    pub sanitize: Vec<sanitizer::Tool>,
     workspace: Arc<Workspace>,
     driver_folder: PathBuf,
     watcher: watch::Watcher,
@@ -40,7 +44,7 @@ pub struct Host {
 
 impl Host {
     /// Uses every GPU of the first one's model, so that a verdict does not depend on which was free.
-    pub fn new(gpus: &[Gpu], library: &Path, workspace: Arc<Workspace>, jobs: usize, retries: u32) -> Result<Self> {
+    pub fn new(gpus: &[Gpu], library: &Path, workspace: Arc<Workspace>, jobs: usize) -> Result<Self> {
         let visible = std::env::var("CUDA_VISIBLE_DEVICES").ok();
         let name = |index: usize| {
             visible
@@ -56,7 +60,8 @@ impl Host {
             devices: Mutex::new(devices),
             seats: Semaphore::new(seats),
             seat_count: seats as u32,
-            retries,
+            retries: 0,
+            sanitize: Vec::new(),
             driver_folder: workspace.library_folder(&device::driver_libraries(library))?,
             watcher: watch::Watcher::install(&workspace.folder()?)?,
             workspace,

@@ -50,7 +50,8 @@ const FAULTS: [&str; 10] = [
     "CUDA_ERROR_LAUNCH_FAILED",
     "CUDA_ERROR_TENSOR_MEMORY_LEAK",
 ];
-const MACHINE_FAULTS: [&str; 10] = [
+const MACHINE_FAULTS: [&str; 11] = [
+    "CUDA_ERROR_OUT_OF_MEMORY) from cuDevicePrimaryCtxRetain",
     "cudaErrorDevicesUnavailable",
     "busy or unavailable",
     "CUDA_ERROR_DEVICE_UNAVAILABLE",
@@ -154,8 +155,15 @@ impl Observation<'_> {
         let anywhere = |signs: &[&str]| line_with(&printed, signs).or_else(|| line_with(self.driver_log, signs));
         let at_load = |outcome, reason: &str| Some(Stop::at(outcome, Stage::Load).saying(reason));
 
-        if let Some(line) = anywhere(&MACHINE_FAULTS).filter(|_| own_failure.is_some()) {
+        let launched_nothing = !self.runnable.modules.is_empty() && self.sighting.launched.unwrap_or(0) == 0;
+        if let Some(line) = anywhere(&MACHINE_FAULTS).filter(|_| own_failure.is_some() || launched_nothing) {
             return Some(Stop::because(Outcome::Error, line));
+        }
+        // Through a shell, make or CTest, a kill arrives as an exit status or as words.
+        if self.output.end == End::Exit(137)
+            || line_with(&printed, &["] Killed", "] Error 137", "Subprocess killed"]).is_some()
+        {
+            return Some(Stop::because(Outcome::Error, "the program was killed from outside, perhaps for its memory"));
         }
         if matches!(self.output.end, End::Signal(1 | 2 | 9 | 15)) {
             return Some(Stop::because(Outcome::Error, format!("the program {} from outside", self.output.end)));
@@ -211,6 +219,17 @@ impl Observation<'_> {
             return own_failure
                 .filter(|stop| stop.stage == Some(Stage::Run))
                 .or_else(|| at_run(format!("a kernel faulted: {line}")));
+        }
+        if launched_nothing
+            && own_failure.is_none()
+            && self.sighting.unchecked != 0
+            && !matches!(self.sighting.unchecked, 1 | 9 | 98)
+        {
+            let reason =
+                format!("no kernel ran, and the program left CUDA error {} unchecked", self.sighting.unchecked);
+            // These say that the device could not be had.
+            let is_machines = matches!(self.sighting.unchecked, 3 | 46 | 100 | 214 | 802 | 803 | 999);
+            return if is_machines { Some(Stop::because(Outcome::Error, reason)) } else { at_run(reason) };
         }
         // Before 13.0 the runtime refuses an invalid configuration itself, and the driver never hears of it.
         let by_runtime = matches!(self.sighting.unchecked, 9 | 98).then_some((1, self.sighting.unchecked));

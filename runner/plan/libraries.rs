@@ -50,6 +50,25 @@ pub const LIBRARIES: &[Library] = &[
 ];
 
 impl Library {
+    /// The one that has exactly this header or library. `nccl_utils.h` is the user's own.
+    pub fn owning(name: &str) -> Option<&'static Self> {
+        static OWN: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(concat!(
+                r"^(cublas(_v2|Lt|Xt|_api)?|nvblas|cufft(Xt|w)?|curand(_kernel|_mtgp32\w*)?|cusparse(_v2)?|cusolver(Dn|Sp|Rf|Mg|_common)?|",
+                r"npp[a-z]{0,5}|nvjpeg|nvrtc|nvJitLink|nvFatbin|nvfatbin|cufile|nvToolsExt(Cuda\w*)?|nvtx3/\w+|nvml|nvidia-ml|cupti|",
+                r"cuda_profiler_api|cudaProfiler|cudnn|nccl)(_static(_nocallback)?)?(\.h|\.hpp)?$"
+            ))
+            .unwrap()
+        });
+        Self::of(name).filter(|_| OWN.is_match(name.as_bytes()))
+    }
+
+    /// Whether a shared library of this file name comes with each toolkit.
+    pub fn is_in_toolkits(file: &str) -> bool {
+        let name = file.strip_prefix("lib").and_then(|name| name.split('.').next()).unwrap_or_default();
+        name == "cudart" || Self::owning(name).is_some_and(|library| !library.static_packages.is_empty())
+    }
+
     /// The one that a library or header of this name belongs to.
     pub fn of(name: &str) -> Option<&'static Self> {
         LIBRARIES.iter().find(|library| library.stems.iter().any(|stem| name.starts_with(stem)))
@@ -107,6 +126,7 @@ pub struct Survey {
     pub folders: BTreeSet<PathBuf>,
     /// Its arguments or its strings name files above its folder.
     pub reads_above: bool,
+    pub has_cuda_sources: bool,
 }
 
 impl Survey {
@@ -131,7 +151,7 @@ impl Survey {
     pub fn of_files(folder: &Path, mut pending: Vec<PathBuf>, flags: &[String]) -> Self {
         static MENTION: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(
-                r#"(?-u)#\s*include\s*[<"]([^>"\n]+)|(?:[\s"=]-l|CUDA::|CUDA_)([\w-]+)|[\s(](cu[a-z]+)\b|("\.\./)"#,
+                r#"(?-u)#\s*include\s*[<"]([^>"\n]+)|(?:[\s"=]-l|CUDA::|CUDA_)([\w-]+)|[\s(](cu[a-z]+)\b|(")?(\.\./[\w./-]*)"#,
             )
             .unwrap()
         });
@@ -151,9 +171,18 @@ impl Survey {
         while let Some(file) = pending.pop() {
             let Some(real) = file.canonicalize().ok().filter(|real| seen.insert(real.clone())) else { continue };
             survey.folders.extend(real.parent().map(Path::to_owned));
+            survey.has_cuda_sources |= file.extension().is_some_and(|ending| ending == "cu");
             let is_build_script = file.extension().is_none_or(|end| end == "txt" || end == "cmake" || end == "mk");
             for found in MENTION.captures_iter(&fs_err::read(&file).unwrap_or_default()) {
                 survey.reads_above |= found.get(4).is_some();
+                // A Makefile's `-I../common` or `include ../rules.mk`.
+                let above = found
+                    .get(5)
+                    .filter(|_| is_build_script)
+                    .map(|path| real.with_file_name(&*String::from_utf8_lossy(path.as_bytes())));
+                if let Some(path) = above.and_then(|path| path.canonicalize().ok()) {
+                    if path.is_dir() { _ = survey.folders.insert(path) } else { pending.push(path) }
+                }
                 if let Some(header) = found.get(1).map(|name| String::from_utf8_lossy(name.as_bytes())) {
                     let folders = file.parent().into_iter().chain(named_paths.iter().map(PathBuf::as_path));
                     match folders.map(|folder| folder.join(&*header)).find(|path| path.is_file()) {

@@ -8,7 +8,7 @@ pub use libraries::{LIBRARIES, Library, Survey, link_names};
 pub use shard::shard;
 
 use crate::config::kernel::KernelCompiler;
-use crate::config::{ArchSpec, Case, Compiler, Config, Coordinates, Kind, Options, ToolkitSpec};
+use crate::config::{ArchSpec, Case, Compiler, Config, Coordinates, Kind, Options, Source, ToolkitSpec};
 use crate::cuda::{Capability, Link, Stage, Version, releases};
 use anyhow::{Result, bail};
 use itertools::{Itertools, iproduct};
@@ -157,11 +157,16 @@ pub fn by_toolkit(cells: Vec<Cell>) -> Vec<(Arc<ToolkitSpec>, Vec<Cell>)> {
     groups.into_values().collect()
 }
 
-/// The same for the same cells, on any machine.
-pub fn digest(cells: &[Cell]) -> String {
-    let mut hasher = blake3::Hasher::new();
-    for id in cells.iter().map(Cell::id).sorted() {
-        hasher.update(id.as_bytes()).update(b"\n");
-    }
-    hasher.finalize().to_hex()[..16].to_owned()
+/// The same for the same cells, built and judged the same way, on any machine.
+pub fn digest(config: &Config, cells: &[Cell]) -> String {
+    let describe = |cell: &Cell| {
+        let cuda = cell.toolkit.likely_version();
+        let source = match &cell.toolkit.source {
+            Source::Conda(specs) => &specs[..],
+            Source::Image(name) | Source::Module(name) => std::slice::from_ref(name),
+            Source::Dockerfile { .. } | Source::Path(_) => &[],
+        };
+        crate::files::digest(&(cell.id(), source, cell.options(config, cuda), cell.expectation(cuda), &cell.case.run))
+    };
+    crate::files::digest(&cells.iter().map(describe).sorted().collect_vec())[..16].to_owned()
 }

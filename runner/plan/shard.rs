@@ -9,7 +9,9 @@ use std::collections::HashSet;
 /// The cells of one case and toolkit share their build steps, so they stay together. Those groups are
 /// laid out toolkit by toolkit and cut into equal stretches, so a machine fetches few toolkits.
 pub fn shard(cells: Vec<Cell>, index: usize, count: usize) -> Vec<Cell> {
-    let group = |cell: &Cell| (cell.toolkit.name.clone(), cell.case.name.clone());
+    // A case that compares its cells needs them all in one run.
+    let group =
+        |cell: &Cell| (cell.case.file.compare.is_none().then(|| cell.toolkit.name.clone()), cell.case.name.clone());
     let mut before = 0;
     let mut mine = HashSet::new();
     for (key, size) in cells.iter().map(group).counts().into_iter().sorted() {

@@ -24,6 +24,8 @@ pub struct Diff {
     pub changed: Vec<Change>,
     pub new: Vec<Change>,
     pub missing: Vec<Change>,
+    /// Kernels that use more registers, stack, shared memory or code than they did.
+    pub heavier: Vec<String>,
     /// What else differed: toolkit builds, drivers, GPUs.
     pub environment: Vec<String>,
     pub unchanged: usize,
@@ -86,6 +88,8 @@ impl Diff {
 
     fn record(&mut self, (old, new): Pair) {
         let Some(cell) = new.or(old) else { return };
+        let heavier = old.zip(new).map(|(old, new)| super::resources::worse(old, new)).unwrap_or_default();
+        self.heavier.extend(heavier.iter().map(|line| format!("{}: {line}", cell.id())));
         let list = match (old, new) {
             (Some(old), Some(new)) if old.mark() == new.mark() && diagnosis_id(old) == diagnosis_id(new) => {
                 self.unchanged += 1;
@@ -168,6 +172,11 @@ impl fmt::Display for Diff {
         for (title, changes) in lists.into_iter().filter(|(_, changes)| !changes.is_empty()) {
             lines.push(format!("{title} ({}):", changes.len()));
             lines.extend(describe(changes));
+            lines.push(String::new());
+        }
+        if !self.heavier.is_empty() {
+            lines.push(format!("Heavier kernels ({}):", self.heavier.len()));
+            lines.extend(self.heavier.iter().take(MOST_LISTED).map(|line| format!("  {}", one_line(line))));
             lines.push(String::new());
         }
         if !self.environment.is_empty() {

@@ -12,6 +12,7 @@ mod evidence;
 mod grid;
 mod mark;
 mod problems;
+mod resources;
 mod table;
 mod text;
 mod works;

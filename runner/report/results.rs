@@ -1,9 +1,10 @@
 //! results.json, from which every other report is drawn.
 
 use super::text::counted;
+use crate::cuda::forecast::Prediction;
 use crate::cuda::{Link, Stage};
 use crate::diagnose::Diagnosis;
-use crate::record::{Gpu, Outcome, Step, Test, ToolkitFacts};
+use crate::record::{Gpu, Outcome, Resources, Step, Test, ToolkitFacts};
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: u32 = 1;
@@ -77,6 +78,10 @@ pub struct CellResult {
     pub ran_in: Option<String>,
     /// How many kernels and graphs the driver launched for it, where that could be counted.
     pub kernels: Option<u64>,
+    /// Where its device code should load, by NVIDIA's rules. Not a measurement.
+    pub predicted: Option<Prediction>,
+    #[serde(default)]
+    pub resources: Vec<Resources>,
     #[serde(default)]
     pub steps: Vec<Step>,
     #[serde(default)]

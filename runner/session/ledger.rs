@@ -21,6 +21,8 @@ pub struct Heading {
     pub blank: CellResult,
     pub cuda: Option<Version>,
     pub expectation: Option<Expectation>,
+    /// The tolerance within which its output must agree with that of its case's other cells.
+    pub compare: Option<f64>,
 }
 
 impl Heading {
@@ -43,6 +45,8 @@ impl Heading {
             gpu: None,
             ran_in: None,
             kernels: None,
+            predicted: None,
+            resources: Vec::new(),
             steps: Vec::new(),
             tests: Vec::new(),
             excerpt: String::new(),
@@ -50,7 +54,13 @@ impl Heading {
             rerun,
             log_text: String::new(),
         };
-        Self { order, blank, cuda, expectation: cell.expectation(cuda) }
+        Self {
+            order,
+            blank,
+            cuda,
+            expectation: cell.expectation(cuda),
+            compare: cell.case.file.compare.map(|compare| compare.tolerance),
+        }
     }
 
     fn conclude(&self, journal: Journal, catalogue: &Catalogue) -> CellResult {
@@ -70,6 +80,14 @@ impl Heading {
             driver: gpu.as_ref().map(|gpu| gpu.cuda),
         };
         let diagnosis = stage.and_then(|_| catalogue.diagnose(&evidence));
+        if let Some((target, said)) = journal.ptx_objection.as_ref().filter(|_| outcome != Outcome::Failed) {
+            let found = catalogue.diagnose(&Evidence { log: said, stage: Some(Stage::Compile), ..evidence });
+            let cause = found
+                .map(|found| format!("{} [{}]", found.cause, found.id))
+                .or_else(|| diagnose::first_error(said))
+                .unwrap_or_default();
+            notes.push(format!("ptxas refuses its PTX for {target}, so the driver's compiler may too: {cause}"));
+        }
         let last_line = || log.trim_end().lines().last().filter(|line| !line.starts_with("$ ")).map(String::from);
         let silent =
             || steps.last().and_then(|step| step.exit).map(|status| format!("the command exited with status {status}"));
@@ -106,6 +124,8 @@ impl Heading {
             ran_in: gpu.as_ref().map(|_| if journal.in_container { "container" } else { "host" }.to_owned()),
             gpu: gpu.map(|gpu| gpu.label()),
             kernels: journal.kernels,
+            predicted: journal.predicted,
+            resources: journal.resources,
             steps,
             tests,
             log_text: log,
@@ -158,6 +178,8 @@ pub struct Ledger {
     progress: Task,
     results: Mutex<Results>,
     cells: Mutex<Vec<(Order, CellResult)>>,
+    /// Cells that have passed so far, and wait for the others of their case.
+    to_compare: Mutex<Vec<(Heading, Journal)>>,
     started: std::time::Instant,
 }
 
@@ -170,6 +192,7 @@ impl Ledger {
             progress: Task::counting(planned),
             results: Mutex::new(results),
             cells: Mutex::default(),
+            to_compare: Mutex::default(),
             started: std::time::Instant::now(),
         }
     }
@@ -193,6 +216,13 @@ impl Ledger {
     }
 
     pub fn enter(&self, heading: &Heading, journal: Journal) {
+        if heading.compare.is_some() && journal.stop.is_none() && journal.gpu.is_some() {
+            return self.to_compare.lock().unwrap().push((heading.clone(), journal));
+        }
+        self.enter_for_good(heading, journal);
+    }
+
+    fn enter_for_good(&self, heading: &Heading, journal: Journal) {
         let cell = heading.conclude(journal, &self.catalogue);
         // The toolkit's own message has said it for all of its cells.
         if cell.outcome == Outcome::Unavailable && cell.steps.is_empty() {
@@ -209,6 +239,12 @@ impl Ledger {
     }
 
     pub fn close(self) -> Results {
+        let mut waiting = std::mem::take(&mut *self.to_compare.lock().unwrap());
+        waiting.sort_by_key(|(heading, _)| heading.order);
+        for case in waiting.chunk_by_mut(|a, b| a.0.blank.case == b.0.blank.case) {
+            super::compare::hold_against_each_other(case, case[0].0.compare.unwrap_or_default());
+        }
+        waiting.into_iter().for_each(|(heading, journal)| self.enter_for_good(&heading, journal));
         let mut cells = self.cells.into_inner().unwrap();
         cells.sort_unstable_by_key(|(order, _)| *order);
         let seconds = (self.started.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;

@@ -1,6 +1,7 @@
 //! A whole run: the steps joined up, from cells to results.
 
 pub mod bundle;
+mod compare;
 mod ledger;
 mod pipeline;
 pub mod slurm;

@@ -81,7 +81,7 @@ impl<'a> Outfitter<'a> {
         let folder = toolkit.workspace.folder()?;
         Ok(compiler.map(|compiler| Job {
             options: cell.options(self.config, Some(toolkit.version)),
-            runs_in_place: self.survey(cell, Some(toolkit.version)).reads_above,
+            survey: self.survey(cell, Some(toolkit.version)),
             cell: cell.clone(),
             toolkit: toolkit.clone(),
             asked_packages: asked.clone(),
@@ -132,7 +132,9 @@ impl Pipeline<'_> {
 
     async fn run_toolkit(&self, position: usize, spec: Arc<ToolkitSpec>, cells: Vec<Cell>, under_way: &Semaphore) {
         let Outfitter { config, provisioner, .. } = self.outfitter;
-        let needs = self.outfitter.needs(&spec, &cells, matches!(self.destination, Destination::Gpu(_)));
+        let mut needs = self.outfitter.needs(&spec, &cells, matches!(self.destination, Destination::Gpu(_)));
+        let sanitizes = matches!(self.destination, Destination::Gpu(host) if !host.sanitize.is_empty());
+        needs.packages.extend(sanitizes.then(|| crate::gpu::sanitizer::PACKAGE.to_owned()));
         let toolkit = provisioner
             .provide(&spec, &needs)
             .await

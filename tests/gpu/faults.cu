@@ -8,6 +8,11 @@ __global__ void store(int *where, int value) { *where = value; }
 __global__ void other(int *where) { *where += 1; }
 __global__ void stop() { __trap(); }
 __global__ void spin(volatile int *flag) { while (*flag == 0) {} }
+__global__ void race(int *where) {
+    __shared__ volatile int last;
+    last = threadIdx.x;
+    *where = last;
+}
 
 int main(int, char **argv) {
     const char *mode = argv[1];
@@ -38,6 +43,7 @@ int main(int, char **argv) {
         store<<<1, 1>>>(0, 7);
         return 0;
     }
+    if (!strcmp(mode, "race")) race<<<1, 64>>>(cell);
     if (!strcmp(mode, "abort")) abort();
     cudaDeviceSynchronize();
     cudaMemcpy(&value, cell, sizeof value, cudaMemcpyDeviceToHost);

@@ -28,3 +28,19 @@ cases:
     path: kernel.cu
     kernel: { name: fill, block: 4, args: [{ type: i32, expect: [0, 1, 2, 3] }, { type: i64, value: 1000000000000 }] }
     expect: { fails: run, because: illegal-address }
+  - name: moved
+    path: rounding.cu
+    archs: sm_90
+    compare: { tolerance: 1e-7 }
+    overrides: { when: { cuda: ">=13" }, flags: -use_fast_math }
+    expect: { when: { cuda: ">=13" }, fails: verify }
+  - { name: steady, path: rounding.cu, compare: { tolerance: 1e-6 } }
+
+profiles:
+  # With --sanitize memcheck,racecheck.
+  sanitize:
+    archs: sm_90
+    cases:
+      - { name: good, path: faults.cu, run: { args: good } }
+      - { name: overrun, path: faults.cu, run: { args: overrun }, expect: *run }
+      - { name: race, path: faults.cu, run: { args: race }, expect: *run }

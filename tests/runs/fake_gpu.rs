@@ -133,4 +133,5 @@ fn real_faults_on_a_real_gpu() {
     let mut project = Project::copy_of("tests/gpu");
     project.set("CUDA_VISIBLE_DEVICES", "0");
     project.matrix("run --require-gpu").exits(0).shows(&[("good", "passed"), ("other-gpu", "unsupported load")]);
+    project.matrix("run --profile sanitize --sanitize memcheck,racecheck").exits(0).says("faults.cu:");
 }

@@ -92,6 +92,15 @@ impl Cache {
         })
     }
 
+    /// The answer to a question whose key covers all that it depends on.
+    pub fn recall<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.lasting.record(key)
+    }
+
+    pub fn remember(&self, key: &str, answer: &impl Serialize) -> Result<()> {
+        self.lasting.keep_record(key, answer)
+    }
+
     pub fn trim(&self) {
         self.lasting.trim(self.limit);
     }

@@ -173,7 +173,10 @@ impl<'a> Split<'a> {
         };
         let before = stamps();
         let output = self.start(argv, &self.env).await?;
-        ensure!(faults::is_repeatable(&output), "a step failed for a passing reason");
+        ensure!(
+            faults::is_repeatable(&output) && !faults::is_disk_full(&self.scratch),
+            "a step failed for a passing reason"
+        );
         ensure!(stamps() == before, "a step changed its input");
         let mut outputs = BTreeMap::new();
         for entry in fs_err::read_dir(&self.scratch)? {

@@ -7,7 +7,7 @@ mod launcher;
 pub mod tree;
 
 use super::nvcc::Done;
-use super::{Action, Bench, Builder, Job, Runnable, faults};
+use super::{Action, Bench, Builder, Job, Runnable, faults, went_its_own_way};
 use crate::config::Kind;
 use crate::cuda::{Link, Stage};
 use crate::files;
@@ -56,8 +56,8 @@ impl Builder {
                 bench.commands.push((Stage::Compile, build.map(String::from).into()));
             }
             Kind::Commands { build, .. } => {
-                bench.folder = job.folder.join("project");
-                tree::copy(&job.cell.case.folder, &bench.folder)?;
+                let reached = job.survey.folders.iter().cloned().collect_vec();
+                bench.folder = tree::copy(&job.cell.case.folder, &reached, &job.folder.join("project"))?;
                 bench.commands.push((Stage::Compile, ["/bin/sh", "-ec", build].map(String::from).into()));
             }
             Kind::Program { .. } | Kind::Kernel { .. } => {}
@@ -99,10 +99,13 @@ impl Builder {
         let tree = if is_cmake { cmake::tree(job) } else { bench.folder.clone() };
         let audit = audit::audit(job, &tree)?;
         if let Some(fault) = audit.disobedience {
-            disobeyed(journal, if is_cmake { Stage::Configure } else { Stage::Compile }, fault);
+            went_its_own_way(journal, if is_cmake { Stage::Configure } else { Stage::Compile }, fault);
             return Ok(None);
         }
-        let libraries = job.libraries_of(&audit.linked).await?;
+        journal.notes.extend(audit.notes);
+        journal.predicted = (!audit.modules.is_empty())
+            .then(|| crate::cuda::forecast::Prediction::of(&audit.modules, job.toolkit.version));
+        let libraries = job.libraries_of(&audit.linked, journal).await?;
         let has_shared_runtime = libraries.keys().any(|name| name.starts_with("libcudart.so"));
         if let Some(link) =
             job.cell.link.filter(|link| has_shared_runtime != (*link == Link::Shared) && !audit.linked.is_empty())
@@ -154,11 +157,6 @@ impl Builder {
     }
 }
 
-fn disobeyed(journal: &mut Journal, stage: Stage, fault: String) {
-    journal.print(&format!("matrix: error: {fault}"));
-    journal.stop = Some(Stop::at(Outcome::Failed, stage).saying(fault));
-}
-
 async fn run_commands(job: &Job, bench: &Bench, journal: &mut Journal) -> Result<()> {
     for (planned, argv) in &bench.commands {
         let output = job.toolkit.run(Command::new(argv, &bench.folder).with_env(bench.env.clone())).await?;
@@ -168,7 +166,7 @@ async fn run_commands(job: &Job, bench: &Bench, journal: &mut Journal) -> Result
             break;
         }
         if let Some(other) = (stage == Stage::Configure).then(|| cmake::other_toolkit(job)).flatten() {
-            disobeyed(journal, stage, format!("the project used another nvcc: it chose {other}"));
+            went_its_own_way(journal, stage, format!("the project used another nvcc: it chose {other}"));
             break;
         }
     }

@@ -180,3 +180,9 @@
     give NVCC and CUDA_HOME their defaults with ?=.
   example: |
     matrix: error: the project used another nvcc: it chose /usr/local/cuda/bin/nvcc
+- id: project-uses-other-library
+  match: "the project used another toolkit's library: (?<path>.*)"
+  cause: The build links {{ path }}, which is not this cell's toolkit's, so the cell says nothing about that toolkit.
+  fix: Leave out the -L and rpath flags that name a toolkit, since nvcc finds its own libraries, or use $(CUDA_HOME)/lib64.
+  example: |
+    matrix: error: the project used another toolkit's library: /usr/local/cuda/lib64/libcudart.so.13

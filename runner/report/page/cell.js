@@ -72,8 +72,32 @@ function cellPanel(cell) {
     ]),
     part("Stages", list(cell.steps, stepItem)),
     part("Tests", list(cell.tests, testItem)),
+    ...deviceCodeParts(cell.deviceCode),
     part("Log", cell.excerpt && h("pre", {}, text(cell.excerpt)), logLink),
   );
+}
+
+function deviceCodeParts([launched, predicted, resources, heavier]) {
+  const gpus = (capabilities) => capabilities.map((number) => `sm_${number}`).join(", ");
+  const usage = ([kernel, arch, registers, stack, shared, code]) => [
+    text(arch),
+    `${text(kernel)}: ${registers} registers, ${stack} B stack and spills, ${shared} B shared, ${code} B code`,
+  ];
+  const [native, jit, driver] = predicted ?? [[], [], 0];
+  const kernels = [
+    ["launched", launched === null ? "" : String(launched)],
+    ...resources.map(usage),
+    ...heavier.map((line) => ["heavier", line]),
+  ];
+  const forecast = [
+    ["native", gpus(native)],
+    ["by JIT", gpus(jit) && gpus(jit) + (driver ? `, from driver ${text(driver)}` : "")],
+    ["others", "will not load it"],
+  ];
+  return [
+    part("Kernels", (launched !== null || resources.length > 0) && detailList(kernels)),
+    part("Other GPUs: predicted, not measured", predicted && detailList(forecast)),
+  ];
 }
 
 /** Opens the cell of this name, or closes the panel for none. A link may outlive its cell. */

@@ -19,6 +19,7 @@ pub struct Page<'a> {
     grid: &'a Grid<'a>,
     problems: &'a [Problem<'a>],
     marks: IndexSet<Mark>,
+    heavier: HashMap<*const CellResult, Vec<String>>,
     /// Filled as the cells are written, and written after them. Text 0 is the empty one.
     texts: RefCell<IndexSet<&'a str>>,
 }
@@ -71,7 +72,13 @@ fn word_numbers<'a>(text: &'a str, words: &mut IndexSet<Cow<'a, str>>) -> Vec<us
 impl<'a> Page<'a> {
     pub fn new(grid: &'a Grid<'a>, problems: &'a [Problem<'a>]) -> Self {
         let marks = grid.results.cells.iter().map(CellResult::mark).collect();
-        Self { grid, problems, marks, texts: RefCell::new(IndexSet::from([""])) }
+        Self {
+            grid,
+            problems,
+            marks,
+            heavier: crate::report::resources::since_previous_toolkit(grid.results),
+            texts: RefCell::new(IndexSet::from([""])),
+        }
     }
 
     fn text(&self, text: &'a str) -> usize {
@@ -151,6 +158,31 @@ impl<'a> Page<'a> {
             &cell.log,
             self.text(&cell.rerun),
             self.optional(&cell.ran_in),
+            (
+                cell.kernels,
+                cell.predicted
+                    .as_ref()
+                    .map(|predicted| (&predicted.native, &predicted.jit, self.optional(&predicted.jit_driver))),
+                cell.resources
+                    .iter()
+                    .map(|used| {
+                        (
+                            self.text(&used.kernel),
+                            self.text(&used.arch),
+                            used.registers,
+                            used.stack,
+                            used.shared,
+                            used.code,
+                        )
+                    })
+                    .collect::<Vec<_>>(),
+                self.heavier
+                    .get(&std::ptr::from_ref(cell))
+                    .into_iter()
+                    .flatten()
+                    .map(|line| plain_text(line))
+                    .collect::<Vec<_>>(),
+            ),
         )
     }
 }

@@ -3,7 +3,7 @@
 use super::{FORMAT, MANIFEST, Manifest, Node, Packed, TOP, WINDOW_LOG};
 use crate::binary;
 use crate::build::{Action, Runnable, tree};
-use crate::config::{Case, Kind};
+use crate::config::{Case, Kind, is_source};
 use crate::files;
 use crate::record::Journal;
 use crate::report::Results;
@@ -34,11 +34,6 @@ struct Load {
 #[derive(Default)]
 pub struct Packer(Mutex<Load>);
 
-fn is_source(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|ending| ["cu", "cuh", "h", "hpp", "c", "cc", "cpp", "cxx"].iter().any(|known| ending == *known))
-}
-
 impl Load {
     fn add_file(&mut self, place: PathBuf, path: &Path, changed: Option<Vec<u8>>, relocatable: bool) -> Result<()> {
         let file = fs_err::metadata(path)?;
@@ -58,17 +53,18 @@ impl Load {
         Ok(())
     }
 
-    /// Hidden files stay behind: they are where credentials are kept.
+    /// Hidden files stay behind: they are where credentials are kept. libtool's programs are the exception.
     fn add_tree(
         &mut self,
         place: &Path,
         folder: &Path,
-        wanted: impl Fn(&Path) -> bool,
+        wanted: &dyn Fn(&Path) -> bool,
         moves: &[(&Path, &Path)],
     ) -> Result<()> {
         self.tree.insert(place.to_owned(), Node::Folder);
         for entry in tree::entries(folder, |inside| {
-            wanted(inside) && !inside.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+            wanted(inside)
+                && !inside.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".") && name != ".libs")
         }) {
             let entry = entry?;
             let (path, target) = (entry.path(), place.join(entry.path().strip_prefix(folder)?));
@@ -76,6 +72,14 @@ impl Load {
                 |link: &PathBuf| link.is_relative() && path.canonicalize().is_ok_and(|real| real.starts_with(folder));
             if let Some(link) = path.read_link().ok().filter(stays_inside) {
                 self.tree.insert(target, Node::Link(link));
+            } else if entry.path_is_symlink() && path.is_dir() {
+                let real = fs_err::canonicalize(path)?;
+                anyhow::ensure!(
+                    !folder.starts_with(&real) && target.iter().count() < 64,
+                    "the link {} makes a loop",
+                    path.display()
+                );
+                self.add_tree(&target, &real, &|_| true, moves)?;
             } else if path.is_dir() {
                 self.tree.insert(target, Node::Folder);
             } else if !moves.is_empty() && path.extension().is_some_and(|ending| ending == "cmake" || ending == "tcl") {
@@ -123,14 +127,14 @@ impl Load {
                 .any(|before| ["\"", "/"].iter().any(|after| text.contains(&format!("{before}{name}{after}"))))
         };
         if let Some(parent) = case.folder.parent().filter(|_| reads_above) {
-            self.add_tree(&top, parent, is_named, &[])?;
+            self.add_tree(&top, parent, &is_named, &[])?;
         }
         let is_data = |inside: &Path| match case.kind {
             Kind::Program { .. } => is_named(inside) || (case.owns_folder && !is_source(inside)),
             Kind::CMake { .. } => true,
             Kind::Kernel { .. } | Kind::Commands { .. } => false,
         };
-        self.add_tree(&place, &case.folder, is_data, &[])?;
+        self.add_tree(&place, &case.folder, &is_data, &[])?;
         Ok(place)
     }
 }
@@ -190,16 +194,16 @@ impl Packer {
         let built = runnable.folder.clone();
         match &mut runnable.action {
             Action::Program { file } | Action::Kernel { file, .. } => {
-                load.add_tree(&place, &built, |inside| inside == Path::new(file), &[])?
+                load.add_tree(&place, &built, &|inside| inside == Path::new(file), &[])?
             }
-            Action::Script(_) => load.add_tree(&place, &built, |_| true, &[])?,
+            Action::Script(_) => load.add_tree(&place, &built, &|_| true, &[])?,
             Action::CTest { ctest, .. } => {
                 *ctest = ctest_place.to_owned();
                 let is_needed = |inside: &Path| {
                     !inside.ends_with("CMakeFiles")
                         && inside.extension().is_none_or(|ending| ending != "a" && ending != "ninja")
                 };
-                load.add_tree(&place, &built, is_needed, &[(&built, &place), (&case.folder, &sources)])?;
+                load.add_tree(&place, &built, &is_needed, &[(&built, &place), (&case.folder, &sources)])?;
             }
         }
         for path in runnable.libraries.values_mut() {

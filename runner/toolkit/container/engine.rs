@@ -21,7 +21,7 @@ pub const LABEL: &str = "org.cuda-matrix";
 const REPOSITORY: &str = "cuda-matrix";
 const MAX_CONTEXT_BYTES: u64 = 2 << 30;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Pull {
     /// Pull an image that is not here.
     #[default]

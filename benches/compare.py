@@ -1,0 +1,219 @@
+#!/usr/bin/env python3
+"""Times matrix beside make, ccache, sccache and ReFrame on the same cells. docs/performance.md has the method.
+
+Usage: benches/compare.py [--matrix BINARY] [WORKLOAD...]
+A peer that is not on PATH is left out, and said to be.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import resource
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+JOBS = len(os.sched_getaffinity(0))
+SMALL = ["vector-add", "warp-intrinsics", "half", "graphs", "managed-memory"]
+LINKS = ["shared", "static"]
+
+
+def shell(line: str, folder: Path, statuses: tuple[int, ...] = (0,)) -> str:
+    done = subprocess.run(line, shell=True, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode not in statuses:
+        sys.exit(f"{line} exited with {done.returncode}:\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def timed(line: str, folder: Path, statuses: tuple[int, ...] = (0,)) -> float:
+    started = time.perf_counter()
+    shell(line, folder, statuses)
+    return time.perf_counter() - started
+
+
+def row(work: str, peer: str, theirs: float, ours: float) -> None:
+    print(f"| {work} | {peer} | {theirs:.2f} s | {ours:.2f} s | {theirs / ours:.2f}× |", flush=True)
+
+
+def installed(name: str) -> str | None:
+    found = shutil.which(name)
+    if not found:
+        print(f"{name} is not on PATH, and is left out", file=sys.stderr)
+    return found
+
+
+@dataclass
+class Workload:
+    """Stock cases in a scratch project, with a matrix.yaml and a Makefile for the same cells."""
+
+    name: str
+    scratch: Path
+    cases: list[str]
+    toolkits: dict[str, object]
+    archs: list[str] = field(default_factory=lambda: ["sm_75", "sm_80", "sm_90", "compute_80"])
+    variants: int = 1
+    nvcc: dict[str, str] = field(default_factory=dict)
+    image: str | None = None
+
+    def checkout(self, name: str) -> Path:
+        folder = self.scratch / name
+        shutil.copytree(REPOSITORY / "cases", folder)
+        shutil.copy(REPOSITORY / "matrix.lock", folder)
+        variants = {f"v{index}": {"flags": [f"-DVARIANT={index}"]} for index in range(self.variants)}
+        axes = {"toolkits": self.toolkits, "archs": self.archs, "link": LINKS, "variants": variants}
+        (folder / "matrix.yaml").write_text(json.dumps({**axes, "cases": self.cases}))
+        for toolkit in self.toolkits.keys() - self.nvcc.keys():
+            ask = "echo $CUDACXX ${CUDAHOSTCXX:+-ccbin $CUDAHOSTCXX}"
+            self.nvcc[toolkit] = shell(f"matrix shell {self.cases[0]}/{toolkit} --pull never -- sh -c '{ask}'", folder).strip()
+        (folder / "Makefile").write_text(self.makefile())
+        return folder
+
+    def builds(self) -> list[tuple[str, str, str]]:
+        """Each object's name, its nvcc command up to the stage's flags, and its source."""
+        axes = itertools.product(self.cases, self.toolkits, self.archs, range(self.variants))
+        return [
+            (
+                f"{case}-{toolkit}-{arch}-{variant}",
+                f"{self.nvcc[toolkit]} -gencode arch=compute_{arch.split('_')[1]},code={arch} -DVARIANT={variant}",
+                f"{case}/main.cu",
+            )
+            for case, toolkit, arch, variant in axes
+        ]
+
+    def makefile(self) -> str:
+        """The best that a hand-written one does: both link modes share their object."""
+        rules = ["all:"]
+        for name, nvcc, source in self.builds():
+            rules.append(f"{name}.o: {source} check.cuh\n\t$(LAUNCHER) {nvcc} -c $< -o $@")
+            for link in LINKS:
+                rules.append(f"all: {name}-{link}.bin\n{name}-{link}.bin: {name}.o\n\t{nvcc} -cudart {link} $< -o $@")
+        return "\n".join(rules) + "\n"
+
+    def make(self, folder: Path, launcher: str = "") -> float:
+        caches = f"CCACHE_DIR={self.scratch}/ccache CCACHE_BASEDIR={folder} CCACHE_NOHASHDIR=1 SCCACHE_DIR={self.scratch}/sccache"
+        line = f"env {caches} SCCACHE_SERVER_UDS={self.scratch}/sccache.socket make -j{JOBS} LAUNCHER={launcher}"
+        if self.image:
+            tools = f"-v {Path(launcher).parent.parent}:{Path(launcher).parent.parent}:ro" if launcher else ""
+            mounts = f"-u {os.getuid()} -v {self.scratch}:{self.scratch} {tools} -w {folder}"
+            line = f"docker run --rm --pull never --network none {mounts} {self.image} {line}"
+        seconds = timed(line, folder)
+        assert len(list(folder.glob("*.bin"))) == len(LINKS) * len(self.builds())
+        return seconds
+
+    def matrix(self, folder: Path, how: str = "--no-run", outcome: str = "built") -> float:
+        seconds = timed(f"matrix run {how} --pull never --jobs {JOBS}", folder)
+        results = json.loads((folder / "reports/latest/results.json").read_text())
+        assert [cell["outcome"] for cell in results["cells"]] == [outcome] * len(LINKS) * len(self.builds())
+        if results["toolkits"][0]["source"] == "dockerfile":
+            self.image = results["toolkits"][0]["contents"][0]
+        return seconds
+
+    def reframe(self, folder: Path) -> float:
+        commands = [f"{nvcc} -cudart {link} {folder / source} -o program" for _, nvcc, source in self.builds() for link in LINKS]
+        (folder / "commands.json").write_text(json.dumps(commands))
+        checks = REPOSITORY / "benches/reframe"
+        return timed(f"env COMMANDS={folder}/commands.json JOBS={JOBS} reframe -C {checks}/site.py -c {checks}/checks.py -r", folder)
+
+    def compare(self, with_every_peer: bool = False) -> None:
+        label = f"{self.name}, {len(LINKS) * len(self.cases) * len(self.toolkits) * len(self.archs)} cells"
+        first = self.checkout("first")
+        cold = self.matrix(first)
+        row(f"{label}, cold", "make", self.make(first), cold)
+        source = first / self.cases[0] / "main.cu"
+        source.write_text(source.read_text() + "\n__global__ void added(int *value) { *value = 1; }\n")
+        row(f"{label}, one source edited", "make", self.make(first), self.matrix(first))
+        for peer in ["ccache", "sccache"] if with_every_peer else ["ccache"]:
+            if launcher := installed(peer):
+                row(f"{label}, cold", peer, self.make(self.checkout(f"{peer}-cold"), launcher), cold)
+                fresh = self.checkout(f"{peer}-warm")
+                row(f"{label}, fresh checkout", peer, self.make(fresh, launcher), self.matrix(fresh))
+        if with_every_peer and shutil.which("sccache"):
+            shell(f"SCCACHE_SERVER_UDS={self.scratch}/sccache.socket sccache --stop-server", first)
+        if with_every_peer and installed("reframe"):
+            row(f"{label}, cold", "ReFrame", self.reframe(self.checkout("reframe")), cold)
+
+
+def small(scratch: Path) -> None:
+    Workload("small", scratch, SMALL, {"12.4": {}, "12.8": {}, "13.0": {}}).compare(with_every_peer=True)
+
+
+def thrust(scratch: Path) -> None:
+    Workload("Thrust and CUB", scratch, ["thrust", "cub"], {"12.8": {}}).compare()
+
+
+def container(scratch: Path) -> None:
+    recipe = {"dockerfile": str(REPOSITORY / "docker/debian.Dockerfile"), "args": {"SUITE": "trixie"}}
+    Workload("small in a container", scratch, SMALL, {"debian": recipe}).compare()
+
+
+def cmake(scratch: Path) -> None:
+    folder = scratch / "project"
+    shutil.copytree(REPOSITORY / "examples/cmake-library", folder)
+    shutil.copy(REPOSITORY / "matrix.lock", folder)
+    run = "matrix run --no-run --cuda 12.8 --arch"
+    # The shell's own set-up is outside what is timed.
+    by_hand = "s=$(date +%s.%N); $BUILD/build.sh >/dev/null && awk \"BEGIN { print $(date +%s.%N) - $s }\""
+    alone = min(float(shell(f"matrix shell cmake-library/12.8/sm_90 -- sh -c {shlex.quote(by_hand)}", folder)) for _ in range(3))
+    row("CMake, 1 cell, --no-cache", "cmake by hand", alone, min(timed(f"{run} sm_90 --no-cache", folder) for _ in range(3)))
+    cells = "sm_80,sm_90,compute_80 --link shared,static"
+    plain = timed(f"{run} {cells} --no-cache", folder)
+    row("CMake, 6 cells, cold", "no launcher", plain, timed(f"{run} {cells}", folder))
+    row("CMake, 6 cells, warm", "no launcher", plain, timed(f"{run} {cells}", folder))
+
+
+def large(scratch: Path) -> None:
+    """The toolkits are absent, so planning and reporting are all that happens."""
+    (scratch / "a.cu").write_text("")
+    config = {
+        "toolkits": {f"t{index}": {"path": "absent"} for index in range(10)},
+        "archs": ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90"],
+        "link": LINKS,
+        "cases": [{"name": f"case-{index}", "path": "a.cu"} for index in range(500)],
+    }
+    (scratch / "matrix.yaml").write_text(json.dumps(config))
+    failure = (REPOSITORY / "tests/corpus/texture-reference/12.8.log").read_text()
+    (scratch / "build.log").write_text("[ 42%] Building CUDA object src/CMakeFiles/app.dir/a.cu.o\n" * 900_000 + failure)
+    for work, line in [("list, 50,000 cells", "list"), ("run, 50,000 cells", "run"), ("report, 50,000 cells", "report"), ("explain, 50 MB", "explain build.log")]:
+        seconds = timed(f"exec matrix {line} >/dev/null", scratch, (0, 3))
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
+        print(f"| {work} | | | {seconds:.2f} s | at most {peak} MB |", flush=True)
+
+
+def gpu(scratch: Path) -> None:
+    work = Workload("gpu", scratch, SMALL, {"system": {"path": "/usr/local/cuda"}}, ["sm_90", "compute_80"], variants=10)
+    folder = work.checkout("first")
+    work.make(folder)
+    work.matrix(folder)
+    loop = "for program in *.bin; do LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/usr/local/cuda/lib64 ./$program || exit; done"
+    row("running 200 cells", "a shell loop", timed(loop, folder), work.matrix(folder, "--require-gpu", "passed"))
+
+
+# `large` is first because the peak memory that it reads is that of every child so far.
+WORKLOADS: dict[str, Callable[[Path], None]] = {work.__name__: work for work in [large, small, thrust, container, cmake, gpu]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--matrix", type=Path, help="the binary; by default a release build is made")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}; by default all but gpu")
+    args = parser.parse_args()
+    if not args.matrix:
+        shell("cargo build --release", REPOSITORY)
+    os.environ["PATH"] = f"{(args.matrix or REPOSITORY / 'target/release/matrix').resolve().parent}:{os.environ['PATH']}"
+    print("| Work | Against | Theirs | matrix | Ratio |\n| --- | --- | --- | --- | --- |")
+    for name in args.workloads or list(WORKLOADS)[:-1]:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["MATRIX_CACHE_DIR"] = f"{scratch}/cache"
+            WORKLOADS[name](Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+//! What each kernel of a cubin uses.
+
+use crate::record::Resources;
+use object::{Object, ObjectSection, ObjectSymbol};
+use std::collections::HashMap;
+
+/// Attributes of the `.nv.info` section, each a symbol's index and a number.
+const REGISTERS: u8 = 0x2f;
+const FRAME_SIZE: u8 = 0x11;
+/// In `st_other`.
+const IS_KERNEL: u8 = 0x10;
+
+fn attributes(mut info: &[u8]) -> HashMap<(u8, usize), u64> {
+    let mut found = HashMap::new();
+    while let [format, attribute, low, high, rest @ ..] = info {
+        // Format 4 has a length; the others hold their value in its place.
+        let length = if *format == 4 { usize::from(u16::from_le_bytes([*low, *high])) } else { 0 };
+        let Some((value, after)) = rest.split_at_checked(length) else { break };
+        if let ([symbol, number], []) = value.as_chunks() {
+            found.insert((*attribute, u32::from_le_bytes(*symbol) as usize), u32::from_le_bytes(*number).into());
+        }
+        info = after;
+    }
+    found
+}
+
+/// Nothing for a cubin that can't be read.
+pub fn resources(cubin: &[u8], arch: &str) -> Vec<Resources> {
+    let Ok(file) = object::File::parse(cubin) else { return Vec::new() };
+    let info = attributes(file.section_by_name(".nv.info").and_then(|section| section.data().ok()).unwrap_or_default());
+    let sizes: HashMap<&str, u64> =
+        file.sections().filter_map(|section| Some((section.name().ok()?, section.size()))).collect();
+    let describe = |symbol: object::Symbol| {
+        let other = elf_other(&symbol)?;
+        let name = symbol.name().ok().filter(|_| other & IS_KERNEL != 0)?;
+        let readable = cpp_demangle::Symbol::new(name).ok().and_then(|parsed| parsed.demangle().ok());
+        Some(Resources {
+            kernel: readable.unwrap_or_else(|| name.to_owned()),
+            arch: arch.to_owned(),
+            registers: *info.get(&(REGISTERS, symbol.index().0))?,
+            stack: info.get(&(FRAME_SIZE, symbol.index().0)).copied().unwrap_or(0),
+            shared: sizes.get(format!(".nv.shared.{name}").as_str()).copied().unwrap_or(0),
+            code: *sizes.get(format!(".text.{name}").as_str())?,
+        })
+    };
+    file.symbols().filter_map(describe).collect()
+}
+
+fn elf_other(symbol: &object::Symbol) -> Option<u8> {
+    if let object::SymbolFlags::Elf { st_other, .. } = symbol.flags() { Some(st_other.0) } else { None }
+}

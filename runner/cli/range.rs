@@ -1,0 +1,113 @@
+//! `matrix range`.
+
+use super::run::{GpuOptions, Pass, Work};
+use super::selection::Selection;
+use super::{Status, print, untrusted};
+use crate::cuda::{Stage, Version};
+use crate::record::Outcome;
+use crate::report::{self, CellResult, Results, plain_text};
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+#[derive(Debug, clap::Args)]
+pub struct RangeArgs {
+    #[command(flatten)]
+    work: Work,
+    #[command(flatten)]
+    gpu: GpuOptions,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+/// What one version made of the case: its worst cell, leaving aside architectures that it refuses.
+fn verdicts(results: &Results) -> Vec<(Version, &CellResult)> {
+    const WORST_FIRST: [Outcome; 6] =
+        [Outcome::Error, Outcome::Failed, Outcome::Passed, Outcome::Built, Outcome::Unavailable, Outcome::Unsupported];
+    let worst = |name: &str| {
+        results
+            .cells
+            .iter()
+            .filter(|cell| cell.toolkit == name)
+            .min_by_key(|cell| WORST_FIRST.iter().position(|outcome| *outcome == cell.outcome))
+    };
+    results
+        .toolkits
+        .iter()
+        .filter_map(|toolkit| Some((toolkit.cuda?, worst(&toolkit.name)?)))
+        .sorted_by_key(|(version, _)| *version)
+        .collect()
+}
+
+/// Every version is tried, since failure is not monotonic and a bisection would claim what it has not seen.
+pub async fn range(mut args: RangeArgs) -> Result<Status> {
+    if args.selection.cuda.is_empty() {
+        args.selection.cuda = vec![">=12".into()];
+    }
+    let chosen = args.selection.choose().await?;
+    ensure!(chosen.config.cases.len() == 1, "`range` is about one case\nhint: name a file, or use --case");
+    report::prepare(&args.work.out)?;
+    let pass = Pass { selection: &args.selection, work: &args.work, gpu: &args.gpu, only: None, bundle: None };
+    let mut results = pass.over(chosen).await.map_err(untrusted)?;
+    report::write(&mut results, &args.work.out).map_err(untrusted)?;
+
+    let verdicts = verdicts(&results);
+    let key = |cell: &CellResult| (cell.outcome, cell.stage, cell.diagnosis.as_ref().map(|found| found.id.clone()));
+    let versions = |stretch: &[(Version, &CellResult)], separator| {
+        stretch.iter().map(|(version, _)| version).dedup().join(separator)
+    };
+    for stretch in verdicts.chunk_by(|a, b| key(a.1) == key(b.1)) {
+        let cell = stretch[0].1;
+        print(&format!(
+            "{}: {}{}",
+            versions(stretch, ", "),
+            cell.outcome,
+            cell.stage.map(|stage| format!(" at {stage}")).unwrap_or_default()
+        ));
+        match (&cell.diagnosis, &cell.error) {
+            (Some(found), _) => print(&plain_text(&format!("  cause: {}\n  fix:   {}", found.cause, found.fix))),
+            (None, Some(error)) if cell.outcome != Outcome::Passed => print(&plain_text(&format!("  error: {error}"))),
+            _ => {}
+        }
+    }
+    let with = |outcome| verdicts.iter().copied().filter(|(_, cell)| cell.outcome == outcome).collect_vec();
+    let claims =
+        [("Passes on", Outcome::Passed), ("Builds (not run) on", Outcome::Built), ("Fails on", Outcome::Failed)];
+    let claims = claims
+        .into_iter()
+        .filter(|(_, outcome)| !with(*outcome).is_empty())
+        .map(|(words, outcome)| format!("{words} CUDA {}. ", versions(&with(outcome), ", ")));
+    print(&format!("\nFor the README:\n  {}Nothing is known of other versions.", claims.collect::<String>()));
+
+    let failures = results.cells.iter().filter(|cell| cell.outcome == Outcome::Failed);
+    let mut rules = indexmap::IndexMap::<(Option<Stage>, Option<String>, String), Vec<Version>>::new();
+    for cell in failures {
+        let mut siblings = results.cells.iter().filter(|other| {
+            other.toolkit == cell.toolkit && !matches!(other.outcome, Outcome::Unsupported | Outcome::Unavailable)
+        });
+        let axes = [
+            ("arch", Some(cell.arch.clone())),
+            ("link", cell.link.map(|link| link.to_string())),
+            ("variant", cell.variant.clone()),
+            ("compiler", cell.compiler.clone()),
+        ];
+        let narrowed =
+            axes.into_iter().filter_map(|(axis, value)| Some(format!(", {axis}: {}", serde_json::Value::from(value?))));
+        let narrowed = if siblings.all(|other| key(other) == key(cell)) { String::new() } else { narrowed.collect() };
+        let version =
+            results.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit).and_then(|toolkit| toolkit.cuda);
+        rules.entry((cell.stage, key(cell).2, narrowed)).or_default().extend(version);
+    }
+    for (index, ((stage, because, narrowed), versions)) in rules.into_iter().enumerate() {
+        let (heading, because) = (
+            if index == 0 { "\nFor case.yaml:\nexpect:\n" } else { "" },
+            because.map(|id| format!(", because: {id}")).unwrap_or_default(),
+        );
+        let (versions, stage) = (versions.iter().sorted().dedup().join(" || "), stage.unwrap_or(Stage::Compile));
+        print(&plain_text(&format!(
+            "{heading}  - {{ when: {{ cuda: \"{versions}\"{narrowed} }}, fails: {stage}{because} }}"
+        )));
+    }
+    let distrust = results.distrust();
+    distrust.iter().for_each(|why| crate::progress::say(why));
+    Ok(if distrust.is_empty() { Status::AsExpected } else { Status::Untrusted })
+}

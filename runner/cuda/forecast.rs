@@ -1,0 +1,68 @@
+//! Where device code will run, by NVIDIA's rules. This is prediction: only a GPU gives a verdict.
+
+use super::load::{Fit, Module};
+use super::{Capability, Version, releases};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Runs {
+    Native,
+    Jit,
+    No,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Forecast {
+    pub runs: Runs,
+    /// None where it does not run, or needs a driver newer than the table.
+    pub oldest_driver: Option<&'static str>,
+}
+
+/// The worst that holds for any module, since one module's kernels are not helped by another's code.
+pub fn forecast<'a>(
+    modules: impl IntoIterator<Item = &'a Module>,
+    toolkit: Option<Version>,
+    gpu: Capability,
+) -> Forecast {
+    let driver_of = |version: Version| {
+        releases::RELEASES.iter().find(|release| release.version >= version).map(|release| release.driver)
+    };
+    let (runs, for_code) = match modules.into_iter().map(|module| module.fit(gpu)).max().unwrap_or(Fit::None) {
+        Fit::None => return Forecast { runs: Runs::No, oldest_driver: None },
+        Fit::Native => (Runs::Native, None),
+        Fit::Jit(isa) => (Runs::Jit, Some(releases::first_with_ptx(isa).map(|release| release.driver))),
+    };
+    let for_gpu = releases::generation_of(gpu).map(|generation| driver_of(generation.added));
+    let needs: Option<Vec<&str>> =
+        [for_code, for_gpu, toolkit.map(releases::oldest_driver)].into_iter().flatten().collect();
+    let numbers = |driver: &&str| driver.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
+    Forecast { runs, oldest_driver: needs.and_then(|needs| needs.into_iter().max_by_key(numbers)) }
+}
+
+/// A cell's forecast for every generation, in short. On the rest it does not load.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prediction {
+    pub native: Vec<Capability>,
+    pub jit: Vec<Capability>,
+    /// The oldest driver that can compile its PTX.
+    pub jit_driver: Option<String>,
+}
+
+impl Prediction {
+    pub fn of(modules: &[Module], toolkit: Version) -> Self {
+        let mut prediction = Self::default();
+        for gpu in releases::GENERATIONS.iter().map(|generation| generation.capability) {
+            match forecast(modules, Some(toolkit), gpu) {
+                Forecast { runs: Runs::Native, .. } => prediction.native.push(gpu),
+                Forecast { runs: Runs::Jit, oldest_driver } => {
+                    prediction.jit.push(gpu);
+                    prediction.jit_driver = prediction.jit_driver.or(oldest_driver.map(String::from));
+                }
+                Forecast { runs: Runs::No, .. } => {}
+            }
+        }
+        prediction
+    }
+}
