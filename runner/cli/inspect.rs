@@ -94,7 +94,15 @@ pub fn inspect(args: InspectArgs) -> Result<Status> {
             let partly = (forecast.runs == Runs::No && lacking(gpu) < total)
                 .then(|| format!("({} of {total} modules lack it)", lacking(gpu)));
             let last = partly.as_deref().or(forecast.oldest_driver).unwrap_or_default();
-            print(format!("sm_{:<4} {:11} {:7} {last}", gpu.0, name_of(gpu), forecast.runs).trim_end());
+            print(
+                format!(
+                    "sm_{:<4} {:11} {:7} {last}",
+                    gpu.0,
+                    name_of(gpu),
+                    if partly.is_some() { "partly".into() } else { forecast.runs.to_string() }
+                )
+                .trim_end(),
+            );
         }
     }
     if !unmet.is_empty() {

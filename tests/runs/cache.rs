@@ -125,7 +125,7 @@ fn each_distinct_step_runs_once() {
     let trace = project.matrix("run").exits(0).stderr;
     let count = |step: &str| trace.lines().filter(|line| line.contains(step)).count();
     assert_eq!(
-        (count("plain nvcc"), count(" -S ") <= 2, count("cudafe++") <= 2, count("/cicc ") <= 4),
+        (count("main.o: "), count(" -S ") <= 2, count("cudafe++") <= 2, count("/cicc ") <= 4),
         (0, true, true, true),
         "{trace}"
     );

@@ -65,7 +65,9 @@ pub fn parse(text: &str, scratch: &str) -> Option<Listing> {
         };
         listing.steps.push(SubStep { tool, argv });
     }
-    (!listing.steps.is_empty()).then_some(listing)
+    // The device links of a fat binary all write one file.
+    let device_links = listing.steps.iter().filter(|step| step.tool == Tool::Nvlink).count();
+    (!listing.steps.is_empty() && device_links < 2).then_some(listing)
 }
 
 #[cfg(test)]

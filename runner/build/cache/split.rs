@@ -302,6 +302,12 @@ impl<'a> Split<'a> {
         } else {
             &without_arch
         };
+        // A stub has a line marker with its own path, which only messages could show.
+        let stub_lines = |name: &String| {
+            let text = fs_err::read_to_string(self.scratch.join(name))?;
+            anyhow::Ok(text.lines().filter(|line| !(line.starts_with('#') && line.ends_with(".stub.c\""))).join("\n"))
+        };
+        let stubs: Vec<String> = stubs.iter().map(|(name, _)| stub_lines(name)).try_collect()?;
         let exit = self.shared(&to_assembly, identity, (stubs, &hollowed.source)).await?;
         if exit != 0 {
             return Ok(exit);
