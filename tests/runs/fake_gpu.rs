@@ -42,6 +42,7 @@ fn stages_and_outcomes_are_told_apart() {
         ("fork", "sleep 600 & echo $! > OUTSIDE/pid", ""),
         ("flood", "yes | head -c 50000000; echo ok", "stdout: ^ok$"),
         ("killed", "kill -KILL $$", ""),
+        ("killed-child", "sh -c 'kill -KILL $$'; true", ""),
         (
             "fault",
             "echo '[1][2][CUDA][E] Returning 700 (CUDA_ERROR_ILLEGAL_ADDRESS) from cuCtxSynchronize' > $CUDA_LOG_FILE",
@@ -67,6 +68,7 @@ fn stages_and_outcomes_are_told_apart() {
         ("fork", "passed"),
         ("flood", "passed"),
         ("killed", "error"),
+        ("killed-child", "error"),
         ("fault", "failed run illegal-address"),
         ("noise", "passed"),
         ("jit", "failed load invalid-ptx"),
@@ -134,4 +136,12 @@ fn real_faults_on_a_real_gpu() {
     project.set("CUDA_VISIBLE_DEVICES", "0");
     project.matrix("run --require-gpu").exits(0).shows(&[("good", "passed"), ("other-gpu", "unsupported load")]);
     project.matrix("run --profile sanitize --sanitize memcheck,racecheck").exits(0).says("faults.cu:");
+}
+
+#[test]
+fn a_program_writes_to_a_copy_of_its_folder() {
+    let source = "#include <cstdio>\nint main() { return fgetc(fopen(\"out/result\", \"r\")) != 'o' || fputs(\"new\", fopen(\"out/result\", \"w\")) < 0; }";
+    let project = with_fake_driver(Project::new(&[("c/main.cu", source), ("c/out/result", "old")]));
+    project.matrix("run c --cuda 12.4 --arch sm_80,sm_90").exits(0).says("2 passed");
+    assert_eq!(project.read("c/out/result"), "old");
 }

@@ -8,6 +8,8 @@ mod configuration;
 mod containers;
 mod differential;
 mod fake_gpu;
+mod inspect;
 mod programs;
 mod projects;
 mod support;
+mod unattended;

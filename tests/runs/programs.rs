@@ -117,6 +117,8 @@ fn shards_merge_into_the_whole() {
     }
     assert_eq!(project.matrix("merge part1 part2 part3").exits(0).results().cells.len(), 2);
     project.matrix("merge part1 part2").exits(3).says("3/3");
+    project.matrix("run --shard 3/3 --out other -- -DOTHER").exits(0);
+    project.matrix("merge part1 part2 other").exits(3).says("configuration");
 }
 
 #[test]
@@ -164,5 +166,17 @@ fn a_signal_keeps_finished_cells_and_leaves_no_process() {
         eventually("the build has ended", || {
             std::fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default().is_empty()
         });
+    }
+}
+
+#[test]
+fn a_rerun_keeps_the_flags_and_axes_of_the_run_before() {
+    let source = format!("#ifdef BAD\n#include \"nccl_utils.h\"\n#endif\n{HELLO}");
+    let yaml = "toolkits: 12.8\narchs: sm_90\ncases: [a.cu, { name: b, path: a.cu, link: static }]";
+    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", &source)]);
+    for (how, cells) in [("", ["a/12.8/sm_90", "b/12.8/sm_90/static"]), ("--link shared --arch sm_80", ["a/12.8/sm_80/shared", "b/12.8/sm_80/shared"])] {
+        project.matrix(&format!("run {how} -- -DBAD")).exits(1);
+        let again = project.matrix("run --rerun-failed --pull never").exits(1).shows(&cells.map(|cell| (cell, "failed compile")));
+        assert_eq!(again.results().cells.len(), 2);
     }
 }

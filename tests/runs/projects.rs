@@ -71,6 +71,7 @@ fn a_build_that_goes_its_own_way_is_caught() {
         case("obeys", "nvcc a.cu && g++ -c -I$CUDA_HOME/include -xc++ -include cuda_runtime.h /dev/null -o h.o"),
         case("own-arch", "nvcc -arch=sm_90 a.cu"),
         case("own-nvcc", &format!("{other}/bin/nvcc -ccbin {other}/bin/x86_64-conda-linux-gnu-g++ $GENCODE a.cu")),
+        case("own-library", &format!("nvcc -c a.cu && g++ a.o -L{other}/lib -Wl,-rpath,{other}/lib -lcudart")),
         case("script", "echo no >&2; exit 3"),
     ];
     project.write("matrix.yaml", &format!("toolkits: 12.8\narchs: sm_90\ncases:\n{}", cases.concat()));
@@ -78,6 +79,7 @@ fn a_build_that_goes_its_own_way_is_caught() {
         ("obeys", "built"),
         ("own-arch", "failed compile project-ignores-architecture"),
         ("own-nvcc", "failed compile project-uses-other-nvcc"),
+        ("own-library", "failed link project-uses-other-library"),
         ("script", "failed compile"),
     ]);
 }
@@ -107,4 +109,24 @@ fn ctest_and_scripts_run_from_a_bundle() {
     let tests: Vec<_> = ran.cell("c").tests.iter().map(|test| format!("{} {}", test.name, test.outcome)).collect();
     assert_eq!(tests, ["good passed", "data passed", "bad failed", "meant passed", "off built"]);
     assert!(host.read("reports/latest/junit.xml").contains("meant"));
+}
+
+#[test]
+fn a_private_copy_has_what_the_build_reads_and_nothing_stale() {
+    let makefile = "include ../rules.mk\nall: k.ptx build/a.o\nk.ptx: k.cu\n\tnvcc -ptx k.cu\nbuild/a.o: a.cu\n\tnvcc -c a.cu -o $@\n";
+    let project = Project::new(&[
+        ("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: { path: p, commands: { build: make } }"),
+        ("p/Makefile", makefile),
+        ("p/a.cu", &format!("#include \"../common/c.h\"\n{HELLO}")),
+        ("p/k.cu", HELLO),
+        ("common/c.h", ""),
+        ("rules.mk", ""),
+        ("../scratch/mine", ""),
+    ]);
+    project.sh("ln -s ../../scratch p/build");
+    project.matrix("run").exits(0);
+    assert_eq!(project.sh("ls ../scratch"), "mine");
+    project.write("p/k.cu", "broken");
+    project.sh("touch -d tomorrow p/k.ptx");
+    project.matrix("run").exits(1).shows(&[("p", "failed compile")]);
 }

@@ -1,0 +1,58 @@
+//! Kills at random moments, a full disk, and another user.
+
+use crate::support::*;
+use std::time::{Duration, Instant};
+
+fn project() -> Project {
+    let yaml = "toolkits: 12.4\narchs: [sm_80, sm_90]\ncases: [a.cu, broken.cu]";
+    crate::fake_gpu::with_fake_driver(Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("broken.cu", "broken")]))
+}
+
+const RIGHT: [(&str, &str); 4] = [("a/12.4/sm_80", "unsupported load"), ("a/12.4/sm_90", "passed"), ("broken/12.4/sm_80", "failed compile"), ("broken/12.4/sm_90", "failed compile")];
+
+/// MATRIX_KILLS sets how many. Each run has flags of its own, so that it has work to do, on one shared cache.
+#[test]
+fn no_kill_leaves_a_wrong_verdict_or_spoils_the_next_run() {
+    let project = project();
+    project.matrix("run").exits(1);
+    let started = Instant::now();
+    project.matrix("run -- -O1").exits(1).shows(&RIGHT);
+    let whole_run = started.elapsed().as_millis() as u64;
+    let mut random = 0x5eed_u64;
+    for round in 0..std::env::var("MATRIX_KILLS").map_or(6, |count| count.parse().unwrap()) {
+        random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        project.write("a.cu", &format!("{HELLO}int round_{round};"));
+        let mut child = project.spawn("run");
+        std::thread::sleep(Duration::from_millis((random >> 33) % whole_run));
+        signal(&child, ["INT", "TERM", "KILL"][round % 3]);
+        child.wait().unwrap();
+        if project.root.join("reports/latest/results.json").exists() {
+            let left = project.matrix("report reports/latest --out left").exits(0);
+            let finished = left.results().cells.iter().map(|cell| cell.id()).collect::<Vec<_>>();
+            left.shows(&RIGHT.into_iter().filter(|(id, _)| finished.iter().any(|done| done == id)).collect::<Vec<_>>());
+        }
+        project.matrix("run").exits(1).shows(&RIGHT);
+        let mark = format!("MATRIX_WORKSPACE={}", project.outside("cache").display());
+        assert_eq!(project.sh(&format!("ls ../cache/*/work; grep -ls -a '{mark}' /proc/[0-9]*/environ || true")), "");
+    }
+}
+
+#[test]
+fn a_full_disk_is_the_machines_fault() {
+    if !has("root and tmpfs", "unshare --mount mount -t tmpfs none /mnt") {
+        return;
+    }
+    let project = project();
+    project.matrix("run --no-cache").exits(1);
+    let matrix = env!("CARGO_BIN_EXE_matrix");
+    for size in ["100k", "1500k", "4m"] {
+        let script = format!(
+            "mount -t tmpfs -o size={size} none ../cache; {matrix} run --out full >/dev/null 2>&1 || echo $?; \
+             mount -o remount,size=1g ../cache; {matrix} run >/dev/null 2>&1 || echo $?"
+        );
+        assert_eq!(project.sh(&format!("unshare --mount sh -ec '{script}'")), "3\n1", "{size}");
+        let when_full = project.matrix("report full --out full").results().cells;
+        assert!(when_full.iter().all(|cell| cell.case != "a" || cell.outcome.to_string() != "failed"));
+        project.matrix("report").shows(&RIGHT);
+    }
+}
