@@ -7,6 +7,7 @@ mod inspect;
 mod list;
 mod machine;
 mod range;
+mod rerun;
 mod results;
 mod run;
 mod selection;

@@ -1,9 +1,8 @@
 //! `matrix run` and `matrix build`.
 
 use super::selection::{Chosen, Selection};
-use super::{Status, publish, untrusted};
+use super::{Status, publish, rerun, untrusted};
 use crate::build::Builder;
-use crate::cuda::Link;
 use crate::gpu::Host;
 use crate::gpu::device::{self, Devices, Keeper};
 use crate::progress;
@@ -11,9 +10,8 @@ use crate::report::{self, Results};
 use crate::session::bundle::{self, Packer};
 use crate::session::{self, Destination, Ledger, Outfitter, Pipeline};
 use crate::toolkit::Workspace;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Parser;
-use itertools::Itertools;
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -200,46 +198,11 @@ pub async fn build(args: BuildArgs) -> Result<Status> {
     publish(pass.over(chosen).await.map_err(untrusted)?, &args.work.out, None)
 }
 
-/// Narrows a selection to what was unexpected last time, and gives the names of those cells.
-fn narrow_to_failures(selection: &mut Selection, out: &Path, from_bundle: bool) -> Result<HashSet<String>> {
-    let last = report::load(out).context("--rerun-failed needs the results of an earlier run")?;
-    let is_missing = |name: &String| {
-        last.toolkits.iter().any(|toolkit| toolkit.name == *name && toolkit.unavailable.is_some() && !toolkit.optional)
-    };
-    let failures = last.cells.iter().filter(|cell| !cell.expected || is_missing(&cell.toolkit)).collect_vec();
-    ensure!(
-        !failures.is_empty() || last.problems.is_empty(),
-        "the last run must be repeated whole: {}",
-        last.problems.join("; ")
-    );
-    let parse =
-        |rerun: &str| RunArgs::try_parse_from(shlex::split(rerun)?.into_iter().skip(1)).ok().map(|args| args.selection);
-    let earlier = failures.iter().filter_map(|cell| parse(&cell.rerun)).collect_vec();
-    // Whatever is not asked for now is as it was then.
-    fn or_earlier<T: Clone>(now: &mut Vec<T>, earlier: &[Selection], field: impl Fn(&Selection) -> &Vec<T>) {
-        if now.is_empty() {
-            now.extend(earlier.iter().flat_map(field).cloned());
-        }
-    }
-    if let Some(first) = earlier.first().filter(|_| !from_bundle) {
-        or_earlier(&mut selection.files, &earlier[..1], |then| &then.files);
-        or_earlier(&mut selection.flags, &earlier[..1], |then| &then.flags);
-        or_earlier(&mut selection.cuda, &earlier, |then| &then.cuda);
-        or_earlier(&mut selection.arch, &earlier, |then| &then.arch);
-        or_earlier(&mut selection.compiler, &earlier, |then| &then.compiler);
-        let origin = &mut selection.origin;
-        origin.config = origin.config.take().or(first.origin.config.clone());
-        origin.profile = origin.profile.take().or(first.origin.profile.clone());
-        (origin.source, origin.pull) = (origin.source.max(first.origin.source), origin.pull.max(first.origin.pull));
-    }
-    Ok(failures.iter().map(|cell| cell.id()).collect())
-}
-
 pub async fn run(mut args: RunArgs) -> Result<Status> {
     let baseline = args.baseline.as_deref().map(report::load).transpose()?;
     let only = args
         .rerun_failed
-        .then(|| narrow_to_failures(&mut args.selection, &args.work.out, args.bundle.is_some()))
+        .then(|| rerun::narrow_to_failures(&mut args.selection, &args.work.out, args.bundle.is_some()))
         .transpose()?;
     if only.as_ref().is_some_and(HashSet::is_empty) {
         progress::say("no cell was unexpected last time, so there is nothing to rerun");
@@ -253,16 +216,7 @@ pub async fn run(mut args: RunArgs) -> Result<Status> {
         args.selection.flags.extend(needs_lines.then(|| "-lineinfo".to_owned()));
         let mut chosen = args.selection.choose().await?;
         if let Some(only) = &only {
-            if args.selection.link.is_empty() {
-                // The earlier command line may have set link modes, which a case without any can't be given again.
-                let with_link = |cell: &crate::plan::Cell| {
-                    [Link::Shared, Link::Static].map(|link| crate::plan::Cell { link: Some(link), ..cell.clone() })
-                };
-                let more = chosen.plan.cells.iter().flat_map(with_link).collect_vec();
-                chosen.plan.cells.extend(more);
-            }
-            chosen.plan.cells.retain(|cell| cell.arch.fixed().is_none() || only.contains(&cell.id()));
-            ensure!(!chosen.plan.cells.is_empty(), "none of the cells that were unexpected is among those chosen now");
+            rerun::keep_only(&mut chosen.plan.cells, only, &args.selection)?;
         }
         report::prepare(&args.work.out)?;
         let pass =

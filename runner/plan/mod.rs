@@ -3,9 +3,11 @@
 mod libraries;
 mod pairwise;
 mod shard;
+mod survey;
 
-pub use libraries::{LIBRARIES, Library, Survey, link_names};
+pub use libraries::{Library, link_names};
 pub use shard::shard;
+pub use survey::Survey;
 
 use crate::config::kernel::KernelCompiler;
 use crate::config::{ArchSpec, Case, Compiler, Config, Coordinates, Kind, Options, Source, ToolkitSpec};

@@ -169,3 +169,10 @@ fn a_projects_own_build_uses_the_cache_too() {
     project.write("c/a.h", "broken");
     project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
 }
+
+#[test]
+fn cases_whose_files_have_one_name_all_stay_warm() {
+    let project = Project::new(&[("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: c*")]);
+    (0..6).for_each(|index| project.write(&format!("c{index}/main.cu"), &format!("int value = {index};")));
+    warm(&project);
+}

@@ -230,7 +230,7 @@ fn explain_reads_logs_and_a_projects_own_causes() {
 #[test]
 fn clean_removes_its_own_files_alone() {
     let mut project = offline("cases: a.cu");
-    project.set("MATRIX_TOOLKIT_DIR", &project.root.clone());
+    project.set("MATRIX_TOOLKIT_DIR", project.root.clone());
     project.set("DOCKER_HOST", "unix:///nowhere");
     project.write("conda/mine.txt", "mine");
     project.write("matrix-v1/conda/old/file", "ours");

@@ -15,10 +15,14 @@ fn each_module_is_judged_by_itself_in_every_kind_of_file() {
     let build = "nvcc -Xcompiler -fPIC -Xfatbin -compress-all -gencode arch=compute_80,code=[sm_80,compute_80] -c a.cu; \
                  nvcc -Xcompiler -fPIC -gencode arch=compute_90a,code=sm_90a -c b.cu; nvcc a.o -o app; nvcc -shared a.o b.o -o both.so; ar rc both.a a.o b.o";
     // LZ4 and zstd compression.
-    for (version, native, jit) in [("12.4", "native 525.60.13", "jit 550.54.14"), ("13.0", "native 580.65.06", "jit 580.65.06")] {
+    for (version, native, jit) in
+        [("12.4", "native 525.60.13", "jit 550.54.14"), ("13.0", "native 580.65.06", "jit 580.65.06")]
+    {
         project.matrix(&format!("shell a/{version}/sm_80 -- sh -ec '{build}'")).exits(0);
         project.sh("python3 -m zipfile -c both.whl both.so a.cu");
-        let inspect = |file: &str| serde_json::from_str::<Value>(&project.matrix(&format!("inspect {file} --json")).exits(0).stdout).unwrap();
+        let inspect = |file: &str| {
+            serde_json::from_str::<Value>(&project.matrix(&format!("inspect {file} --json")).exits(0).stdout).unwrap()
+        };
         for report in ["a.o", "app"].map(inspect) {
             assert_eq!(["sm_75", "sm_86", "sm_90"].map(|arch| runs_on(&report, arch)), ["no -", native, jit]);
             assert_eq!(report["cuda"], serde_json::json!([version]));
@@ -56,7 +60,10 @@ fn each_module_is_judged_by_itself_in_every_kind_of_file() {
 #[test]
 fn ptx_that_no_gpu_would_take_gets_a_note() {
     let project = Project::copy_of("cases");
-    let ran = project.matrix("run shared-memory-256k vector-add --cuda 12.8 --arch compute_80").exits(0).shows(&[("shared-memory-256k", "built")]);
+    let ran = project
+        .matrix("run shared-memory-256k vector-add --cuda 12.8 --arch compute_80")
+        .exits(0)
+        .shows(&[("shared-memory-256k", "built")]);
     assert!(ran.cell("shared-memory-256k").notes[0].contains("static-shared-too-large"));
     let clean = ran.cell("vector-add");
     assert!(clean.notes.is_empty() && clean.predicted.unwrap().jit.contains(&cuda_matrix::cuda::Capability(120)));
@@ -66,7 +73,8 @@ fn ptx_that_no_gpu_would_take_gets_a_note() {
 fn a_kernel_that_grows_shows_in_the_diff() {
     let source = "__global__ void k(int *p) { __shared__ int s[N]; volatile int own[N]; own[*p] = s[*p] = 1; __syncthreads(); *p = s[p[1]] + own[p[2]]; }";
     let project = Project::new(&[("a.cu", source)]);
-    let used = project.matrix("run a.cu --cuda 12.8 --arch sm_80 --out old -- -DN=16").exits(0).cell("a").resources.remove(0);
+    let used =
+        project.matrix("run a.cu --cuda 12.8 --arch sm_80 --out old -- -DN=16").exits(0).cell("a").resources.remove(0);
     assert_eq!((used.kernel.as_str(), used.shared, used.stack), ("k(int*)", 64, 64));
     project.matrix("run a.cu --cuda 12.8 --arch sm_80 --out new -- -DN=32").exits(0);
     project.matrix("diff old new").exits(0).says("shared bytes 64 → 128");
@@ -76,7 +84,10 @@ fn a_kernel_that_grows_shows_in_the_diff() {
 fn a_range_claims_only_what_was_tried_and_its_rules_hold() {
     let project = Project::copy_of("tests/corpus/static-shared-too-large");
     let asked = "--cuda 12.0,12.4,12.8 --arch sm_80";
-    let ran = project.matrix(&format!("range main.cu {asked}")).exits(0).says("Builds (not run) on CUDA 12.4. Fails on CUDA 12.0, 12.8.");
+    let ran = project
+        .matrix(&format!("range main.cu {asked}"))
+        .exits(0)
+        .says("Builds (not run) on CUDA 12.4. Fails on CUDA 12.0, 12.8.");
     project.write("case.yaml", ran.stdout.split_once("For case.yaml:").unwrap().1);
     project.matrix(&format!("run . {asked}")).exits(0);
 }
@@ -85,7 +96,12 @@ fn a_range_claims_only_what_was_tried_and_its_rules_hold() {
 fn output_is_held_against_the_other_cells() {
     let yaml = "toolkits: 12.4\narchs: sm_90\nvariants: { a: { flags: -DX=1.0 }, b: { flags: -DX=1.0001 }, fast: { flags: -DX=1.5 } }\n\
                 cases: { path: a.cu, compare: { tolerance: 1e-3 } }";
-    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", "#include <cstdio>\nint main() { printf(\"x=%g\\n\", X); }")]);
-    let ran = crate::fake_gpu::with_fake_driver(project).matrix("run").exits(1).says("variant b to fast: 1 became 1.5").says("2 passed");
+    let project =
+        Project::new(&[("matrix.yaml", yaml), ("a.cu", "#include <cstdio>\nint main() { printf(\"x=%g\\n\", X); }")]);
+    let ran = crate::fake_gpu::with_fake_driver(project)
+        .matrix("run")
+        .exits(1)
+        .says("variant b to fast: 1 became 1.5")
+        .says("2 passed");
     assert!(ran.stdout.contains("verify"));
 }

@@ -174,9 +174,15 @@ fn a_rerun_keeps_the_flags_and_axes_of_the_run_before() {
     let source = format!("#ifdef BAD\n#include \"nccl_utils.h\"\n#endif\n{HELLO}");
     let yaml = "toolkits: 12.8\narchs: sm_90\ncases: [a.cu, { name: b, path: a.cu, link: static }]";
     let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", &source)]);
-    for (how, cells) in [("", ["a/12.8/sm_90", "b/12.8/sm_90/static"]), ("--link shared --arch sm_80", ["a/12.8/sm_80/shared", "b/12.8/sm_80/shared"])] {
+    for (how, cells) in [
+        ("", ["a/12.8/sm_90", "b/12.8/sm_90/static"]),
+        ("--link shared --arch sm_80", ["a/12.8/sm_80/shared", "b/12.8/sm_80/shared"]),
+    ] {
         project.matrix(&format!("run {how} -- -DBAD")).exits(1);
-        let again = project.matrix("run --rerun-failed --pull never").exits(1).shows(&cells.map(|cell| (cell, "failed compile")));
+        let again = project
+            .matrix("run --rerun-failed --pull never")
+            .exits(1)
+            .shows(&cells.map(|cell| (cell, "failed compile")));
         assert_eq!(again.results().cells.len(), 2);
     }
 }

@@ -27,7 +27,7 @@ pub fn has(what: &str, check: &str) -> bool {
 pub fn skip(what: &str) {
     use std::io::Write;
     // Straight to the stream, which the test harness does not capture.
-    writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap()).unwrap();
+    writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap()).ok();
 }
 
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

@@ -8,7 +8,12 @@ fn project() -> Project {
     crate::fake_gpu::with_fake_driver(Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("broken.cu", "broken")]))
 }
 
-const RIGHT: [(&str, &str); 4] = [("a/12.4/sm_80", "unsupported load"), ("a/12.4/sm_90", "passed"), ("broken/12.4/sm_80", "failed compile"), ("broken/12.4/sm_90", "failed compile")];
+const RIGHT: [(&str, &str); 4] = [
+    ("a/12.4/sm_80", "unsupported load"),
+    ("a/12.4/sm_90", "passed"),
+    ("broken/12.4/sm_80", "failed compile"),
+    ("broken/12.4/sm_90", "failed compile"),
+];
 
 /// MATRIX_KILLS sets how many. Each run has flags of its own, so that it has work to do, on one shared cache.
 #[test]

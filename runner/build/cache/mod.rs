@@ -51,7 +51,8 @@ struct Request<'a> {
     objects: Vec<(PathBuf, String)>,
     output_ending: String,
     has_debug_info: bool,
-    libraries: Vec<(String, String)>,
+    /// The digests of the files that it names: its source, or the libraries that a link may read.
+    named_files: Vec<(String, String)>,
     /// A digest of what every step depends on.
     context: String,
 }
@@ -110,7 +111,13 @@ impl Cache {
         let understood = flags::understand(&[&before[1..], after].concat()).context("a flag is not understood")?;
         let is_link = !invocation.objects.is_empty();
         ensure!(is_link || understood.files.len() == 1, "it does not compile one file");
-        let libraries = if is_link { self.headers.link_inputs(folder, &understood) } else { Some(Vec::new()) };
+        // Many cases have a main.cu and the same flags, so the source's content is part of the key.
+        let source = |name: &String| Some((name.clone(), self.headers.digest(&folder.join(name))?.0));
+        let named_files = if is_link {
+            self.headers.link_inputs(folder, &understood)
+        } else {
+            understood.files.iter().map(source).collect()
+        };
         let object = |path: &PathBuf| Ok((path.clone(), files::digest_of_file(path)?));
         let folder_text = files::text(folder);
         // nvcc reads the folder's name, and some versions choke on some names.
@@ -131,7 +138,7 @@ impl Cache {
                 .map(|ending| format!(".{}", ending.display()))
                 .unwrap_or_default(),
             has_debug_info: understood.has_debug_info,
-            libraries: libraries.context("a library can't be followed")?,
+            named_files: named_files.context("a file that it names can't be followed")?,
             context: files::digest(&(&toolkit.identity, compiler, anchor)),
         })
     }
@@ -150,7 +157,7 @@ impl Cache {
             objects,
             request.after,
             &request.output_ending,
-            &request.libraries,
+            &request.named_files,
         ));
         let deliver =
             |kept: &Kept| kept.outputs.values().all(|digest| self.lasting.fetch_file(digest, &invocation.output));
