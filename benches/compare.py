@@ -159,10 +159,10 @@ def cmake(scratch: Path) -> None:
     shutil.copytree(REPOSITORY / "examples/cmake-library", folder)
     shutil.copy(REPOSITORY / "matrix.lock", folder)
     run = "matrix run --no-run --cuda 12.8 --arch"
-    # The shell's own set-up is outside what is timed.
+    # The shell's own set-up is outside what is timed. Its script builds with one job.
     by_hand = "s=$(date +%s.%N); $BUILD/build.sh >/dev/null && awk \"BEGIN { print $(date +%s.%N) - $s }\""
     alone = min(float(shell(f"matrix shell cmake-library/12.8/sm_90 -- sh -c {shlex.quote(by_hand)}", folder)) for _ in range(3))
-    row("CMake, 1 cell, --no-cache", "cmake by hand", alone, min(timed(f"{run} sm_90 --no-cache", folder) for _ in range(3)))
+    row("CMake, 1 cell, --no-cache", "cmake by hand", alone, min(timed(f"{run} sm_90 --no-cache --jobs 1", folder) for _ in range(3)))
     cells = "sm_80,sm_90,compute_80 --link shared,static"
     plain = timed(f"{run} {cells} --no-cache", folder)
     row("CMake, 6 cells, cold", "no launcher", plain, timed(f"{run} {cells}", folder))

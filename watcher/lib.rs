@@ -26,6 +26,7 @@ struct Counters {
 static REPORT: AtomicPtr<u8> = AtomicPtr::new(null_mut());
 static COUNTERS: AtomicPtr<Counters> = AtomicPtr::new(null_mut());
 static HAS_DRIVER: AtomicBool = AtomicBool::new(false);
+static HAS_LAUNCHED: AtomicBool = AtomicBool::new(false);
 static REFUSED: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
 
 #[panic_handler]
@@ -38,6 +39,7 @@ const CLOSE: usize = 3;
 const LSEEK: usize = 8;
 const MMAP: usize = 9;
 const WRITEV: usize = 20;
+const NANOSLEEP: usize = 35;
 
 unsafe fn system_call(number: usize, [a, b, c, d, e]: [usize; 5]) -> isize {
     let result;
@@ -100,6 +102,7 @@ fn note_launch(kernel: usize, status: u32) {
         counters.refused.fetch_sub(1, SeqCst);
     }
     if status == 0 {
+        HAS_LAUNCHED.store(true, SeqCst);
         counters.launched.fetch_add(1, SeqCst);
     } else {
         swap(0, kernel);
@@ -121,12 +124,23 @@ enum Role {
 }
 
 /// Each hooked function takes at most this many arguments, all integers or pointers.
-type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize) -> u32;
+type Function =
+    unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize) -> u32;
 
 static HOOKED: [(AtomicUsize, AtomicUsize); 24] = [const { (AtomicUsize::new(0), AtomicUsize::new(0)) }; 24];
 
 unsafe extern "C" fn stand_in<const SLOT: usize>(
-    a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize, i: usize, j: usize, k: usize,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+    g: usize,
+    h: usize,
+    i: usize,
+    j: usize,
+    k: usize,
 ) -> u32 {
     unsafe {
         let real: Function = core::mem::transmute(HOOKED[SLOT].0.load(SeqCst));
@@ -135,7 +149,9 @@ unsafe extern "C" fn stand_in<const SLOT: usize>(
             role if role == Role::Launch as usize => note_launch(a, status),
             role if role == Role::LaunchEx as usize => note_launch(b, status),
             // Handlers run in reverse, so this one stays ahead of the runtime's, which would end the runtime.
-            role if role == Role::AtExit as usize => _ = real(exit::ask_runtime as *const () as usize, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0),
+            role if role == Role::AtExit as usize => {
+                _ = real(exit::ask_runtime as *const () as usize, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
+            }
             _ if status == 0 => *(b as *mut usize) = hook(a as *const u8, *(b as *const usize)),
             _ => {}
         }
@@ -161,7 +177,9 @@ unsafe fn hook(name: *const u8, real: usize) -> usize {
         () => return real,
     };
     for ((address, kind), stand_in) in HOOKED.iter().zip(&STAND_INS) {
-        if address.compare_exchange(0, real, SeqCst, SeqCst).unwrap_or_else(|held| if held == real { 0 } else { 1 }) == 0 {
+        if address.compare_exchange(0, real, SeqCst, SeqCst).unwrap_or_else(|held| if held == real { 0 } else { 1 })
+            == 0
+        {
             kind.store(role as usize, SeqCst);
             if let (Some(counters), Role::Launch) = (counters(), role) {
                 counters.hooks.fetch_add(1, SeqCst);
@@ -213,6 +231,13 @@ unsafe extern "C" fn la_objclose(cookie: *mut *mut *const u8) -> u32 {
 
 /// `symbol` is an `Elf64_Sym`, whose second word is the address. The loader calls this for `dlsym` too.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn la_symbind64(symbol: *const usize, _: u32, _: *mut usize, _: *mut usize, _: *mut u32, name: *const u8) -> usize {
+unsafe extern "C" fn la_symbind64(
+    symbol: *const usize,
+    _: u32,
+    _: *mut usize,
+    _: *mut usize,
+    _: *mut u32,
+    name: *const u8,
+) -> usize {
     unsafe { hook(name, *symbol.add(1)) }
 }

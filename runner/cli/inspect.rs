@@ -36,6 +36,8 @@ fn describe(module: &Module) -> String {
 
 pub fn inspect(args: InspectArgs) -> Result<Status> {
     ensure!(!args.file.is_dir(), "{} is a folder", args.file.display());
+    let hint = "hint: a run keeps no programs; `matrix shell CELL` builds one as $BUILD/program";
+    ensure!(args.file.exists(), "there is no file {}\n{hint}", args.file.display());
     let contents =
         Contents::of(&binary::map(&args.file)?).with_context(|| format!("can't inspect {}", args.file.display()))?;
     let Contents { modules, with_kernels, toolkits, needed } = &contents;

@@ -67,6 +67,6 @@ pub async fn list(args: ListArgs) -> Result<Status> {
         Format::Json => format!("[\n{}\n]", cells.iter().map(described).join(",\n")),
         _ => cells.iter().map(|cell| progress::printable(&cell.id())).join("\n"),
     });
-    progress::say(&format!("{} cells", cells.len()));
+    progress::say(&format!("{} cell{}", cells.len(), if cells.len() == 1 { "" } else { "s" }));
     Ok(Status::AsExpected)
 }

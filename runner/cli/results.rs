@@ -13,7 +13,7 @@ pub struct ReportArgs {
     /// A folder of reports, or a results.json
     #[arg(default_value = super::DEFAULT_OUT)]
     results: PathBuf,
-    /// The folder for the reports [default: reports/latest, unless --update, --badge or --csv is given]
+    /// The folder for the reports [default: beside the results, unless --update, --badge or --csv is given]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Rewrite the table between <!-- matrix:begin --> and <!-- matrix:end --> in this file
@@ -94,7 +94,13 @@ pub fn report(args: ReportArgs) -> Result<Status> {
     args.badge.iter().try_for_each(|file| files::write_whole(file, report::badge(&results)))?;
     args.csv.iter().try_for_each(|file| files::write_whole(file, report::csv(&results)?))?;
     let wrote_something = args.update.is_some() || args.badge.is_some() || args.csv.is_some();
-    if let Some(out) = args.out.or((!wrote_something).then(|| super::DEFAULT_OUT.into())) {
+    // Never another run's folder, whose results would be lost.
+    let beside = || match &args.results {
+        folder if folder.is_dir() => folder.clone(),
+        file if file.ends_with("results.json") => file.with_file_name("."),
+        file => file.with_extension(""),
+    };
+    if let Some(out) = args.out.clone().or((!wrote_something).then(beside)) {
         report::write(&mut results, &out)?;
         print(&report::terminal(&results, console::colors_enabled()));
         progress::say(&format!("reports are in {}", out.display()));

@@ -62,8 +62,9 @@ impl Item for ArchSpec {
     type Map = NoMap;
 
     fn from_text(text: &str) -> Result<Self, String> {
-        if text.contains(',') && !text.contains('[') {
-            return Err(format!("`{text}` could be a list or one fat binary\nhint: write [{text}] or [[{text}]]"));
+        if text.trim().contains([',', ' ']) && !text.contains('[') {
+            let list = text.split([',', ' ']).filter(|member| !member.is_empty()).collect::<Vec<_>>().join(", ");
+            return Err(format!("`{text}` could be a list or one fat binary\nhint: write [{list}] or [[{list}]]"));
         }
         text.parse()
     }

@@ -88,7 +88,8 @@ pub fn read_text(path: &Path) -> Result<String> {
         let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
         bail!("{name}:{line}: this is not UTF-8 text\nhint: save the file as UTF-8");
     }
-    Ok(text.into_owned())
+    // The parser ends a line at a lone CR too, and places must agree with it.
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T> {
@@ -112,7 +113,17 @@ fn describe(error: &serde_saphyr::Error) -> anyhow::Error {
         return place.error(format!("unknown {kind} `{}`{}", &found[2], suggest(&found[2], known)));
     }
     let line = place.source_line();
-    let hint = if line.contains('\t') {
+    let hint = if place.document.text.contains('\u{a0}') {
+        "\nhint: the file has non-breaking spaces, as text from a web page does; retype them"
+    } else if place.document.text.contains("```") {
+        "\nhint: remove the ``` lines"
+    } else if Regex::new(r"^\s*\w+:[^\s:]").unwrap().is_match(line) {
+        "\nhint: put a space after the colon"
+    } else if message.contains("expected mapping start") {
+        return place.error(
+            "expected keys and values here\nhint: write them like `cmake: { source: . }` or `debug: { flags: [-G] }`",
+        );
+    } else if line.contains('\t') {
         "\nhint: indent with spaces, not tabs"
     } else if Regex::new(r"[:\[,-]\s+[>*!]|\[[>*!]").unwrap().is_match(line) {
         "\nhint: put a value that starts with `>`, `*` or `!` in quotes"

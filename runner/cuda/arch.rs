@@ -122,7 +122,7 @@ fn parse_member(text: &str) -> Option<Vec<Target>> {
     };
     let capability = Capability(format!("{}{}", part(2), part(4)).parse().ok()?);
     let suffix = part(5).chars().next();
-    (capability.0 >= 20).then(|| codes.iter().map(|&code| Target { capability, suffix, code }).collect())
+    (20..200).contains(&capability.0).then(|| codes.iter().map(|&code| Target { capability, suffix, code }).collect())
 }
 
 impl FromStr for Arch {
@@ -182,7 +182,7 @@ mod tests {
         ] {
             assert_eq!(spelling.parse::<Arch>().unwrap().to_string(), name);
         }
-        for text in ["", "sm_9", "9", "sm_9.0", "compute_90+ptx", "sm_90x", "hopper", "12"] {
+        for text in ["", "sm_9", "9", "sm_9.0", "compute_90+ptx", "sm_90x", "hopper", "12", "sm_900"] {
             assert!(text.parse::<Arch>().is_err(), "{text}");
         }
     }

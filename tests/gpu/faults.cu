@@ -44,6 +44,14 @@ int main(int, char **argv) {
         return 0;
     }
     if (!strcmp(mode, "race")) race<<<1, 64>>>(cell);
+    if (!strcmp(mode, "left-running")) {
+        spin<<<1, 1>>>(cell);
+        return 0;
+    }
+    if (!strcmp(mode, "reset")) {
+        store<<<1, 1>>>(cell, 7);
+        return cudaDeviceReset();
+    }
     if (!strcmp(mode, "abort")) abort();
     cudaDeviceSynchronize();
     cudaMemcpy(&value, cell, sizeof value, cudaMemcpyDeviceToHost);

@@ -8,6 +8,8 @@ cases:
   - { name: "null", path: faults.cu, run: { args: "null" }, expect: { fails: run, because: illegal-address } }
   - { name: trap, path: faults.cu, run: { args: trap }, expect: &run { fails: run } }
   - { name: no-wait, path: faults.cu, run: { args: no-wait }, expect: *run }
+  - { name: left-running, path: faults.cu, run: { args: left-running }, archs: sm_90 }
+  - { name: reset, path: faults.cu, run: { args: reset } }
   - { name: abort, path: faults.cu, run: { args: abort }, expect: *run }
   - { name: hang, path: faults.cu, run: { args: hang, timeout: 4s }, archs: sm_90, expect: *run }
   - { name: block, path: faults.cu, run: { args: block }, link: [shared, static], expect: *run }

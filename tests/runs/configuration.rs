@@ -51,6 +51,7 @@ fn a_file_means_the_same_however_it_was_saved() {
     for saved in [
         format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(),
         utf16,
+        "toolkits: 12.10\rarchs: sm_90\rlink: static\rcases: a.cu".into(),
         "\u{feff}toolkits: 12.10 # größe\r\narchs: SM_90\r\nlink: Static\r\ncases: a.cu".into(),
         "---\ntoolkits:\n  12.10:\narchs: &archs\n- sm_90\nlink: [static,]\ncases: [./a.cu, a.*]\nprofiles: { x: { archs: *archs } }".into(),
     ] {
@@ -64,6 +65,8 @@ fn a_mistake_gives_its_place_and_a_way_out() {
     for (yaml, case, place, hint) in [
         ("cases: a.cu\narch: [sm_90]", "", "matrix.yaml:2", "did you mean `archs`"),
         ("cases: a.cu\narchs:\n - sm_90\n - sm90x", "", "matrix.yaml:4", "not an architecture"),
+        ("cases: a.cu\narchs: [sm_80 sm_90]", "", "matrix.yaml:2", "[sm_80, sm_90]"),
+        ("cases: b", "cmake: .", "case.yaml:1", "{ source: . }"),
         ("cases: a.cu\nlink: [statik]", "", "matrix.yaml:2", "did you mean `static`"),
         ("cases: a.cu\ncases: b", "", "matrix.yaml:2", "cases"),
         ("cases: [a.cu, c/*]", "", "matrix.yaml:1", "nothing matches"),

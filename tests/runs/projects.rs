@@ -130,3 +130,23 @@ fn a_private_copy_has_what_the_build_reads_and_nothing_stale() {
     project.sh("touch -d tomorrow p/k.ptx");
     project.matrix("run").exits(1).shows(&[("p", "failed compile")]);
 }
+
+#[test]
+fn older_styles_of_project_work_as_init_finds_them() {
+    let makefile = "CUDA_PATH ?= /usr/local/cuda\nGENCODE_FLAGS := -gencode arch=compute_50,code=sm_50\n\
+                    a: a.cu\n\t$(CUDA_PATH)/bin/nvcc -ccbin g++ $(GENCODE_FLAGS) -c a.cu\n\tg++ a.o -L$(CUDA_PATH)/lib64 -lcudart -o a\n";
+    let project = Project::new(&[
+        (
+            "legacy/CMakeLists.txt",
+            "cmake_minimum_required(VERSION 3.10)\nproject(p CXX)\nfind_package(CUDA REQUIRED)\ncuda_add_executable(a a.cu)",
+        ),
+        ("legacy/a.cu", HELLO),
+        ("src/sample/Makefile", makefile),
+        ("src/sample/a.cu", HELLO),
+        ("docs/Makefile", "html:\n"),
+    ]);
+    project.matrix("init").exits(0);
+    let ran =
+        project.matrix("run --cuda 13.0 --arch sm_90").exits(0).shows(&[("legacy", "built"), ("src-sample", "built")]);
+    assert!(ran.results().cells.iter().all(|cell| cell.predicted.is_some()) && ran.results().cells.len() == 2);
+}

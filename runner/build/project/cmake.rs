@@ -40,6 +40,9 @@ pub fn configure(
         ("CMAKE_CUDA_SEPARABLE_COMPILATION", job.cell.case.file.rdc.then(|| "ON".into())),
         ("CMAKE_CUDA_COMPILER_LAUNCHER", launcher.map(files::text)),
         ("CUDAToolkit_ROOT", root),
+        // The older FindCUDA knows no architectures, so it is given the wrapper that adds them.
+        ("CUDA_TOOLKIT_ROOT_DIR", Some(files::text(&super::home::folder(job)))),
+        ("CUDA_USE_STATIC_CUDA_RUNTIME", (job.cell.link == Some(Link::Shared)).then(|| "OFF".into())),
     ];
     let source =
         source.strip_prefix(&job.cell.case.folder).map_or(source.to_owned(), |inside| Path::new(".").join(inside));

@@ -14,10 +14,14 @@ pub fn c_compiler(cxx: &str) -> String {
     format!("{folder}{}", name.replace("clang++", "clang").replace("g++", "gcc"))
 }
 
+pub fn folder(job: &Job) -> std::path::PathBuf {
+    job.folder.join("cuda")
+}
+
 /// Lays it out, and gives the variables that go with it. Its `nvcc` adds whatever of the cell a command leaves open.
 pub fn lay_out(job: &Job, launcher: Option<&Path>, tools: &[std::path::PathBuf]) -> Result<Vec<(String, String)>> {
     let probe = job.toolkit.probe()?;
-    let home = job.folder.join("cuda");
+    let home = folder(job);
     let bin = home.join("bin");
     fs_err::create_dir_all(&bin)?;
     symlink(&probe.include_folder, home.join("include"))?;

@@ -28,16 +28,13 @@ fn has(pattern: &str, text: &str) -> bool {
 }
 
 pub fn matrix_yaml(root: &Path) -> Result<String> {
-    let name = scalar(&root.file_name().map_or("project".into(), |name| name.to_string_lossy()));
-    let makefile =
-        ["GNUmakefile", "makefile", "Makefile"].iter().map(|file| root.join(file)).find(|path| path.is_file());
-    let cases = if root.join("CMakeLists.txt").is_file() {
-        cmake_case(root, &name)
-    } else if let Some(makefile) = makefile {
-        make_case(&makefile, &name)
-    } else {
-        loose_cases(root)?
-    };
+    // The topmost folders that have a build of their own.
+    let walk = ignore::WalkBuilder::new(root).max_depth(Some(3)).sort_by_file_path(Path::cmp).build().flatten();
+    let mut projects =
+        walk.filter_map(|entry| Some((project_case(root, entry.path())?, entry.into_path()))).collect_vec();
+    projects.dedup_by(|inner, outer| inner.1.starts_with(&outer.1));
+    let cases =
+        if projects.is_empty() { loose_cases(root)? } else { projects.into_iter().map(|(case, _)| case).collect() };
     Ok(format!(
         "# `matrix run` builds each case for each toolkit and architecture, and runs it if there is a GPU.\n\
          toolkits: [{}]  # fetched from conda-forge; also \">=12.4\" or latest\n\
@@ -48,6 +45,23 @@ pub fn matrix_yaml(root: &Path) -> Result<String> {
         DEFAULT_TOOLKITS.join(", "),
         DEFAULT_ARCHS.join(", "),
     ))
+}
+
+fn project_case(root: &Path, folder: &Path) -> Option<String> {
+    let inside = files::text(folder.strip_prefix(root).ok()?);
+    let heading = match inside.as_str() {
+        "" => scalar(&root.file_name().map_or("project".into(), |name| name.to_string_lossy())),
+        _ => format!("{}\n    path: {}", scalar(&inside.replace('/', "-")), scalar(&inside)),
+    };
+    let makefile =
+        ["GNUmakefile", "makefile", "Makefile"].iter().map(|file| folder.join(file)).find(|path| path.is_file());
+    let is_cmake = folder.join("CMakeLists.txt").is_file();
+    // Below the top, a build may be that of the documentation.
+    let is_about_cuda = |file: &Path| inside.is_empty() || has(r"(?i)cuda|nvcc|\.cu\b", &text_of(file));
+    if is_cmake && is_about_cuda(&folder.join("CMakeLists.txt")) {
+        return Some(cmake_case(folder, &heading));
+    }
+    makefile.filter(|file| is_about_cuda(file)).map(|file| make_case(&file, &heading))
 }
 
 fn cmake_case(root: &Path, name: &str) -> String {
@@ -64,11 +78,11 @@ fn cmake_case(root: &Path, name: &str) -> String {
 fn make_case(makefile: &Path, name: &str) -> String {
     let text = text_of(makefile);
     // A variable on make's command line outranks the Makefile's own.
-    let settings = ["NVCC", "CUDA_HOME", "CUDA_PATH", "GENCODE"]
+    let settings = ["NVCC", "CUDA_HOME", "CUDA_PATH", "GENCODE", "GENCODE_FLAGS"]
         .into_iter()
-        .filter(|variable| has(&format!(r"(?m)^\s*{variable}\s*:?="), &text));
+        .filter(|variable| has(&format!(r"(?m)(^|eval)\s*{variable}\s*[:+]?="), &text));
     let make: String = std::iter::once("make".to_owned())
-        .chain(settings.map(|variable| format!(" {variable}=\"${variable}\"")))
+        .chain(settings.map(|variable| format!(" {variable}=\"${}\"", variable.trim_end_matches("_FLAGS"))))
         .collect();
     let target =
         ["check", "test", "tests", "run"].into_iter().find(|target| has(&format!(r"(?m)^{target}\s*:"), &text));
@@ -129,7 +143,7 @@ fn loose_cases(root: &Path) -> Result<String> {
         let more = [
             (!flags.is_empty()).then(|| format!("flags: {}", list(&flags))),
             (!libs.is_empty()).then(|| format!("libs: {}", list(&libs))),
-            (own.len() > 1).then(|| "rdc: true".into()),
+            (own.len() > 1).then(|| "rdc: true  # in case device code calls across these files".into()),
         ];
         cases.extend(more.into_iter().flatten().map(|line| format!("    {line}\n")));
     }

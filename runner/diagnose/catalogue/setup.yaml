@@ -169,7 +169,8 @@
   cause: The project sets its own architectures. It built {{ built }}, so this cell says nothing about {{ wanted }}.
   fix: >-
     In CMake, set CMAKE_CUDA_ARCHITECTURES or a target's CUDA_ARCHITECTURES only if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES),
-    before project(). In a Makefile, use $(GENCODE) or leave -arch out. Or list the project's own architectures under `archs:`.
+    before project(). In a Makefile, use $(GENCODE), leave -arch out, or set its variable
+    from `commands:`, as in make ARCH_FLAGS="$GENCODE". Or list the project's own architectures under `archs:`.
   example: |
     matrix: error: the project ignored the cell's architecture: main.o was built for sm_75+ptx, not sm_90
 - id: project-uses-other-nvcc

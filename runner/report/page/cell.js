@@ -27,6 +27,7 @@ function detailList(details) {
 }
 
 const pill = (mark, words) => h("span", { class: `pill ${mark.status}` }, h("b", {}, mark.symbol), ` ${words}`);
+const part = (title, ...content) => content.some(Boolean) && h("section", {}, h("h3", {}, title), content);
 const duration = (ms) => (ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`);
 
 function stepItem([stage, command, exit, milliseconds, cached]) {
@@ -44,7 +45,6 @@ function testItem([name, outcome, stage, milliseconds, error]) {
 
 function cellPanel(cell) {
   const [id, cause, fix] = (cell.diagnosis ?? []).map(text);
-  const part = (title, ...content) => content.some(Boolean) && h("section", {}, h("h3", {}, title), content);
   const list = (items, item) => items.length > 0 && h("ol", {}, items.map(item));
   const place = [cell.column.label, cell.values[GPU], cell.ranIn && `ran in: ${text(cell.ranIn)}`];
   const { description } = caseNamed.get(cell.case);
