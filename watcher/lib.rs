@@ -94,6 +94,17 @@ fn counters() -> Option<&'static Counters> {
     unsafe { COUNTERS.load(SeqCst).as_ref() }
 }
 
+/// Exit handlers run in reverse, so registering again stays ahead of those that end the runtime and the driver.
+fn ask_first_at_exit() {
+    if let Some((address, _)) = HOOKED.iter().find(|(_, role)| role.load(SeqCst) == Role::AtExit as usize) {
+        unsafe {
+            let register: unsafe extern "C" fn(unsafe extern "C" fn(), usize, usize) =
+                core::mem::transmute(address.load(SeqCst));
+            register(exit::ask_runtime, 0, 0);
+        }
+    }
+}
+
 fn note_launch(kernel: usize, status: u32) {
     let Some(counters) = counters() else { return };
     let swap = |from, to| REFUSED.iter().any(|slot| slot.compare_exchange(from, to, SeqCst, SeqCst).is_ok());
@@ -102,7 +113,10 @@ fn note_launch(kernel: usize, status: u32) {
         counters.refused.fetch_sub(1, SeqCst);
     }
     if status == 0 {
-        HAS_LAUNCHED.store(true, SeqCst);
+        // The driver has registered its own handler by now.
+        if !HAS_LAUNCHED.swap(true, SeqCst) {
+            ask_first_at_exit();
+        }
         counters.launched.fetch_add(1, SeqCst);
     } else {
         swap(0, kernel);
@@ -148,10 +162,7 @@ unsafe extern "C" fn stand_in<const SLOT: usize>(
         match HOOKED[SLOT].1.load(SeqCst) {
             role if role == Role::Launch as usize => note_launch(a, status),
             role if role == Role::LaunchEx as usize => note_launch(b, status),
-            // Handlers run in reverse, so this one stays ahead of the runtime's, which would end the runtime.
-            role if role == Role::AtExit as usize => {
-                _ = real(exit::ask_runtime as *const () as usize, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
-            }
+            role if role == Role::AtExit as usize => ask_first_at_exit(),
             _ if status == 0 => *(b as *mut usize) = hook(a as *const u8, *(b as *const usize)),
             _ => {}
         }

@@ -3,6 +3,7 @@
 use crate::support::*;
 use cuda_matrix::binary;
 use cuda_matrix::report::Results;
+use itertools::Itertools;
 use std::collections::BTreeMap;
 
 const TOOLKITS: &str = "[12.0, 12.4, 12.8, 13.0, 13.2]";
@@ -73,6 +74,7 @@ fn the_stock_cases_build_alike_and_as_expected() {
     let few_ptx = "exclude: [{ arch: compute_80, cuda: '!=12.8' }, { case: cublas-*, code: ptx }]";
     project.write("matrix.yaml", &format!("toolkits: {TOOLKITS}\narchs: [sm_90, compute_80]\ncases: '*'\n{few_ptx}"));
     let results = both_ways(&project, cases, true);
+    inspect_agrees_with_cuobjdump(&project.outside("shared.bundle"));
     assert_eq!(
         results.cells.iter().filter(|cell| !cell.expected).map(|cell| cell.id()).collect::<Vec<_>>(),
         Vec::<String>::new()
@@ -114,4 +116,28 @@ fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() 
             );
         }
     }
+}
+
+/// The targets that `inspect` finds in each program of a bundle that `device_code` has unpacked, against cuobjdump's.
+fn inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
+    let yaml = "toolkits: { tools: { conda: [cuda-version=13.2, cuda-nvcc, cuda-cuobjdump] } }\ncases: a.cu";
+    let tools = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
+    let cuobjdump = tools.matrix("shell a -- sh -c 'command -v cuobjdump'").exits(0).stdout;
+    let listed = regex::Regex::new(r"(?m)\.sm_(\w+)\.(cubin|ptx)$").unwrap();
+    let mut compared = 0;
+    for path in std::fs::read_dir(programs).unwrap().map(|entry| entry.unwrap().path()) {
+        let Ok(contents) = binary::inspect::Contents::of(&std::fs::read(&path).unwrap()) else { continue };
+        let each = contents.modules.iter().flat_map(|(module, count)| module.0.repeat(*count));
+        let ours = each.map(|code| code.target.to_string()).sorted().collect_vec();
+        // A program with relocatable PTX alone has it in a section that cuobjdump lists only when asked to.
+        let list = |more: &str| {
+            tools.sh(&format!("{} -lelf -lptx {more} '{}' 2>/dev/null || true", cuobjdump.trim(), path.display()))
+        };
+        let theirs = Some(list("")).filter(|text| listed.is_match(text)).unwrap_or_else(|| list("-all"));
+        let name =
+            |found: regex::Captures| format!("{}_{}", if &found[2] == "ptx" { "compute" } else { "sm" }, &found[1]);
+        assert_eq!(ours, listed.captures_iter(&theirs).map(name).sorted().collect_vec(), "{}", path.display());
+        compared += usize::from(!ours.is_empty());
+    }
+    assert!(compared > 100);
 }
