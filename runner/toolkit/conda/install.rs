@@ -32,7 +32,9 @@ pub(super) fn find(toolkits: &Path, base: &Packages, packages: &Packages) -> Opt
             && packages.iter().all(|(file, hash)| held.get(file) == Some(hash))
     };
     let candidates = installed(toolkits).into_iter().filter(serves);
-    candidates.min_by_key(|(prefix, held)| (held.len(), prefix.clone())).map(|(prefix, _)| prefix)
+    // The oldest, so that the choice never changes.
+    let age = |prefix: &Path| prefix.join(FINISHED).metadata().and_then(|marker| marker.modified()).ok();
+    candidates.map(|(prefix, _)| prefix).min_by_key(|prefix| (age(prefix), prefix.clone()))
 }
 
 fn record(channel: &Channel, file: &str, hash: &str) -> Result<RepoDataRecord> {
