@@ -120,7 +120,8 @@ fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() 
 
 /// The targets that `inspect` finds in each program of a bundle that `device_code` has unpacked, against cuobjdump's.
 fn inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
-    let yaml = "toolkits: { tools: { conda: [cuda-version=13.2, cuda-nvcc, cuda-cuobjdump] } }\ncases: a.cu";
+    // 13.2's refuses the machine code of 12.0.
+    let yaml = "toolkits: { tools: { conda: [cuda-version=13.0, cuda-nvcc, cuda-cuobjdump] } }\ncases: a.cu";
     let tools = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
     let cuobjdump = tools.matrix("shell a -- sh -c 'command -v cuobjdump'").exits(0).stdout;
     let listed = regex::Regex::new(r"(?m)\.sm_(\w+)\.(cubin|ptx)$").unwrap();
@@ -131,9 +132,13 @@ fn inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
         let ours = each.map(|code| code.target.to_string()).sorted().collect_vec();
         // A program with relocatable PTX alone has it in a section that cuobjdump lists only when asked to.
         let list = |more: &str| {
-            tools.sh(&format!("{} -lelf -lptx {more} '{}' 2>/dev/null || true", cuobjdump.trim(), path.display()))
+            tools.sh(&format!("{} -lelf -lptx {more} '{}' 2>&1 || true", cuobjdump.trim(), path.display()))
         };
         let theirs = Some(list("")).filter(|text| listed.is_match(text)).unwrap_or_else(|| list("-all"));
+        // It gives up on code for architectures that its own release has dropped.
+        if theirs.contains("has been removed") {
+            continue;
+        }
         let name =
             |found: regex::Captures| format!("{}_{}", if &found[2] == "ptx" { "compute" } else { "sm" }, &found[1]);
         assert_eq!(ours, listed.captures_iter(&theirs).map(name).sorted().collect_vec(), "{}", path.display());
