@@ -2,6 +2,9 @@
 
 pub mod files;
 pub mod memo;
+pub mod settings;
+pub mod text;
+
 pub mod progress;
 
 pub mod cuda;

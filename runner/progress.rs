@@ -1,26 +1,15 @@
 //! Progress on standard error: live on a terminal, plain lines elsewhere.
 
+use crate::text::{for_display, one_line};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use std::{io::Write, sync::LazyLock, time::Duration};
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-/// Text from users and compilers, with nothing left in it that a terminal would obey.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c }).collect()
-}
-
-/// An error's text without the credentials of any address in it.
-pub fn redact(text: &str) -> String {
-    static SECRET: LazyLock<regex::Regex> =
-        LazyLock::new(|| regex::Regex::new(r"(://)[^/\s]+@|(/t/)[\w-]{8,}").unwrap());
-    SECRET.replace_all(text, "$1$2").into_owned()
-}
-
 /// A line that stays.
 pub fn say(line: &str) {
     // A closed standard error is no reason to stop a run.
-    BARS.suspend(|| writeln!(std::io::stderr(), "{}", printable(&redact(line)))).ok();
+    BARS.suspend(|| writeln!(std::io::stderr(), "{}", for_display(line))).ok();
 }
 
 /// Something under way. It leaves the screen when dropped.
@@ -39,7 +28,7 @@ impl Task {
     pub fn start(what: &str) -> Self {
         say(what);
         let task = Self::styled("{spinner} {prefix} {wide_msg}");
-        task.0.set_prefix(printable(what));
+        task.0.set_prefix(one_line(what));
         task
     }
 
@@ -50,7 +39,7 @@ impl Task {
     }
 
     pub fn detail(&self, text: &str) {
-        self.0.set_message(printable(text.lines().last().unwrap_or_default()));
+        self.0.set_message(one_line(text.lines().last().unwrap_or_default()));
     }
 
     /// Counts one more. On a terminal only a notable one keeps its line.

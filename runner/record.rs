@@ -123,7 +123,12 @@ impl Stop {
     }
 
     pub fn because(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { outcome, stage: None, reason: Some(reason.into()) }
+        Self { outcome, stage: None, reason: Some(crate::text::redact(&reason.into())) }
+    }
+
+    /// The runner or the machine broke.
+    pub fn broken(error: &anyhow::Error) -> Self {
+        Self::because(Outcome::Error, format!("{error:#}"))
     }
 
     pub fn saying(self, reason: impl Into<String>) -> Self {

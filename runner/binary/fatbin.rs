@@ -33,7 +33,7 @@ pub struct Fatbin<'a> {
 
 fn number(bytes: &[u8], offset: usize, width: usize) -> Result<u64> {
     let field = bytes.get(offset..offset + width).context("a fat binary is cut short")?;
-    Ok(field.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte)))
+    Ok(super::little_endian(field))
 }
 
 /// A header of `header` bytes, the `size` bytes that follow it, and the rest.

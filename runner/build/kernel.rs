@@ -7,7 +7,7 @@ use crate::cuda::{Code, Stage};
 use crate::files;
 use crate::record::{Journal, Outcome, Stop};
 use crate::toolkit::{Command, End, host};
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 impl Job {
     fn kernel_form(&self) -> &'static str {
@@ -77,7 +77,7 @@ impl Builder {
             [nvrtc::COMMAND, library, source, &files::text(&job.folder.join(job.kernel_file()))].map(String::from);
         let args: Vec<String> = args.into_iter().chain(options).chain(flags).collect();
 
-        let this = files::text(&std::env::current_exe().context("can't find this program")?);
+        let this = files::this_program()?;
         let command =
             Command::new([this].iter().chain(&args), &job.cell.case.folder).with_env(job.toolkit.workspace.env());
         let _slot = self.slots.acquire().await?;

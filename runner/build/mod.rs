@@ -171,7 +171,7 @@ impl Builder {
             Kind::CMake { .. } | Kind::Commands { .. } => self.build_project(job, &mut journal).await,
         };
         let runnable = built.unwrap_or_else(|error| {
-            journal.stop = Some(Stop::because(Outcome::Error, format!("{error:#}")));
+            journal.stop = Some(Stop::broken(&error));
             None
         });
         let runnable = runnable.filter(|_| journal.stop.is_none());

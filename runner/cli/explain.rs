@@ -2,7 +2,9 @@
 
 use super::{Status, print};
 use crate::config::{self, yaml::suggest};
-use crate::{progress, report};
+use crate::diagnose::Diagnosis;
+use crate::progress;
+use crate::text::for_display;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use std::io::Read;
@@ -44,13 +46,8 @@ pub fn explain(args: ExplainArgs) -> Result<Status> {
     } else if diagnoses.is_empty() {
         progress::say("no known cause was found in this log");
     } else {
-        let line = report::plain_text;
-        print(
-            &diagnoses
-                .iter()
-                .map(|found| format!("{}\n  cause: {}\n  fix:   {}", found.id, line(&found.cause), line(&found.fix)))
-                .join("\n\n"),
-        );
+        let describe = |found: &Diagnosis| format!("{}\n  cause: {}\n  fix:   {}", found.id, found.cause, found.fix);
+        print(&for_display(&diagnoses.iter().map(describe).join("\n\n")));
     }
     Ok(Status::AsExpected)
 }

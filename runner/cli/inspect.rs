@@ -77,7 +77,7 @@ pub fn inspect(args: InspectArgs) -> Result<Status> {
         )?);
     } else {
         let or = |text: String, otherwise: &str| {
-            if text.is_empty() { otherwise.to_owned() } else { progress::printable(&text) }
+            if text.is_empty() { otherwise.to_owned() } else { crate::text::one_line(&text) }
         };
         print(&format!(
             "built by CUDA: {}\nneeds: {}",

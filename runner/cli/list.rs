@@ -6,6 +6,7 @@ use crate::config::Config;
 use crate::gpu::device;
 use crate::plan::{self, Cell};
 use crate::progress;
+use crate::text::{counted, not_a_command, one_line};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde_json::json;
@@ -65,8 +66,8 @@ pub async fn list(args: ListArgs) -> Result<Status> {
     };
     print(&match args.format {
         Format::Json => format!("[\n{}\n]", cells.iter().map(described).join(",\n")),
-        _ => cells.iter().map(|cell| progress::printable(&cell.id())).join("\n"),
+        _ => cells.iter().map(|cell| not_a_command(one_line(&cell.id()))).join("\n"),
     });
-    progress::say(&format!("{} cell{}", cells.len(), if cells.len() == 1 { "" } else { "s" }));
+    progress::say(&counted(cells.len(), "cell"));
     Ok(Status::AsExpected)
 }

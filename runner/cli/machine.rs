@@ -19,7 +19,7 @@ use std::path::Path;
 const COMFORTABLE_FREE_BYTES: u64 = 10_000_000_000;
 
 fn finding(subject: &str, state: &str, fix: Option<&str>) {
-    let (state, mark) = (progress::printable(&progress::redact(state)), if fix.is_some() { "lacks" } else { "ok" });
+    let (state, mark) = (crate::text::for_display(state), if fix.is_some() { "lacks" } else { "ok" });
     print(&format!(
         "{mark:6}{subject:11}{state}{}",
         fix.map(|fix| format!("\n{:17}fix: {fix}", "")).unwrap_or_default()

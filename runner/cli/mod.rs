@@ -165,6 +165,7 @@ fn manual(text: &mut Vec<u8>) -> std::io::Result<()> {
 }
 
 async fn dispatch(command: Command) -> Result<Status> {
+    crate::settings::check()?;
     match command {
         Command::Run(args) => run::run(args).await,
         Command::Build(args) => run::build(args).await,

@@ -5,7 +5,8 @@ use super::selection::Selection;
 use super::{Status, print, untrusted};
 use crate::cuda::{Stage, Version};
 use crate::record::Outcome;
-use crate::report::{self, CellResult, Results, plain_text};
+use crate::report::{self, CellResult, Results};
+use crate::text::plain_text;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 

@@ -7,6 +7,7 @@ use super::list::{Item, List, Words};
 use super::selector::{Coordinates, Selector};
 use super::yaml::{self, At, Place, suggest};
 use crate::cuda::Stage;
+use crate::files;
 use anyhow::Result;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -88,10 +89,7 @@ fn expand(folder: &Path, pattern: &At<String>) -> Result<Vec<PathBuf>> {
     if literal.exists() {
         return Ok(vec![literal]);
     }
-    let whole = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(&pattern.value);
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let found = glob::glob_with(&whole.to_string_lossy(), options).map_err(|error| pattern.place.error(error))?;
-    let found: Vec<PathBuf> = found.try_collect().map_err(|error| pattern.place.error(error))?;
+    let found = files::matching(folder, pattern).map_err(|error| pattern.place.error(error))?;
     if found.is_empty() {
         let beside = literal.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
         let beside: Vec<String> = beside.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();

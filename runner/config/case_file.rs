@@ -114,11 +114,7 @@ impl Item for Duration {
     type Map = NoMap;
 
     fn from_text(text: &str) -> Result<Self, String> {
-        let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
-        let sensible = Duration::from_millis(1)..=Duration::from_secs(30 * 24 * 3600);
-        let invalid = || format!("`{text}` is not a time limit\nhint: write one like 60s or 5m");
-        duration.filter(|duration| sensible.contains(duration)).ok_or_else(invalid)
+        crate::settings::time_limit(text)
     }
 }
 

@@ -112,6 +112,13 @@ pub enum Source {
     Module(String),
 }
 
+impl Source {
+    /// Whether it is the machine's own, and so may change at any time.
+    pub fn is_local_install(&self) -> bool {
+        matches!(self, Self::Path(_) | Self::Module(_))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolkitSpec {
     pub name: String,
@@ -236,8 +243,8 @@ impl ToolkitEntry {
         if !self.args.is_empty() && self.dockerfile.is_none() {
             return Err(mistake("`args` belongs with `dockerfile`"));
         }
-        let is_here = matches!(source, Source::Path(_) | Source::Module(_));
-        let ccbin = self.ccbin.as_ref().map(|ccbin| match is_here && ccbin.contains('/') {
+
+        let ccbin = self.ccbin.as_ref().map(|ccbin| match source.is_local_install() && ccbin.contains('/') {
             true => local(Path::new(ccbin)).display().to_string(),
             false => ccbin.clone(),
         });

@@ -111,11 +111,7 @@ impl<'a> Log<'a> {
 
 /// Without colours, and with the quotes that GCC uses in the C locale.
 fn plain(line: &str) -> Cow<'_, str> {
-    let line = if line.contains('\x1b') {
-        strip_ansi_escapes::strip_str(line.replace('\t', " ")).into()
-    } else {
-        Cow::from(line)
-    };
+    let line = if line.contains('\x1b') { crate::text::plain(line) } else { Cow::from(line) };
     if line.is_ascii() { line } else { line.replace(['‘', '’'], "'").into() }
 }
 

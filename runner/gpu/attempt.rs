@@ -32,9 +32,8 @@ pub(super) struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub async fn run(mut self) -> Journal {
-        self.journal.stop =
-            self.act().await.unwrap_or_else(|error| Some(Stop::because(Outcome::Error, format!("{error:#}"))));
-        fs_err::remove_dir_all(&self.scratch).ok();
+        self.journal.stop = self.act().await.unwrap_or_else(|error| Some(Stop::broken(&error)));
+        files::discard(&self.scratch);
         self.journal
     }
 
@@ -63,7 +62,7 @@ impl Attempt<'_> {
             Action::Kernel { file, launch } => {
                 let description = self.scratch.join("launch.json");
                 fs_err::write(&description, serde_json::to_vec(launch)?)?;
-                let argv = vec![this_program()?, launch::COMMAND.into(), built(file), files::text(&description)];
+                let argv = vec![files::this_program()?, launch::COMMAND.into(), built(file), files::text(&description)];
                 Ok(self.observe(argv, &runnable.folder, false).await?.0)
             }
             Action::Script(script) => {
@@ -128,7 +127,7 @@ impl Attempt<'_> {
         let text = text
             .replace(&files::text(&self.scratch), BUILD_VARIABLE)
             .replace(&files::text(&self.runnable.folder), BUILD_VARIABLE);
-        this_program().map_or(text.clone(), |this| text.replace(&this, "matrix"))
+        files::this_program().map_or(text.clone(), |this| text.replace(&this, "matrix"))
     }
 
     fn record(&mut self, stage: Stage, argv: &[String], output: &Output) {
@@ -307,7 +306,7 @@ impl Attempt<'_> {
             fs_err::write(&file, fatbin)?;
             let output = self
                 .start(
-                    &[this_program()?, launch::COMMAND.into(), files::text(&file)],
+                    &[files::this_program()?, launch::COMMAND.into(), files::text(&file)],
                     &self.scratch,
                     Vec::new(),
                     self.runnable.run.timeout,
@@ -320,8 +319,4 @@ impl Attempt<'_> {
         }
         Ok(None)
     }
-}
-
-fn this_program() -> Result<String> {
-    Ok(files::text(&std::env::current_exe()?))
 }

@@ -8,7 +8,7 @@ use cudarc::driver::{result, sys};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
+
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 pub const COMMAND: &str = "internal-devices";
@@ -36,7 +36,7 @@ pub struct Keeper(#[expect(dead_code, reason = "it ends when dropped")] Option<t
 
 pub async fn find() -> (Devices, Keeper) {
     let ask = async {
-        let mut command = tokio::process::Command::new(std::env::current_exe()?);
+        let mut command = tokio::process::Command::new(crate::files::this_program()?);
         command
             .arg(COMMAND)
             .stdin(Stdio::piped())
@@ -46,9 +46,7 @@ pub async fn find() -> (Devices, Keeper) {
             .kill_on_drop(true);
         let mut child = command.spawn()?;
         let mut lines = BufReader::new(child.stdout.take().context("no pipe")?).lines();
-        let patience =
-            std::env::var("MATRIX_DRIVER_TIMEOUT").ok().and_then(|text| humantime::parse_duration(&text).ok());
-        let answer = tokio::time::timeout(patience.unwrap_or(Duration::from_secs(60)), lines.next_line()).await;
+        let answer = tokio::time::timeout(crate::settings::limits().driver_time, lines.next_line()).await;
         let line =
             answer.context("the driver does not answer")??.context("the driver crashed when asked for its devices")?;
         anyhow::Ok((serde_json::from_str(&line)?, Keeper(Some(child))))
@@ -58,6 +56,8 @@ pub async fn find() -> (Devices, Keeper) {
 
 /// The child's side: answers, then waits for the parent to go.
 pub fn main() -> Result<()> {
+    // Inside a driver that hangs, it would never see its parent go.
+    nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
     println!(
         "{}",
         serde_json::to_string(

@@ -1,6 +1,7 @@
 //! Loading and launching one kernel, in a process of its own so that a fault ends nothing else.
 
 use super::device::checked;
+use crate::binary::little_endian;
 use crate::config::kernel::{Argument, Element, Launch, Number, Values};
 use crate::cuda::Stage;
 use anyhow::{Context, Result, bail};
@@ -37,7 +38,7 @@ fn width(element: Element) -> usize {
 }
 
 fn decode(element: Element, bytes: &[u8]) -> Number {
-    let bits = bytes.iter().rev().fold(0u64, |bits, byte| bits << 8 | u64::from(*byte));
+    let bits = little_endian(bytes);
     match element {
         Element::F32 => Number::Real(f32::from_bits(bits as u32).into()),
         Element::F64 => Number::Real(f64::from_bits(bits)),
@@ -112,7 +113,7 @@ fn perform(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Res
         parameters.push(match argument {
             Argument::Scalar(element, number) => {
                 encode(*element, *number, &mut bytes);
-                bytes.iter().rev().fold(0u64, |bits, byte| bits << 8 | u64::from(*byte))
+                little_endian(&bytes)
             }
             Argument::Buffer { element, count, data, .. } => {
                 (0..*count).for_each(|index| encode(*element, data.at(index), &mut bytes));

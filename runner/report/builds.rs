@@ -1,7 +1,7 @@
 //! Whether two toolkits of one name are the same build.
 
-use super::text::some_of;
 use crate::record::ToolkitFacts;
+use crate::text::some_of;
 use itertools::Itertools;
 
 /// Such as `nvcc 12.8.61 → 12.8.93`. A toolkit that could not be had has no build to compare.

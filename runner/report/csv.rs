@@ -2,7 +2,7 @@
 
 use super::Results;
 use super::grid::{Axis, Grid};
-use super::text::one_line;
+use crate::text::one_line;
 use anyhow::Result;
 
 pub fn csv(results: &Results) -> Result<String> {

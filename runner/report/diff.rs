@@ -1,9 +1,9 @@
 //! What changed between two runs.
 
 use super::mark::{Mark, Status};
-use super::text::{brief, counted, not_a_command, one_line};
 use super::{CellResult, Results, builds};
 use crate::record::Outcome;
+use crate::text::{brief, counted, not_a_command, one_line};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;

@@ -2,7 +2,7 @@
 
 use super::CellResult;
 use super::grid::{Axis, Grid};
-use super::text::some_of;
+use crate::text::some_of;
 use itertools::Itertools;
 use std::collections::{BTreeSet, HashSet};
 

@@ -1,9 +1,9 @@
 //! The folder of reports. Nothing in it is replaced or removed unless its own content shows that matrix wrote it.
 
-use super::atomic::{self, Draft};
 use super::grid::Grid;
 use super::problems::problems;
 use super::{FORMAT, Results, json, junit, logs, markdown, page};
+use crate::files::{self, Draft};
 use anyhow::{Result, bail};
 use std::io::{ErrorKind, Read};
 use std::path::Path;
@@ -30,7 +30,7 @@ pub fn prepare(out: &Path) -> Result<()> {
     remove(out, &[RESULTS])?;
     logs::remove_others(&[], out)?;
     // Better to learn now than after the run that the folder takes no files.
-    Draft::of_text(&out.join(RESULTS), "").map(drop)
+    Draft::of(&out.join(RESULTS), "").map(drop)
 }
 
 /// Writes every report, and sets each cell's `log`.
@@ -59,7 +59,7 @@ fn draw(results: &Results, out: &Path) -> Result<[Draft; 3]> {
     let problems = problems(&grid);
     Ok([
         Draft::new(&out.join(JUNIT), |sink| junit::write(&grid, sink))?,
-        Draft::of_text(&out.join(TABLE), &format!("{TABLE_SIGNATURE}\n\n{}", markdown::document(&grid, &problems)))?,
+        Draft::of(&out.join(TABLE), &format!("{TABLE_SIGNATURE}\n\n{}", markdown::document(&grid, &problems)))?,
         Draft::new(&out.join(PAGE), |sink| page::write(&grid, &problems, sink))?,
     ])
 }
@@ -83,7 +83,7 @@ fn claim(out: &Path) -> Result<()> {
     }
     for entry in fs_err::read_dir(out)? {
         let entry = entry?;
-        if atomic::is_draft(&entry.file_name().to_string_lossy()) && entry.file_type()?.is_file() {
+        if files::is_draft(&entry.file_name().to_string_lossy()) && entry.file_type()?.is_file() {
             fs_err::remove_file(entry.path())?;
         }
     }

@@ -3,9 +3,9 @@
 use super::grid::Grid;
 use super::mark::Status;
 use super::problems::{Problem, problems};
-use super::text::{brief, clip, plain, some_of};
 use super::{CellResult, Results, markdown};
 use crate::diagnose::source_location;
+use crate::text::{brief, clip, plain, some_of};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use std::path::{Component, Path, PathBuf};

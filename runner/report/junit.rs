@@ -3,8 +3,8 @@
 use super::CellResult;
 use super::grid::Grid;
 use super::mark::{Mark, Status};
-use super::text::{clip, one_line, plain};
 use crate::record::{Outcome, Test};
+use crate::text::{clip, one_line, plain};
 use anyhow::Result;
 use junit_report::{Duration, OffsetDateTime, Report, TestCase, TestResult, TestSuite};
 use std::collections::HashMap;

@@ -4,7 +4,7 @@
 //! it and nobody has changed it, and no results.json can point at the log of another run.
 
 use super::CellResult;
-use super::atomic::{self, Draft};
+use crate::files::{self, Draft};
 use anyhow::Result;
 use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
@@ -75,7 +75,7 @@ pub fn write(cells: &mut [CellResult], out: &Path) -> Result<()> {
             name = file_name(&format!("{stem}-{copy}"), text);
         }
         if !is_file.contains_key(&name) {
-            Draft::of_text(&folder.join(&name), &cell.log_text)?.publish()?;
+            Draft::of(&folder.join(&name), &cell.log_text)?.publish()?;
         }
         cell.log = Some(format!("{FOLDER}/{name}"));
         taken.insert(name);
@@ -88,7 +88,7 @@ pub fn remove_others(cells: &[CellResult], out: &Path) -> Result<()> {
     let folder = out.join(FOLDER);
     let kept: HashSet<_> = cells.iter().filter_map(|cell| cell.log.as_deref()?.rsplit('/').next()).collect();
     for (name, is_file) in entries(&folder)? {
-        if is_file && !kept.contains(name.as_str()) && (atomic::is_draft(&name) || is_ours(&folder, &name)) {
+        if is_file && !kept.contains(name.as_str()) && (files::is_draft(&name) || is_ours(&folder, &name)) {
             fs_err::remove_file(folder.join(name))?;
         }
     }

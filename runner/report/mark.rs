@@ -130,7 +130,7 @@ pub fn tally(cells: &[CellResult]) -> Vec<(Status, usize)> {
 
 /// `12 cells: 9 passed; 3 unsupported`.
 pub fn tally_line(cells: &[CellResult]) -> String {
-    let total = super::text::counted(cells.len(), "cell");
+    let total = crate::text::counted(cells.len(), "cell");
     let parts = tally(cells).into_iter().map(|(status, count)| format!("{count} {}", status.words())).join("; ");
     if cells.is_empty() { total } else { format!("{total}: {parts}") }
 }

@@ -1,11 +1,11 @@
 //! table.md, and the same table between markers in a file of the user's.
 
+use super::Results;
 use super::grid::Grid;
 use super::mark::{Status, tally_line};
 use super::problems::{Problem, problems};
 use super::table::{Entry, Table};
-use super::text::{brief, one_line};
-use super::{Results, atomic};
+use crate::text::{brief, one_line};
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use std::path::Path;
@@ -133,5 +133,5 @@ pub fn update_between_markers(file: &Path, results: &Results) -> Result<()> {
     let newline = if lines[begin].ends_with("\r\n") { "\r\n" } else { "\n" };
     let table = format!("\n{}\n", markdown(results)).replace('\n', newline);
     let updated = [lines[..=begin].concat(), table, lines[end..].concat()].concat();
-    atomic::rewrite(file, &updated)
+    crate::files::rewrite(file, &updated)
 }

@@ -1,9 +1,9 @@
 //! Several runs joined into one: shards, a build and its run, or runs on different GPUs.
 
 use super::mark::Mark;
-use super::text::some_of;
 use super::{CellResult, FORMAT, Results, builds, shards};
 use crate::record::{Outcome, ToolkitFacts};
+use crate::text::some_of;
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use itertools::Itertools;

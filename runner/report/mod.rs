@@ -1,7 +1,6 @@
 //! Results to JSON, JUnit, Markdown, HTML and the terminal; and results compared and joined.
 
 // The results, and how they are kept on disk.
-mod atomic;
 mod folder;
 mod json;
 mod logs;
@@ -14,7 +13,6 @@ mod mark;
 mod problems;
 mod resources;
 mod table;
-mod text;
 mod works;
 
 // The reports.
@@ -41,4 +39,3 @@ pub use markdown::{markdown, update_between_markers};
 pub use merge::merge;
 pub use results::{CaseFacts, CellResult, FORMAT, Results, Shard};
 pub use terminal::{progress_line, terminal};
-pub use text::plain_text;

@@ -4,7 +4,7 @@ use super::CellResult;
 use super::evidence::evidence;
 use super::grid::Grid;
 use super::mark::{Mark, Status};
-use super::text::{counted, some_of};
+use crate::text::{counted, some_of};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use regex::Regex;

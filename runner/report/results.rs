@@ -1,10 +1,10 @@
 //! results.json, from which every other report is drawn.
 
-use super::text::counted;
 use crate::cuda::forecast::Prediction;
 use crate::cuda::{Link, Stage};
 use crate::diagnose::Diagnosis;
 use crate::record::{Gpu, Outcome, Resources, Step, Test, ToolkitFacts};
+use crate::text::counted;
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: u32 = 1;

@@ -1,7 +1,7 @@
 //! Whether the shards given to a merge make a whole.
 
-use super::text::some_of;
 use super::{Results, Shard};
+use crate::text::some_of;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use std::collections::BTreeSet;

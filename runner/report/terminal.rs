@@ -4,8 +4,8 @@ use super::grid::Grid;
 use super::mark::{Status, tally_line};
 use super::problems::{Problem, problems};
 use super::table::{Entry, Table};
-use super::text::{brief, clip, counted, not_a_command, one_line, some_of};
 use super::{CellResult, Results};
+use crate::text::{brief, clip, counted, not_a_command, one_line, some_of};
 use console::{Alignment, Style, measure_text_width, pad_str};
 use itertools::Itertools;
 

@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::files;
 use crate::gpu::Host;
 use crate::plan::Cell;
-use crate::record::{Outcome, Stop};
+use crate::record::Stop;
 use crate::report::{CaseFacts, Results};
 use crate::toolkit::declared_facts;
 use futures_util::StreamExt;
@@ -37,7 +37,7 @@ pub async fn run_packed(cells: Vec<bundle::Packed>, host: Option<&Host>, ledger:
         if let Some((runnable, host)) = cell.runnable.as_ref().zip(host)
             && let Err(error) = host.run(runnable, None, &mut cell.journal).await
         {
-            cell.journal.stop = Some(Stop::because(Outcome::Error, format!("{error:#}")));
+            cell.journal.stop = Some(Stop::broken(&error));
         }
         ledger.enter(&cell.heading, cell.journal);
     };

@@ -139,7 +139,7 @@ impl Pipeline<'_> {
             .provide(&spec, &needs)
             .await
             .map(Arc::new)
-            .map_err(|error| progress::redact(&format!("{error:#}")));
+            .map_err(|error| crate::text::redact(&format!("{error:#}")));
         let facts = match &toolkit {
             Ok(toolkit) => toolkit.facts(),
             Err(why) => {
@@ -193,10 +193,7 @@ impl Pipeline<'_> {
                 match self.run_cell(cell, &toolkit, &asked, &heading, &mut journal).await {
                     Ok(true) => self.ledger.enter(&heading, journal),
                     Ok(false) => self.finish(heading, journal),
-                    Err(error) => self.finish(
-                        heading,
-                        Journal { stop: Some(Stop::because(Outcome::Error, format!("{error:#}"))), ..journal },
-                    ),
+                    Err(error) => self.finish(heading, Journal { stop: Some(Stop::broken(&error)), ..journal }),
                 }
             })
             .await;
@@ -236,7 +233,7 @@ impl Pipeline<'_> {
             }
             _ => {}
         }
-        fs_err::remove_dir_all(&job.folder).ok();
+        crate::files::discard(&job.folder);
         Ok(false)
     }
 }

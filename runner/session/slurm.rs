@@ -32,7 +32,7 @@ impl Jobs {
         folder: &Path,
     ) -> Result<Self> {
         let mut jobs = Self { ids: Vec::new(), folder: folder.to_owned() };
-        let (this, here) = (quote(&files::text(&std::env::current_exe()?)), quote(&files::text(folder)));
+        let (this, here) = (quote(&files::this_program()?), quote(&files::text(folder)));
         let bundle = format!("--bundle {here}/$SLURM_ARRAY_TASK_ID.bundle");
         // A build whose cells fail still leaves a bundle, and then the GPU job has work.
         let build = format!(

@@ -19,12 +19,11 @@ pub struct Command {
 
 impl Command {
     pub fn new(argv: impl IntoIterator<Item = impl Into<String>>, folder: &Path) -> Self {
-        let limit = std::env::var("MATRIX_BUILD_TIMEOUT").ok().and_then(|text| humantime::parse_duration(&text).ok());
         Self {
             argv: argv.into_iter().map(Into::into).collect(),
             folder: folder.to_owned(),
             env: Vec::new(),
-            timeout: limit.unwrap_or(Duration::from_secs(3600)),
+            timeout: crate::settings::limits().build_time,
         }
     }
 

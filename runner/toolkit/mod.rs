@@ -13,7 +13,7 @@ mod workspace;
 pub use command::{Command, End, Output, quote, shell_line};
 pub use probe::Probe;
 pub use provision::{Needs, Provisioner};
-pub use runtime::{Libraries, is_driver_library};
+pub use runtime::{Libraries, is_driver_library, listed_by_ldd};
 pub use workspace::Workspace;
 
 use crate::config::{Source, ToolkitSpec};

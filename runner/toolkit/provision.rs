@@ -190,7 +190,7 @@ impl Provisioner {
 
     /// A prefix or an image never changes, so its answers are kept. A local install is asked every time.
     async fn probe(&self, toolkit: &mut Toolkit, nvcc: &str) -> Result<()> {
-        let is_local_install = toolkit.identity.is_empty();
+        let is_local_install = toolkit.spec.source.is_local_install();
         toolkit.identity = files::digest(&(&toolkit.identity, &toolkit.compiler.path, env!("CARGO_PKG_VERSION")));
         let kept = files::toolkit_folder()?.join("probes").join(&toolkit.identity);
         let probe = match std::fs::read(&kept).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
@@ -259,9 +259,8 @@ impl Provisioner {
 
     /// The folders that hold these build tools. A local install uses the machine's, so it needs no network.
     pub async fn tools(&self, toolkit: &Toolkit, names: &[&str]) -> Result<Vec<PathBuf>> {
-        let is_local_install = matches!(toolkit.spec.source, Source::Path(_) | Source::Module(_));
         match names.iter().map(which::which).collect() {
-            Ok(found) if is_local_install => Ok(found),
+            Ok(found) if toolkit.spec.source.is_local_install() => Ok(found),
             _ => {
                 let prefix = self.conda.provide(&conda::Request::tools(names)).await?;
                 Ok(names.iter().map(|name| prefix.path.join("bin").join(name)).collect())

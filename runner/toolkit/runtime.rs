@@ -2,7 +2,7 @@
 
 use super::{Command, Toolkit, quote};
 use crate::files;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,11 @@ pub type Libraries = BTreeMap<String, PathBuf>;
 /// These belong to the GPU's host, like the C library.
 pub fn is_driver_library(name: &str) -> bool {
     ["libcuda.so", "libnvidia-", "libcudadebugger.so"].iter().any(|start| name.starts_with(start))
+}
+
+pub fn listed_by_ldd(listing: &str) -> Libraries {
+    let lines = listing.lines().filter_map(|line| line.trim().rsplit_once(" (0x")?.0.split_once(" => "));
+    lines.map(|(name, path)| (name.to_owned(), path.into())).collect()
 }
 
 fn is_c_library(name: &str) -> bool {
@@ -37,9 +42,7 @@ impl Toolkit {
                     .with_env([("LD_LIBRARY_PATH", &search)]);
                 let output = self.run(command).await?;
                 ensure!(output.succeeded() || wants.needed.is_empty(), "ldd failed: {}", output.text());
-                let lines =
-                    output.stdout.lines().filter_map(|line| line.trim().rsplit_once(" (0x")?.0.split_once(" => "));
-                let mut found: Libraries = lines.map(|(name, path)| (name.to_owned(), path.into())).collect();
+                let mut found = listed_by_ldd(&output.stdout);
                 found.retain(|name, path| !is_c_library(name) && !is_driver_library(name) && !path.starts_with(own));
                 if let Some(nvrtc) =
                     found.iter().find(|(name, _)| name.starts_with("libnvrtc.so")).map(|(_, path)| path.clone())
@@ -88,10 +91,7 @@ impl Toolkit {
                 let line = format!("cat {} > {}", quote(&files::text(path)), quote(&files::text(&copy)));
                 let output = self.run(Command::script(&line, Path::new("/"))).await?;
                 ensure!(output.succeeded(), "can't copy {name} out of the container: {}", output.text());
-                let mut draft = files::draft(&kept)?;
-                std::io::copy(&mut fs_err::File::open(&copy)?, &mut draft)
-                    .with_context(|| format!("can't keep {name}"))?;
-                draft.persist(&kept)?;
+                files::write_whole(&kept, &*crate::binary::map(&copy)?)?;
                 fs_err::remove_file(copy)?;
             }
             *path = kept;

@@ -104,6 +104,5 @@ fn clear(root: &Path) {
     if short_name(root).read_link().is_ok_and(|target| target.starts_with(root)) {
         fs_err::remove_file(short_name(root)).ok();
     }
-    // What can't be removed now is tried again by the next run.
-    fs_err::remove_dir_all(root).ok();
+    files::discard(root);
 }

@@ -56,7 +56,7 @@ a     compute_80, sm_90; shared  ✓ passed  ✓ passed  ✓ passed
 a     compute_80, sm_90; static  ✓ passed  ✓ passed  ✗! link
 ";
     assert_has(&report::terminal(&results, false), table);
-    assert_eq!(report::plain_text(&report::terminal(&results, true)), report::terminal(&results, false));
+    assert_eq!(cuda_matrix::text::plain_text(&report::terminal(&results, true)), report::terminal(&results, false));
     assert!(report::terminal(&results, true).contains('\x1b'));
 }
 
@@ -97,7 +97,10 @@ fn distrust_follows_the_exit_codes() {
 
 #[test]
 fn users_text_stays_text() {
-    assert_eq!(report::plain_text("\x1b[1;31ma\x1b[0m\tb\r\n\x1b]0;title\x07c\x1b]open\nd\x08"), "a\tb\nc]open\nd");
+    assert_eq!(
+        cuda_matrix::text::plain_text("\x1b[1;31ma\x1b[0m\tb\r\n\x1b]0;title\x07c\x1b]open\nd\x08"),
+        "a\tb\nc]open\nd"
+    );
     let results = awkward();
     let (markdown, csv) = (report::markdown(&results), report::csv(&results).unwrap());
     let annotations = report::github_annotations(&results, Path::new(""));

@@ -160,7 +160,7 @@ impl Headers {
                 && !toolkit.probe().is_ok_and(|probe| Path::new(path).starts_with(&probe.include_folder))
         };
         let beside = reading.manifest.files.keys().filter(|path| is_users(path)).map(parent);
-        let system = matches!(toolkit.spec.source, crate::config::Source::Path(_) | crate::config::Source::Module(_));
+        let system = toolkit.spec.source.is_local_install();
         let folders = searched
             .into_iter()
             .chain(beside)

@@ -26,7 +26,6 @@ use std::sync::Arc;
 use store::Store;
 use tokio::sync::Semaphore;
 
-const DEFAULT_LIMIT: u64 = 10_000_000_000;
 /// How many states of its headers one command is remembered for, so that switching branches stays warm.
 const STATES_KEPT: usize = 4;
 
@@ -68,7 +67,7 @@ pub struct Cache {
     lasting: Store,
     /// Preprocessed text, which is of no use to a later run.
     passing: Store,
-    limit: u64,
+
     headers: Headers,
     listings: Memo<(i32, String)>,
     preprocessed: Memo<Arc<Preprocessed>>,
@@ -81,11 +80,9 @@ pub fn folder() -> Result<PathBuf> {
 
 impl Cache {
     pub fn open(workspace: &Workspace) -> Result<Self> {
-        let limit = std::env::var("MATRIX_CACHE_SIZE").ok().map(parse_size::parse_size).transpose();
         Ok(Self {
             lasting: Store::new(folder()?),
             passing: Store::new(workspace.folder()?),
-            limit: limit.context("MATRIX_CACHE_SIZE is not a size such as 5GB")?.unwrap_or(DEFAULT_LIMIT),
             headers: Headers::default(),
             listings: Memo::default(),
             preprocessed: Memo::default(),
@@ -103,7 +100,7 @@ impl Cache {
     }
 
     pub fn trim(&self) {
-        self.lasting.trim(self.limit);
+        self.lasting.trim(crate::settings::limits().cache_bytes);
     }
 
     fn request<'a>(&self, invocation: &'a Invocation) -> Result<Request<'a>> {

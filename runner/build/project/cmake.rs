@@ -55,16 +55,9 @@ pub fn configure(
 
 /// Says so if the project settled on another toolkit than the cell's.
 pub fn other_toolkit(job: &Job) -> Option<String> {
-    let compilers = glob::glob(&format!(
-        "{}/CMakeFiles/*/CMakeCUDACompiler.cmake",
-        glob::Pattern::escape(&files::text(&tree(job)))
-    ))
-    .ok()?;
-    let text: String = compilers
-        .flatten()
-        .chain([tree(job).join("CMakeCache.txt")])
-        .filter_map(|file| std::fs::read_to_string(file).ok())
-        .collect();
+    let compilers = files::matching(&tree(job), "CMakeFiles/*/CMakeCUDACompiler.cmake").ok()?;
+    let text: String =
+        compilers.iter().chain([&tree(job).join("CMakeCache.txt")]).map(|file| files::read_lossy(file)).collect();
     let setting =
         Regex::new(r#"(?m)^(?:set\(CMAKE_CUDA_COMPILER "|(?:CUDAToolkit|CUDA)_NVCC_EXECUTABLE:\w+=)(/[^"\n]+)"#)
             .ok()?;

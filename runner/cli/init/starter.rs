@@ -1,7 +1,7 @@
 //! A first matrix.yaml for the project in a folder.
 
 use crate::config::{DEFAULT_ARCHS, DEFAULT_TOOLKITS};
-use crate::files;
+use crate::files::{self, read_lossy};
 use crate::plan::Survey;
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -17,10 +17,6 @@ fn scalar(text: &str) -> String {
 
 fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     format!("[{}]", items.into_iter().map(|item| scalar(item.as_ref())).join(", "))
-}
-
-fn text_of(path: &Path) -> String {
-    String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
 }
 
 fn has(pattern: &str, text: &str) -> bool {
@@ -57,7 +53,7 @@ fn project_case(root: &Path, folder: &Path) -> Option<String> {
         ["GNUmakefile", "makefile", "Makefile"].iter().map(|file| folder.join(file)).find(|path| path.is_file());
     let is_cmake = folder.join("CMakeLists.txt").is_file();
     // Below the top, a build may be that of the documentation.
-    let is_about_cuda = |file: &Path| inside.is_empty() || has(r"(?i)cuda|nvcc|\.cu\b", &text_of(file));
+    let is_about_cuda = |file: &Path| inside.is_empty() || has(r"(?i)cuda|nvcc|\.cu\b", &read_lossy(file));
     if is_cmake && is_about_cuda(&folder.join("CMakeLists.txt")) {
         return Some(cmake_case(folder, &heading));
     }
@@ -65,7 +61,7 @@ fn project_case(root: &Path, folder: &Path) -> Option<String> {
 }
 
 fn cmake_case(root: &Path, name: &str) -> String {
-    let text = text_of(&root.join("CMakeLists.txt"));
+    let text = read_lossy(&root.join("CMakeLists.txt"));
     let switch = Regex::new(r"(?i)\boption\s*\(\s*(\w*(?:TESTS?|TESTING|CUDA))\s").unwrap();
     let switches = switch
         .captures_iter(&text)
@@ -76,7 +72,7 @@ fn cmake_case(root: &Path, name: &str) -> String {
 }
 
 fn make_case(makefile: &Path, name: &str) -> String {
-    let text = text_of(makefile);
+    let text = read_lossy(makefile);
     // A variable on make's command line outranks the Makefile's own.
     let settings = ["NVCC", "CUDA_HOME", "CUDA_PATH", "GENCODE", "GENCODE_FLAGS"]
         .into_iter()
@@ -106,10 +102,12 @@ fn loose_cases(root: &Path) -> Result<String> {
     }
     let is_included =
         |path: &PathBuf, texts: &str| texts.contains(&format!("{}\"", path.file_name().unwrap_or_default().display()));
-    let includes =
-        sources.iter().map(|path| text_of(path).lines().filter(|line| line.contains("#include")).join("\n")).join("\n");
+    let includes = sources
+        .iter()
+        .map(|path| read_lossy(path).lines().filter(|line| line.contains("#include")).join("\n"))
+        .join("\n");
     let units = sources.iter().filter(|path| !is_included(path, &includes));
-    let (programs, parts): (Vec<&PathBuf>, Vec<_>) = units.partition(|path| has(r"\bmain\s*\(", &text_of(path)));
+    let (programs, parts): (Vec<&PathBuf>, Vec<_>) = units.partition(|path| has(r"\bmain\s*\(", &read_lossy(path)));
     // Files without `main` belong to the programs, or else are only compiled.
     let (heads, parts) = if programs.is_empty() { (parts, Vec::new()) } else { (programs, parts) };
     let relative = |path: &Path| files::text(path.strip_prefix(root).unwrap_or(path));
@@ -132,7 +130,7 @@ fn loose_cases(root: &Path) -> Result<String> {
         let own = std::iter::once(head).chain(parts.iter().filter(is_its)).map(|path| path.to_path_buf()).collect_vec();
         let libs = Survey::of_files(root, own.clone(), &flags).library_names();
         let mut flags = flags.clone();
-        let text: String = own.iter().map(|path| text_of(path)).collect();
+        let text: String = own.iter().map(|path| read_lossy(path)).collect();
         flags.extend(has(r"\]\s*(__host__\s+)?__device__", &text).then(|| "--extended-lambda".into()));
         if own.len() == 1 && flags.is_empty() && libs.is_empty() && is_unique {
             cases += &format!("  - {}\n", scalar(&relative(head)));

@@ -8,8 +8,8 @@ use crate::files;
 use crate::record::Journal;
 use crate::report::Results;
 use crate::session::ledger::Heading;
-use crate::toolkit::{Command, Provisioner, conda, host};
-use anyhow::{Context, Result};
+use crate::toolkit::{Command, Provisioner, conda, host, listed_by_ldd};
+use anyhow::Result;
 use indexmap::IndexMap;
 use std::collections::{BTreeMap, HashMap};
 use std::os::unix::fs::PermissionsExt;
@@ -115,9 +115,7 @@ impl Load {
             return Ok(place);
         }
         let sources = if let Kind::Program { sources } = &case.kind { &sources[..] } else { &[] };
-        let texts = sources.iter().map(|source| {
-            String::from_utf8_lossy(&std::fs::read(case.folder.join(source)).unwrap_or_default()).into_owned()
-        });
+        let texts = sources.iter().map(|source| files::read_lossy(&case.folder.join(source)));
         let text: String =
             texts.chain(case.run.args.iter().chain(case.run.env.values()).map(|arg| format!("\"{arg}\""))).collect();
         let is_named = |inside: &Path| {
@@ -142,16 +140,10 @@ impl Load {
 /// conda-forge's ctest and the libraries that it loads, as paths inside its prefix.
 async fn portable_ctest(provisioner: &Provisioner) -> Result<(PathBuf, Vec<PathBuf>)> {
     let prefix = provisioner.conda.provide(&conda::Request::tools(&conda::CMAKE_TOOLS)).await?.path;
-    let listing =
-        host::run(&Command::new(["ldd", "bin/ctest"], &prefix).with_env(provisioner.workspace.env())).await?.stdout;
-    let libraries = listing
-        .lines()
-        .filter_map(|line| line.trim().split_once(" => "))
-        .filter(|(_, path)| Path::new(path).starts_with(&prefix));
+    let listing = host::run(&Command::new(["ldd", "bin/ctest"], &prefix).with_env(provisioner.workspace.env())).await?;
+    let libraries = listed_by_ldd(&listing.stdout).into_iter().filter(|(_, path)| path.starts_with(&prefix));
     // It refuses to start without this one of its modules.
-    let marker =
-        glob::glob(&format!("{}/share/cmake-*/Modules/CMake.cmake", glob::Pattern::escape(&files::text(&prefix))))?
-            .flatten();
+    let marker = files::matching(&prefix, "share/cmake-*/Modules/CMake.cmake")?.into_iter();
     let marker = marker.filter_map(|path| Some(path.strip_prefix(&prefix).ok()?.to_owned()));
     let parts =
         libraries.map(|(name, _)| Path::new("lib").join(name)).chain(marker).chain(["bin/ctest".into()]).collect();
@@ -219,32 +211,34 @@ impl Packer {
     }
 
     pub fn write(self, path: &Path, results: Results, diagnoses: Option<(String, Option<String>)>) -> Result<()> {
-        let Load { cells, tree, mut contents, .. } = self.0.into_inner().unwrap();
+        let Load { cells, tree, contents, .. } = self.0.into_inner().unwrap();
         let manifest = Manifest { format: FORMAT, results, diagnoses, cells, tree };
-        let draft = files::draft(path)?;
-        let mut encoder = zstd::Encoder::new(draft.as_file(), 9)?;
-        encoder.long_distance_matching(true)?;
-        encoder.window_log(WINDOW_LOG)?;
-        encoder.include_checksum(true)?;
-        let mut archive = tar::Builder::new(encoder);
-        let mut append = |name: &str, bytes: &[u8]| {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(bytes.len() as u64);
-            header.set_mode(0o644);
-            archive.append_data(&mut header, name, bytes).with_context(|| format!("can't write {}", path.display()))
-        };
-        append(MANIFEST, &serde_json::to_vec(&manifest)?)?;
-        // In the tree's order, which puts a toolkit's programs side by side.
-        for node in manifest.tree.values() {
-            let Node::File { digest, .. } = node else { continue };
-            match contents.swap_remove(digest) {
-                Some(Content::File(file)) => append(digest, &binary::map(&file)?)?,
-                Some(Content::Bytes(bytes)) => append(digest, &bytes)?,
-                None => {}
-            }
-        }
-        archive.into_inner()?.finish()?;
-        draft.persist(path)?;
-        Ok(())
+        files::Draft::new(path, |sink| archive(&manifest, contents, sink))?.publish()
     }
+}
+
+fn archive(manifest: &Manifest, mut contents: IndexMap<String, Content>, sink: impl std::io::Write) -> Result<()> {
+    let mut encoder = zstd::Encoder::new(sink, 9)?;
+    encoder.long_distance_matching(true)?;
+    encoder.window_log(WINDOW_LOG)?;
+    encoder.include_checksum(true)?;
+    let mut archive = tar::Builder::new(encoder);
+    let mut append = |name: &str, bytes: &[u8]| {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, name, bytes)
+    };
+    append(MANIFEST, &serde_json::to_vec(manifest)?)?;
+    // In the tree's order, which puts a toolkit's programs side by side.
+    for node in manifest.tree.values() {
+        let Node::File { digest, .. } = node else { continue };
+        match contents.swap_remove(digest) {
+            Some(Content::File(file)) => append(digest, &binary::map(&file)?)?,
+            Some(Content::Bytes(bytes)) => append(digest, &bytes)?,
+            None => {}
+        }
+    }
+    archive.into_inner()?.finish()?;
+    Ok(())
 }

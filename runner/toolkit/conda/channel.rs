@@ -38,8 +38,8 @@ pub fn parts(file: &str) -> Option<(&str, &str, &str)> {
 
 impl Channel {
     pub fn connect(toolkits: &Path) -> Result<Self> {
-        let address =
-            std::env::var("MATRIX_CONDA_MIRROR").unwrap_or_else(|_| format!("https://conda.anaconda.org/{NAME}"));
+        let address = crate::settings::given("MATRIX_CONDA_MIRROR")
+            .unwrap_or_else(|| format!("https://conda.anaconda.org/{NAME}"));
         let mut url =
             Url::parse(&format!("{}/", address.trim_end_matches('/'))).context("MATRIX_CONDA_MIRROR is not a URL")?;
         // reqwest turns the credentials of an address into a header. From here on they are in the header alone.

@@ -278,6 +278,6 @@ impl<'a> Split<'a> {
 
 impl Drop for Split<'_> {
     fn drop(&mut self) {
-        fs_err::remove_dir_all(&self.scratch).ok();
+        files::discard(&self.scratch);
     }
 }

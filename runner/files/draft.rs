@@ -7,9 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-const DRAFT_PREFIX: &str = ".matrix-draft-";
-
-pub type Sink<'a> = BufWriter<&'a File>;
+const PREFIX: &str = ".matrix-draft-";
 
 /// A finished file that does not have its name yet. Dropping it removes it.
 pub struct Draft {
@@ -18,11 +16,13 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(path: &Path, fill: impl FnOnce(&mut Sink) -> Result<()>) -> Result<Self> {
+    pub fn new(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<Self> {
         let write = || -> Result<_> {
+            let folder = path.parent().unwrap_or(Path::new("."));
+            fs_err::create_dir_all(folder)?;
             // The umask narrows this, as for any new file; a temporary one would be private.
-            let file = (tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(Permissions::from_mode(0o666)))
-                .tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
+            let mode = Permissions::from_mode(0o666);
+            let file = tempfile::Builder::new().prefix(PREFIX).permissions(mode).tempfile_in(folder)?;
             let mut sink = BufWriter::with_capacity(1 << 16, file.as_file());
             fill(&mut sink)?;
             sink.flush()?;
@@ -32,16 +32,18 @@ impl Draft {
         Ok(Self { file: write().with_context(|| cannot_write(path))?, path: path.to_owned() })
     }
 
-    pub fn of_text(path: &Path, text: &str) -> Result<Self> {
-        Self::new(path, |sink| Ok(sink.write_all(text.as_bytes())?))
+    pub fn of(path: &Path, bytes: impl AsRef<[u8]>) -> Result<Self> {
+        Self::new(path, |sink| Ok(sink.write_all(bytes.as_ref())?))
+    }
+
+    fn with_permissions(self, permissions: Permissions) -> Result<Self> {
+        fs_err::set_permissions(self.file.path(), permissions)?;
+        Ok(self)
     }
 
     pub fn publish(self) -> Result<()> {
-        self.file
-            .persist(&self.path)
-            .map(drop)
-            .map_err(|failure| failure.error)
-            .with_context(|| cannot_write(&self.path))
+        let renamed = self.file.persist(&self.path).map_err(|failure| failure.error);
+        renamed.map(drop).with_context(|| cannot_write(&self.path))
     }
 }
 
@@ -51,13 +53,19 @@ fn cannot_write(path: &Path) -> String {
 
 /// Whether this is what a killed run left of a [`Draft`].
 pub fn is_draft(file_name: &str) -> bool {
-    file_name.starts_with(DRAFT_PREFIX)
+    file_name.starts_with(PREFIX)
+}
+
+pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    Draft::of(path, bytes)?.publish()
+}
+
+pub fn write_script(path: &Path, text: &str) -> Result<()> {
+    Draft::of(path, text)?.with_permissions(Permissions::from_mode(0o755))?.publish()
 }
 
 /// Replaces the text of a user's file, through any link to it and with its permissions kept.
 pub fn rewrite(path: &Path, text: &str) -> Result<()> {
     let path = fs_err::canonicalize(path)?;
-    let draft = Draft::of_text(&path, text)?;
-    fs_err::set_permissions(draft.file.path(), fs_err::metadata(&path)?.permissions())?;
-    draft.publish()
+    Draft::of(&path, text)?.with_permissions(fs_err::metadata(&path)?.permissions())?.publish()
 }

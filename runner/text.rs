@@ -25,6 +25,19 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     ESCAPE_CODE.replace_all(text, "").replace("\r\n", "\n").replace('\r', "\n").replace(is_unsafe, "").into()
 }
 
+/// The text without the password or token of any address in it.
+pub fn redact(text: &str) -> String {
+    static USER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"://[^/\s]+@").unwrap());
+    // A private conda channel has its token in its path.
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(://\S*?/t/)[^/\s]+").unwrap());
+    TOKEN.replace_all(&USER.replace_all(text, "://"), "$1***").into_owned()
+}
+
+/// Lines that hold no credentials, and that neither a terminal nor a CI system obeys.
+pub fn for_display(text: &str) -> String {
+    redact(&plain(text)).split('\n').map(|line| not_a_command(line.to_owned())).join("\n")
+}
+
 /// Plain text on one line.
 pub fn one_line(text: &str) -> String {
     plain(text).trim().lines().map(str::trim).filter(|line| !line.is_empty()).join(" ").replace('\t', " ")
@@ -59,4 +72,15 @@ pub fn some_of(names: &[impl AsRef<str>], shown: usize) -> String {
 pub fn not_a_command(line: String) -> String {
     let line = line.replace("##[", "##\\[");
     if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn addresses_lose_their_secrets_and_paths_stay() {
+        let shown = super::for_display(
+            "http://me:p@ss@proxy:3128 https://host/t/ab-123/conda-forge /home/t/projects\n::error::x",
+        );
+        assert_eq!(shown, "http://proxy:3128 https://host/t/***/conda-forge /home/t/projects\n\\::error::x");
+    }
 }

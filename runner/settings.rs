@@ -1,0 +1,50 @@
+//! The limits that environment variables set.
+
+use anyhow::{Result, anyhow};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+pub struct Limits {
+    pub build_time: Duration,
+    pub driver_time: Duration,
+    pub cache_bytes: u64,
+}
+
+static LIMITS: LazyLock<Result<Limits, String>> = LazyLock::new(|| {
+    Ok(Limits {
+        build_time: variable("MATRIX_BUILD_TIMEOUT", "1h", time_limit)?,
+        driver_time: variable("MATRIX_DRIVER_TIMEOUT", "60s", time_limit)?,
+        cache_bytes: variable("MATRIX_CACHE_SIZE", "10GB", size)?,
+    })
+});
+
+/// Refuses a bad value before any work starts.
+pub fn check() -> Result<()> {
+    LIMITS.as_ref().map(drop).map_err(|mistake| anyhow!("{mistake}"))
+}
+
+pub fn limits() -> &'static Limits {
+    LIMITS.as_ref().expect("every command calls `check` first")
+}
+
+/// CI systems unset a variable by leaving it empty.
+pub fn given(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn variable<T>(name: &str, default: &str, parse: fn(&str) -> Result<T, String>) -> Result<T, String> {
+    parse(given(name).as_deref().unwrap_or(default).trim()).map_err(|mistake| format!("{name}: {mistake}"))
+}
+
+/// Seconds, or a time with its unit.
+pub fn time_limit(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
+    let sensible = Duration::from_millis(1)..=Duration::from_secs(30 * 24 * 3600);
+    let invalid = || format!("`{text}` is not a time limit\nhint: write one like 60s or 5m");
+    duration.filter(|duration| sensible.contains(duration)).ok_or_else(invalid)
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    parse_size::parse_size(text).map_err(|_| format!("`{text}` is not a size\nhint: write one like 5GB"))
+}
