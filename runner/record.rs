@@ -148,6 +148,8 @@ pub struct Journal {
     /// The GPU that ran it.
     pub gpu: Option<Gpu>,
     pub in_container: bool,
+    /// A project's own build, which covers every stage up to the link, has succeeded.
+    pub is_linked: bool,
     pub flaky: bool,
     /// How many kernels and graphs the driver launched for it.
     pub kernels: Option<u64>,
@@ -165,8 +167,13 @@ impl Journal {
         ran.notes.splice(..0, self.notes.drain(..));
         ran.log.insert_str(0, &self.log);
         let built = std::mem::take(self);
-        *self =
-            Self { predicted: built.predicted, resources: built.resources, ptx_objection: built.ptx_objection, ..ran };
+        *self = Self {
+            is_linked: built.is_linked,
+            predicted: built.predicted,
+            resources: built.resources,
+            ptx_objection: built.ptx_objection,
+            ..ran
+        };
     }
 
     pub fn record(&mut self, step: Step, printed: &str) {

@@ -1,11 +1,11 @@
 //! `matrix run --slurm`.
 
-use super::run::{INTERRUPTED, RunArgs};
+use super::run::RunArgs;
 use super::selection::Chosen;
 use crate::plan;
 use crate::record::{Journal, Outcome, Stop};
 use crate::report::{self, Results, Shard};
-use crate::session::{self, Heading, Ledger, Outfitter, slurm::Jobs};
+use crate::session::{self, Heading, INTERRUPTED, Ledger, Outfitter, slurm::Jobs};
 use anyhow::Result;
 
 pub async fn run(args: &RunArgs, Chosen { config, provisioner, plan, digest }: Chosen) -> Result<Results> {

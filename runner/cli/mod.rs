@@ -1,11 +1,14 @@
 //! Arguments and exit codes.
 
+mod clean;
 mod cluster;
+mod doctor;
 mod explain;
 mod init;
 mod inspect;
 mod list;
-mod machine;
+mod lock;
+mod manual;
 mod range;
 mod rerun;
 mod results;
@@ -66,7 +69,7 @@ enum Command {
     /// Update the pins in matrix.lock
     Lock(selection::Selection),
     /// Remove the toolkits, the cache and the images that matrix made
-    Clean(machine::CleanArgs),
+    Clean(clean::CleanArgs),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Print the manual page
@@ -144,26 +147,6 @@ fn print_generated(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -
     Ok(Status::AsExpected)
 }
 
-/// One page, with each command's options under its own heading.
-fn manual(text: &mut Vec<u8>) -> std::io::Result<()> {
-    let page = clap_mangen::Man::new(Cli::command());
-    page.render_title(text)
-        .and_then(|()| page.render_name_section(text))
-        .and_then(|()| page.render_synopsis_section(text))?;
-    for command in Cli::command().get_subcommands() {
-        writeln!(
-            text,
-            ".SH \"MATRIX {}\"\n{}",
-            command.get_name().to_uppercase(),
-            command.get_about().unwrap_or_default()
-        )?;
-        let mut options = Vec::new();
-        clap_mangen::Man::new(command.clone()).render_options_section(&mut options)?;
-        text.extend(String::from_utf8_lossy(&options).replace(".SH ", ".SS ").bytes());
-    }
-    page.render_extra_section(text)
-}
-
 async fn dispatch(command: Command) -> Result<Status> {
     crate::settings::check()?;
     match command {
@@ -171,7 +154,7 @@ async fn dispatch(command: Command) -> Result<Status> {
         Command::Build(args) => run::build(args).await,
         Command::List(args) => list::list(args).await,
         Command::Init(args) => init::init(args),
-        Command::Doctor => machine::doctor().await,
+        Command::Doctor => doctor::doctor().await,
         Command::Shell(args) => shell::shell(args).await,
         Command::Report(args) => results::report(args),
         Command::Diff(args) => results::diff(args),
@@ -179,13 +162,13 @@ async fn dispatch(command: Command) -> Result<Status> {
         Command::Explain(args) => explain::explain(args),
         Command::Inspect(args) => inspect::inspect(args),
         Command::Range(args) => range::range(args).await,
-        Command::Lock(selection) => machine::lock(selection).await,
-        Command::Clean(args) => machine::clean(args).await,
+        Command::Lock(selection) => lock::lock(selection).await,
+        Command::Clean(args) => clean::clean(args).await,
         Command::Completions { shell } => print_generated(|text| {
             clap_complete::generate(shell, &mut Cli::command(), "matrix", text);
             Ok(())
         }),
-        Command::Manual => print_generated(manual),
+        Command::Manual => print_generated(|text| manual::write(&Cli::command(), text)),
         Command::Schema { file } => {
             let schema = match file {
                 SchemaOf::Matrix => schemars::schema_for!(MatrixFile),

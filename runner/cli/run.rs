@@ -19,7 +19,6 @@ use std::sync::Arc;
 
 /// What one compiler may take on heavy templates.
 const BYTES_FOR_EACH_JOB: u64 = 1 << 30;
-pub const INTERRUPTED: &str = "the run was interrupted, so cells are missing";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Work {
@@ -130,10 +129,10 @@ async fn find_host(
     Ok(None)
 }
 
-fn close(ledger: Ledger, host: Option<&Host>, finished: Option<()>) -> Results {
+fn close(ledger: Ledger, host: Option<&Host>) -> Results {
     let mut results = ledger.close();
     results.problems.extend(host.and_then(Host::breakdown).cloned());
-    results.problems.extend(finished.is_none().then(|| INTERRUPTED.to_owned()));
+
     results
 }
 
@@ -172,9 +171,9 @@ impl Pass<'_> {
             only: self.only,
             rerun_command: &|cell| self.selection.rerun_command(cell, &self.gpu.sanitize_args()),
         };
-        let finished = session::unless_interrupted(pipeline.run(plan.cells)).await?;
+        let is_whole = ledger.keep_during(pipeline.run(plan.cells), &self.work.out).await?;
         provisioner.remove_containers().await;
-        if let Some((packer, path)) = packer.zip(self.bundle).filter(|_| finished.is_some()) {
+        if let Some((packer, path)) = packer.zip(self.bundle).filter(|_| is_whole) {
             let diagnoses = config.diagnoses_text.clone().map(|text| (text, self.selection.origin.profile.clone()));
             match packer.write(path, ledger.outline(), diagnoses).and_then(|()| Ok(fs_err::metadata(path)?.len())) {
                 Ok(size) => progress::say(&format!("wrote {} ({})", path.display(), indicatif::DecimalBytes(size))),
@@ -183,7 +182,7 @@ impl Pass<'_> {
                 }
             }
         }
-        Ok(close(ledger, host, finished))
+        Ok(close(ledger, host))
     }
 }
 
@@ -240,6 +239,6 @@ async fn run_bundle(path: &Path, args: &RunArgs, only: Option<&HashSet<String>>)
     let found = find_host(&args.gpu, &workspace, args.work.jobs(), &mut results).await.map_err(untrusted)?;
     let host = found.as_ref().map(|(host, _)| host);
     let ledger = Ledger::new(results, Arc::new(catalogue), cells.len());
-    let finished = session::unless_interrupted(session::run_packed(cells, host, &ledger)).await?;
-    Ok(close(ledger, host, finished))
+    ledger.keep_during(session::run_packed(cells, host, &ledger), &args.work.out).await?;
+    Ok(close(ledger, host))
 }

@@ -25,7 +25,7 @@ pub fn load(path: &Path) -> Result<Results> {
 
 /// Makes `out` ready for a run, with no report of an earlier one left to be taken for this one's.
 pub fn prepare(out: &Path) -> Result<()> {
-    claim(out)?;
+    let _turn = claim(out)?;
     remove(out, &DRAWN)?;
     remove(out, &[RESULTS])?;
     logs::remove_others(&[], out)?;
@@ -35,7 +35,7 @@ pub fn prepare(out: &Path) -> Result<()> {
 
 /// Writes every report, and sets each cell's `log`.
 pub fn write(results: &mut Results, out: &Path) -> Result<()> {
-    claim(out)?;
+    let _turn = claim(out)?;
     results.format = FORMAT;
     // The results matter most, so they are written even if a log or another report can't be.
     let logs_written = logs::write(&mut results.cells, out);
@@ -65,8 +65,12 @@ fn draw(results: &Results, out: &Path) -> Result<[Draft; 3]> {
 }
 
 /// Creates the folder, checks that the reports' names are free or ours, and clears what a killed run left.
-fn claim(out: &Path) -> Result<()> {
+/// Another run that writes there waits until the result is dropped.
+fn claim(out: &Path) -> Result<fs_err::File> {
     fs_err::create_dir_all(out)?;
+    let turn = fs_err::File::open(out)?;
+    // NFS can't lock a folder.
+    turn.file().lock().ok();
     for name in [RESULTS, JUNIT, TABLE, PAGE, logs::FOLDER] {
         let path = out.join(name);
         let is_ours = match fs_err::symlink_metadata(&path) {
@@ -87,7 +91,7 @@ fn claim(out: &Path) -> Result<()> {
             fs_err::remove_file(entry.path())?;
         }
     }
-    Ok(())
+    Ok(turn)
 }
 
 fn is_signed(path: &Path, name: &str) -> Result<bool> {

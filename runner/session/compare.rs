@@ -1,6 +1,6 @@
 //! `compare:`: holding a case's output in one cell against its output in the others.
 
-use super::ledger::Heading;
+use super::Heading;
 use crate::cuda::Stage;
 use crate::record::{Journal, Outcome, Stop};
 use itertools::{EitherOrBoth, Itertools};

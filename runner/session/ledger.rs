@@ -1,176 +1,15 @@
-//! From a cell's journal to its result, and the results of a run as they come in.
+//! The results of a run as they come in.
 
-use crate::cuda::{Arch, Stage, Version};
-use crate::diagnose::{self, Catalogue, Evidence};
-use crate::plan::{Cell, Expectation};
+use super::heading::{Heading, Order};
+use crate::diagnose::Catalogue;
 use crate::progress::Task;
 use crate::record::{Journal, Outcome, ToolkitFacts};
 use crate::report::{self, CellResult, Results};
-use serde::{Deserialize, Serialize};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-const EXCERPT_BYTES: usize = 4000;
-
-/// A cell's place in the reports: its case, its toolkit, and its place among that toolkit's cells.
-type Order = (usize, usize, usize);
-
-/// What is known of a cell before anything happens to it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Heading {
-    pub order: Order,
-    pub blank: CellResult,
-    pub cuda: Option<Version>,
-    pub expectation: Option<Expectation>,
-    /// The tolerance within which its output must agree with that of its case's other cells.
-    pub compare: Option<f64>,
-}
-
-impl Heading {
-    pub fn new(cell: &Cell, order: Order, cuda: Option<Version>, rerun: String) -> Self {
-        let blank = CellResult {
-            case: cell.case.name.clone(),
-            toolkit: cell.toolkit.name.clone(),
-            arch: cell.arch.to_string(),
-            link: cell.link,
-            variant: cell.variant.clone(),
-            compiler: cell.compiler.map(|compiler| compiler.to_string()),
-            outcome: Outcome::Error,
-            stage: None,
-            expected: false,
-            cached: false,
-            flaky: false,
-            diagnosis: None,
-            notes: Vec::new(),
-            error: None,
-            gpu: None,
-            ran_in: None,
-            kernels: None,
-            predicted: None,
-            resources: Vec::new(),
-            steps: Vec::new(),
-            tests: Vec::new(),
-            excerpt: String::new(),
-            log: None,
-            rerun,
-            log_text: String::new(),
-        };
-        Self {
-            order,
-            blank,
-            cuda,
-            expectation: cell.expectation(cuda),
-            compare: cell.case.file.compare.map(|compare| compare.tolerance),
-        }
-    }
-
-    fn conclude(&self, journal: Journal, catalogue: &Catalogue) -> CellResult {
-        let Journal { steps, log, mut notes, tests, stop, gpu, .. } = journal;
-        let unstopped = if gpu.is_some() { Outcome::Passed } else { Outcome::Built };
-        let (outcome, stage, mut reason) =
-            stop.map_or((unstopped, None, None), |stop| (stop.outcome, stop.stage, stop.reason));
-        notes.extend(reason.take_if(|_| outcome == Outcome::Built));
-        let arch = self.blank.arch.parse::<Arch>().ok();
-        let evidence = Evidence {
-            log: &log,
-            stage,
-            cuda: self.cuda,
-            arch: arch.as_ref(),
-            link: self.blank.link,
-            gpu: gpu.as_ref().map(|gpu| gpu.capability),
-            driver: gpu.as_ref().map(|gpu| gpu.cuda),
-        };
-        let diagnosis = stage.and_then(|_| catalogue.diagnose(&evidence));
-        if let Some((target, said)) = journal.ptx_objection.as_ref().filter(|_| outcome != Outcome::Failed) {
-            let found = catalogue.diagnose(&Evidence { log: said, stage: Some(Stage::Compile), ..evidence });
-            let cause = found
-                .map(|found| format!("{} [{}]", found.cause, found.id))
-                .or_else(|| diagnose::first_error(said))
-                .unwrap_or_default();
-            notes.push(format!("ptxas refuses its PTX for {target}, so the driver's compiler may too: {cause}"));
-        }
-        let last_line = || log.trim_end().lines().last().filter(|line| !line.starts_with("$ ")).map(String::from);
-        let silent =
-            || steps.last().and_then(|step| step.exit).map(|status| format!("the command exited with status {status}"));
-        let error =
-            reason.or_else(|| stage.and_then(|_| diagnose::first_error(&log).or_else(last_line).or_else(silent)));
-
-        // A project's one build command covers every stage up to the link.
-        let last_done = steps.iter().filter(|step| step.exit == Some(0)).map(|step| step.stage).max();
-        let is_project =
-            steps.last().is_some_and(|step| step.command.starts_with("cmake ") || step.command.starts_with("/bin/sh "));
-        let cleared = if is_project { last_done.max(Some(Stage::Link)) } else { last_done };
-        let mismatch = mismatch(
-            self.expectation.as_ref(),
-            outcome,
-            stage,
-            cleared,
-            diagnosis.as_ref().map(|found| found.id.as_str()),
-        );
-        let expected = mismatch.is_none() && outcome != Outcome::Error;
-        let mismatch = mismatch.filter(|text| !text.is_empty());
-        notes.extend(mismatch.clone());
-
-        let mut build_steps = steps.iter().filter(|step| step.stage < Stage::Load).peekable();
-        CellResult {
-            outcome,
-            stage,
-            expected,
-            cached: build_steps.peek().is_some() && build_steps.all(|step| step.cached),
-            flaky: journal.flaky,
-            diagnosis,
-            notes,
-            excerpt: if outcome == Outcome::Passed { String::new() } else { excerpt(&log, error.as_deref()) },
-            error: error.or(mismatch),
-            ran_in: gpu.as_ref().map(|_| if journal.in_container { "container" } else { "host" }.to_owned()),
-            gpu: gpu.map(|gpu| gpu.label()),
-            kernels: journal.kernels,
-            predicted: journal.predicted,
-            resources: journal.resources,
-            steps,
-            tests,
-            log_text: log,
-            ..self.blank.clone()
-        }
-    }
-}
-
-/// How a cell went against its `expect`; empty for a plain failure. `cleared` is the last stage that it got through.
-fn mismatch(
-    rule: Option<&Expectation>,
-    outcome: Outcome,
-    stage: Option<Stage>,
-    cleared: Option<Stage>,
-    id: Option<&str>,
-) -> Option<String> {
-    let Some(rule) = rule else { return (outcome == Outcome::Failed).then(String::new) };
-    let wanted = rule.stage;
-    let got_past = match outcome {
-        Outcome::Passed => true,
-        Outcome::Built => cleared >= Some(wanted) && wanted < Stage::Load,
-        Outcome::Failed | Outcome::Unsupported => stage > Some(wanted),
-        Outcome::Unavailable | Outcome::Error => false,
-    };
-    match &rule.because {
-        _ if got_past => Some(format!("it was expected to fail at {wanted}, and got past that")),
-        _ if outcome != Outcome::Failed => None,
-        _ if stage != Some(wanted) => Some(format!("it was expected to fail at {wanted}, and failed earlier")),
-        Some(because) if id != Some(because) => {
-            Some(format!("it was expected to fail because of {because}, and failed for another reason"))
-        }
-        _ => None,
-    }
-}
-
-/// The part of a log around its first error.
-fn excerpt(log: &str, error: Option<&str>) -> String {
-    if log.lines().all(|line| line.starts_with("$ ") || line.is_empty()) {
-        return String::new();
-    }
-    let at = error.and_then(|error| log.find(error)).unwrap_or(log.len());
-    let start =
-        log.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 4).min(log.len().saturating_sub(EXCERPT_BYTES)));
-    log[start..log.floor_char_boundary(start + EXCERPT_BYTES)].to_owned()
-}
+pub const INTERRUPTED: &str = "the run was interrupted, so cells are missing";
 
 /// Collects a run's results, so that those of finished cells outlive an interruption.
 pub struct Ledger {
@@ -180,7 +19,7 @@ pub struct Ledger {
     cells: Mutex<Vec<(Order, CellResult)>>,
     /// Cells that have passed so far, and wait for the others of their case.
     to_compare: Mutex<Vec<(Heading, Journal)>>,
-    started: std::time::Instant,
+    started: Instant,
 }
 
 impl Ledger {
@@ -193,7 +32,7 @@ impl Ledger {
             results: Mutex::new(results),
             cells: Mutex::default(),
             to_compare: Mutex::default(),
-            started: std::time::Instant::now(),
+            started: Instant::now(),
         }
     }
 
@@ -245,42 +84,38 @@ impl Ledger {
             super::compare::hold_against_each_other(case, case[0].0.compare.unwrap_or_default());
         }
         waiting.into_iter().for_each(|(heading, journal)| self.enter_for_good(&heading, journal));
-        let mut cells = self.cells.into_inner().unwrap();
+        self.with(std::mem::take(&mut *self.cells.lock().unwrap()))
+    }
+
+    fn with(&self, mut cells: Vec<(Order, CellResult)>) -> Results {
         cells.sort_unstable_by_key(|(order, _)| *order);
         let seconds = (self.started.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
-        Results {
-            cells: cells.into_iter().map(|(_, cell)| cell).collect(),
-            seconds,
-            ..self.results.into_inner().unwrap()
-        }
+        Results { cells: cells.into_iter().map(|(_, cell)| cell).collect(), seconds, ..self.outline() }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use {Outcome::*, Stage::*};
-
-    #[test]
-    fn expect_is_strict_about_what_was_reached_and_silent_about_the_rest() {
-        let is_expected = |wanted, outcome, stage, cleared, id| {
-            mismatch(
-                Some(&Expectation { stage: wanted, because: Some("right".into()) }),
-                outcome,
-                stage,
-                cleared,
-                Some(id),
-            )
-            .is_none()
+    /// Does the work unless a signal comes first. Meanwhile `out` holds the reports that an interruption would leave,
+    /// since SIGKILL gives no time to write them.
+    pub async fn keep_during(&self, work: impl Future<Output = ()>, out: &Path) -> anyhow::Result<bool> {
+        let checkpoints = async {
+            let (mut written, mut cost) = (0, Duration::ZERO);
+            loop {
+                // Writing takes at most a hundredth of the run.
+                tokio::time::sleep((cost * 100).max(Duration::from_secs(1))).await;
+                let (began, count) = (Instant::now(), self.cells.lock().unwrap().len());
+                if count > written {
+                    let mut results = self.with(self.cells.lock().unwrap().clone());
+                    results.problems.push(INTERRUPTED.into());
+                    // The last write says what is wrong.
+                    report::write(&mut results, out).ok();
+                    (written, cost) = (count, began.elapsed());
+                }
+            }
         };
-        assert!(is_expected(Link, Failed, Some(Link), None, "right"));
-        assert!(!is_expected(Link, Failed, Some(Link), None, "other"));
-        assert!(!is_expected(Link, Failed, Some(Compile), None, "right"));
-        assert!(!is_expected(Link, Built, None, Some(Link), ""));
-        assert!(!is_expected(Link, Unsupported, Some(Load), Some(Link), ""));
-        assert!(!is_expected(Verify, Passed, None, Some(Run), ""));
-        assert!(is_expected(Load, Built, None, Some(Link), ""));
-        assert!(is_expected(Link, Unsupported, Some(Compile), None, ""));
-        assert!(is_expected(Link, Unavailable, None, None, ""));
+        let finished = super::unless_interrupted(async {
+            tokio::select! { () = work => {}, () = checkpoints => {} }
+        });
+        let is_whole = finished.await?.is_some();
+        self.change(|results| results.problems.extend((!is_whole).then(|| INTERRUPTED.to_owned())));
+        Ok(is_whole)
     }
 }

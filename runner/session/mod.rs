@@ -2,12 +2,16 @@
 
 pub mod bundle;
 mod compare;
+mod heading;
 mod ledger;
+mod outfitter;
 mod pipeline;
 pub mod slurm;
 
-pub use ledger::{Heading, Ledger};
-pub use pipeline::{Destination, Outfitter, Pipeline};
+pub use heading::Heading;
+pub use ledger::{INTERRUPTED, Ledger};
+pub use outfitter::Outfitter;
+pub use pipeline::{Destination, Pipeline};
 
 use crate::config::Config;
 use crate::files;

@@ -11,11 +11,19 @@ use std::time::Duration;
 /// Submitted jobs. Dropping this cancels those that have not ended.
 pub struct Jobs {
     ids: Vec<String>,
+    /// `--clusters=NAME`, where they went to another cluster. Their numbers mean other jobs on this one.
+    cluster: Option<String>,
     folder: PathBuf,
 }
 
-fn slurm(program: &str, args: &[String]) -> Result<String> {
-    let started = std::process::Command::new(program).args(args).stdin(std::process::Stdio::null()).output();
+/// The user's standing filters would hide our jobs from squeue and scancel, and a build needs no GPU.
+fn slurm(program: &str, args: &[String], unset: &[&str]) -> Result<String> {
+    let mut command = std::process::Command::new(program);
+    let is_unset = |name: &str| ["SQUEUE_", "SCANCEL_"].iter().chain(unset).any(|start| name.starts_with(start));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_unset(&name.to_string_lossy())) {
+        command.env_remove(name);
+    }
+    let started = command.args(args).stdin(std::process::Stdio::null()).output();
     let output =
         started.with_context(|| format!("can't start {program}\nhint: --slurm needs a node that can submit jobs"))?;
     ensure!(output.status.success(), "{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
@@ -31,7 +39,7 @@ impl Jobs {
         run_args: &[String],
         folder: &Path,
     ) -> Result<Self> {
-        let mut jobs = Self { ids: Vec::new(), folder: folder.to_owned() };
+        let mut jobs = Self { ids: Vec::new(), cluster: None, folder: folder.to_owned() };
         let (this, here) = (quote(&files::this_program()?), quote(&files::text(folder)));
         let bundle = format!("--bundle {here}/$SLURM_ARRAY_TASK_ID.bundle");
         // A build whose cells fail still leaves a bundle, and then the GPU job has work.
@@ -42,15 +50,21 @@ impl Jobs {
         let run = format!("exec {this} run {bundle} --out {here}/ran-$SLURM_ARRAY_TASK_ID {}", shell_line(run_args));
         let option = |name: &str, value: &Option<String>| value.as_ref().map(|value| format!("--{name}={value}"));
         let stages = [
-            ("build", build, vec![option("partition", &settings.build_partition)]),
-            ("run", run, vec![option("partition", &settings.partition), option("gres", &settings.gres)]),
+            ("build", build, vec![option("partition", &settings.build_partition)], &["SBATCH_GRES", "SBATCH_GPUS"][..]),
+            ("run", run, vec![option("partition", &settings.partition), option("gres", &settings.gres)], &[]),
         ];
-        for (name, script, options) in stages {
+        for (name, script, options, unset) in stages {
             let path = folder.join(format!("{name}.sh"));
             files::write_script(&path, &format!("#!/bin/sh\n{script}\n"))?;
             let log = format!("--output={}/{name}-%a.log", files::text(folder).replace('%', "%%"));
-            let common =
-                ["--parsable".to_owned(), format!("--job-name=matrix-{name}"), format!("--array=1-{shards}"), log];
+            // The jobs need MATRIX_TOOLKIT_DIR and its like, whatever the site exports by default.
+            let common = [
+                "--parsable".to_owned(),
+                "--export=ALL".into(),
+                format!("--job-name=matrix-{name}"),
+                format!("--array=1-{shards}"),
+                log,
+            ];
             let after = jobs
                 .ids
                 .first()
@@ -60,25 +74,30 @@ impl Jobs {
                 .into_iter()
                 .chain(after)
                 .chain(options.into_iter().chain([option("account", &settings.account)]).flatten());
-            let answer = slurm(
-                "sbatch",
-                &args.chain(settings.options.0.iter().cloned()).chain([files::text(&path)]).collect::<Vec<_>>(),
-            )?;
-            // With several clusters, the cluster's name follows.
-            jobs.ids.push(answer.split(';').next().unwrap_or_default().to_owned());
+            let args = args.chain(settings.options.0.iter().cloned()).chain(jobs.cluster.clone());
+            let answer = slurm("sbatch", &args.chain([files::text(&path)]).collect::<Vec<_>>(), unset)?;
+            // A site's own banner may come first.
+            let mut parts = answer.lines().last().unwrap_or_default().split(';');
+            jobs.ids.extend(parts.next().map(String::from));
+            jobs.cluster = parts.next().map(|name| format!("--clusters={name}"));
         }
         progress::say(&format!("submitted Slurm jobs {}", jobs.ids.join(" and ")));
         Ok(jobs)
     }
 
+    fn ask(&self, program: &str, args: &[String]) -> Result<String> {
+        slurm(program, &self.cluster.iter().chain(args).cloned().collect::<Vec<_>>(), &[])
+    }
+
     pub async fn follow(&self) -> Result<()> {
+        // A job whose build was lost may wait for ever. Another cluster's name is printed as a heading.
+        let is_over = |line: &str| line.contains("DependencyNeverSatisfied") || line.starts_with("CLUSTER:");
         let (mut pause, mut failures, mut said) = (Duration::from_millis(500), 0, String::new());
         loop {
             let args = ["--noheader", "--array", "--format=%j %T %r", &format!("--jobs={}", self.ids.join(","))]
                 .map(String::from);
-            match slurm("squeue", &args) {
-                // A job whose build was lost may wait for ever.
-                Ok(queue) if queue.lines().all(|line| line.contains("DependencyNeverSatisfied")) => return Ok(()),
+            match self.ask("squeue", &args) {
+                Ok(queue) if queue.lines().all(is_over) => return Ok(()),
                 Ok(queue) => {
                     let line = format!(
                         "{} jobs running, {} waiting",
@@ -109,7 +128,7 @@ impl Jobs {
 impl Drop for Jobs {
     fn drop(&mut self) {
         if !self.ids.is_empty() {
-            slurm("scancel", &[vec!["--quiet".to_owned()], self.ids.clone()].concat()).ok();
+            self.ask("scancel", &[vec!["--quiet".to_owned()], self.ids.clone()].concat()).ok();
         }
     }
 }

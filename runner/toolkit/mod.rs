@@ -4,9 +4,11 @@ mod command;
 pub mod conda;
 pub mod container;
 pub mod host;
+mod local;
 pub mod lock;
 mod probe;
 mod provision;
+mod ranges;
 mod runtime;
 mod workspace;
 

@@ -2,13 +2,13 @@
 
 use super::command::{Command, quote};
 use super::conda::{self, Conda};
-use super::container::{Container, Engine, Image, Pull};
+use super::container::{Container, Engine, Image, Pull, Recipe};
 use super::lock::Lock;
-use super::{HostCompiler, Place, Probe, Toolkit, Workspace, host};
-use crate::config::{Compiler, Family, Preference, Source, ToolkitChoice, ToolkitRange, ToolkitSpec};
-use crate::cuda::{Version, releases};
+use super::{HostCompiler, Place, Probe, Toolkit, Workspace};
+use crate::config::{Compiler, Family, Source, ToolkitSpec};
+
 use crate::files;
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -51,61 +51,6 @@ impl Provisioner {
         }
     }
 
-    /// The toolkits, with each range replaced by what the source offers. A toolkit named outright keeps its definition.
-    pub async fn expand(&self, choices: &[ToolkitChoice], preference: Preference) -> Result<Vec<Arc<ToolkitSpec>>> {
-        let is_named =
-            |name: &str| choices.iter().any(|choice| matches!(choice, ToolkitChoice::One(spec) if spec.name == name));
-        let mut specs = Vec::new();
-        for choice in choices {
-            match choice {
-                ToolkitChoice::One(spec) => specs.push(spec.clone()),
-                ToolkitChoice::Range(range) => {
-                    for version in self
-                        .versions_in(range, preference)
-                        .await?
-                        .into_iter()
-                        .filter(|version| !is_named(&version.to_string()))
-                    {
-                        specs.push(
-                            ToolkitSpec::bare(version, preference, range.optional)
-                                .map_err(|error| range.text.place.error(error))?,
-                        );
-                    }
-                }
-            }
-        }
-        Ok(specs.into_iter().unique_by(|spec| spec.name.clone()).map(Arc::new).collect())
-    }
-
-    async fn versions_in(&self, wanted: &ToolkitRange, preference: Preference) -> Result<Vec<Version>> {
-        let key = if preference == Preference::Docker {
-            format!("{} (images)", *wanted.text)
-        } else {
-            wanted.text.value.clone()
-        };
-        let versions = match self.lock.find(|pins| pins.ranges.get(&key).cloned()) {
-            Some(versions) => versions,
-            None => {
-                let images = releases::RELEASES.iter().map(|release| release.version);
-                let mut offered =
-                    images.filter(|version| preference == Preference::Docker || version.major < 12).collect_vec();
-                if preference == Preference::Conda {
-                    offered.extend(self.conda.versions().await?.into_iter().filter(|version| version.major >= 12));
-                }
-                let newest = offered.last().copied();
-                offered.retain(|version| {
-                    wanted.range.as_ref().map_or(Some(*version) == newest, |range| range.contains(*version))
-                });
-                offered
-            }
-        };
-        if versions.is_empty() {
-            return Err(wanted.text.place.error(format!("no toolkit is in the range `{}`", *wanted.text)));
-        }
-        self.lock.pin(|pins| drop(pins.ranges.insert(key.clone(), versions.clone()))).await?;
-        Ok(versions)
-    }
-
     fn conda_request(spec: &ToolkitSpec, specs: &[String], needs: &Needs) -> conda::Request {
         conda::Request::toolkit(&spec.name, specs, spec.pinned_version(), spec.nvrtc_only(), needs.packages.clone())
     }
@@ -116,7 +61,7 @@ impl Provisioner {
             Source::Conda(specs) => self.conda.resolve(&Self::conda_request(spec, specs, needs)).await.map(drop),
             Source::Image(name) => self.engine().await?.image(name, self.pull, &self.lock).await.map(drop),
             Source::Dockerfile { recipe, args } => {
-                self.engine().await?.bases(recipe, args, self.pull, &self.lock).await.map(drop)
+                self.engine().await?.bases(&Recipe::read(recipe, args)?, self.pull, &self.lock).await.map(drop)
             }
             Source::Path(_) | Source::Module(_) => Ok(()),
         }
@@ -145,31 +90,11 @@ impl Provisioner {
                 self.enter(&mut toolkit, image, needs).await?
             }
             Source::Dockerfile { recipe, args } => {
-                let image = self.engine().await?.build(recipe, args, self.pull, &self.lock).await?;
+                let image = self.engine().await?.build(&Recipe::read(recipe, args)?, self.pull, &self.lock).await?;
                 self.enter(&mut toolkit, image, needs).await?
             }
-            Source::Path(root) => {
-                let found =
-                    [root.join("bin/nvcc"), root.join("nvcc"), root.clone()].into_iter().find(|nvcc| nvcc.is_file());
-                let hint = "hint: `path:` names the folder that holds bin/nvcc";
-                let nvcc = found.with_context(|| format!("there is no nvcc in {}\n{hint}", root.display()))?;
-                // nvcc looks for its settings beside the name that it was called by.
-                let nvcc = Some(fs_err::canonicalize(&nvcc)?).filter(|real| real.ends_with("nvcc")).unwrap_or(nvcc);
-                // A conda prefix has its own compiler, and no g++ beside it.
-                let beside = nvcc.with_file_name("x86_64-conda-linux-gnu-g++");
-                toolkit.compiler.path =
-                    toolkit.compiler.path.or_else(|| beside.is_file().then(|| files::text(&beside)));
-                toolkit.put_first_on_path(nvcc.parent().unwrap_or(root));
-                files::text(&nvcc)
-            }
-            Source::Module(name) => {
-                toolkit.env.extend(self.module_env(name).await?);
-                let path = toolkit.env.iter().rev().find(|(name, _)| name == "PATH").map(|(_, path)| path);
-                let nvcc = which::which_in("nvcc", path, "/")
-                    .ok()
-                    .filter(|nvcc| !host::SYSTEM_PATH.split(':').any(|folder| nvcc.starts_with(folder)));
-                files::text(&nvcc.with_context(|| format!("the module {name} puts no nvcc on PATH"))?)
-            }
+            Source::Path(root) => toolkit.use_path(root)?,
+            Source::Module(name) => toolkit.use_module(name).await?,
         };
         self.probe(&mut toolkit, &nvcc).await?;
         Ok(toolkit)
@@ -210,28 +135,6 @@ impl Provisioner {
         Ok(())
     }
 
-    /// The search paths that loading a module sets, starting from a clean environment.
-    async fn module_env(&self, name: &str) -> Result<Vec<(String, String)>> {
-        let script = format!(
-            r#"for init in "$MODULESHOME/init/bash" /etc/profile.d/modules.sh /etc/profile.d/lmod.sh /usr/share/modules/init/bash; do
-                 [ -r "$init" ] && . "$init" && break
-               done
-               module load {} >&2 && env -0"#,
-            shell_words(name)
-        );
-        let site = std::env::vars().filter(|(name, _)| ["MODULEPATH", "MODULESHOME", "USER"].contains(&name.as_str()));
-        let output = host::run(
-            &Command::new(["bash", "-c", &script], Path::new("/")).with_env(self.workspace.env()).with_env(site),
-        )
-        .await?;
-        if !output.succeeded() {
-            bail!("`module load {name}` failed: {}\nhint: `module avail` lists what there is", output.stderr.trim());
-        }
-        let variables = output.stdout.split('\0').filter_map(|line| line.split_once('='));
-        let kept = ["PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH"];
-        Ok(variables.filter(|(name, _)| kept.contains(name)).map(|(name, value)| (name.into(), value.into())).collect())
-    }
-
     /// The image's or the machine's own `g++-11` where there is one, and otherwise conda-forge's.
     pub async fn host_compiler(&self, toolkit: &Toolkit, compiler: Compiler) -> Result<HostCompiler> {
         let driver = if compiler.family == Family::Gcc { "g++" } else { "clang++" };
@@ -267,9 +170,4 @@ impl Provisioner {
             }
         }
     }
-}
-
-/// `gcc/12 cuda/12.4` loads two modules.
-fn shell_words(names: &str) -> String {
-    super::shell_line(names.split_whitespace())
 }

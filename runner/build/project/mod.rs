@@ -90,6 +90,7 @@ impl Builder {
         if journal.stop.is_some() {
             return Ok(None);
         }
+        journal.is_linked = true;
         // From here on no one answers the launcher, and `make check` may still compile.
         if self.cache.is_some() {
             files::write_script(&job.folder.join("launcher/launch"), "#!/bin/sh\nexec \"$@\"\n")?;

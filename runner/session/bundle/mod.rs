@@ -8,7 +8,7 @@ mod unpack;
 pub use pack::Packer;
 pub use unpack::{Unpacked, remove, unpack};
 
-use super::ledger::Heading;
+use super::Heading;
 use crate::build::Runnable;
 use crate::record::Journal;
 use crate::report::Results;

@@ -7,7 +7,7 @@ use crate::config::{Case, Kind, is_source};
 use crate::files;
 use crate::record::Journal;
 use crate::report::Results;
-use crate::session::ledger::Heading;
+use crate::session::Heading;
 use crate::toolkit::{Command, Provisioner, conda, host, listed_by_ldd};
 use anyhow::Result;
 use indexmap::IndexMap;

@@ -7,7 +7,10 @@ use itertools::Itertools;
 use rattler_conda_types::{GenericVirtualPackage, MatchSpec, ParseStrictness, RepoDataRecord, Subdir};
 use rattler_repodata_gateway::{ChannelConfig, Gateway, SourceConfig};
 use rattler_solve::{SolveError, SolverImpl, SolverTask, resolvo::Solver};
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
+use reqwest_retry::{RetryTransientMiddleware, Retryable, RetryableStrategy, policies::ExponentialBackoff};
 use std::path::Path;
+use std::time::Duration;
 use url::Url;
 
 pub const NAME: &str = "conda-forge";
@@ -19,7 +22,7 @@ pub struct Unreachable(anyhow::Error);
 pub struct Channel {
     /// Ends with a slash, and holds no credentials.
     pub url: Url,
-    pub client: reqwest::Client,
+    pub client: ClientWithMiddleware,
     gateway: Gateway,
 }
 
@@ -36,21 +39,38 @@ pub fn parts(file: &str) -> Option<(&str, &str, &str)> {
     Some((name, version, build))
 }
 
+/// rattler repeats a download that was cut, and leaves a 429 or a 5xx to its client.
+struct WhenBusy;
+
+impl RetryableStrategy for WhenBusy {
+    fn handle(&self, answer: &reqwest_middleware::Result<reqwest::Response>) -> Option<Retryable> {
+        reqwest_retry::default_on_request_success(answer.as_ref().ok()?)
+    }
+}
+
+/// reqwest turns the credentials of an address into a header, which the client then sends with every request.
+fn client_for(url: &Url) -> Result<ClientWithMiddleware> {
+    let build = |builder: reqwest::ClientBuilder| {
+        builder.build().map_err(|error| anyhow!("{:#}\nhint: install the ca-certificates package", anyhow!(error)))
+    };
+    let headers = build(reqwest::Client::builder())?.get(url.clone()).build()?.headers().clone();
+    let builder = reqwest::Client::builder().user_agent("cuda-matrix").default_headers(headers);
+    let client = build(builder.connect_timeout(Duration::from_secs(30)).read_timeout(Duration::from_secs(120)))?;
+    let backoff = ExponentialBackoff::builder().retry_bounds(Duration::from_millis(500), Duration::from_secs(30));
+    let retry = RetryTransientMiddleware::new_with_policy_and_strategy(backoff.build_with_max_retries(5), WhenBusy);
+    Ok(ClientBuilder::new(client).with(retry).build())
+}
+
+pub fn address() -> String {
+    crate::settings::given("MATRIX_CONDA_MIRROR").unwrap_or_else(|| format!("https://conda.anaconda.org/{NAME}"))
+}
+
 impl Channel {
     pub fn connect(toolkits: &Path) -> Result<Self> {
-        let address = crate::settings::given("MATRIX_CONDA_MIRROR")
-            .unwrap_or_else(|| format!("https://conda.anaconda.org/{NAME}"));
         let mut url =
-            Url::parse(&format!("{}/", address.trim_end_matches('/'))).context("MATRIX_CONDA_MIRROR is not a URL")?;
-        // reqwest turns the credentials of an address into a header. From here on they are in the header alone.
-        let plain =
-            reqwest::Client::builder().user_agent("cuda-matrix").connect_timeout(std::time::Duration::from_secs(30));
-        let headers = reqwest::Client::new().get(url.clone()).build().map(|request| request.headers().clone());
+            Url::parse(&format!("{}/", address().trim_end_matches('/'))).context("MATRIX_CONDA_MIRROR is not a URL")?;
+        let client = client_for(&url)?;
         url.set_username("").and(url.set_password(None)).ok();
-        let client = plain
-            .default_headers(headers.unwrap_or_default())
-            .read_timeout(std::time::Duration::from_secs(120))
-            .build()?;
         // Mirrors seldom have the sharded index.
         let default = SourceConfig { sharded_enabled: false, ..SourceConfig::default() };
         let gateway = Gateway::builder()

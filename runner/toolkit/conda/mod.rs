@@ -143,7 +143,8 @@ impl Conda {
         let remembered =
             self.lock.on_machine(|pins| pins.conda.get(key).filter(same_base)?.libraries.get(library).cloned());
         // A lack is remembered on this machine and not in matrix.lock, since another mirror may have the library.
-        let lack = self.toolkits.join("lacking").join(files::digest(&(&environment.packages, library)));
+        let lack =
+            self.toolkits.join("lacking").join(files::digest(&(channel::address(), &environment.packages, library)));
         let age = lack.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
         if remembered.is_some() || (!self.lock.is_renewing() && age.is_some_and(|age| age < LACK_REMEMBERED)) {
             return Ok(remembered);

@@ -1,118 +1,172 @@
-//! What a Dockerfile draws on: its base images and its files.
+//! What a Dockerfile draws on: its images and its files.
 
-use super::engine::Image;
-use anyhow::{Result, bail};
+use crate::config::yaml::read_text;
+use anyhow::{Context, Result, ensure};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use parse_dockerfile::{Instruction, Source, Span};
 use regex::{Captures, Regex};
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 /// The recipe's name inside the build context.
 pub const NAME: &str = ".matrix.Dockerfile";
+const MAX_CONTEXT_BYTES: u64 = 2 << 30;
 
-/// Each `FROM` line's number and image, with the arguments filled in. Earlier stages and `scratch` are not images.
-fn from_lines(recipe: &str, given: &IndexMap<String, String>) -> Vec<(usize, String)> {
-    let variable = Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)").unwrap();
-    let (mut values, mut stages, mut found) = (given.clone(), vec!["scratch".to_owned()], Vec::new());
-    for (number, line) in recipe.lines().enumerate() {
-        let words = line.split_whitespace().filter(|word| !word.starts_with("--")).collect_vec();
-        let expand = |text: &str| {
-            let value = |used: &Captures| {
-                let name = used.get(1).or(used.get(3)).map_or("", |name| name.as_str());
-                values
-                    .get(name)
-                    .cloned()
-                    .unwrap_or_else(|| used.get(2).map_or("", |default| default.as_str()).to_owned())
+pub struct Recipe {
+    pub path: PathBuf,
+    pub args: IndexMap<String, String>,
+    text: String,
+    /// Each image that `FROM` or `COPY --from` names, with the arguments filled in, and its place in the text.
+    images: Vec<(String, Span)>,
+    /// How the paths that it copies begin, up to a wildcard or variable: too much is harmless.
+    copied: Vec<String>,
+}
+
+fn expand(text: &str, values: &IndexMap<String, String>) -> String {
+    let variable = Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)").expect("the pattern is constant");
+    let value = |used: &Captures| {
+        let [braced, default, bare] = [1, 2, 3].map(|group| used.get(group).map_or("", |found| found.as_str()));
+        values
+            .get(&format!("{braced}{bare}"))
+            .filter(|value| !value.is_empty())
+            .map_or(default, String::as_str)
+            .to_owned()
+    };
+    variable.replace_all(text.trim_matches(['"', '\'']), value).into_owned()
+}
+
+impl Recipe {
+    pub fn read(path: &Path, args: &IndexMap<String, String>) -> Result<Self> {
+        let text = read_text(path)?;
+        let parsed = parse_dockerfile::parse(&text).with_context(|| format!("can't read {}", path.display()))?;
+        let mut values = args.clone();
+        for setting in parsed.global_args().filter_map(|arg| shlex::split(&arg.arguments.value)).flatten() {
+            if let Some((name, default)) =
+                setting.split_once('=').map(|(name, default)| (name, expand(default, &values)))
+            {
+                values.entry(name.to_owned()).or_insert(default);
+            }
+        }
+        let (mut stages, mut images, mut copied) = (vec!["scratch".to_owned()], Vec::new(), Vec::new());
+        for instruction in &parsed.instructions {
+            let (image, stage, sources) = match instruction {
+                Instruction::From(from) => (Some(&from.image), from.as_.as_ref(), &[][..]),
+                Instruction::Add(add) => (None, None, &add.src[..]),
+                Instruction::Copy(copy) => match copy.options.iter().find(|flag| flag.name.value == "from") {
+                    Some(from) => (from.value.as_ref(), None, &[][..]),
+                    None => (None, None, &copy.src[..]),
+                },
+                _ => continue,
             };
-            variable.replace_all(text.trim_matches(['"', '\'']), value).into_owned()
-        };
-        match (words.first().map(|word| word.to_uppercase()).as_deref(), words.get(1)) {
-            (Some("ARG"), Some(setting)) => {
-                if let Some((name, default)) = setting.split_once('=').map(|(name, default)| (name, expand(default))) {
-                    values.entry(name.to_owned()).or_insert(default);
-                }
+            // An earlier stage goes by its name or its number.
+            let is_stage = |name: &str| stages.contains(&name.to_lowercase()) || name.parse::<usize>().is_ok();
+            let image = image.map(|image| (expand(&image.value, &values), image.span.clone()));
+            images.extend(image.filter(|(name, _)| !is_stage(name)));
+            stages.extend(stage.map(|(_, name)| name.value.to_lowercase()));
+            for source in sources {
+                let Source::Path(path) = source else { continue };
+                let inside = path.value.trim_matches('"').trim_start_matches("./").trim_matches('/');
+                copied
+                    .extend(inside.split(['*', '?', '[', '$']).next().map(|start| start.trim_end_matches("/.").into()));
             }
-            (Some("FROM"), Some(image)) => {
-                found
-                    .extend(Some((number, expand(image))).filter(|(_, image)| !stages.contains(&image.to_lowercase())));
-                stages.extend(words.get(3).map(|stage| stage.to_lowercase()));
-            }
-            _ => {}
         }
+        drop(parsed);
+        Ok(Self { path: path.to_owned(), args: args.clone(), text, images, copied })
     }
-    found
-}
 
-pub fn base_images(recipe: &str, args: &IndexMap<String, String>) -> Vec<String> {
-    from_lines(recipe, args).into_iter().map(|(_, image)| image).unique().collect()
-}
-
-/// The recipe with each base replaced by the image that was found for it, so that the build pulls nothing.
-pub fn with_pinned_bases(recipe: &str, args: &IndexMap<String, String>, bases: &[(String, Image)]) -> String {
-    let mut lines = recipe.lines().map(String::from).collect_vec();
-    for (number, name) in from_lines(recipe, args) {
-        let Some((_, image)) = bases.iter().find(|(base, _)| *base == name) else { continue };
-        let stage = lines[number].split_whitespace().filter(|word| !word.starts_with("--")).skip(2).join(" ");
-        lines[number] = format!("FROM {} {stage}", image.id);
+    pub fn images(&self) -> impl Iterator<Item = &str> {
+        self.images.iter().map(|(name, _)| name.as_str()).unique()
     }
-    lines.join("\n")
-}
 
-/// The build context as a tar file that changes only when the files do.
-pub fn context(recipe: &Path, text: &str, limit: u64) -> Result<Vec<u8>> {
-    let mut archive = tar::Builder::new(Vec::new());
-    archive.mode(tar::HeaderMode::Deterministic);
-    archive.follow_symlinks(false);
-    let mut header = tar::Header::new_gnu();
-    header.set_size(text.len() as u64);
-    header.set_mode(0o644);
-    archive.append_data(&mut header, NAME, text.as_bytes())?;
+    /// The build context as a tar file that changes only when the files do. In its recipe each image goes by the id
+    /// that was found for it, so that the build pulls nothing.
+    pub fn context(&self, ids: &HashMap<String, String>) -> Result<Vec<u8>> {
+        let mut text = self.text.clone();
+        self.images.iter().rev().for_each(|(name, place)| text.replace_range(place.clone(), &ids[name]));
+        let mut archive = tar::Builder::new(Vec::new());
+        archive.mode(tar::HeaderMode::Deterministic);
+        archive.follow_symlinks(false);
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, NAME, text.as_bytes())?;
 
-    // Only what the recipe copies goes in, so that editing a source beside it rebuilds nothing.
-    let folder = recipe.parent().unwrap_or(Path::new("."));
-    let joined = text.replace("\\\n", " ");
-    let copying = Regex::new(r"(?im)^\s*(?:COPY|ADD)\s+(.*)").unwrap();
-    let copies = copying.captures_iter(&joined).map(|line| line[1].to_owned()).filter(|line| !line.contains("--from="));
-    let mut copied = Vec::new();
-    for line in copies {
-        let words =
-            line.split([' ', '\t', '[', ']', ',', '"']).filter(|word| !word.is_empty() && !word.starts_with("--"));
-        // Up to the first wildcard or variable: too much is harmless.
-        let start = |word: &str| {
-            word.trim_start_matches("./").trim_start_matches('/').split(['*', '?', '$']).next().map(String::from)
-        };
-        copied.extend(words.collect_vec().into_iter().dropping_back(1).filter_map(start));
-    }
-    if copied.is_empty() {
-        return Ok(archive.into_inner()?);
-    }
-    let mut files = ignore::WalkBuilder::new(folder);
-    files.standard_filters(false).add_custom_ignore_filename(".dockerignore").sort_by_file_path(Path::cmp);
-    let mut size = 0;
-    for entry in files.build().skip(1) {
-        let entry = entry?;
-        let name = entry.path().strip_prefix(folder)?;
-        if copied.iter().any(|start| start == "." || name.to_string_lossy().starts_with(start.as_str())) {
-            size += entry.metadata()?.len();
-            if size > limit {
-                bail!(
-                    "{} copies more than {} GiB\nhint: leave files out with .dockerignore",
-                    recipe.display(),
-                    limit >> 30
-                );
+        // Only what the recipe copies goes in, so that editing a source beside it rebuilds nothing.
+        let folder = self.path.parent().unwrap_or(Path::new("."));
+        let is_copied = |name: &str| self.copied.iter().any(|start| start == "." || name.starts_with(start));
+        let leads_to_copied = |name: &str| self.copied.iter().any(|start| start.starts_with(&format!("{name}/")));
+        let ignored = ignored_in(folder)?;
+        let mut walk = walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+        let mut size = 0;
+        while let Some(entry) = walk.next().transpose()? {
+            let (name, is_folder) = (entry.path().strip_prefix(folder)?.to_string_lossy(), entry.file_type().is_dir());
+            let is_ignored = ignored.matched_path_or_any_parents(&*name, is_folder).is_ignore();
+            if is_copied(&name) && !is_ignored {
+                size += entry.metadata()?.len();
+                let hint = "hint: leave files out with .dockerignore";
+                ensure!(size <= MAX_CONTEXT_BYTES, "{} copies more than 2 GiB\n{hint}", self.path.display());
+                archive.append_path_with_name(entry.path(), &*name)?;
+            } else if is_folder && !(leads_to_copied(&name) || is_copied(&name) && ignored.num_whitelists() > 0) {
+                walk.skip_current_dir();
             }
-            archive.append_path_with_name(entry.path(), name)?;
         }
+        Ok(archive.into_inner()?)
     }
-    Ok(archive.into_inner()?)
+}
+
+/// Unlike git's, Docker's patterns all start at the top.
+fn ignored_in(folder: &Path) -> Result<Gitignore> {
+    let (file, mut rules) = (folder.join(".dockerignore"), GitignoreBuilder::new(""));
+    let text = if file.exists() { read_text(&file)? } else { String::new() };
+    for line in text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        let (sign, pattern) = line.split_at(line.starts_with('!').into());
+        rules
+            .add_line(Some(file.clone()), &format!("{sign}/{}", pattern.trim_start_matches("./").trim_matches('/')))?;
+    }
+    Ok(rules.build()?)
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use std::io::Read;
+
+    /// The recipe as it is sent, and the files that go with it.
+    fn sent(files: &[(&str, &str)], args: &[(&str, &str)]) -> (String, Vec<String>) {
+        let folder = tempfile::tempdir().unwrap();
+        files.iter().for_each(|(name, text)| crate::files::write_whole(&folder.path().join(name), text).unwrap());
+        let args = args.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        let recipe = Recipe::read(&folder.path().join("Dockerfile"), &args).unwrap();
+        let context =
+            recipe.context(&recipe.images().map(|name| (name.into(), format!("<{name}>"))).collect()).unwrap();
+        let mut archive = tar::Archive::new(&context[..]);
+        let (mut entries, mut text) = (archive.entries().unwrap().map(Result::unwrap), String::new());
+        entries.next().unwrap().read_to_string(&mut text).unwrap();
+        let files = entries.filter(|entry| entry.header().entry_type().is_file());
+        (text, files.map(|entry| entry.path().unwrap().display().to_string()).collect())
+    }
+
     #[test]
-    fn bases_follow_arguments_and_skip_stages() {
-        let recipe = "ARG SUITE=bookworm\nARG BASE=debian:$SUITE\nfrom --platform=amd64 ${BASE} AS tools\nFROM tools\nFROM scratch";
-        assert_eq!(super::base_images(recipe, &Default::default()), ["debian:bookworm"]);
-        assert_eq!(super::base_images(recipe, &[("SUITE".into(), "trixie".into())].into()), ["debian:trixie"]);
+    fn images_follow_arguments_and_stages_are_not_images() {
+        let recipe = "\u{feff}ARG SUITE=bookworm\r\nARG BASE=\"debian:$SUITE\"\r\nfrom --platform=amd64 \\\r\n ${BASE} AS Tools\r\n\
+                      RUN python -c '\\\nfrom os import path'\nFROM tools\nCOPY --from=0 a a\nCOPY --from=cmake:3 b b\nFROM scratch";
+        for (args, base) in [(&[][..], "<debian:bookworm> AS"), (&[("SUITE", "trixie")], "<debian:trixie> AS")] {
+            let (text, _) = sent(&[("Dockerfile", recipe)], args);
+            assert!(
+                text.contains(base) && text.contains("--from=<cmake:3> b") && text.matches('<').count() == 2,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_context_has_what_is_copied_less_what_docker_would_ignore() {
+        let empty = ["a.cu", "top.a", "my file", "sdk/lib/x.a", "sdk/doc/keep", "sdk/doc/drop", "sdk/.dockerignore"];
+        let recipe = ("Dockerfile", "FROM scratch\nCOPY sdk/. top.* /\nCOPY [\"my file\", \"/\"]");
+        let files =
+            [&[recipe, (".dockerignore", "*.a\nsdk/doc/\n!sdk/doc/keep")], &empty.map(|name| (name, ""))[..]].concat();
+        assert_eq!(sent(&files, &[]).1, ["my file", "sdk/.dockerignore", "sdk/doc/keep", "sdk/lib/x.a"]);
     }
 }

@@ -1,0 +1,62 @@
+//! `matrix clean`.
+
+use super::{Status, untrusted};
+use crate::toolkit::Workspace;
+use crate::toolkit::container::Engine;
+use crate::{build, files, progress};
+use anyhow::{Context, Result};
+use indicatif::DecimalBytes;
+use std::path::Path;
+
+/// With none of the three, all of them.
+#[derive(Debug, clap::Args)]
+pub struct CleanArgs {
+    /// The conda toolkits and their downloads
+    #[arg(long)]
+    toolkits: bool,
+    /// The step cache
+    #[arg(long)]
+    cache: bool,
+    /// The images that matrix built from recipes
+    #[arg(long)]
+    images: bool,
+}
+
+pub async fn clean(args: CleanArgs) -> Result<Status> {
+    let everything = !(args.toolkits || args.cache || args.images);
+    let workspace = Workspace::open().await?;
+    if workspace.has_company() {
+        return Err(untrusted(anyhow::anyhow!("another run is using the cache\nhint: wait for it to end")));
+    }
+    let remove = |folder: &Path| -> Result<()> {
+        let size = files::disk_use(folder);
+        if folder.exists() {
+            // A toolkit that is half gone must not look finished, so the whole folder is moved first.
+            let bin =
+                tempfile::Builder::new().prefix("matrix-removing").tempdir_in(folder.parent().unwrap_or(folder))?;
+            fs_err::rename(folder, bin.path().join("old"))?;
+            bin.close()?;
+        }
+        progress::say(&format!("freed {} in {}", DecimalBytes(size), folder.display()));
+        Ok(())
+    };
+    if everything || args.cache {
+        remove(&build::cache::folder()?)?;
+    }
+    if everything || args.toolkits {
+        remove(&files::toolkit_folder()?)?;
+    }
+    if (everything || args.images)
+        && let Ok(engine) = Engine::connect().await
+    {
+        for (tag, size) in engine.own_images().await? {
+            engine
+                .remove_image(&tag)
+                .await
+                .with_context(|| format!("can't remove the image {tag}"))
+                .map_err(untrusted)?;
+            progress::say(&format!("removed the image {tag} ({})", DecimalBytes(size)));
+        }
+    }
+    Ok(Status::AsExpected)
+}

@@ -1,0 +1,124 @@
+//! `matrix doctor`.
+
+use super::{Status, print};
+use crate::cuda::releases;
+use crate::files;
+use crate::gpu::device::{self, Devices};
+use crate::toolkit::conda;
+use crate::toolkit::container::Engine;
+use anyhow::Result;
+use indicatif::DecimalBytes;
+use itertools::Itertools;
+use std::path::Path;
+
+/// About what three toolkits with cuBLAS take.
+const COMFORTABLE_FREE_BYTES: u64 = 10_000_000_000;
+
+fn finding(subject: &str, state: &str, fix: Option<&str>) {
+    let (state, mark) = (crate::text::for_display(state), if fix.is_some() { "lacks" } else { "ok" });
+    print(&format!(
+        "{mark:6}{subject:11}{state}{}",
+        fix.map(|fix| format!("\n{:17}fix: {fix}", "")).unwrap_or_default()
+    ));
+}
+
+pub async fn doctor() -> Result<Status> {
+    let devices = device::find().await.0;
+    examine_gpus(&devices);
+    examine_engine().await;
+    examine_toolkits()?;
+    examine_disk("toolkits", &files::toolkit_folder()?, "MATRIX_TOOLKIT_DIR")?;
+    examine_disk("cache", &files::cache_folder()?, "MATRIX_CACHE_DIR")?;
+    Ok(if matches!(devices, Devices::Broken(_)) { Status::Untrusted } else { Status::AsExpected })
+}
+
+fn examine_gpus(devices: &Devices) {
+    match devices {
+        Devices::Found { gpus, .. } => {
+            let newest = releases::RELEASES.last().filter(|newest| newest.version > gpus[0].cuda);
+            let fix = newest.map(|newest| {
+                format!(
+                    "PTX from newer toolkits is `unsupported` here; driver {} runs that of {}",
+                    newest.driver, newest.version
+                )
+            });
+            finding("driver", &format!("{}, for CUDA up to {}", gpus[0].driver, gpus[0].cuda), fix.as_deref());
+            gpus.iter().for_each(|gpu| finding("GPU", &format!("{} (sm_{})", gpu.name, gpu.capability.0), None));
+        }
+        Devices::None(why) => finding(
+            "GPU",
+            &format!("{why}, so cells are built and not run"),
+            Some("install the driver, or use `matrix build --bundle` here and `matrix run --bundle` on a GPU host"),
+        ),
+        Devices::Broken(why) => finding("driver", why, Some("see what nvidia-smi says; after a driver update, reboot")),
+    }
+}
+
+async fn examine_engine() {
+    match Engine::connect().await {
+        Ok(engine) => {
+            let name = if engine.is_podman { "Podman" } else { "Docker" };
+            finding(
+                "containers",
+                &format!("{name} {}{}", engine.version, if engine.is_rootless { ", rootless" } else { "" }),
+                None,
+            );
+            let fix = engine.fix_for_gpus();
+            let state =
+                fix.map_or("it is set up to pass a GPU in", |_| "it can't pass a GPU in, so its cells run on the host");
+            finding("", state, fix);
+            for (tag, size) in engine.own_images().await.unwrap_or_default() {
+                finding("image", &format!("{tag} ({})", DecimalBytes(size)), None);
+            }
+        }
+        Err(error) => {
+            let text = format!("{error:#}");
+            let (state, fix) = text.split_once("\nhint: ").unwrap_or((&text, ""));
+            finding("containers", state, Some(fix));
+        }
+    }
+}
+
+fn examine_toolkits() -> Result<()> {
+    let toolkits = files::toolkit_folder()?;
+    let main_package = |packages: crate::toolkit::lock::Packages| {
+        let mut parts = packages.keys().filter_map(|file| conda::parts(file));
+        parts
+            .find(|(name, ..)| ["cuda-nvcc", "cudatoolkit"].contains(name))
+            .map(|(name, version, _)| format!("{name} {version}"))
+    };
+    let installed = conda::installed(&toolkits)
+        .into_iter()
+        .filter_map(|(_, packages)| main_package(packages))
+        .sorted()
+        .dedup()
+        .join(", ");
+    finding(
+        "toolkits",
+        if installed.is_empty() { "none from conda-forge yet; a run fetches what it needs" } else { &installed },
+        None,
+    );
+    let local = glob::glob("/usr/local/cuda*/bin/nvcc")?
+        .flatten()
+        .chain(which::which("nvcc"))
+        .filter_map(|nvcc| nvcc.canonicalize().ok())
+        .unique();
+    for root in local.filter_map(|nvcc| Some(nvcc.parent()?.parent()?.to_owned())) {
+        finding("", &format!("a local install, for `path: {}`", root.display()), None);
+    }
+    Ok(())
+}
+
+fn examine_disk(name: &str, folder: &Path, variable: &str) -> Result<()> {
+    let free = files::free_bytes(folder)?;
+    let fix =
+        (free < COMFORTABLE_FREE_BYTES).then(|| format!("run `matrix clean`, or set {variable} to a larger disk"));
+    let state = format!(
+        "{name}: {} in {}, with {} free",
+        DecimalBytes(files::disk_use(folder)),
+        folder.display(),
+        DecimalBytes(free)
+    );
+    finding("disk", &state, fix.as_deref());
+    Ok(())
+}

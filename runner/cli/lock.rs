@@ -1,0 +1,38 @@
+//! `matrix lock`.
+
+use super::selection::{Chosen, Selection};
+use super::{Status, untrusted};
+use crate::config::Source;
+use crate::session::Outfitter;
+use crate::toolkit::conda;
+use crate::toolkit::lock::Lock;
+use crate::{plan, progress};
+use anyhow::{Context, Result, bail};
+
+pub async fn lock(selection: Selection) -> Result<Status> {
+    let config = selection.load()?;
+    let Some(file) = config.lock_file() else {
+        bail!("there is no matrix.yaml here or above, so there is nothing to pin")
+    };
+    let Chosen { config, provisioner, plan, .. } = selection.choose_with(config, Lock::renew(file.clone())?).await?;
+    let outfitter = Outfitter::new(&config, &provisioner);
+    for (spec, cells) in plan::by_toolkit(plan.cells) {
+        match provisioner.pin(&spec, &outfitter.needs(&spec, &cells, false)).await {
+            Err(error) if spec.optional => {
+                progress::say(&format!("the optional toolkit {} keeps its pin: {error:#}", spec.name))
+            }
+            pinned => pinned.with_context(|| format!("toolkit {}", spec.name)).map_err(untrusted)?,
+        }
+        if !matches!(spec.source, Source::Conda(_)) {
+            continue;
+        }
+        let compilers = config.compilers.iter().map(|compiler| conda::Request::compiler(*compiler));
+        let is_cmake = |cell: &plan::Cell| matches!(cell.case.kind, crate::config::Kind::CMake { .. });
+        for request in compilers.chain(cells.iter().any(is_cmake).then(|| conda::Request::tools(&conda::CMAKE_TOOLS))) {
+            provisioner.conda.resolve(&request).await.map_err(untrusted)?;
+        }
+    }
+    provisioner.lock.save()?;
+    progress::say(&format!("wrote {}", file.display()));
+    Ok(Status::AsExpected)
+}

@@ -1,0 +1,80 @@
+//! What a container may see and do.
+
+use super::{Container, TEMPORARY, engine};
+use crate::files;
+use anyhow::Result;
+use bollard::models::{ContainerCreateBody, DeviceRequest, HostConfig, Mount, MountType};
+use nix::unistd::{getgid, getgroups, getuid};
+use std::path::Path;
+
+/// Whether mounting this folder would hide the image's own system.
+pub fn is_system(folder: &Path) -> bool {
+    let whole = ["/", "/usr", "/usr/local", "/opt", "/var"].iter().any(|system| folder == Path::new(system));
+    let inside = [
+        "/bin",
+        "/lib",
+        "/lib64",
+        "/etc",
+        "/dev",
+        "/proc",
+        "/sys",
+        "/usr/bin",
+        "/usr/lib",
+        "/usr/lib64",
+        "/usr/include",
+        "/usr/local/bin",
+        "/usr/local/lib",
+        "/usr/local/include",
+    ];
+    whole
+        || inside.iter().any(|system| folder.starts_with(system))
+        || folder.to_string_lossy().starts_with("/usr/local/cuda")
+}
+
+fn mount(source: &Path, target: &Path, read_only: bool) -> Mount {
+    let (source, target) = (Some(files::text(source)), Some(files::text(target)));
+    Mount { source, target, typ: Some(MountType::BIND), read_only: Some(read_only), ..Default::default() }
+}
+
+impl Container {
+    pub(super) fn description(&self, gpu: Option<DeviceRequest>) -> Result<ContainerCreateBody> {
+        let writable = [
+            mount(&self.workspace, &self.workspace, false),
+            mount(&self.workspace.join("tmp"), TEMPORARY.as_ref(), false),
+        ];
+        // Sources may be readable through a group alone.
+        let (user, groups) = match self.engine.is_rootless {
+            true => ("0:0".to_owned(), None),
+            false => {
+                (format!("{}:{}", getuid(), getgid()), Some(getgroups()?.iter().map(ToString::to_string).collect()))
+            }
+        };
+        let visible = format!("NVIDIA_VISIBLE_DEVICES={}", if gpu.is_some() { "all" } else { "void" });
+        Ok(ContainerCreateBody {
+            image: Some(self.image.id.clone()),
+            // In place of the image's entry point, which may print a banner.
+            entrypoint: Some(["/bin/sh", "-c", "cat >/dev/null; exit"].map(String::from).into()),
+            cmd: Some(Vec::new()),
+            user: Some(user),
+            env: Some(vec!["NVIDIA_DISABLE_REQUIRE=1".into(), visible]),
+            labels: Some([(engine::LABEL.to_owned(), files::text(&self.workspace))].into()),
+            attach_stdin: Some(true),
+            open_stdin: Some(true),
+            stdin_once: Some(true),
+            host_config: Some(HostConfig {
+                mounts: Some(self.read_only.iter().map(|folder| mount(folder, folder, true)).chain(writable).collect()),
+                group_add: groups,
+                userns_mode: self.engine.remaps_users.then(|| "host".into()),
+                network_mode: Some("none".into()),
+                cap_drop: Some(vec!["ALL".into()]),
+                // Root reads other users' sources here, and should do so there.
+                cap_add: getuid().is_root().then(|| vec!["DAC_OVERRIDE".into()]),
+                security_opt: Some(["no-new-privileges", "label=disable"].map(String::from).into()),
+                auto_remove: Some(true),
+                device_requests: gpu.map(|request| vec![request]),
+                ..Default::default()
+            }),
+            ..Default::default()
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! What a range of versions, or `latest`, stands for.
+
+use super::Provisioner;
+use crate::config::{Preference, ToolkitChoice, ToolkitRange, ToolkitSpec};
+use crate::cuda::{Version, releases};
+use anyhow::Result;
+use itertools::Itertools;
+use std::sync::Arc;
+
+impl Provisioner {
+    /// The toolkits, with each range replaced by what the source offers. A toolkit named outright keeps its definition.
+    pub async fn expand(&self, choices: &[ToolkitChoice], preference: Preference) -> Result<Vec<Arc<ToolkitSpec>>> {
+        let is_named =
+            |name: &str| choices.iter().any(|choice| matches!(choice, ToolkitChoice::One(spec) if spec.name == name));
+        let mut specs = Vec::new();
+        for choice in choices {
+            match choice {
+                ToolkitChoice::One(spec) => specs.push(spec.clone()),
+                ToolkitChoice::Range(range) => {
+                    for version in self
+                        .versions_in(range, preference)
+                        .await?
+                        .into_iter()
+                        .filter(|version| !is_named(&version.to_string()))
+                    {
+                        specs.push(
+                            ToolkitSpec::bare(version, preference, range.optional)
+                                .map_err(|error| range.text.place.error(error))?,
+                        );
+                    }
+                }
+            }
+        }
+        Ok(specs.into_iter().unique_by(|spec| spec.name.clone()).map(Arc::new).collect())
+    }
+
+    async fn versions_in(&self, wanted: &ToolkitRange, preference: Preference) -> Result<Vec<Version>> {
+        let key = if preference == Preference::Docker {
+            format!("{} (images)", *wanted.text)
+        } else {
+            wanted.text.value.clone()
+        };
+        let versions = match self.lock.find(|pins| pins.ranges.get(&key).cloned()) {
+            Some(versions) => versions,
+            None => {
+                let images = releases::RELEASES.iter().map(|release| release.version);
+                let mut offered =
+                    images.filter(|version| preference == Preference::Docker || version.major < 12).collect_vec();
+                if preference == Preference::Conda {
+                    offered.extend(self.conda.versions().await?.into_iter().filter(|version| version.major >= 12));
+                }
+                let newest = offered.last().copied();
+                offered.retain(|version| {
+                    wanted.range.as_ref().map_or(Some(*version) == newest, |range| range.contains(*version))
+                });
+                offered
+            }
+        };
+        if versions.is_empty() {
+            return Err(wanted.text.place.error(format!("no toolkit is in the range `{}`", *wanted.text)));
+        }
+        self.lock.pin(|pins| drop(pins.ranges.insert(key.clone(), versions.clone()))).await?;
+        Ok(versions)
+    }
+}
