@@ -24,12 +24,15 @@ fn words(words: &[&str]) -> Vec<String> {
     words.iter().map(|word| word.to_string()).collect()
 }
 
+fn is_compile_mode(flag: &str) -> bool {
+    matches!(flag, "-c" | "--compile" | "-dc" | "--device-c")
+}
+
 /// The flags less those that mean something only when compiling.
 fn for_linking(flags: &[String]) -> Vec<String> {
     let befores = std::iter::once("").chain(flags.iter().map(String::as_str));
     let is_language = |flag: &str| matches!(flag, "-x" | "--x");
-    let only_compiles =
-        |flag: &str| is_language(flag) || flag.starts_with("-x=") || matches!(flag, "-c" | "-dc" | "--device-c");
+    let only_compiles = |flag: &str| flag.split('=').next().is_some_and(is_language) || is_compile_mode(flag);
     befores
         .zip(flags)
         .filter(|(before, flag)| !is_language(before) && !only_compiles(flag))
@@ -61,7 +64,7 @@ impl Builder {
         let is_lto = |flag: &String| matches!(flag.as_str(), "-dlto" | "--dlink-time-opt");
         let lto = flags.iter().any(is_lto);
         let rdc_flag = has(&["-dc", "--device-c", "-rdc=true", "--relocatable-device-code=true"])
-            || flags.windows(2).any(|pair| pair == ["-rdc", "true"]);
+            || flags.windows(2).any(|pair| pair == ["-rdc", "true"] || pair == ["--relocatable-device-code", "true"]);
         let rdc = job.cell.case.file.rdc || rdc_flag || lto;
 
         // nvcc refuses -dlto beside -gencode when compiling, and wants `lto_90` in place of `sm_90`.
@@ -69,9 +72,7 @@ impl Builder {
         let gencode =
             job.arch.gencode().into_iter().map(|flag| if lto { flag.replace("code=sm_", "code=lto_") } else { flag });
         let own_flags = for_linking(flags).into_iter().filter(|flag| has_machine_code || !is_lto(flag)).collect_vec();
-        let compile_flags = flags.iter().filter(|flag| {
-            !is_lto(flag) && !is_link_input(flag) && !matches!(flag.as_str(), "-c" | "-dc" | "--device-c")
-        });
+        let compile_flags = flags.iter().filter(|flag| !is_lto(flag) && !is_link_input(flag) && !is_compile_mode(flag));
         let is_rdc_set = flags.iter().any(|flag| flag.starts_with("-rdc") || flag.starts_with("--relocatable"));
         let mode = if rdc && !is_rdc_set { "-dc" } else { "-c" };
         let compile_flags = gencode.chain(compile_flags.cloned()).chain([mode.to_owned()]).collect_vec();

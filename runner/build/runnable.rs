@@ -49,4 +49,6 @@ pub struct CTest {
     pub name: String,
     /// It is meant to fail, so what the driver says of it is no news.
     pub will_fail: bool,
+    /// The arguments that have ctest run this one.
+    pub selection: Vec<String>,
 }

@@ -110,13 +110,13 @@ async fn find_host(
         return Ok(None);
     }
     match device::find().await {
-        (Devices::Found { gpus, library }, keeper) => {
+        (Devices::Found { gpus, uuids, library }, keeper) => {
             progress::say(&format!("running on {}", gpus[0].label()));
             if let Some(other) = gpus.iter().find(|gpu| **gpu != gpus[0]) {
                 results.notes.push(format!("the {} was not used; CUDA_VISIBLE_DEVICES chooses it", other.name));
             }
             results.gpus = vec![gpus[0].clone()];
-            let mut host = Host::new(&gpus, &library, workspace.clone(), jobs)?;
+            let mut host = Host::new(&gpus, &uuids, &library, workspace.clone(), jobs)?;
             (host.retries, host.sanitize) = (options.retries, options.sanitize.clone());
             return Ok(Some((host, keeper)));
         }

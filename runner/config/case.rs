@@ -1,12 +1,12 @@
-//! Finding cases on disk and checking them.
+//! One case, from its files.
 
 use super::axes::nvcc_flags;
 use super::case_file::{CaseFile, Pattern};
 use super::kernel::Launch;
-use super::list::{Item, List, Words};
+use super::list::{List, Words};
 use super::selector::{Coordinates, Selector};
 use super::yaml::{self, At, Place, suggest};
-use crate::cuda::Stage;
+
 use crate::files;
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -65,26 +65,8 @@ impl Options {
     }
 }
 
-/// An item of `cases:`: a path or glob, or a case written in place.
-#[derive(Clone, Debug)]
-pub enum CaseEntry {
-    Glob(String),
-    Inline(Box<CaseFile>),
-}
-
-impl Item for CaseEntry {
-    type Map = CaseFile;
-
-    fn from_text(text: &str) -> Result<Self, String> {
-        Ok(Self::Glob(text.to_owned()))
-    }
-    fn from_map(file: CaseFile) -> Result<Self, String> {
-        Ok(Self::Inline(Box::new(file)))
-    }
-}
-
 /// What a path or glob names under a folder. A name that exists is never read as a glob.
-fn expand(folder: &Path, pattern: &At<String>) -> Result<Vec<PathBuf>> {
+pub(super) fn expand(folder: &Path, pattern: &At<String>) -> Result<Vec<PathBuf>> {
     let literal = folder.join(&pattern.value);
     if literal.exists() {
         return Ok(vec![literal]);
@@ -100,7 +82,7 @@ fn expand(folder: &Path, pattern: &At<String>) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|extension| extensions.iter().any(|known| extension == *known))
 }
 
@@ -109,50 +91,18 @@ pub fn is_source(path: &Path) -> bool {
     has_extension(path, &SOURCE_EXTENSIONS) || has_extension(path, &["cuh", "h", "hpp"])
 }
 
-fn sources_in(folder: &Path) -> Vec<PathBuf> {
+pub(super) fn sources_in(folder: &Path) -> Vec<PathBuf> {
     let files = folder.read_dir().into_iter().flatten().flatten();
     let visible = files.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).map(|entry| entry.path());
     visible.filter(|path| has_extension(path, &SOURCE_EXTENSIONS) && path.is_file()).sorted().collect()
 }
 
-fn case_file_in(folder: &Path) -> Option<PathBuf> {
+pub(super) fn case_file_in(folder: &Path) -> Option<PathBuf> {
     ["case.yaml", "case.yml"].iter().map(|name| folder.join(name)).find(|path| path.is_file())
 }
 
-pub(super) fn discover(root: &Path, entries: &List<CaseEntry>) -> Result<Vec<Case>> {
-    let mut cases: IndexMap<String, (PathBuf, Case)> = IndexMap::new();
-    for At { value: entry, place } in &entries.items {
-        let (pattern, inline) = match entry {
-            CaseEntry::Glob(pattern) => (pattern.as_str(), None),
-            CaseEntry::Inline(file) => (file.path.as_deref().unwrap_or("."), Some(&**file)),
-        };
-        let mut paths = expand(root, &At { value: pattern.to_owned(), place: place.clone() })?;
-        if !root.join(pattern).exists() {
-            // A glob passes over headers, READMEs and folders without sources.
-            let is_case = |path: &Path| case_file_in(path).is_some() || !sources_in(path).is_empty();
-            paths.retain(|path| if path.is_dir() { is_case(path) } else { has_extension(path, &["cu"]) });
-            if paths.is_empty() {
-                return Err(place.error(format!("`{pattern}` matches no .cu file and no folder of sources")));
-            }
-        }
-        for path in paths {
-            let case = Case::load(&path, inline, place)?;
-            match cases.get(&case.name) {
-                Some((first, _)) if *first == path && inline.is_none() => {}
-                Some((first, _)) => {
-                    let (name, first, second) = (&case.name, first.display(), path.display());
-                    let hint = "hint: rename one, or give it a `name:`";
-                    return Err(place.error(format!("two cases are named `{name}`: {first} and {second}\n{hint}")));
-                }
-                None => drop(cases.insert(case.name.clone(), (path, case))),
-            }
-        }
-    }
-    Ok(cases.into_values().map(|(_, case)| case).collect())
-}
-
 impl Case {
-    fn load(path: &Path, inline: Option<&CaseFile>, place: &Place) -> Result<Self> {
+    pub(super) fn load(path: &Path, inline: Option<&CaseFile>, place: &Place) -> Result<Self> {
         let is_folder = path.is_dir();
         let folder = fs_err::canonicalize(if is_folder { path } else { path.parent().unwrap_or(path) })?;
         let file = match (inline, case_file_in(path)) {
@@ -229,24 +179,7 @@ impl Case {
             exclusive: file.run.exclusive,
             allow_failed_launches: file.run.allow_failed_launches,
         };
-        let case = Self { name, folder, owns_folder: is_folder, kind, run, file, place: place.clone(), additions };
-        case.check_expected_stages()?;
-        Ok(case)
-    }
-
-    fn check_expected_stages(&self) -> Result<()> {
-        for rule in self.file.expect.iter() {
-            let lack = match (*rule.fails, &self.kind) {
-                (Stage::Configure, Kind::Program { .. } | Kind::Kernel { .. }) => "only a project is configured",
-                (Stage::DeviceLink | Stage::Link, Kind::Kernel { .. }) => "a kernel is not linked",
-                (Stage::Verify, Kind::Program { .. }) if self.run.stdout.is_none() && self.file.compare.is_none() => {
-                    "it has no `run.stdout` to check"
-                }
-                _ => continue,
-            };
-            return Err(rule.fails.0.place.error(format!("`{}` can never fail at {}: {lack}", self.name, *rule.fails)));
-        }
-        Ok(())
+        Ok(Self { name, folder, owns_folder: is_folder, kind, run, file, place: place.clone(), additions })
     }
 
     /// The flags and libraries of one cell.

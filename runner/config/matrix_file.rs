@@ -1,7 +1,7 @@
 //! matrix.yaml as it is written.
 
 use super::axes::{ArchSpec, Compiler, Variant};
-use super::case::CaseEntry;
+use super::discover::CaseEntry;
 use super::list::{List, Words};
 use super::selector::Selector;
 use super::toolkit::ToolkitEntries;

@@ -3,9 +3,11 @@
 mod axes;
 mod case;
 mod case_file;
+mod discover;
 pub mod kernel;
 mod list;
 mod matrix_file;
+mod rules;
 mod selector;
 mod toolkit;
 pub mod yaml;
@@ -21,7 +23,7 @@ pub use toolkit::{Preference, Source, ToolkitChoice, ToolkitRange, ToolkitSpec};
 use crate::cuda::Link;
 use crate::diagnose::Catalogue;
 use anyhow::{Result, anyhow, bail};
-use case::CaseEntry;
+use discover::{CaseEntry, discover, filter_cases};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use list::{List, Words};
@@ -130,14 +132,12 @@ pub fn load(request: &Request) -> Result<Config> {
     variants.retain(|name, _| request.variants.is_empty() || request.variants.contains(name));
 
     let cases = match (&file.cases, &request.files[..]) {
-        (Some(entries), []) => case::discover(&root, entries)?,
+        (Some(entries), []) => discover(&root, entries)?,
         (None, []) => bail!("matrix.yaml has no `cases`\nhint: add a line such as `cases: [tests/*.cu]`"),
-        (_, files) => {
-            case::discover(&here, &files.iter().map(|file| CaseEntry::Glob(file.display().to_string())).collect())?
-        }
+        (_, files) => discover(&here, &files.iter().map(|file| CaseEntry::Glob(file.display().to_string())).collect())?,
     };
     let catalogue = Catalogue::new(file.diagnoses.clone().unwrap_or_default());
-    check_rules(&whole, &file, &cases, &catalogue, request.files.is_empty())?;
+    rules::check(&whole, &file, &cases, &catalogue, request.files.is_empty())?;
 
     let default_archs = || DEFAULT_ARCHS.iter().filter_map(|name| name.parse().ok()).collect();
     Ok(Config {
@@ -203,52 +203,4 @@ fn choose_toolkits(
         known.iter().find(|other| !other.is_bare()).unwrap_or(entry).resolve(name, root, request.preference)
     };
     entries.iter().map(resolve).collect()
-}
-
-/// Refuses rules that can never apply.
-fn check_rules(
-    whole: &MatrixFile,
-    file: &MatrixFile,
-    cases: &[Case],
-    catalogue: &Catalogue,
-    all_cases: bool,
-) -> Result<()> {
-    let toolkits = whole.layers().flat_map(|layer| &layer.toolkits).flat_map(|entries| &entries.0);
-    let toolkits: Vec<String> = toolkits.map(|(name, _)| name.value.clone()).unique().collect();
-    let variants: Vec<String> =
-        whole.layers().flat_map(|layer| &layer.variants).flat_map(IndexMap::keys).cloned().collect();
-    let excludes = || file.exclude.iter().flat_map(List::iter);
-    for selector in excludes().chain(cases.iter().flat_map(Case::selectors)) {
-        selector.check(&toolkits, &variants)?;
-    }
-    let one_list_of_cases = all_cases && whole.layers().filter(|layer| layer.cases.is_some()).count() == 1;
-    for pattern in excludes().flat_map(|selector| &selector.case.items).filter(|_| one_list_of_cases) {
-        if !cases.iter().any(|case| pattern.matches(&case.name)) {
-            return Err(pattern.place.error(no_such_case(&pattern.0, cases)));
-        }
-    }
-    for id in cases.iter().flat_map(|case| case.file.expect.iter()).flat_map(|rule| &rule.because) {
-        if !catalogue.ids().any(|known| known == **id) {
-            return Err(id.0.place.error(format!("there is no diagnosis `{}`{}", **id, suggest(id, catalogue.ids()))));
-        }
-    }
-    let own_archs = cases.iter().flat_map(|case| &case.file.archs);
-    match file.archs.iter().chain(own_archs).find(|archs| archs.is_empty()) {
-        Some(archs) => Err(archs.place.error("`archs` is empty")),
-        None => Ok(()),
-    }
-}
-
-fn no_such_case(pattern: &str, cases: &[Case]) -> String {
-    format!("no case matches `{pattern}`{}", suggest(pattern, cases.iter().map(|case| case.name.as_str())))
-}
-
-fn filter_cases(cases: Vec<Case>, filters: &[String]) -> Result<Vec<Arc<Case>>> {
-    for filter in filters.iter().filter(|filter| !cases.iter().any(|case| case.name == **filter)) {
-        let mut patterns = filter.split(',').map(|pattern| NamePattern(pattern.trim_start_matches('!').to_owned()));
-        if let Some(pattern) = patterns.find(|pattern| !cases.iter().any(|case| pattern.matches(&case.name))) {
-            bail!(no_such_case(&pattern.0, &cases));
-        }
-    }
-    Ok(cases.into_iter().filter(|case| NamePattern::selects(filters, &case.name)).map(Arc::new).collect())
 }

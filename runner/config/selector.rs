@@ -39,6 +39,10 @@ pub struct Coordinates<'a> {
     pub compiler: Option<Compiler>,
 }
 
+fn every_version() -> impl Iterator<Item = Version> {
+    (1..100).flat_map(|major| (0..30).map(move |minor| Version::new(major, minor)))
+}
+
 impl Selector {
     pub fn matches(&self, cell: &Coordinates) -> bool {
         fn holds<T>(list: &List<T>, test: impl Fn(&T) -> bool) -> bool {
@@ -54,9 +58,32 @@ impl Selector {
             && holds(&self.case, |pattern| pattern.matches(cell.case))
     }
 
+    /// Whether this surely matches every cell that the other does.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        fn has_all<T: PartialEq>(wide: &List<T>, narrow: &List<T>) -> bool {
+            wide.is_empty() || !narrow.is_empty() && narrow.iter().all(|value| wide.iter().any(|known| known == value))
+        }
+        let holds = |selector: &Self, version| selector.cuda.iter().any(|range| range.contains(version));
+        has_all(&self.arch, &other.arch)
+            && self.code.as_deref().is_none_or(|code| other.code.as_deref() == Some(code))
+            && has_all(&self.link, &other.link)
+            && has_all(&self.variant, &other.variant)
+            && has_all(&self.toolkit, &other.toolkit)
+            && has_all(&self.compiler, &other.compiler)
+            && has_all(&self.case, &other.case)
+            && (self.cuda.is_empty()
+                || !other.cuda.is_empty()
+                    && every_version().all(|version| holds(self, version) || !holds(other, version)))
+    }
+
     /// Refuses a selector that no cell of any profile could match.
     pub(super) fn check(&self, toolkits: &[String], variants: &[String]) -> Result<()> {
-        let every_version = || (1..100).flat_map(|major| (0..30).map(move |minor| Version::new(major, minor)));
+        if let Some(code) = self.code.as_ref().filter(|code| {
+            !self.arch.is_empty()
+                && self.arch.iter().all(|test| matches!(test, ArchTest::Is(arch) if !code.matches(arch)))
+        }) {
+            return Err(code.0.place.error("`arch` has no such code, so this never applies"));
+        }
         if let Some(range) = self.cuda.items.iter().find(|range| !every_version().any(|v| range.contains(v))) {
             return Err(range.place.error(format!("no version is in `{}`\nhint: join alternatives with ||", **range)));
         }
@@ -74,7 +101,7 @@ impl Selector {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ArchTest {
     Is(Arch),
     Lowest(&'static [Ordering], Capability),
@@ -123,7 +150,7 @@ impl CodeTest {
 choice_item!(CodeTest: "a kind of code");
 
 /// A name, or a glob of names.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NamePattern(pub String);
 
 impl NamePattern {

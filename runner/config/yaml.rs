@@ -5,9 +5,12 @@ use regex::Regex;
 use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, Deserializer, value::MapAccessDeserializer};
 use serde_saphyr::{Location, Spanned, UserMessageFormatter};
-use std::{cell::RefCell, fmt, marker::PhantomData, path::Path, sync::Arc};
+use std::{cell::RefCell, fmt, io::Read, marker::PhantomData, path::Path, sync::Arc};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_DEPTH: usize = 64;
+/// With every alias expanded.
+const MAX_VALUES: usize = 1_000_000;
 
 /// A YAML file's name and text.
 #[derive(Debug, Default)]
@@ -79,10 +82,11 @@ pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
 
 pub fn read_text(path: &Path) -> Result<String> {
     let name = path.display().to_string();
-    if fs_err::metadata(path)?.len() > MAX_FILE_BYTES {
+    let mut bytes = Vec::new();
+    fs_err::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
         bail!("{name} is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
     }
-    let bytes = fs_err::read(path)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed {
         let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
@@ -95,7 +99,10 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T> {
     READING.set(Arc::new(Document { name: name.to_owned(), text: text.to_owned() }));
     MISTAKE.take();
-    let options = serde_saphyr::options! { with_snippet: false };
+    // By default, a hundred cases that share one anchor would count as too many aliases.
+    let budget =
+        serde_saphyr::budget! { max_depth: MAX_DEPTH, max_nodes: MAX_VALUES, enforce_alias_anchor_ratio: false };
+    let options = serde_saphyr::options! { with_snippet: false, budget: budget };
     match serde_saphyr::from_str_with_options::<Option<T>>(text, options) {
         Ok(value) => Ok(value.unwrap_or_default()),
         Err(error) => Err(MISTAKE.take().unwrap_or_else(|| describe(&error))),

@@ -5,15 +5,12 @@ use super::{Host, launch, sanitizer, watch};
 use crate::build::{Action, BUILD_VARIABLE, Runnable};
 use crate::cuda::Stage;
 use crate::files;
-use crate::plan::Library;
-use crate::record::{Gpu, Journal, Outcome, Step, Stop, Test};
-use crate::toolkit::{Command, End, Output, Place, Toolkit, host, is_driver_library, shell_line};
-use anyhow::Result;
-use itertools::Itertools;
-use std::path::{Path, PathBuf};
 
-/// From this CUDA version on, the driver keeps a log.
-const DRIVER_LOGS_SINCE: crate::cuda::Version = crate::cuda::Version::new(12, 8);
+use crate::record::{Gpu, Journal, Outcome, Step, Stop};
+use crate::toolkit::{End, Output, Toolkit, shell_line};
+use anyhow::Result;
+
+use std::path::{Path, PathBuf};
 
 const SANITIZER_SLOWDOWN: u32 = 10;
 
@@ -25,7 +22,7 @@ pub(super) struct Attempt<'a> {
     pub in_container: bool,
     /// With the driver as the program will see it.
     pub gpu: &'a Gpu,
-    pub visible_devices: Option<String>,
+    pub visible_devices: String,
     pub scratch: PathBuf,
     pub journal: Journal,
 }
@@ -44,20 +41,7 @@ impl Attempt<'_> {
             Action::Program { file } => {
                 let argv = [vec![built(file)], runnable.run.args.clone()].concat();
                 let (stop, _) = self.observe(argv, &self.working_folder()?, false).await?;
-                // The runtime drops the JIT's log, and an older driver logs nothing at all.
-                let failed = Stop::at(Outcome::Failed, Stage::Load);
-                let may_hide_jit_errors = stop.as_ref().map_or(self.gpu.cuda < DRIVER_LOGS_SINCE, |stop| {
-                    (stop.outcome, stop.stage) == (failed.outcome, failed.stage)
-                });
-                if may_hide_jit_errors && let Some(errors) = self.jit_errors(&runnable.folder.join(file)).await? {
-                    let after_command = self.journal.log.find('\n').map_or(0, |end| end + 1);
-                    self.journal.log.insert_str(
-                        after_command,
-                        &format!("The driver's compiler, given this program's PTX:\n{errors}"),
-                    );
-                    return Ok(Some(failed));
-                }
-                Ok(stop)
+                self.with_jit_errors(stop, &runnable.folder.join(file)).await
             }
             Action::Kernel { file, launch } => {
                 let description = self.scratch.join("launch.json");
@@ -69,38 +53,7 @@ impl Attempt<'_> {
                 let argv = ["/bin/sh", "-ec", script].map(String::from).into();
                 Ok(self.observe(argv, &runnable.folder, false).await?.0)
             }
-            Action::CTest { ctest, tests } => {
-                let mut stops = Vec::new();
-                // One at a time, so that each has its own driver log. CTest adds the fixtures that it needs.
-                for (index, test) in tests.iter().enumerate() {
-                    let argv =
-                        [&files::text(ctest), "--verbose", "--no-tests=ignore", "-I", &format!("{0},{0}", index + 1)]
-                            .map(String::from);
-                    let argv = [argv.into(), runnable.run.args.clone()].concat();
-                    let (stop, output) = self.observe(argv, &runnable.folder, test.will_fail).await?;
-                    let was_skipped = !output
-                        .stdout
-                        .lines()
-                        .any(|line| line.contains(&format!("#{}: ", index + 1)) && line.contains("   Passed "));
-                    let outcome = stop
-                        .as_ref()
-                        .map_or(if was_skipped { Outcome::Built } else { Outcome::Passed }, |stop| stop.outcome);
-                    let (stage, error) = stop.clone().map_or((None, None), |stop| (stop.stage, stop.reason));
-                    self.journal.tests.push(Test {
-                        name: test.name.clone(),
-                        outcome,
-                        stage,
-                        seconds: output.seconds,
-                        error,
-                    });
-                    stops.extend(stop);
-                }
-                let none_ran = self.journal.tests.iter().all(|test| test.outcome == Outcome::Built);
-                stops.extend(none_ran.then(|| Stop::because(Outcome::Built, "every test was skipped")));
-                Ok(stops
-                    .into_iter()
-                    .min_by_key(|stop| (stop.outcome != Outcome::Error, stop.outcome != Outcome::Failed)))
-            }
+            Action::CTest { ctest, tests } => self.run_tests(ctest, tests).await,
         }
     }
 
@@ -144,60 +97,12 @@ impl Attempt<'_> {
         Ok(folder)
     }
 
-    /// The toolkit's folders, where the program runs in the same file system as the toolkit.
-    fn toolkit_folders(&self) -> &[PathBuf] {
-        let is_at_home = |toolkit: &&Toolkit| self.in_container || matches!(toolkit.place, Place::Host);
-        self.toolkit.filter(is_at_home).map_or(&[], |toolkit| &toolkit.runtime_folders)
-    }
-
-    async fn start(
-        &self,
-        argv: &[String],
+    pub(super) async fn observe(
+        &mut self,
+        argv: Vec<String>,
         folder: &Path,
-        more: Vec<(&str, String)>,
-        timeout: std::time::Duration,
-    ) -> Result<Output> {
-        let runnable = self.runnable;
-        let own = (!runnable.libraries.is_empty())
-            .then(|| self.host.workspace.library_folder(&runnable.libraries))
-            .transpose()?;
-        let driver = (!self.in_container).then(|| self.host.driver_folder.clone());
-        let search = own.iter().chain(&driver).chain(&runnable.library_folders).map(|folder| files::text(folder));
-        // A conda prefix's lib folder has much besides CUDA, which other tools of a script must not load.
-        let toolkit = self
-            .toolkit_folders()
-            .iter()
-            .take(1)
-            .filter(|folder| !folder.starts_with("/usr/lib"))
-            .map(|folder| files::text(folder));
-        let from_image =
-            self.toolkit.filter(|_| self.in_container).and_then(|toolkit| toolkit.variable("LD_LIBRARY_PATH"));
-        let search = search
-            .chain(toolkit)
-            .chain(from_image.map(String::from))
-            .chain(runnable.run.env.get("LD_LIBRARY_PATH").cloned());
-
-        let has_toolkit = !self.toolkit_folders().is_empty();
-        let from_build = runnable.env.iter().filter(|(_, value)| has_toolkit || !value.contains('/')).cloned();
-        let mut command =
-            Command::new(argv, folder).with_env(from_build).with_env(runnable.run.env.clone()).with_env(more);
-        command = command.with_env([("LD_LIBRARY_PATH", search.collect_vec().join(":"))]);
-        let order = std::env::var("CUDA_DEVICE_ORDER").ok().map(|order| ("CUDA_DEVICE_ORDER", order));
-        let devices =
-            self.visible_devices.clone().map(|devices| ("CUDA_VISIBLE_DEVICES", devices)).into_iter().chain(order);
-        // What the case sets wins.
-        command.env.splice(..0, devices.map(|(name, value)| (name.to_owned(), value)));
-        command.timeout = timeout;
-        match self.toolkit.filter(|_| self.in_container) {
-            Some(toolkit) => toolkit.run(command).await,
-            None => {
-                command.env.splice(..0, self.host.workspace.env());
-                host::run(&command).await
-            }
-        }
-    }
-
-    async fn observe(&mut self, argv: Vec<String>, folder: &Path, will_fail: bool) -> Result<(Option<Stop>, Output)> {
+        will_fail: bool,
+    ) -> Result<(Option<Stop>, Output)> {
         let (log_file, report) = (self.scratch.join("driver.log"), self.scratch.join("watch"));
         fs_err::write(&log_file, "")?;
         let mut env = self.host.watcher.watch(&report)?;
@@ -226,7 +131,8 @@ impl Attempt<'_> {
         };
         let mut stop = seen.stop();
         self.journal.notes.extend(seen.noise().filter(|_| stop.is_none() && !will_fail));
-        if is_kernel && output.end == End::Exit(1) {
+        // SIGILL is how the launcher ends on an error code that is newer than its bindings.
+        if is_kernel && reported_stage.is_none() && matches!(output.end, End::Exit(1..) | End::Signal(4)) {
             stop = Some(Stop::because(Outcome::Error, format!("the GPU could not be used: {}", output.stderr.trim())));
         }
         stop = self.lacks(&output, &sighting.libraries).map(|why| Stop::because(Outcome::Unavailable, why)).or(stop);
@@ -249,74 +155,5 @@ impl Attempt<'_> {
             stop = self.sanitize(&argv, folder).await?;
         }
         Ok((stop, output))
-    }
-
-    /// Why this machine could not give the cell what its toolkit would have.
-    fn lacks(&self, output: &Output, loaded: &[PathBuf]) -> Option<String> {
-        let runnable = self.runnable;
-        let is_foreign = |path: &&PathBuf| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_cuda =
-                name.strip_prefix("lib").is_some_and(|name| name.starts_with("cudart") || Library::of(name).is_some());
-            let own_folders = self.toolkit_folders().iter().chain([&runnable.folder, &runnable.sources]);
-            let is_own =
-                runnable.libraries.contains_key(&*name) || own_folders.clone().any(|folder| path.starts_with(folder));
-            is_cuda && !is_driver_library(&name) && !is_own && !self.in_container
-        };
-        if let Some(path) = loaded.iter().find(is_foreign) {
-            return Some(format!(
-                "the program opened {}, which is not its toolkit's; name the library in `libs`",
-                path.display()
-            ));
-        }
-        let is_project_away =
-            matches!(runnable.action, Action::Script(_) | Action::CTest { .. }) && self.toolkit_folders().is_empty();
-        let text = output.text();
-        let missed_tool = |line: &&str| {
-            let is_missing = [": not found", ": No such file or directory", "Could not find executable"]
-                .iter()
-                .any(|sign| line.contains(sign));
-            is_missing
-                && ["nvcc:", "make:", "g++:", "/cmake", "cmake:", "ctest:"].iter().any(|tool| {
-                    line.contains(&format!("{tool} not found"))
-                        || line.contains(&format!("{tool} No such"))
-                        || line.ends_with(tool)
-                })
-        };
-        let line = text.lines().find(missed_tool).filter(|_| is_project_away && !output.succeeded())?;
-        Some(format!("its `run` needs a build tool that the GPU's host lacks; build everything in `build`: {line}"))
-    }
-
-    /// What the driver's compiler says against the program's own PTX.
-    async fn jit_errors(&self, program: &Path) -> Result<Option<String>> {
-        let bytes = crate::binary::map(program)?;
-        let needs_jit = |fatbin: &crate::binary::fatbin::Fatbin| {
-            let module = fatbin.module();
-            matches!(module.fit(self.gpu.capability), crate::cuda::load::Fit::Jit(_))
-                && self.runnable.modules.contains(&module)
-                && fatbin.has_kernels()
-        };
-        let own = crate::binary::fatbins(&bytes)?
-            .into_iter()
-            .filter(needs_jit)
-            .take(self.runnable.modules.len())
-            .map(|fatbin| fatbin.bytes.to_vec());
-        for fatbin in own.filter(|_| !self.in_container).collect_vec() {
-            let file = self.scratch.join("module.fatbin");
-            fs_err::write(&file, fatbin)?;
-            let output = self
-                .start(
-                    &[files::this_program()?, launch::COMMAND.into(), files::text(&file)],
-                    &self.scratch,
-                    Vec::new(),
-                    self.runnable.run.timeout,
-                )
-                .await?;
-            // Relocatable code loads only with the rest of its program.
-            if output.stderr.contains("CUDA_ERROR_INVALID_PTX") && !output.stderr.contains("Unresolved extern") {
-                return Ok(Some(output.stderr));
-            }
-        }
-        Ok(None)
     }
 }

@@ -20,6 +20,8 @@ pub enum Devices {
     Broken(String),
     Found {
         gpus: Vec<Gpu>,
+        /// For each of them, its name in CUDA_VISIBLE_DEVICES that holds in a container too.
+        uuids: Vec<Option<String>>,
         library: PathBuf,
     },
 }
@@ -34,11 +36,19 @@ impl Devices {
 /// While this lives the driver stays initialised, which spares each program that work.
 pub struct Keeper(#[expect(dead_code, reason = "it ends when dropped")] Option<tokio::process::Child>);
 
+/// cudarc asks for libcuda.so first, and would take a toolkit's stub where programs find the driver's libcuda.so.1.
+fn search_path_without_stubs() -> Result<std::ffi::OsString> {
+    let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let has_stub = |folder: &PathBuf| folder.join("libcuda.so").exists() && !folder.join("libcuda.so.1").exists();
+    Ok(std::env::join_paths(std::env::split_paths(&folders).filter(|folder| !has_stub(folder)))?)
+}
+
 pub async fn find() -> (Devices, Keeper) {
     let ask = async {
         let mut command = tokio::process::Command::new(crate::files::this_program()?);
         command
             .arg(COMMAND)
+            .env("LD_LIBRARY_PATH", search_path_without_stubs()?)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
@@ -122,8 +132,18 @@ fn ask_driver() -> Result<Devices> {
     Ok(if gpus.is_empty() {
         Devices::None("the driver sees no GPU".into())
     } else {
-        Devices::Found { gpus, library: library.to_owned() }
+        Devices::Found { uuids: (0..gpus.len() as i32).map(uuid).collect(), gpus, library: library.to_owned() }
     })
+}
+
+/// Looked up by hand, since cudarc would call a version that drivers before 11.4 lack.
+fn uuid(ordinal: i32) -> Option<String> {
+    type GetUuid = unsafe extern "C" fn(*mut [u8; 16], sys::CUdevice) -> u32;
+    let (device, mut bytes) = (result::device::get(ordinal).ok()?, [0; 16]);
+    // SAFETY: that is its type in cuda.h, and the device came from the driver.
+    let status = unsafe { sys::culib().get::<GetUuid>("cuDeviceGetUuid").ok()?(&mut bytes, device) };
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|range| hex::encode(&bytes[range]));
+    (status == 0).then(|| format!("GPU-{}", groups.join("-")))
 }
 
 /// The driver's libraries without their neighbours, which may be some toolkit's.

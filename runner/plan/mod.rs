@@ -1,5 +1,6 @@
 //! Configuration to cells.
 
+pub mod flags;
 mod libraries;
 mod pairwise;
 mod shard;
@@ -69,7 +70,7 @@ impl Cell {
     pub fn options(&self, config: &Config, cuda: Option<Version>) -> Options {
         let mut options = self.case.options(&self.coordinates(cuda));
         options.flags.extend(self.variant.iter().flat_map(|name| &config.variants[name]).chain(&config.flags).cloned());
-        options
+        Options { flags: flags::last_wins(&options.flags), ..options }
     }
 
     pub fn uses_nvrtc(&self) -> bool {

@@ -28,6 +28,8 @@ pub struct Probe {
     pub tools: Vec<PathBuf>,
 }
 
+const SYSTEM_LIBRARIES: [&str; 3] = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/local/lib"];
+
 /// Each section starts with `@name`. `--dryrun` prints nvcc's settings and touches no file.
 const SCRIPT: &str = r#"
 nvcc=$(command -v "$NVCC") || nvcc=$(command -v /usr/local/cuda/bin/"$NVCC") || { echo "there is no $NVCC" >&2; exit 1; }
@@ -79,8 +81,8 @@ impl Probe {
         let searched = folders("LIBRARIES", "-L");
         // 10.1 and 10.2 keep cuBLAS with the system's libraries.
         let system =
-            matches!(build.get(..4), Some("10.1" | "10.2")).then(|| PathBuf::from("/usr/lib/x86_64-linux-gnu"));
-        let listed = searched.iter().chain(&system).map(|folder| quote(&files::text(folder))).join(" ");
+            SYSTEM_LIBRARIES.map(PathBuf::from).into_iter().filter(|_| matches!(build.get(..4), Some("10.1" | "10.2")));
+        let listed = searched.iter().cloned().chain(system).map(|folder| quote(&files::text(&folder))).join(" ");
         let libraries = run(&format!("ls {listed}")).await?.stdout;
         let is_cuda = |name: &&str| {
             ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|start| name.starts_with(start))
@@ -109,7 +111,7 @@ impl Probe {
 
     /// Changes when any tool or library of a local install does. The change time can't be set back.
     pub(super) fn signature(&self) -> String {
-        let system = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/local/lib"].map(PathBuf::from);
+        let system = SYSTEM_LIBRARIES.map(PathBuf::from);
         let named = self.tools.iter().cloned().chain(system).chain([self.nvcc.clone().into()]).unique();
         let inside = |path: &Path| path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).sorted();
         let stamps = named.flat_map(|path| inside(&path).chain([path])).filter_map(|path| {

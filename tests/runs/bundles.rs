@@ -59,7 +59,7 @@ fn a_bundle_writes_nothing_outside_its_folder() {
     for (format, tree, why) in [
         (1, serde_json::json!({ &target: "Folder" }), "leads out"),
         (1, link, "through a link"),
-        (2, serde_json::json!({}), "format 2"),
+        (99, serde_json::json!({}), "format 99"),
     ] {
         let manifest = serde_json::json!({ "format": format, "results": {}, "cells": [], "tree": tree }).to_string();
         let mut archive = tar::Builder::new(Vec::new());
@@ -80,7 +80,12 @@ fn a_file_that_is_no_bundle_is_not_replaced() {
 }
 
 #[test]
-fn stored_files_of_format_1_still_open() {
+fn stored_files_of_every_format_still_open() {
+    let second = gpu_host(&repository("tests/formats/2/sample.bundle"));
+    second
+        .matrix("run --bundle b")
+        .exits(0)
+        .shows(&[("sample/nvrtc-11.8/sm_100", "unsupported"), ("script", "passed")]);
     let host = gpu_host(&repository("tests/formats/1/sample.bundle"));
     host.matrix("run --bundle b").exits(0).shows(&[("sample/nvrtc-11.8/sm_100", "unsupported"), ("script", "passed")]);
     let samples = repository("tests/formats/1");

@@ -17,7 +17,7 @@ fn a_module_is_a_toolkit() {
 
 #[test]
 fn slurm_builds_runs_merges_and_cancels() {
-    if !has("root and Slurm", "test $(id -u) = 0 && command -v slurmctld") {
+    if !has("Slurm", "test -x /usr/sbin/slurmctld") {
         return;
     }
     let cases = "cases: [a.cu, broken.cu, { name: slow, commands: { build: 'touch BEGUN; sleep 600' } }]";
@@ -32,6 +32,10 @@ fn slurm_builds_runs_merges_and_cancels() {
         project.outside("slurm/slurmd.pid").exists() && project.sh("sinfo -h -o %T || true").contains("idle")
     });
 
+    // A user's standing settings, which would hide the jobs or starve them of the driver.
+    let settings = [("SQUEUE_PARTITION", "none"), ("SCANCEL_PARTITION", "none"), ("SBATCH_EXPORT", "NONE")];
+    settings.iter().for_each(|(name, value)| project.set(name, value));
+    let plainly = "unset SQUEUE_PARTITION SCANCEL_PARTITION;";
     project
         .matrix("run --slurm --require-gpu --case !slow")
         .exits(1)
@@ -41,12 +45,12 @@ fn slurm_builds_runs_merges_and_cancels() {
         let mut child = project.spawn("run --slurm --case slow");
         eventually("the build is under way", || std::fs::remove_file(project.outside("begun")).is_ok());
         if is_lost {
-            project.sh("scancel --name matrix-build");
+            project.sh(&format!("{plainly} scancel --name matrix-build"));
         } else {
             signal(&child, "INT");
         }
         assert_eq!(child.wait().unwrap().code(), Some(3));
         project.matrix("report").shows(&[("slow", "error")]);
-        eventually("no job is left", || project.sh("squeue -h").is_empty());
+        eventually("no job is left", || project.sh(&format!("{plainly} squeue -h")).is_empty());
     }
 }

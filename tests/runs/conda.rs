@@ -10,6 +10,8 @@ enum Mood {
     Cut,
     Corrupt,
     RateLimited,
+    /// Refuses each request the first time.
+    Busy,
     Stalled,
 }
 
@@ -51,13 +53,14 @@ fn served() -> (Project, Channel) {
     let channel = Channel { mood: Arc::new(Mutex::new(Mood::Honest)), downloads: Arc::default() };
     let Channel { mood, downloads } = channel.clone();
     std::thread::spawn(move || {
-        let mut stalled = Vec::new();
+        let (mut stalled, mut refused) = (Vec::new(), std::collections::HashSet::new());
         for mut stream in listener.incoming().flatten() {
             let request: Vec<_> =
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let (line, mood) = (request.first().cloned().unwrap_or_default(), *mood.lock().unwrap());
             *downloads.lock().unwrap() += usize::from(line.contains(file));
             let (status, body) = match mood {
+                Mood::Busy if refused.insert(line.clone()) => (if line.contains(file) { 429 } else { 503 }, &[][..]),
                 _ if line.contains("linux-64/repodata.json ") => (200, index.as_bytes()),
                 _ if line.contains("noarch/repodata.json ") => (200, &b"{}"[..]),
                 _ if !line.contains(file) => (404, &[][..]),
@@ -131,4 +134,20 @@ fn only_the_libraries_in_use_are_installed() {
             .contains("nvrtc")
     };
     assert!(!has_nvrtc("a.cu") && has_nvrtc("b.cu"));
+}
+
+#[test]
+fn a_busy_channel_is_asked_again() {
+    let (project, channel) = served();
+    *channel.mood.lock().unwrap() = Mood::Busy;
+    assert!(is_installed(&project));
+}
+
+#[test]
+fn a_machine_without_certificates_is_told_so() {
+    let (mut project, _channel) = served();
+    project.sh("mkdir ../none; touch ../none.pem");
+    project.set("SSL_CERT_DIR", project.outside("none"));
+    project.set("SSL_CERT_FILE", project.outside("none.pem"));
+    project.matrix("run").exits(3).says("ca-certificates");
 }

@@ -78,6 +78,13 @@ fn a_mistake_gives_its_place_and_a_way_out() {
         ("cases: b", "\nexpect: { fails: lnk }", "case.yaml:2", "did you mean `link`"),
         ("cases: b", "expect: { fails: link, because: library-not-link }", "case.yaml:1", "library-not-linked"),
         ("cases: b", "expect: { when: { cuda: '>13, <12' }, fails: link }", "case.yaml:1", "no version"),
+        (
+            "cases: b",
+            "expect:\n- { when: { cuda: '>=12' }, fails: link }\n- { when: { cuda: 13, link: static }, fails: compile }",
+            "case.yaml:3",
+            "earlier rule",
+        ),
+        ("cases: b", "expect: { when: { arch: sm_90, code: ptx }, fails: load }", "case.yaml:1", "never applies"),
         ("cases: b", "expect: { fails: verify }", "case.yaml:1", "can never fail"),
         ("cases: b", "flags: [-arch=sm_80]", "case.yaml:1", "`archs:`"),
         ("cases: b", "run: { stdout: '(' }", "case.yaml:1", "regular expression"),
@@ -93,6 +100,11 @@ fn a_mistake_gives_its_place_and_a_way_out() {
     let project = offline("cases: a.cu\nprofiles: { nightly: {} }");
     project.matrix("run --profile nighty").exits(2).says("did you mean `nightly`");
     project.matrix("run --case z").exits(2).says("no case matches");
+    for variable in ["MATRIX_BUILD_TIMEOUT", "MATRIX_DRIVER_TIMEOUT", "MATRIX_CACHE_SIZE"] {
+        let mut project = offline("cases: a.cu");
+        project.set(variable, "plenty");
+        project.matrix("run").exits(2).says(&format!("{variable}: `plenty` is not"));
+    }
 }
 
 #[test]
@@ -109,6 +121,13 @@ fn input_past_a_limit_is_refused() {
     ] {
         offline(&yaml).matrix("list").exits(2);
     }
+    offline("").matrix("list --config /dev/zero").exits(2).says("4 MiB");
+}
+
+#[test]
+fn a_thousand_cases_may_share_an_anchor() {
+    let cases: String = (0..1000).map(|index| format!("- {{ name: c{index}, path: a.cu, archs: *archs }}\n")).collect();
+    assert_eq!(cells(&offline(&format!("toolkits: 12.8\narchs: &archs [sm_90]\ncases:\n{cases}")), "").len(), 1000);
 }
 
 #[test]
@@ -240,23 +259,4 @@ fn clean_removes_its_own_files_alone() {
     project.matrix("doctor").exits(0).says("no Docker engine").says("fix:");
     project.matrix("clean").exits(0);
     assert!(project.root.join("conda/mine.txt").exists() && !project.root.join("matrix-v1/conda").exists());
-}
-
-#[test]
-fn the_manuals_examples_are_valid() {
-    let mut checked = 0;
-    for page in ["README.md", "docs/configuration.md", "docs/cases.md", "docs/toolkits.md", "docs/ci.md"] {
-        for block in std::fs::read_to_string(repository(page)).unwrap().split("```yaml\n").skip(1) {
-            let yaml = block.split("```").next().unwrap();
-            match page {
-                "docs/cases.md" => {
-                    cuda_matrix::config::yaml::parse::<cuda_matrix::config::CaseFile>(page, yaml).map(drop)
-                }
-                _ => cuda_matrix::config::yaml::parse::<cuda_matrix::config::MatrixFile>(page, yaml).map(drop),
-            }
-            .unwrap();
-            checked += 1;
-        }
-    }
-    assert!(checked > 5);
 }

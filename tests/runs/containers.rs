@@ -1,12 +1,18 @@
-//! Container toolkits, on a real engine. tests/setup/images.sh makes the base images; no outside registry is asked.
+//! Container toolkits, on real engines. tests/setup/images.sh makes the base images; no outside registry is asked.
 
+use crate::engines::{Engine, on_each_engine};
 use crate::projects::CMAKE;
 use crate::support::*;
 use std::process::{Command, Stdio};
 
-fn has_images() -> bool {
-    has("Docker and the images of tests/setup/images.sh", "docker image inspect debian:bullseye debian:trixie")
-}
+on_each_engine!(
+    cuda_11_builds_in_a_container_and_runs_on_the_host,
+    cuda_12_builds_a_cmake_project_in_a_container,
+    one_container_serves_a_run_and_never_outlives_it,
+    an_engine_that_dies_is_the_machines_fault,
+    a_recipe_is_built_again_only_when_it_changes,
+    an_image_is_pulled_with_the_users_credentials_and_pinned
+);
 
 fn debian(suite: &str, files: &[(&str, &str)], rest: &str) -> Project {
     let project = Project::new(files);
@@ -28,21 +34,18 @@ fn containers(project: &Project) -> Vec<String> {
         .collect()
 }
 
-#[test]
-fn cuda_11_builds_in_a_container_and_runs_on_the_host() {
-    if !has_images() {
-        return;
-    }
+fn cuda_11_builds_in_a_container_and_runs_on_the_host(engine: Engine) {
     let files = [
         ("größe x/main.cu", HELLO),
         ("größe x/case.yaml", "flags: -G"),
         ("host.cu", "int main() { return !cudaGetErrorName(cudaSuccess); }"),
     ];
-    let project = crate::fake_gpu::with_fake_driver(debian(
+    let mut project = crate::fake_gpu::with_fake_driver(debian(
         "bullseye",
         &files,
         "archs: [sm_80, sm_90]\nlink: shared\ncases: ['größe x', host.cu]",
     ));
+    let _engine = engine.serve(&mut project);
     for how in ["", "--no-cache"] {
         let ran = project.matrix(&format!("run --pull never {how}")).exits(0).shows(&[
             ("größe x/deb/sm_90", "unsupported compile arch-too-new"),
@@ -53,44 +56,40 @@ fn cuda_11_builds_in_a_container_and_runs_on_the_host() {
         assert_eq!(ran.cell("host/deb/sm_80").ran_in.as_deref(), Some("host"));
         assert_eq!(containers(&project), Vec::<String>::new());
     }
-    let check = "! touch here 2>/dev/null && touch $BUILD/made && ls /sys/class/net && id -u && pwd";
+    let check = "! touch here 2>/dev/null && touch $BUILD/made && ls /sys/class/net && id -u && pwd && grep -E \"CapEff|NoNewPrivs\" /proc/self/status";
     let inside = project.matrix(&format!("shell 'größe x/deb/sm_80' --pull never -- sh -c '{check}'")).exits(0).stdout;
-    assert!(
-        inside.contains(&format!("lo\n{}\n", project.sh("id -u")))
-            && !inside.contains("eth0")
-            && inside.contains("größe x"),
-        "{inside}"
-    );
+    // Root in a rootless container is this user, and root keeps its access to other users' files.
+    let user = if engine == Engine::Podman { "0".into() } else { project.sh("id -u") };
+    let capabilities = format!("CapEff:\t{:016}", if project.sh("id -u") == "0" { 2 } else { 0 });
+    for part in [&format!("lo\n{user}\n"), "größe x", &capabilities, "NoNewPrivs:\t1"] {
+        assert!(inside.contains(part) && !inside.contains("eth0"), "no {part} in {inside}");
+    }
+    // The base image was made here, so no other machine could pull it by a digest.
+    assert!(!project.read("matrix.lock").contains("debian:"));
 }
 
-#[test]
-fn cuda_12_builds_a_cmake_project_in_a_container() {
-    if !has_images() {
-        return;
-    }
+fn cuda_12_builds_a_cmake_project_in_a_container(engine: Engine) {
     let lists = format!(
         "{CMAKE}find_package(CUDAToolkit REQUIRED)\nadd_executable(a a.cu)\ntarget_link_libraries(a CUDA::cublas)\nset_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)"
     );
-    let project = debian(
+    let mut project = debian(
         "trixie",
         &[("CMakeLists.txt", &lists), ("a.cu", HELLO)],
         "archs: sm_90\ncases: [{ name: p, cmake: {} }, a.cu]",
     );
+    let _engine = engine.serve(&mut project);
     let ran = project.matrix("run --pull never").exits(0).shows(&[("p", "built"), ("a", "built")]);
     assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "12.4");
 }
 
-#[test]
-fn one_container_serves_a_run_and_never_outlives_it() {
-    if !has_images() {
-        return;
-    }
+fn one_container_serves_a_run_and_never_outlives_it(engine: Engine) {
     for end in ["INT", "KILL", "the container dies"] {
-        let project = debian(
+        let mut project = debian(
             "bullseye",
             &[],
             "archs: [sm_75, sm_80]\ncases: { name: slow, commands: { build: 'touch $BUILD/begun; sleep 600' } }",
         );
+        let _engine = engine.serve(&mut project);
         let mut child = project.spawn("run --pull never --jobs 2");
         eventually("both builds have begun", || project.sh("find .. -name begun 2>/dev/null | wc -l") == "2");
         let [container] = &containers(&project)[..] else { panic!("not one container") };
@@ -106,17 +105,34 @@ fn one_container_serves_a_run_and_never_outlives_it() {
     }
 }
 
-#[test]
-fn a_recipe_is_built_again_only_when_it_changes() {
-    if !has_images() {
-        return;
-    }
+fn an_engine_that_dies_is_the_machines_fault(engine: Engine) {
+    let cases = "[a.cu, { name: slow, commands: { build: 'touch $BUILD/begun; sleep $(cat pause)' } }]";
+    let mut project =
+        debian("bullseye", &[("a.cu", HELLO), ("pause", "600")], &format!("archs: sm_80\ncases: {cases}"));
+    let server = engine.serve(&mut project);
+    let mut child = project.spawn("run --pull never --jobs 2");
+    eventually("one cell is done and one is under way", || {
+        project.root.join("reports/latest/results.json").exists()
+            && !project.sh("find .. -name begun 2>/dev/null || true").is_empty()
+    });
+    assert!(succeeds(&format!("kill -KILL -{}", server.0.id())));
+    assert_eq!(child.wait().unwrap().code(), Some(3));
+    project.matrix("report").shows(&[("a", "built"), ("slow", "error")]);
+
+    let _restarted = engine.serve(&mut project);
+    project.write("pause", "0");
+    project.matrix("run --pull never").exits(0).shows(&[("a", "built"), ("slow", "built")]);
+    eventually("no container is left", || containers(&project).is_empty());
+}
+
+fn a_recipe_is_built_again_only_when_it_changes(engine: Engine) {
     let recipe = "FROM debian:bullseye\nCOPY note /note";
-    let project = Project::new(&[
+    let mut project = Project::new(&[
         ("matrix.yaml", "toolkits: { t: { dockerfile: Dockerfile } }\ncases: a.cu"),
         ("a.cu", HELLO),
         ("Dockerfile", recipe),
     ]);
+    let _engine = engine.serve(&mut project);
     let build = || {
         project
             .matrix("run --pull never")
@@ -136,9 +152,8 @@ fn a_recipe_is_built_again_only_when_it_changes() {
     project.sh(&format!("docker rmi {first} {}", build().unwrap()));
 }
 
-#[test]
-fn an_image_is_pulled_with_the_users_credentials_and_pinned() {
-    if !has_images() || !has("docker-registry and htpasswd", "command -v docker-registry && command -v htpasswd") {
+fn an_image_is_pulled_with_the_users_credentials_and_pinned(engine: Engine) {
+    if !has("docker-registry and htpasswd", "command -v docker-registry && command -v htpasswd") {
         return;
     }
     let address = format!("127.0.0.1:{}", free_port());
@@ -147,6 +162,9 @@ fn an_image_is_pulled_with_the_users_credentials_and_pinned() {
         ("a.cu", HELLO),
         ("matrix.yaml", &format!("toolkits: {{ t: {{ image: '{image}' }} }}\ncases: a.cu")),
     ]);
+    project.write("../registries.conf", &format!("[[registry]]\nlocation = '{address}'\ninsecure = true"));
+    project.set("CONTAINERS_REGISTRIES_CONF", project.outside("registries.conf"));
+    let _engine = engine.serve(&mut project);
     project.set("DOCKER_CONFIG", project.outside("docker"));
     let settings = format!(
         "version: 0.1\nstorage: {{ inmemory: {{}} }}\nhttp: {{ addr: '{address}' }}\nauth: {{ htpasswd: {{ realm: test, path: passwords }} }}"
@@ -161,12 +179,17 @@ fn an_image_is_pulled_with_the_users_credentials_and_pinned() {
         .spawn();
     let _registry = Server(registry.unwrap());
     eventually("the registry listens", || std::net::TcpStream::connect(&address).is_ok());
-    let login = format!("echo secret | docker login -u me --password-stdin {address}");
-    project.sh(&format!("{login}; tar -c passwords | docker import - {image}; docker push {image}; docker rmi {image}; docker logout {address}"));
+    // What `docker login` would store. Podman's own refuses a registry without TLS.
+    project.write(
+        "../login.json",
+        &format!(r#"{{"auths": {{"{address}": {{"auth": "{}"}}}}}}"#, project.sh("printf me:secret | base64")),
+    );
+    let login = "mkdir -p $DOCKER_CONFIG; cp ../login.json $DOCKER_CONFIG/config.json";
+    project.sh(&format!("{login}; tar -c passwords | docker import - {image}; docker push {image}; docker rmi {image}; rm $DOCKER_CONFIG/config.json"));
 
     project.matrix("run --pull never").exits(3).says("--pull never");
     project.matrix("lock").exits(3).says("docker login");
-    project.sh(&login);
+    project.sh(login);
     project.matrix("lock").exits(0).says("pulling");
     let pinned = project
         .sh(&format!("docker image inspect -f '{{{{index .RepoDigests 0}}}}' {image}; docker rmi {image} >/dev/null"));

@@ -14,3 +14,5 @@ int cuDeviceGetName(char *name, int length, int device) { strncpy(name, "Fake GP
 int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? 9 : 0; return 0; }
 /* Refuses a block that is too large, as the real one does. */
 int cuLaunchKernel(void *kernel, unsigned x, unsigned y, unsigned z, unsigned threads) { return threads > 1024; }
+/* As when another process holds the GPU in exclusive mode. */
+int cuDevicePrimaryCtxRetain(void **context, int device) { return 46; }

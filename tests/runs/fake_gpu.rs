@@ -145,3 +145,24 @@ fn a_program_writes_to_a_copy_of_its_folder() {
     project.matrix("run c --cuda 12.4 --arch sm_80,sm_90").exits(0).says("2 passed");
     assert_eq!(project.read("c/out/result"), "old");
 }
+
+#[test]
+fn a_toolkits_stub_does_not_hide_the_driver() {
+    let mut project = scripts(&[("a", "true", "")]);
+    project.sh("rm ../driver/libcuda.so; mkdir ../stubs; echo 'int cuInit() { return 34; }' | cc -shared -xc - -o ../stubs/libcuda.so");
+    project.set(
+        "LD_LIBRARY_PATH",
+        format!("{}:{}", project.outside("driver").display(), project.outside("stubs").display()),
+    );
+    project.matrix("run --require-gpu").exits(0).shows(&[("a", "passed")]);
+}
+
+#[test]
+fn a_gpu_that_another_process_holds_is_the_machines_fault() {
+    let project = with_fake_driver(Project::copy_of("kernels/saxpy"));
+    project
+        .matrix("run . --cuda 12.4 --arch sm_90")
+        .exits(3)
+        .shows(&[("project", "error")])
+        .says("CUDA_ERROR_DEVICE_UNAVAILABLE");
+}

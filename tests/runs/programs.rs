@@ -147,20 +147,19 @@ fn a_machines_fault_is_an_error_and_is_not_remembered() {
 
 #[test]
 fn a_signal_keeps_finished_cells_and_leaves_no_process() {
-    let yaml = "toolkits: 12.8\narchs: sm_90\ncases: [{ name: quick, commands: { build: 'true' } }, { name: slow, commands: { build: 'sleep 3; echo $$ > PID; exec sleep 600' } }]";
+    let yaml = "toolkits: 12.8\narchs: sm_90\ncases: [{ name: quick, commands: { build: 'true' } }, { name: slow, commands: { build: 'echo $$ > PID; exec sleep 600' } }]";
     for name in ["INT", "TERM", "KILL"] {
         let project = Project::new(&[("a.cu", HELLO)]);
         project.write("matrix.yaml", &yaml.replace("PID", &project.outside("pid").display().to_string()));
         let mut child = project.spawn("run --jobs 2");
-        eventually("the build has started", || project.outside("pid").exists());
+        eventually("one cell is kept and one is under way", || {
+            project.outside("pid").exists() && project.root.join("reports/latest/results.json").exists()
+        });
         signal(&child, name);
-        let status = child.wait().unwrap();
+        assert_eq!(child.wait().unwrap().code(), (name != "KILL").then_some(3));
+        project.matrix("report").exits(0).says("interrupted").shows(&[("quick", "built")]);
         if name == "KILL" {
-            assert!(!project.root.join("reports/latest/results.json").exists());
             project.matrix("run --case quick").exits(0);
-        } else {
-            assert_eq!(status.code(), Some(3));
-            project.matrix("report").exits(0).says("interrupted").shows(&[("quick", "built")]);
         }
         let pid = project.read("../pid");
         eventually("the build has ended", || {
@@ -185,4 +184,12 @@ fn a_rerun_keeps_the_flags_and_axes_of_the_run_before() {
             .shows(&cells.map(|cell| (cell, "failed compile")));
         assert_eq!(again.results().cells.len(), 2);
     }
+}
+
+#[test]
+fn long_spellings_work_and_a_variants_level_replaces_the_cases() {
+    let yaml = "toolkits: 12.8\narchs: sm_90\nvariants: { fast: { flags: -O3 } }\ncases: { name: a, path: a.cpp, flags: [--x=cu, -O1] }";
+    let project = Project::new(&[("matrix.yaml", yaml), ("a.cpp", HELLO)]);
+    let cell = project.matrix("run").exits(0).shows(&[("a", "built")]).cell("a");
+    assert!(cell.steps.iter().all(|step| step.command.contains("-O3") && !step.command.contains("-O1")));
 }

@@ -150,3 +150,40 @@ fn older_styles_of_project_work_as_init_finds_them() {
         project.matrix("run --cuda 13.0 --arch sm_90").exits(0).shows(&[("legacy", "built"), ("src-sample", "built")]);
     assert!(ran.results().cells.iter().all(|cell| cell.predicted.is_some()) && ran.results().cells.len() == 2);
 }
+
+#[test]
+fn tests_run_once_each_in_ctests_order_and_under_its_filters() {
+    let tests = "add_test(NAME clean COMMAND rm -r work)\nadd_test(NAME check.1+ COMMAND cat work/made)\nadd_test(NAME slow COMMAND false)\n\
+                 add_test(NAME make COMMAND touch work/made)\nadd_test(NAME setup COMMAND mkdir work)\n\
+                 set_tests_properties(check.1+ make PROPERTIES FIXTURES_REQUIRED f LABELS gpu)\nset_tests_properties(check.1+ PROPERTIES DEPENDS make)\n\
+                 set_tests_properties(setup PROPERTIES FIXTURES_SETUP f)\nset_tests_properties(clean PROPERTIES FIXTURES_CLEANUP f)";
+    let cases = "[{ name: label, cmake: {}, run: { args: -L gpu -V } }, { name: name, cmake: {}, run: { args: [-R, make] } }, { name: all, cmake: {} }]";
+    let project = crate::fake_gpu::with_fake_driver(Project::new(&[
+        ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}")),
+        ("CMakeLists.txt", &format!("{}{tests}", CMAKE.replace("CXX CUDA", "NONE"))),
+    ]));
+    let ran = project.matrix("run").exits(1);
+    let tests =
+        |case| ran.cell(case).tests.iter().map(|test| format!("{} {}", test.name, test.outcome)).collect::<Vec<_>>();
+    assert_eq!(tests("label"), ["setup passed", "make passed", "check.1+ passed", "clean passed"]);
+    assert_eq!(tests("name"), ["setup passed", "make passed", "clean passed"]);
+    assert_eq!(tests("all"), [tests("label"), vec!["slow failed".into()]].concat());
+}
+
+#[test]
+fn a_cells_flags_fit_in_with_a_projects_own() {
+    let cmake = "{ path: c, cmake: {}, link_flags: [-Xcompiler, -pthread, '-Xlinker=-rpath,/opt'] }";
+    // nvcc 12 only warns of a repeated option, which older ones refuse.
+    let build = "nvcc -O1 -std c++14 -Xptxas -O0 --ptx a.cu 2>&1 | tee log; test -s a.ptx; ! grep redefinition log";
+    let make =
+        format!("{{ path: m, flags: [-O3, -std=c++17], link_flags: [none.a], commands: {{ build: '{build}' }} }}");
+    Project::new(&[
+        ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: [{cmake}, {make}]")),
+        ("c/CMakeLists.txt", &format!("{CMAKE}add_executable(a a.cu)")),
+        ("c/a.cu", HELLO),
+        ("m/a.cu", HELLO),
+    ])
+    .matrix("run")
+    .exits(0)
+    .shows(&[("c", "built"), ("m", "built")]);
+}

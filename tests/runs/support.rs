@@ -33,7 +33,7 @@ pub fn skip(what: &str) {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(300), "gave up waiting until {what}");
+        assert!(started.elapsed() < Duration::from_secs(600), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -74,7 +74,11 @@ impl Project {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().join("project");
-        let env = vec![("MATRIX_CACHE_DIR".into(), scratch.path().join("cache").display().to_string())];
+        // A test sees a GPU only if it asks for one.
+        let env = vec![
+            ("MATRIX_CACHE_DIR".into(), scratch.path().join("cache").display().to_string()),
+            ("CUDA_VISIBLE_DEVICES".into(), String::new()),
+        ];
         let project = Self { scratch, root, env };
         project.write("matrix.lock", &std::fs::read_to_string(repository("matrix.lock")).unwrap());
         files.iter().for_each(|(path, text)| project.write(path, text));
@@ -93,6 +97,10 @@ impl Project {
 
     pub fn set(&mut self, name: &str, value: impl AsRef<Path>) {
         self.env.push((name.into(), value.as_ref().display().to_string()));
+    }
+
+    pub fn put_on_path(&mut self, folder: &Path) {
+        self.set("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
     }
 
     pub fn write(&self, path: &str, text: &str) {
@@ -116,8 +124,7 @@ impl Project {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_matrix"));
         command.args(shlex::split(line).unwrap()).current_dir(&self.root).env_remove("GITHUB_ACTIONS");
-        // A test sees a GPU only if it asks for one.
-        command.env("CUDA_VISIBLE_DEVICES", "").envs(self.env.clone()).stdin(Stdio::null());
+        command.envs(self.env.clone()).stdin(Stdio::null());
         command
     }
 

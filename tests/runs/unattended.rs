@@ -1,4 +1,4 @@
-//! Kills at random moments, a full disk, and another user.
+//! Kills at random moments, a full disk, and what a run leaves behind.
 
 use crate::support::*;
 use std::time::{Duration, Instant};
@@ -44,7 +44,7 @@ fn no_kill_leaves_a_wrong_verdict_or_spoils_the_next_run() {
 
 #[test]
 fn a_full_disk_is_the_machines_fault() {
-    if !has("root and tmpfs", "unshare --mount mount -t tmpfs none /mnt") {
+    if !has("user namespaces and tmpfs", "unshare --map-root-user --mount mount -t tmpfs none /mnt") {
         return;
     }
     let project = project();
@@ -53,11 +53,42 @@ fn a_full_disk_is_the_machines_fault() {
     for size in ["100k", "1500k", "4m"] {
         let script = format!(
             "mount -t tmpfs -o size={size} none ../cache; {matrix} run --out full >/dev/null 2>&1 || echo $?; \
-             mount -o remount,size=1g ../cache; {matrix} run >/dev/null 2>&1 || echo $?"
+             mount --options-mode ignore -o remount,size=1g ../cache; {matrix} run >/dev/null 2>&1 || echo $?"
         );
-        assert_eq!(project.sh(&format!("unshare --mount sh -ec '{script}'")), "3\n1", "{size}");
+        assert_eq!(project.sh(&format!("unshare --map-root-user --mount sh -ec '{script}'")), "3\n1", "{size}");
         let when_full = project.matrix("report full --out full").results().cells;
         assert!(when_full.iter().all(|cell| cell.case != "a" || cell.outcome.to_string() != "failed"));
         project.matrix("report").shows(&RIGHT);
     }
+}
+
+#[test]
+fn a_folder_that_a_build_locked_is_removed_all_the_same() {
+    let build = "mkdir -p $HOME/sealed/inner; touch $HOME/sealed/inner/file; chmod 0 $HOME/sealed/inner $HOME/sealed";
+    let project = Project::new(&[(
+        "matrix.yaml",
+        &format!("toolkits: 12.4\narchs: sm_90\ncases: {{ commands: {{ build: '{build}' }} }}"),
+    )]);
+    project.matrix("run").exits(0);
+    assert_eq!(project.sh("ls ../cache/*/work"), "");
+}
+
+#[test]
+fn a_child_that_hangs_in_the_driver_ends_with_the_run() {
+    let project = project();
+    project.sh("touch ../driver/hang");
+    let is_loaded =
+        || succeeds(&format!("grep -ls {} /proc/[0-9]*/maps | grep .", project.outside("driver").display()));
+    let mut child = project.spawn("run");
+    eventually("the driver is loaded", is_loaded);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    eventually("the child has ended", || !is_loaded());
+}
+
+#[test]
+fn two_runs_may_write_to_one_folder() {
+    let project = project();
+    let runs = [(); 3].map(|()| project.spawn("run"));
+    assert_eq!(runs.map(|mut run| run.wait().unwrap().code()), [Some(1); 3]);
+    project.matrix("report").exits(0).shows(&RIGHT);
 }

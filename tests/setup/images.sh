@@ -1,10 +1,15 @@
 #!/bin/sh
 # Makes the Debian base images that the container tests start from, without an image registry. Needs mmdebstrap.
+# For a user who is not root, Podman gets them too.
 set -eu
 for suite in bullseye trixie; do
-    docker image inspect "debian:$suite" >/dev/null 2>&1 && continue
-    archive=$(mktemp --suffix .tar)
-    mmdebstrap --quiet --variant=apt "$suite" "$archive" "deb http://deb.debian.org/debian $suite main"
-    docker import "$archive" "debian:$suite"
-    rm "$archive"
+    if ! docker image inspect "debian:$suite" >/dev/null 2>&1; then
+        archive=$(mktemp --suffix .tar)
+        mmdebstrap --quiet --variant=apt "$suite" "$archive" "deb http://deb.debian.org/debian $suite main"
+        docker import "$archive" "debian:$suite"
+        rm "$archive"
+    fi
+    if [ "$(id -u)" != 0 ] && command -v podman >/dev/null && ! podman image exists "debian:$suite"; then
+        docker save "debian:$suite" | podman load --quiet
+    fi
 done

@@ -1,15 +1,17 @@
 #!/bin/sh
-# Runs a one-node Slurm cluster on loopback until it is sent SIGTERM. Needs root, slurm-wlm and munge.
+# Runs a one-node Slurm cluster on loopback until it is sent SIGTERM. Needs slurm-wlm and munge.
 # Usage: slurm.sh FOLDER PORT PORT. Clients use it through SLURM_CONF=FOLDER/slurm.conf.
 set -eu
 folder=$1
+PATH=$PATH:/usr/sbin
 mkdir -p "$folder/state" "$folder/spool"
 cat >"$folder/slurm.conf" <<END
 ClusterName=test
 SlurmctldHost=$(hostname -s)(127.0.0.1)
 SlurmctldPort=$2
 SlurmdPort=$3
-SlurmUser=root
+SlurmUser=$(id -un)
+SlurmdUser=$(id -un)
 AuthInfo=socket=$folder/munge.socket
 StateSaveLocation=$folder/state
 SlurmdSpoolDir=$folder/spool

@@ -1,16 +1,33 @@
 //! Configuring a CMake project for a cell, and reading back what it made of that.
 
 use super::home::c_compiler;
-use crate::build::{CTest, Job};
+use crate::build::Job;
 use crate::cuda::Link;
 use crate::files;
-use crate::toolkit::{Command, shell_line};
-use anyhow::{Context, Result};
+use crate::toolkit::shell_line;
+use anyhow::Result;
 use regex::Regex;
 use std::path::{Path, PathBuf};
 
 pub fn tree(job: &Job) -> PathBuf {
     job.folder.join("build")
+}
+
+/// CMake links with the host compiler, which knows nothing of nvcc's ways to pass options on.
+fn for_host_link(flags: &[String]) -> Vec<String> {
+    let (mut flags, mut translated) = (flags.iter().map(String::as_str), Vec::new());
+    while let Some(flag) = flags.next() {
+        let (option, attached) = flag.split_once('=').map_or((flag, None), |(option, value)| (option, Some(value)));
+        let mut values = || {
+            attached.or_else(|| flags.next()).unwrap_or_default().split([',', ' ']).filter(|value| !value.is_empty())
+        };
+        match option {
+            "-Xcompiler" | "--compiler-options" => translated.extend(values().map(String::from)),
+            "-Xlinker" | "--linker-options" => translated.extend(values().map(|value| format!("-Wl,{value}"))),
+            _ => translated.push(flag.to_owned()),
+        }
+    }
+    translated
 }
 
 pub fn configure(
@@ -23,7 +40,7 @@ pub fn configure(
     let nvcc = &job.toolkit.probe()?.nvcc;
     let root = Path::new(nvcc).ancestors().nth(2).map(files::text);
     let cxx = job.compiler.path.as_deref();
-    let linker_flags = shell_line(&job.options.link_flags);
+    let linker_flags = shell_line(for_host_link(&job.options.link_flags));
     let settings = [
         ("CMAKE_MAKE_PROGRAM", Some(files::text(ninja))),
         ("CMAKE_CUDA_COMPILER", Some(nvcc.clone())),
@@ -74,24 +91,4 @@ pub fn other_toolkit(job: &Job) -> Option<String> {
         job.toolkit.shares(Path::new(path)) && real(path) != own && !Path::new(path).starts_with(&job.folder)
     };
     setting.captures_iter(&text).map(|found| found[1].to_owned()).find(is_other)
-}
-
-pub async fn tests(job: &Job, ctest: &Path) -> Result<Vec<CTest>> {
-    #[derive(serde::Deserialize)]
-    struct Listing {
-        tests: Vec<Listed>,
-    }
-    #[derive(serde::Deserialize)]
-    struct Listed {
-        name: String,
-        #[serde(default)]
-        properties: Vec<serde_json::Value>,
-    }
-    let output = job.toolkit.run(Command::new([&files::text(ctest), "--show-only=json-v1"], &tree(job))).await?;
-    let listing: Listing =
-        serde_json::from_str(&output.stdout).with_context(|| format!("ctest lists no tests: {}", output.stderr))?;
-    let will_fail = |test: &Listed| {
-        test.properties.iter().any(|property| property["name"] == "WILL_FAIL" && property["value"] == true)
-    };
-    Ok(listing.tests.into_iter().map(|test| CTest { will_fail: will_fail(&test), name: test.name }).collect())
 }

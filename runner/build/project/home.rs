@@ -2,6 +2,7 @@
 
 use crate::build::Job;
 use crate::files;
+use crate::plan::flags;
 use crate::toolkit::{quote, shell_line};
 use anyhow::Result;
 use fs_err::os::unix::fs::symlink;
@@ -41,16 +42,28 @@ pub fn lay_out(job: &Job, launcher: Option<&Path>, tools: &[std::path::PathBuf])
     }
 
     let nvcc = job.nvcc()?;
+    let drop_own = |single: &flags::Single| {
+        format!("{}) next=drop; continue ;; {}*) continue ;;", single.apart.join("|"), single.attached.join("*|"))
+    };
     let script = format!(
         r#"#!/bin/sh
-arch= cudart= ccbin= links=1
+arch= cudart= ccbin= links=1 next=
 for arg; do
+  shift
+  case $next in
+    keep) next=; set -- "$@" "$arg"; continue ;;
+    drop) next=; continue ;;
+  esac
   case $arg in
+    {passing_on}) next=keep ;;
+    {replaced}
     -arch*|--gpu-architecture*|-gencode*|--generate-code*) arch=1 ;;
     -cudart*|--cudart*) cudart=1 ;;
     -ccbin*|--compiler-bindir*) ccbin=1 ;;
-    -c|-dc|--compile|--device-c|-E|-M|-MM|-ptx|-cubin|-fatbin|-lib) links= ;;
+    -c|--compile|-dc|--device-c|-dw|--device-w|-E|--preprocess|-M|-MM|--generate-dependencies|--generate-nonsystem-dependencies) links= ;;
+    -ptx|--ptx|-cubin|--cubin|-fatbin|--fatbin|-optix-ir|--optix-ir|-cuda|--cuda|-lib|--lib) links= ;;
   esac
+  set -- "$@" "$arg"
 done
 [ -n "$arch" ] || set -- {gencode} "$@"
 [ -z "$links" ] || [ -n "$cudart" ] || set -- {cudart} "$@"
@@ -58,6 +71,8 @@ done
 [ -n "$ccbin" ] || set -- {ccbin} "$@"
 exec {launcher} {nvcc} "$@" {flags}
 "#,
+        passing_on = flags::PASSING_ON.join("|"),
+        replaced = flags::set_by(&job.options.flags).map(drop_own).join(" "),
         gencode = shell_line(job.arch.gencode()),
         cudart = shell_line(job.cudart_flags()),
         link_flags = shell_line([job.options.link_flags.clone(), job.link_names()].concat()),

@@ -2,6 +2,7 @@
 
 mod audit;
 mod cmake;
+mod ctest;
 mod home;
 mod launcher;
 pub mod tree;
@@ -123,7 +124,7 @@ impl Builder {
             Kind::Commands { run, .. } => run.clone().map(Action::Script),
             _ => {
                 let ctest = tools[0].with_file_name("ctest");
-                let tests = cmake::tests(job, &ctest).await?;
+                let tests = ctest::list(job, &ctest, &tree).await?;
                 let not_run = |name: &String| Test {
                     name: name.clone(),
                     outcome: Outcome::Built,
@@ -147,13 +148,17 @@ impl Builder {
             .iter()
             .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so")));
         let library_folders = own_libraries.filter_map(|path| path.parent()).unique().map(Path::to_owned).collect();
+        let mut runnable = job.runnable(action);
+        if is_cmake {
+            runnable.run.args = ctest::without_filters(&runnable.run.args);
+        }
         Ok(Some(Runnable {
             folder: tree,
             modules: audit.modules,
             libraries,
             library_folders,
             env: bench.env,
-            ..job.runnable(action)
+            ..runnable
         }))
     }
 }

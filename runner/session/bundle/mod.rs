@@ -2,6 +2,7 @@
 //!
 //! A bundle is a tar file in one zstd frame. It holds `manifest.json`, then each distinct file once, named by its digest.
 
+mod migrate;
 mod pack;
 mod unpack;
 
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const MANIFEST: &str = "manifest.json";
 /// Programs of one toolkit are mostly the same runtime, which a window this wide finds again.
 const WINDOW_LOG: u32 = 27;

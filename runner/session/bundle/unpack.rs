@@ -12,6 +12,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 const MAX_MANIFEST_BYTES: u64 = 2 << 30;
+const DAMAGED: &str = "it is damaged, cut short or no bundle";
 
 pub struct Unpacked {
     pub results: Results,
@@ -46,8 +47,25 @@ pub fn unpack(path: &Path, workspace: &Workspace) -> Result<Unpacked> {
     open(file, workspace).with_context(|| format!("can't use the bundle {}", path.display()))
 }
 
+fn read_manifest(text: &[u8]) -> Result<Manifest> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    match serde_json::from_slice::<Versioned>(text).context(DAMAGED)?.format {
+        FORMAT => serde_json::from_slice(text).context(DAMAGED),
+        1 => {
+            let mut manifest = serde_json::from_slice::<serde_json::Map<_, _>>(text).context(DAMAGED)?.into();
+            super::migrate::from_1(&mut manifest);
+            serde_json::from_slice(&serde_json::to_vec(&manifest)?).context(DAMAGED)
+        }
+        newer => {
+            bail!("it has format {newer}, and this matrix reads up to {FORMAT}\nhint: upgrade matrix on this machine")
+        }
+    }
+}
+
 fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
-    const DAMAGED: &str = "it is damaged, cut short or no bundle";
     let (store, top) = (workspace.folder()?, workspace.folder()?);
     let mut decoder = zstd::Decoder::new(file)?;
     decoder.window_log_max(WINDOW_LOG)?;
@@ -57,15 +75,7 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
     ensure!(first.path()? == Path::new(MANIFEST), DAMAGED);
     let mut text = Vec::new();
     first.take(MAX_MANIFEST_BYTES).read_to_end(&mut text).context(DAMAGED)?;
-    #[derive(serde::Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-    let Versioned { format } = serde_json::from_slice(&text).context(DAMAGED)?;
-    if format != FORMAT {
-        bail!("it has format {format}, and this matrix reads {FORMAT}\nhint: upgrade matrix on this machine");
-    }
-    let Manifest { results, diagnoses, mut cells, tree, .. } = serde_json::from_slice(&text).context(DAMAGED)?;
+    let Manifest { results, diagnoses, mut cells, tree, .. } = read_manifest(&text)?;
 
     let stored =
         |digest: &str| digest.chars().all(|c| c.is_ascii_hexdigit()).then(|| store.join(digest)).context(DAMAGED);

@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow};
 use bollard::Docker;
 use bollard::models::DeviceRequest;
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -45,10 +46,13 @@ impl Engine {
         let (version, info) = tokio::try_join!(docker.version(), docker.info())?;
         let is_podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
         let has_option = |name: &str| info.security_options.iter().flatten().any(|option| option.contains(name));
+        // Older Podman does not say that it is rootless.
+        let store = info.docker_root_dir.as_ref().and_then(|folder| Path::new(folder).metadata().ok());
+        let is_users_store = store.is_some_and(|folder| folder.uid() != 0);
         let mut store_facts = info.driver_status.iter().flatten().flatten();
         Ok(Self {
             is_podman,
-            is_rootless: has_option("name=rootless"),
+            is_rootless: has_option("name=rootless") || (is_podman && is_users_store),
             remaps_users: has_option("name=userns"),
             digests_every_image: is_podman || store_facts.any(|fact| fact.starts_with("io.containerd.snapshotter")),
             version: version.version.unwrap_or_default(),

@@ -162,6 +162,7 @@ impl Engine {
     pub async fn build(&self, recipe: &Recipe, pull: Pull, lock: &Lock) -> Result<Image> {
         let context = recipe.context(&self.bases(recipe, pull, lock).await?)?;
         let tag = format!("{REPOSITORY}:{}", &files::digest(&(files::digest_of_bytes(&context), &recipe.args))[..16]);
+        let _turn = files::lock(files::toolkit_folder()?.join("locks").join(&tag)).await?;
         if let Some(found) = self.inspect(&tag).await? {
             return Ok(Image::new(tag, found));
         }

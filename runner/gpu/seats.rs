@@ -1,0 +1,90 @@
+//! Sharing the GPUs between cells.
+
+use crate::record::Gpu;
+use anyhow::Result;
+use itertools::Itertools;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// Beyond this, programs only queue for the driver.
+const MOST_AT_ONCE_ON_A_GPU: usize = 8;
+
+/// With its names in CUDA_VISIBLE_DEVICES.
+struct Device {
+    on_host: String,
+    /// A container sees every GPU, also those that a batch system hides here, so their numbers differ there.
+    in_container: String,
+    is_used: bool,
+    cells: AtomicUsize,
+}
+
+pub struct Seats {
+    devices: Vec<Device>,
+    free: Semaphore,
+    pub count: usize,
+}
+
+pub struct Seat<'a> {
+    all: &'a [Device],
+    device: &'a Device,
+    _permit: SemaphorePermit<'a>,
+}
+
+impl Seats {
+    /// Uses every GPU of the first one's model, so that a verdict does not depend on which was free.
+    pub fn new(gpus: &[Gpu], uuids: &[Option<String>], jobs: usize) -> Self {
+        let visible = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+        let device = |(index, (gpu, uuid)): (usize, (&Gpu, &Option<String>))| {
+            let given = visible.as_deref().and_then(|list| list.split(',').nth(index));
+            let on_host = given.map_or(index.to_string(), |name| name.trim().into());
+            let in_container = uuid.clone().filter(|_| on_host.parse::<u32>().is_ok()).unwrap_or(on_host.clone());
+            Device { on_host, in_container, is_used: *gpu == gpus[0], cells: AtomicUsize::new(0) }
+        };
+        let devices = gpus.iter().zip(uuids).enumerate().map(device).collect_vec();
+        let count = jobs.min(MOST_AT_ONCE_ON_A_GPU * devices.iter().filter(|device| device.is_used).count());
+        Self { devices, free: Semaphore::new(count), count }
+    }
+
+    /// On the GPU that has the fewest cells.
+    pub async fn take(&self, alone: bool) -> Result<Seat<'_>> {
+        let _permit = self.free.acquire_many(if alone { self.count as u32 } else { 1 }).await?;
+        let used = self.devices.iter().filter(|device| device.is_used);
+        let device = used.min_by_key(|device| device.cells.load(Relaxed)).expect("there is a GPU");
+        device.cells.fetch_add(1, Relaxed);
+        Ok(Seat { all: &self.devices, device, _permit })
+    }
+}
+
+impl Seat<'_> {
+    pub fn visible_devices(&self, wants_all: bool, in_container: bool) -> String {
+        let devices = if wants_all { self.all } else { std::slice::from_ref(self.device) };
+        devices.iter().map(|device| if in_container { &device.in_container } else { &device.on_host }).join(",")
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        self.device.cells.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cuda::{Capability, Version};
+
+    #[tokio::test]
+    async fn cells_spread_over_one_model_and_a_container_is_given_uuids() {
+        let gpu = |name: &str| Gpu {
+            name: name.into(),
+            capability: Capability(90),
+            driver: "1".into(),
+            cuda: Version::new(13, 0),
+        };
+        let seats =
+            Seats::new(&["big", "small", "big"].map(gpu), &["GPU-a", "GPU-b", "GPU-c"].map(|id| Some(id.into())), 2);
+        let (first, second) = (seats.take(false).await.unwrap(), seats.take(false).await.unwrap());
+        assert_eq!([&first, &second].map(|seat| seat.visible_devices(false, true)), ["GPU-a", "GPU-c"]);
+        assert_eq!(first.visible_devices(true, true), "GPU-a,GPU-b,GPU-c");
+    }
+}

@@ -1,0 +1,30 @@
+//! `cargo install`, from the packaged crate and from a git URL.
+
+use crate::support::*;
+use std::path::Path;
+
+#[test]
+fn an_installed_matrix_runs_the_stock_cases_without_its_source() {
+    let mut builder = Project::new(&[]);
+    // The dependencies that were built for the tests serve here too.
+    builder.set("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
+    builder.set("CARGO_TARGET_DIR", builder.outside("target"));
+    builder.set("CARGO", env!("CARGO"));
+    builder.set("SOURCE", repository(""));
+    builder.sh(
+        r#"git init -q; git --work-tree="$SOURCE" add -A; git -c user.name=test -c user.email=test@example.org commit -qm test
+        "$CARGO" install --debug --locked --root ../from-git --git "file://$PWD" cuda-matrix
+        git checkout -q .; "$CARGO" package --locked --no-verify; tar -xf ../target/package/*.crate -C ..
+        "$CARGO" install --debug --locked --root ../from-crate --path ../cuda-matrix-*; rm -rf ../cuda-matrix-* ../project"#,
+    );
+    for root in ["from-git", "from-crate"] {
+        let mut user = Project::new(&[]);
+        user.put_on_path(&builder.outside(root).join("bin"));
+        user.sh("matrix init --stock; matrix run --cuda 12.8 --arch sm_90");
+        user.sh(&format!(
+            "for folder in cases kernels docker matrix.yaml; do diff -r $folder '{}'/$folder; done",
+            repository("").display()
+        ));
+        user.matrix("report").shows(&[("vector-add", "built"), ("saxpy", "built"), ("texref", "failed compile")]);
+    }
+}
