@@ -9,6 +9,7 @@ use std::{cell::RefCell, fmt, io::Read, marker::PhantomData, path::Path, sync::A
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_DEPTH: usize = 64;
+const MAX_ALIASES: usize = 50_000;
 /// With every alias expanded.
 const MAX_VALUES: usize = 1_000_000;
 
@@ -100,8 +101,7 @@ pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T>
     READING.set(Arc::new(Document { name: name.to_owned(), text: text.to_owned() }));
     MISTAKE.take();
     // By default, a hundred cases that share one anchor would count as too many aliases.
-    let budget =
-        serde_saphyr::budget! { max_depth: MAX_DEPTH, max_nodes: MAX_VALUES, enforce_alias_anchor_ratio: false };
+    let budget = serde_saphyr::budget! { max_depth: MAX_DEPTH, max_aliases: MAX_ALIASES, max_events: MAX_VALUES, enforce_alias_anchor_ratio: false };
     let options = serde_saphyr::options! { with_snippet: false, budget: budget };
     match serde_saphyr::from_str_with_options::<Option<T>>(text, options) {
         Ok(value) => Ok(value.unwrap_or_default()),
@@ -112,12 +112,23 @@ pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T>
 fn describe(error: &serde_saphyr::Error) -> anyhow::Error {
     let place = Place::new(error.location().unwrap_or(Location::UNKNOWN));
     let rendered = error.render_with_formatter(&UserMessageFormatter);
-    let message = Regex::new(r" at line \d+, column \d+").unwrap().replace_all(&rendered, "");
+    let message = Regex::new(r" at line \d+, column \d+| \((defined|used)\)").unwrap().replace_all(&rendered, "");
     let unknown = Regex::new(r"unknown (field|variant) `([^`]*)`, expected (?:one of )?(.*)").unwrap();
     if let Some(found) = unknown.captures(&message) {
         let kind = if &found[1] == "field" { "key" } else { "value" };
         let known = found[3].split([',', ' ', '`']).filter(|word| !matches!(*word, "" | "or"));
         return place.error(format!("unknown {kind} `{}`{}", &found[2], suggest(&found[2], known)));
+    }
+    if message.contains("too large or too complex") {
+        return place.error(format!(
+            "the file is past a limit: {MAX_DEPTH} levels of nesting, {MAX_ALIASES} aliases, or {MAX_VALUES} values with its aliases expanded"
+        ));
+    }
+    if message.contains("invalid boolean") {
+        return place.error("expected `true` or `false` here");
+    }
+    if message.contains("expected string scalar") {
+        return place.error("expected one plain value here");
     }
     let line = place.source_line();
     let hint = if place.document.text.contains('\u{a0}') {

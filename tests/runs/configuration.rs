@@ -88,6 +88,7 @@ fn a_mistake_gives_its_place_and_a_way_out() {
         ("cases: b", "expect: { fails: verify }", "case.yaml:1", "can never fail"),
         ("cases: b", "flags: [-arch=sm_80]", "case.yaml:1", "`archs:`"),
         ("cases: b", "run: { stdout: '(' }", "case.yaml:1", "regular expression"),
+        ("cases: b", "rdc:\nflags: -G", "case.yaml:1", "`true` or `false`"),
         ("cases: b", "run: { timeout: soon }", "case.yaml:1", "60s"),
         ("cases: b", "cmake: { source: nowhere }", "case.yaml:1", "no CMakeLists.txt"),
         ("cases: b", "kernel: { name: k, args: [{ type: u8, expect: [300] }] }", "case.yaml:1", "does not fit"),
@@ -109,17 +110,19 @@ fn a_mistake_gives_its_place_and_a_way_out() {
 
 #[test]
 fn input_past_a_limit_is_refused() {
-    let bomb: String =
-        (1..30).map(|level| format!("  p{level}: {{ archs: &a{level} [*a{0}, *a{0}] }}\n", level - 1)).collect();
+    let bomb = format!("cases:\n- {{ flags: &f [{}] }}\n{}", "-g,".repeat(5000), "- { flags: *f }\n".repeat(20_000));
     let many =
         |name: &str, count| (0..count).map(|index| format!("{name}{index}: {{}}")).collect::<Vec<_>>().join(", ");
-    for yaml in [
-        format!("archs: &a0 [sm_90]\nprofiles:\n{bomb}"),
-        format!("cases: {}", "[".repeat(100_000)),
-        format!("cases: a.cu\n#{}", "x".repeat(5 << 20)),
-        format!("cases: a.cu\nvariants: {{ {} }}\ntoolkits: {{ {} }}", many("v", 2000), many("12.", 200)),
+    for (yaml, limit) in [
+        (bomb, "1000000 values"),
+        (format!("profiles: {}", "{ a: { profiles: ".repeat(100_000)), "64 levels"),
+        (format!("cases: a.cu\n#{}", "x".repeat(5 << 20)), "4 MiB"),
+        (
+            format!("cases: a.cu\nvariants: {{ {} }}\ntoolkits: {{ {} }}", many("v", 2000), many("12.", 200)),
+            "1000000 cells",
+        ),
     ] {
-        offline(&yaml).matrix("list").exits(2);
+        offline(&yaml).matrix("list").exits(2).says(limit);
     }
     offline("").matrix("list --config /dev/zero").exits(2).says("4 MiB");
 }
