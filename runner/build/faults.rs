@@ -5,7 +5,7 @@ use crate::config::Source;
 use crate::cuda::Stage;
 use crate::plan::Library;
 use crate::record::{Outcome, Stop};
-use crate::toolkit::{End, Output};
+use crate::toolkit::{End, Output, tells_of_a_kill};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -15,7 +15,7 @@ fn regex(pattern: &str) -> Regex {
 
 /// The line that shows that the machine ran out of something, or killed a tool.
 fn machine_fault(log: &str) -> Option<&str> {
-    const SIGNS: [&str; 19] = [
+    const SIGNS: [&str; 14] = [
         "No space left on device",
         "Disk quota exceeded",
         "Cannot allocate memory",
@@ -24,11 +24,6 @@ fn machine_fault(log: &str) -> Option<&str> {
         "LLVM ERROR: out of memory",
         "Memory allocation failure",
         "atastrophic error: out of memory",
-        "Killed signal terminated",
-        "Terminated signal terminated",
-        "died due to signal 9",
-        "died due to signal 15",
-        "terminated with signal 9",
         "Too many open files",
         "Input/output error",
         "Resource temporarily unavailable",
@@ -42,12 +37,7 @@ fn machine_fault(log: &str) -> Option<&str> {
             !line.starts_with([' ', '\t']) && !line.contains("#error") && !line.contains("static assert")
         })
     };
-    own_lines().find(|line| {
-        SIGNS.iter().any(|sign| line.contains(sign))
-            || *line == "Killed"
-            || line.ends_with("] Killed")
-            || line.ends_with("] Error 137")
-    })
+    own_lines().find(|line| SIGNS.iter().any(|sign| line.contains(sign)) || *line == "Killed" || tells_of_a_kill(line))
 }
 
 /// Some tools say nothing of a write that failed, and a later one trips over the short file.
@@ -61,6 +51,7 @@ pub fn is_repeatable(output: &Output) -> bool {
     match output.end {
         End::Exit(0) => true,
         End::Exit(126 | 127) | End::Signal(_) | End::TimedOut => false,
+        end if end.passes_on_a_kill() => false,
         End::Exit(_) => {
             machine_fault(&output.text()).is_none() && !is_crash(&output.text()) && !output.text().is_empty()
         }
@@ -127,8 +118,7 @@ pub fn judge(job: &Job, stage: Stage, end: End, log: &str) -> Stop {
     if let Some(line) = machine_fault(log) {
         return Stop::because(Outcome::Error, line);
     }
-    // nvcc passes on a tool's death by signal as 128 plus the signal.
-    if matches!(end, End::TimedOut | End::Signal(1 | 2 | 9 | 15 | 25) | End::Exit(137 | 143)) {
+    if end == End::TimedOut || end.is_kill() || end.passes_on_a_kill() {
         return Stop::because(Outcome::Error, format!("the {stage} command {end}"));
     }
     if is_disk_full(&job.folder) {

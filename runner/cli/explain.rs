@@ -23,7 +23,7 @@ pub struct ExplainArgs {
 }
 
 pub fn explain(args: ExplainArgs) -> Result<Status> {
-    let own = config::find(&std::env::current_dir()?).map(|path| config::yaml::read_text(&path)).transpose()?;
+    let own = config::find(&std::env::current_dir()?)?.map(|path| config::yaml::read_text(&path)).transpose()?;
     let catalogue = config::catalogue_of(&own.unwrap_or_default(), None)?;
     let source: Box<dyn Read> = match args.subject.as_deref() {
         None | Some("-") => Box::new(std::io::stdin()),

@@ -44,7 +44,7 @@ pub async fn range(mut args: RangeArgs) -> Result<Status> {
     if args.selection.cuda.is_empty() {
         args.selection.cuda = vec![">=12".into()];
     }
-    let chosen = args.selection.choose().await?;
+    let chosen = args.work.begun(args.selection.choose().await)?;
     ensure!(chosen.config.cases.len() == 1, "`range` is about one case\nhint: name a file, or use --case");
     report::prepare(&args.work.out)?;
     let pass = Pass { selection: &args.selection, work: &args.work, gpu: &args.gpu, only: None, bundle: None };

@@ -72,7 +72,8 @@ fn tell_github(results: &Results) -> Result<()> {
         return Ok(());
     }
     let here = std::env::current_dir()?;
-    let root = crate::config::find(&here).and_then(|file| Some(file.parent()?.to_owned())).unwrap_or(here);
+    let root =
+        crate::config::find(&here).ok().flatten().and_then(|file| Some(file.parent()?.to_owned())).unwrap_or(here);
     let checkout = std::env::var_os("GITHUB_WORKSPACE").and_then(|folder| Path::new(&folder).canonicalize().ok());
     print(&report::github_annotations(
         results,

@@ -89,6 +89,13 @@ impl GpuOptions {
 }
 
 impl Work {
+    /// A run that the machine stops at its start leaves no older reports to pass for its own. Bad input removes nothing.
+    pub fn begun<T>(&self, start: Result<T>) -> Result<T> {
+        if start.as_ref().is_err_and(|error| matches!(super::status_of(error), Status::Untrusted)) {
+            report::prepare(&self.out).ok();
+        }
+        start
+    }
     pub fn jobs(&self) -> usize {
         let memory = sysinfo::System::new().map_or(u64::MAX, |mut system| {
             system.refresh_memory();
@@ -187,7 +194,7 @@ impl Pass<'_> {
 }
 
 pub async fn build(args: BuildArgs) -> Result<Status> {
-    let chosen = args.selection.choose().await?;
+    let chosen = args.work.begun(args.selection.choose().await)?;
     report::prepare(&args.work.out)?;
     // An old bundle must not pass for this run's.
     args.bundle.iter().filter(|path| path.exists()).try_for_each(|path| bundle::remove(path))?;
@@ -213,7 +220,7 @@ pub async fn run(mut args: RunArgs) -> Result<Status> {
         // A finding names its source line only with this.
         let needs_lines = !args.gpu.sanitize.is_empty() && !args.selection.flags.iter().any(|flag| flag == "-lineinfo");
         args.selection.flags.extend(needs_lines.then(|| "-lineinfo".to_owned()));
-        let mut chosen = args.selection.choose().await?;
+        let mut chosen = args.work.begun(args.selection.choose().await)?;
         if let Some(only) = &only {
             rerun::keep_only(&mut chosen.plan.cells, only, &args.selection)?;
         }
@@ -227,11 +234,12 @@ pub async fn run(mut args: RunArgs) -> Result<Status> {
 }
 
 async fn run_bundle(path: &Path, args: &RunArgs, only: Option<&HashSet<String>>) -> Result<Results> {
-    let workspace = Arc::new(Workspace::open().await.map_err(untrusted)?);
-    let bundle::Unpacked { mut results, catalogue, mut cells } = bundle::unpack(path, &workspace)?;
+    let workspace = Arc::new(args.work.begun(Workspace::open().await.map_err(untrusted))?);
+    let bundle::Unpacked { mut results, catalogue, mut cells } = args.work.begun(bundle::unpack(path, &workspace))?;
     let packed = cells.len();
     cells.retain(|cell| {
-        args.selection.admits(&cell.heading.blank) && only.is_none_or(|only| only.contains(&cell.heading.blank.id()))
+        args.selection.admits(&cell.heading.blank, &results.cases)
+            && only.is_none_or(|only| only.contains(&cell.heading.blank.id()))
     });
     ensure!(!cells.is_empty() || packed == 0, "no cell of {} matches the filters", path.display());
     results.toolkits.retain(|toolkit| cells.iter().any(|cell| cell.heading.blank.toolkit == toolkit.name));

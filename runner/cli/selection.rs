@@ -3,7 +3,7 @@
 use crate::config::{self, ArchSpec, Compiler, Config, Item, NamePattern, Preference, Request};
 use crate::cuda::Link;
 use crate::plan::{self, Cell, Plan};
-use crate::report::{CellResult, Shard};
+use crate::report::{CaseFacts, CellResult, Shard};
 use crate::toolkit::container::Pull;
 use crate::toolkit::lock::Lock;
 use crate::toolkit::{Provisioner, shell_line};
@@ -35,7 +35,7 @@ pub struct Selection {
     #[arg(value_name = "FILE.cu")]
     pub files: Vec<PathBuf>,
     /// Toolkits: versions, ranges, `latest`, or names from matrix.yaml
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub cuda: Vec<String>,
     /// Architectures; `+` joins the members of a fat binary
     #[arg(long, value_name = "LIST", value_parser = parse_archs)]
@@ -149,12 +149,12 @@ impl Selection {
     }
 
     /// For a bundle, whose cells are fixed: here the axes filter.
-    pub fn admits(&self, cell: &CellResult) -> bool {
+    pub fn admits(&self, cell: &CellResult, cases: &[CaseFacts]) -> bool {
         let allows = |wanted: Vec<String>, value: Option<String>| {
             wanted.is_empty() || value.is_some_and(|value| wanted.contains(&value))
         };
         let texts = |values: &mut dyn Iterator<Item = &dyn ToString>| values.map(ToString::to_string).collect();
-        NamePattern::selects(&self.case, &cell.case)
+        NamePattern::selects(&self.case, &cell.case, |name| cases.iter().any(|case| case.name == name))
             && allows(self.toolkits(), Some(cell.toolkit.clone()))
             && allows(texts(&mut self.archs().iter().map(|arch| arch as _)), Some(cell.arch.clone()))
             && allows(texts(&mut self.link.iter().map(|link| link as _)), cell.link.map(|link| link.to_string()))

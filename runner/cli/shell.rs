@@ -6,12 +6,13 @@ use super::{Status, untrusted};
 use crate::build::Builder;
 use crate::config::{Kind, yaml::suggest};
 use crate::plan::{self, Cell};
-use crate::session::Outfitter;
+use crate::session::{Outfitter, unless_signalled};
 use crate::toolkit::{Command, Place};
 use crate::{files, progress};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 use std::sync::Arc;
+use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Debug, clap::Args)]
 pub struct ShellArgs {
@@ -28,7 +29,7 @@ pub struct ShellArgs {
 async fn find(args: &ShellArgs) -> Result<(Chosen, Cell)> {
     let mut selection = Selection { origin: args.origin.clone(), ..Selection::default() };
     let parts = args.cell.trim_end_matches('/').split('/').collect_vec();
-    if args.origin.config.is_none() && crate::config::find(&std::env::current_dir()?).is_none() {
+    if args.origin.config.is_none() && crate::config::find(&std::env::current_dir()?)?.is_none() {
         selection.files = vec![format!("{}.cu", parts[0].trim_end_matches(".cu")).into()];
     }
     let mut known = Vec::new();
@@ -55,9 +56,10 @@ async fn find(args: &ShellArgs) -> Result<(Chosen, Cell)> {
 
 pub async fn shell(args: ShellArgs) -> Result<Status> {
     let (chosen, cell) = find(&args).await?;
-    let status = open(&chosen, cell, &args.command).await.map_err(untrusted);
+    let opened = open(&chosen, cell, &args.command);
+    let status = unless_signalled(&[SignalKind::terminate(), SignalKind::hangup()], opened).await?;
     chosen.provisioner.remove_containers().await;
-    Ok(Status::Passed(status? as u8))
+    Ok(status.transpose().map_err(untrusted)?.map_or(Status::Untrusted, |status| Status::Passed(status as u8)))
 }
 
 async fn open(Chosen { config, provisioner, .. }: &Chosen, cell: Cell, asked: &[String]) -> Result<i32> {
@@ -98,7 +100,7 @@ async fn open(Chosen { config, provisioner, .. }: &Chosen, cell: Cell, asked: &[
     let command = toolkit
         .in_environment(command.with_env([("HISTFILE", files::text(&history)), ("PS1", "(matrix) \\W \\$ ".into())]));
     // Ctrl-C is for the shell.
-    let _ignored = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+    let _ignored = signal(SignalKind::interrupt())?;
     match &toolkit.place {
         Place::Container(container) => container.interact(&command).await,
         Place::Host => {

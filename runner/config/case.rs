@@ -97,15 +97,11 @@ pub(super) fn sources_in(folder: &Path) -> Vec<PathBuf> {
     visible.filter(|path| has_extension(path, &SOURCE_EXTENSIONS) && path.is_file()).sorted().collect()
 }
 
-pub(super) fn case_file_in(folder: &Path) -> Option<PathBuf> {
-    ["case.yaml", "case.yml"].iter().map(|name| folder.join(name)).find(|path| path.is_file())
-}
-
 impl Case {
     pub(super) fn load(path: &Path, inline: Option<&CaseFile>, place: &Place) -> Result<Self> {
         let is_folder = path.is_dir();
         let folder = fs_err::canonicalize(if is_folder { path } else { path.parent().unwrap_or(path) })?;
-        let file = match (inline, case_file_in(path)) {
+        let file = match (inline, if inline.is_none() { yaml::file_in(path, "case")? } else { None }) {
             (Some(file), _) => file.clone(),
             (None, Some(case_file)) => yaml::read(&case_file)?,
             (None, None) => CaseFile::default(),
@@ -121,7 +117,11 @@ impl Case {
         } else if has_extension(path, &SOURCE_EXTENSIONS) {
             vec![folder.join(path.file_name().unwrap_or_default())]
         } else {
-            return Err(mistake(&format!("{} is neither a source file nor a folder", path.display())));
+            return Err(mistake(&format!(
+                "{} is neither a source file nor a folder\nhint: sources end in .{}, in small letters",
+                path.display(),
+                SOURCE_EXTENSIONS.join(", .")
+            )));
         };
         let relative = |path: &PathBuf| path.strip_prefix(&folder).unwrap_or(path).to_string_lossy().into_owned();
         // A leading dash would read as a flag.

@@ -1,11 +1,12 @@
 //! Finding the cases that `cases:` and the command line name.
 
-use super::case::{Case, case_file_in, expand, has_extension, sources_in};
+use super::case::{Case, expand, has_extension, sources_in};
 use super::list::{Item, List};
-use super::yaml::{At, suggest};
+use super::yaml::{self, At, suggest};
 use super::{CaseFile, NamePattern};
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -37,7 +38,8 @@ pub(super) fn discover(root: &Path, entries: &List<CaseEntry>) -> Result<Vec<Cas
         let mut paths = expand(root, &At { value: pattern.to_owned(), place: place.clone() })?;
         if !root.join(pattern).exists() {
             // A glob passes over headers, READMEs and folders without sources.
-            let is_case = |path: &Path| case_file_in(path).is_some() || !sources_in(path).is_empty();
+            let is_case =
+                |path: &Path| !matches!(yaml::file_in(path, "case"), Ok(None)) || !sources_in(path).is_empty();
             paths.retain(|path| if path.is_dir() { is_case(path) } else { has_extension(path, &["cu"]) });
             if paths.is_empty() {
                 return Err(place.error(format!("`{pattern}` matches no .cu file and no folder of sources")));
@@ -64,11 +66,16 @@ pub(super) fn no_such_case(pattern: &str, cases: &[Case]) -> String {
 }
 
 pub(super) fn filter_cases(cases: Vec<Case>, filters: &[String]) -> Result<Vec<Arc<Case>>> {
-    for filter in filters.iter().filter(|filter| !cases.iter().any(|case| case.name == **filter)) {
+    let names: HashSet<String> = cases.iter().map(|case| case.name.clone()).collect();
+    for filter in filters.iter().filter(|filter| !names.contains(*filter)) {
         let mut patterns = filter.split(',').map(|pattern| NamePattern(pattern.trim_start_matches('!').to_owned()));
         if let Some(pattern) = patterns.find(|pattern| !cases.iter().any(|case| pattern.matches(&case.name))) {
             bail!(no_such_case(&pattern.0, &cases));
         }
     }
-    Ok(cases.into_iter().filter(|case| NamePattern::selects(filters, &case.name)).map(Arc::new).collect())
+    Ok(cases
+        .into_iter()
+        .filter(|case| NamePattern::selects(filters, &case.name, |name| names.contains(name)))
+        .map(Arc::new)
+        .collect())
 }

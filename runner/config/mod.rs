@@ -103,14 +103,13 @@ impl<T: Clone + Eq + std::hash::Hash> Axis<T> {
 }
 
 /// matrix.yaml in this folder or the nearest one above.
-pub fn find(start: &Path) -> Option<PathBuf> {
-    let candidates = start.ancestors().flat_map(|folder| ["matrix.yaml", "matrix.yml"].map(|name| folder.join(name)));
-    candidates.into_iter().find(|path| path.is_file())
+pub fn find(start: &Path) -> Result<Option<PathBuf>> {
+    start.ancestors().find_map(|folder| yaml::file_in(folder, "matrix").transpose()).transpose()
 }
 
 pub fn load(request: &Request) -> Result<Config> {
     let here = std::env::current_dir()?;
-    let path = request.config.clone().or_else(|| find(&here));
+    let path = request.config.clone().map_or_else(|| find(&here), |path| Ok(Some(path)))?;
     if path.is_none() && request.files.is_empty() {
         bail!(
             "there is no matrix.yaml here or above\nhint: write one with `matrix init`, or name a file: `matrix run kernel.cu`"

@@ -22,7 +22,8 @@ pub fn check(
     let variants: Vec<String> =
         whole.layers().flat_map(|layer| &layer.variants).flat_map(IndexMap::keys).cloned().collect();
     let excludes = || file.exclude.iter().flat_map(List::iter);
-    for selector in excludes().chain(cases.iter().flat_map(Case::selectors)) {
+    let selectors = || excludes().chain(cases.iter().flat_map(Case::selectors));
+    for selector in selectors() {
         selector.check(&toolkits, &variants)?;
     }
     for case in cases {
@@ -30,7 +31,7 @@ pub fn check(
         check_reach(case)?;
     }
     let one_list_of_cases = all_cases && whole.layers().filter(|layer| layer.cases.is_some()).count() == 1;
-    for pattern in excludes().flat_map(|selector| &selector.case.items).filter(|_| one_list_of_cases) {
+    for pattern in selectors().flat_map(|selector| &selector.case.items).filter(|_| one_list_of_cases) {
         if !cases.iter().any(|case| pattern.matches(&case.name)) {
             return Err(pattern.place.error(no_such_case(&pattern.0, cases)));
         }
@@ -55,6 +56,7 @@ fn check_expected_stages(case: &Case) -> Result<()> {
             (Stage::Verify, Kind::Program { .. }) if case.run.stdout.is_none() && case.file.compare.is_none() => {
                 "it has no `run.stdout` to check"
             }
+            (Stage::Load | Stage::Run | Stage::Verify, Kind::Commands { run: None, .. }) => "it has no `run` command",
             _ => continue,
         };
         return Err(rule.fails.0.place.error(format!("`{}` can never fail at {}: {lack}", case.name, *rule.fails)));
@@ -67,6 +69,8 @@ fn check_reach(case: &Case) -> Result<()> {
     for (index, rule) in rules.iter().enumerate() {
         let why = if rules[..index].iter().any(|earlier| earlier.when.covers(&rule.when)) {
             "an earlier rule matches all of its cells\nhint: the first rule that matches counts, so put the narrower one first"
+        } else if case.file.exclude.iter().any(|excluded| excluded.covers(&rule.when)) {
+            "the case excludes all of its cells"
         } else if matches!(case.kind, Kind::Kernel { .. }) && !rule.when.link.is_empty() {
             "a kernel has no link mode"
         } else {

@@ -154,12 +154,14 @@ choice_item!(CodeTest: "a kind of code");
 pub struct NamePattern(pub String);
 
 impl NamePattern {
-    /// Whether the values of `--case` let a name through.
-    pub fn selects(filters: &[String], name: &str) -> bool {
-        let patterns = || filters.iter().flat_map(|filter| filter.split(','));
+    /// Whether the values of `--case` let a name through. One that is some case's name means that case alone.
+    pub fn selects(filters: &[String], name: &str, is_a_name: impl Fn(&str) -> bool) -> bool {
+        let (names, lists): (Vec<&String>, Vec<_>) = filters.iter().partition(|filter| is_a_name(filter));
+        let patterns = || lists.iter().flat_map(|list| list.split(','));
         let matches = |pattern: &str| Self(pattern.to_owned()).matches(name);
         let mut wanted = patterns().filter(|pattern| !pattern.starts_with('!')).peekable();
-        let is_wanted = wanted.peek().is_none() || wanted.any(matches) || filters.iter().any(|filter| filter == name);
+        let wants_all = names.is_empty() && wanted.peek().is_none();
+        let is_wanted = wants_all || wanted.any(matches) || names.iter().any(|wanted| *wanted == name);
         is_wanted && !patterns().filter_map(|pattern| pattern.strip_prefix('!')).any(matches)
     }
 

@@ -1,11 +1,19 @@
 //! Reading YAML as people write it, and pointing at their mistakes.
 
 use anyhow::{Result, anyhow, bail};
+use itertools::Itertools;
 use regex::Regex;
 use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, Deserializer, value::MapAccessDeserializer};
 use serde_saphyr::{Location, Spanned, UserMessageFormatter};
-use std::{cell::RefCell, fmt, io::Read, marker::PhantomData, path::Path, sync::Arc};
+use std::{
+    cell::RefCell,
+    fmt,
+    io::Read,
+    marker::PhantomData,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_DEPTH: usize = 64;
@@ -75,6 +83,17 @@ pub fn suggest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> S
         Some(_) if known.len() <= 20 => format!("\nhint: choose from {}", known.join(", ")),
         _ => String::new(),
     }
+}
+
+/// A folder's `STEM.yaml` or `STEM.yml`, in any letter case.
+pub fn file_in(folder: &Path, stem: &str) -> Result<Option<PathBuf>> {
+    let is_it = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        matches!(name.strip_prefix(stem), Some(".yaml" | ".yml")) && path.is_file()
+    };
+    let found = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_it);
+    let found = found.sorted().at_most_one().map_err(|all| all.map(|path| path.display().to_string()).join(" and "));
+    found.map_err(|names| anyhow!("there are {names}, and only one would be read\nhint: join them"))
 }
 
 pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {

@@ -1,6 +1,6 @@
 //! Where `matrix` keeps things.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use std::path::PathBuf;
 
 /// Everything goes under this name, so that `matrix clean` can't meet a file of the user's.
@@ -11,7 +11,15 @@ fn own_folder(variable: &str, default: &str) -> Result<PathBuf> {
     let base = chosen.or_else(|| Some(dirs::cache_dir()?.join("cuda-matrix").join(default)));
     let folder = base.with_context(|| format!("there is no home folder\nhint: set {variable}"))?.join(OWN);
     fs_err::create_dir_all(&folder).with_context(|| format!("set {variable} to a folder that you can write to"))?;
-    Ok(fs_err::canonicalize(folder)?)
+    let folder = fs_err::canonicalize(folder)?;
+    // nvcc hands paths to a shell and splits lists at commas, and the loader and CMake split theirs at the others.
+    if let Some(sign) = super::text(&folder).chars().find(|sign| "$`\"\\,:;\n".contains(*sign)) {
+        bail!(
+            "builds can't use a folder with {sign:?} in its path: {}\nhint: set {variable} to another",
+            folder.display()
+        );
+    }
+    Ok(folder)
 }
 
 pub fn toolkit_folder() -> Result<PathBuf> {

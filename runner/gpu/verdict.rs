@@ -1,11 +1,11 @@
 //! From what was seen of one run to its verdict.
 
 use super::watch::Sighting;
-use crate::build::Runnable;
+use crate::build::{Action, Runnable};
 use crate::cuda::Stage;
 use crate::cuda::load::{Refusal, runtime_starts};
 use crate::record::{Gpu, Outcome, Stop};
-use crate::toolkit::{End, Output};
+use crate::toolkit::{Output, tells_of_a_kill};
 use itertools::Itertools;
 
 /// In the spellings of the runtime's names and texts, of the driver's names, and of the driver's log.
@@ -105,7 +105,7 @@ fn without_prefix(line: &str) -> &str {
 impl Observation<'_> {
     /// Why the program's own device code can't load here: for all of it, and for any of it.
     fn predicted_refusal(&self) -> (Option<Refusal>, Option<Refusal>) {
-        let uses_runtime = !matches!(self.runnable.action, crate::build::Action::Kernel { .. });
+        let uses_runtime = !matches!(self.runnable.action, Action::Kernel { .. });
         if uses_runtime && !runtime_starts(self.runnable.cuda, self.gpu.cuda) && !self.runnable.modules.is_empty() {
             return (Some(Refusal::DriverTooOld), Some(Refusal::DriverTooOld));
         }
@@ -127,12 +127,8 @@ impl Observation<'_> {
             };
             return Some(Stop::at(Outcome::Failed, self.reported_stage.unwrap_or(Stage::Run)).saying(reason));
         }
-        let pattern = self
-            .runnable
-            .run
-            .stdout
-            .as_ref()
-            .filter(|_| !matches!(self.runnable.action, crate::build::Action::CTest { .. }))?;
+        let pattern =
+            self.runnable.run.stdout.as_ref().filter(|_| !matches!(self.runnable.action, Action::CTest { .. }))?;
         if pattern.compile().is_ok_and(|regex| regex.is_match(&output.stdout)) {
             return None;
         }
@@ -160,12 +156,11 @@ impl Observation<'_> {
             return Some(Stop::because(Outcome::Error, line));
         }
         // Through a shell, make or CTest, a kill arrives as an exit status or as words.
-        if self.output.end == End::Exit(137)
-            || line_with(&printed, &["] Killed", "] Error 137", "Subprocess killed"]).is_some()
-        {
+        let is_project = matches!(self.runnable.action, Action::Script(_) | Action::CTest { .. });
+        if is_project && (self.output.end.passes_on_a_kill() || printed.lines().any(tells_of_a_kill)) {
             return Some(Stop::because(Outcome::Error, "the program was killed from outside, perhaps for its memory"));
         }
-        if matches!(self.output.end, End::Signal(1 | 2 | 9 | 15)) {
+        if self.output.end.is_kill() {
             return Some(Stop::because(Outcome::Error, format!("the program {} from outside", self.output.end)));
         }
         if let Some(line) = printed.lines().find(|line| line.contains("version `GLIBC_") && line.contains("not found"))

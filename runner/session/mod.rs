@@ -50,10 +50,11 @@ pub async fn run_packed(cells: Vec<bundle::Packed>, host: Option<&Host>, ledger:
 
 /// Does the work unless a signal comes first. Dropping the work ends every process that it started.
 pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> anyhow::Result<Option<T>> {
-    let mut signals = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()]
-        .into_iter()
-        .map(signal)
-        .collect::<Result<Vec<_>, _>>()?;
+    unless_signalled(&[SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()], work).await
+}
+
+pub async fn unless_signalled<T>(kinds: &[SignalKind], work: impl Future<Output = T>) -> anyhow::Result<Option<T>> {
+    let mut signals: Vec<_> = kinds.iter().map(|kind| signal(*kind)).try_collect()?;
     let any = futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
     Ok(tokio::select! {
         biased;

@@ -1,8 +1,10 @@
 //! A command, and what came of it, wherever it ran.
 
 use itertools::Itertools;
+use regex::Regex;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 /// Of a longer stream, this much of the start and this much of the end are kept.
@@ -31,10 +33,18 @@ impl Command {
         Self::new(["/bin/sh", "-c", script], folder)
     }
 
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        variable_in(&self.env, name)
+    }
+
     pub fn with_env(mut self, more: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
         self.env.extend(more.into_iter().map(|(name, value)| (name.into(), value.into())));
         self
     }
+}
+
+pub(super) fn variable_in<'a>(env: &'a [(String, String)], name: &str) -> Option<&'a str> {
+    env.iter().rev().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
 }
 
 /// A word as a shell must be given it.
@@ -57,7 +67,35 @@ pub enum End {
     TimedOut,
 }
 
+/// Those that no program brings on itself: HUP, INT, KILL, TERM, and the limits on CPU time and file size.
+const OUTSIDE_SIGNALS: [i32; 6] = [1, 2, 9, 15, 24, 25];
+
+/// Whether a line is what nvcc, GCC, Clang, make, Ninja or CTest says of a child that one of those ended.
+pub fn tells_of_a_kill(line: &str) -> bool {
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+        let (numbers, statuses) =
+            (OUTSIDE_SIGNALS.iter().join("|"), OUTSIDE_SIGNALS.iter().map(|signal| 128 + signal).join("|"));
+        let names = "Hangup|Interrupt|Killed|Terminated|CPU time limit exceeded|File size limit exceeded";
+        let signs = [
+            format!(r"(died due to|terminated with) signal ({numbers})\b"),
+            format!(r"\] Error ({statuses})$|^FAILED: \[code=({statuses})\]"),
+            format!(r"(\] |unable to execute command: )({names})( \(core dumped\))?$|({names}) signal terminated"),
+            "Subprocess (killed|terminated)".into(),
+        ];
+        Regex::new(&signs.join("|")).expect("the patterns are constant")
+    });
+    SIGN.is_match(line)
+}
+
 impl End {
+    pub fn is_kill(self) -> bool {
+        matches!(self, Self::Signal(signal) if OUTSIDE_SIGNALS.contains(&signal))
+    }
+
+    /// nvcc and shells pass on a child's death by signal as 128 plus the signal.
+    pub fn passes_on_a_kill(self) -> bool {
+        self.code().is_some_and(|code| Self::Signal(code - 128).is_kill())
+    }
     pub fn code(self) -> Option<i32> {
         if let Self::Exit(code) = self { Some(code) } else { None }
     }

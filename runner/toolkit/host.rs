@@ -1,6 +1,7 @@
 //! Running a command on this machine.
 
 use super::command::{Capture, Command, End, Output};
+use super::strays;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -31,14 +32,14 @@ async fn drain(mut stream: impl AsyncRead + Unpin, capture: &mut Capture) {
 pub async fn run(command: &Command) -> Result<Output> {
     let started = Instant::now();
     // With a whole path the standard library spawns instead of forking this process's memory map.
-    let path = command.env.iter().rev().find(|(name, _)| name == "PATH").map(|(_, path)| path);
-    let program =
-        which::which_in(&command.argv[0], path, &command.folder).unwrap_or_else(|_| (&command.argv[0]).into());
+
+    let program = which::which_in(&command.argv[0], command.variable("PATH"), &command.folder)
+        .unwrap_or_else(|_| (&command.argv[0]).into());
     let mut process = tokio::process::Command::new(program);
     process.args(&command.argv[1..]).current_dir(&command.folder).env_clear().envs(command.env.iter().cloned());
     process.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = loop {
-        match process.spawn() {
+        match strays::marked(command.variable(strays::MARK), || process.spawn()) {
             // Another thread's child may hold a file that was just written, until it has started.
             Err(error) if error.kind() == std::io::ErrorKind::ExecutableFileBusy && started.elapsed().as_secs() < 5 => {
                 tokio::time::sleep(Duration::from_millis(10)).await;

@@ -10,9 +10,10 @@ mod probe;
 mod provision;
 mod ranges;
 mod runtime;
+mod strays;
 mod workspace;
 
-pub use command::{Command, End, Output, quote, shell_line};
+pub use command::{Command, End, Output, quote, shell_line, tells_of_a_kill};
 pub use probe::Probe;
 pub use provision::{Needs, Provisioner};
 pub use runtime::{Libraries, is_driver_library, listed_by_ldd};
@@ -90,7 +91,7 @@ impl Toolkit {
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.env.iter().rev().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+        command::variable_in(&self.env, name)
     }
 
     fn put_first_on_path(&mut self, folder: &Path) {

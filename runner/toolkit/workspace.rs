@@ -1,13 +1,11 @@
 //! A run's scratch folder, and clearing up after runs that were killed.
 
+use super::strays::{self, MARK};
 use crate::files;
 use anyhow::Result;
-use nix::sys::signal::{Signal, kill};
+
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-
-/// Every process that a run starts has this set to the run's folder, which is how strays are found.
-const MARK: &str = "MATRIX_WORKSPACE";
 
 pub struct Workspace {
     root: PathBuf,
@@ -93,14 +91,7 @@ fn is_in_use(root: &Path) -> bool {
 }
 
 fn clear(root: &Path) {
-    let mark = format!("{MARK}={}", root.display());
-    for process in fs_err::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(id) = process.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-        let environment = std::fs::read(process.path().join("environ")).unwrap_or_default();
-        if environment.split(|byte| *byte == 0).any(|variable| variable == mark.as_bytes()) {
-            kill(nix::unistd::Pid::from_raw(id), Signal::SIGKILL).ok();
-        }
-    }
+    strays::end_all(root);
     if short_name(root).read_link().is_ok_and(|target| target.starts_with(root)) {
         fs_err::remove_file(short_name(root)).ok();
     }

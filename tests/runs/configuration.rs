@@ -85,6 +85,14 @@ fn a_mistake_gives_its_place_and_a_way_out() {
             "earlier rule",
         ),
         ("cases: b", "expect: { when: { arch: sm_90, code: ptx }, fails: load }", "case.yaml:1", "never applies"),
+        ("cases: b", "expect: { when: { case: z }, fails: link }", "case.yaml:1", "no case matches"),
+        ("cases: b", "commands: { build: make }\nexpect: { fails: run }", "case.yaml:2", "no `run` command"),
+        (
+            "cases: b",
+            "exclude: { arch: sm_80 }\nexpect: { when: { arch: sm_80 }, fails: link }",
+            "case.yaml:2",
+            "excludes",
+        ),
         ("cases: b", "expect: { fails: verify }", "case.yaml:1", "can never fail"),
         ("cases: b", "flags: [-arch=sm_80]", "case.yaml:1", "`archs:`"),
         ("cases: b", "run: { stdout: '(' }", "case.yaml:1", "regular expression"),
@@ -187,10 +195,20 @@ fn a_missing_toolkit_is_reported_and_distrusted_unless_optional() {
 #[test]
 fn credentials_of_a_mirror_are_never_shown() {
     let mut project = offline("toolkits: [12.8, 12.6]\narchs: sm_90\ncases: a.cu");
-    project.set("MATRIX_CONDA_MIRROR", "http://me:hunter2@127.0.0.1:1/conda-forge");
-    let ran = project.matrix("run").exits(3);
-    assert!(!(ran.stdout + &ran.stderr).contains("hunter2"));
-    project.sh("! grep -r hunter2 .");
+    for mirror in [
+        "http://me:hunter2@127.0.0.1:1/conda-forge",
+        "http://127.0.0.1:1/t/hunter2/conda-forge",
+        "http://localhost:1/hunter2@127.0.0.1:1",
+    ] {
+        project.set("MATRIX_CONDA_MIRROR", mirror);
+        let ran = project.matrix("run").exits(3);
+        assert!(!(ran.stdout + &ran.stderr).contains("hunter2"));
+        project.sh("! grep -r hunter2 ..");
+    }
+    project.set("MATRIX_CONDA_MIRROR", "http://localhost:1/conda-forge");
+    project.set("http_proxy", "http://me:hunter2@127.0.0.1:1");
+    assert!(!project.matrix("run").exits(3).stderr.contains("hunter2"));
+    project.sh("! grep -r hunter2 ..");
 }
 
 #[test]
@@ -262,4 +280,26 @@ fn clean_removes_its_own_files_alone() {
     project.matrix("doctor").exits(0).says("no Docker engine").says("fix:");
     project.matrix("clean").exits(0);
     assert!(project.root.join("conda/mine.txt").exists() && !project.root.join("matrix-v1/conda").exists());
+}
+
+#[test]
+fn a_files_name_may_have_capitals_and_two_such_files_are_refused() {
+    let project = offline("toolkits: 12.8\narchs: sm_80\ncases: b");
+    project.write("b/Case.YML", "archs: sm_90");
+    assert_eq!(cells(&project, ""), ["b/12.8/sm_90"]);
+    project.write("b/case.yaml", "");
+    project.matrix("list").exits(2).says("Case.YML and ");
+    project.write("matrix.yml", "");
+    project.matrix("list").exits(2).says("matrix.yml, and only one");
+}
+
+#[test]
+fn a_filter_that_is_a_name_means_that_case_alone() {
+    let cases = ["!neg", "st*r", "star", "a,b"].map(|name| format!("{{ name: '{name}', path: a.cu }}"));
+    let project = offline(&format!("toolkits: 12.8\narchs: sm_80\ncases: [{}]", cases.join(", ")));
+    for name in ["!neg", "st*r", "a,b"] {
+        assert_eq!(cells(&project, &format!("--case '{name}'")), [format!("{name}/12.8/sm_80")]);
+    }
+    assert_eq!(cells(&project, "--case s*").len(), 2);
+    project.matrix("list --cuda ''").exits(2);
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 on_each_engine!(
     cuda_11_builds_in_a_container_and_runs_on_the_host,
-    cuda_12_builds_a_cmake_project_in_a_container,
+    a_cmake_project_builds_in_a_container,
     one_container_serves_a_run_and_never_outlives_it,
     an_engine_that_dies_is_the_machines_fault,
     a_recipe_is_built_again_only_when_it_changes,
@@ -68,18 +68,20 @@ fn cuda_11_builds_in_a_container_and_runs_on_the_host(engine: Engine) {
     assert!(!project.read("matrix.lock").contains("debian:"));
 }
 
-fn cuda_12_builds_a_cmake_project_in_a_container(engine: Engine) {
+fn a_cmake_project_builds_in_a_container(engine: Engine) {
     let lists = format!(
         "{CMAKE}find_package(CUDAToolkit REQUIRED)\nadd_executable(a a.cu)\ntarget_link_libraries(a CUDA::cublas)\nset_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)"
     );
+    // Each image takes 5 to 7 GB in each engine.
+    let (suite, cuda) = if engine == Engine::Docker { ("trixie", "12.4") } else { ("bullseye", "11.2") };
     let mut project = debian(
-        "trixie",
+        suite,
         &[("CMakeLists.txt", &lists), ("a.cu", HELLO)],
-        "archs: sm_90\ncases: [{ name: p, cmake: {} }, a.cu]",
+        "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]",
     );
     let _engine = engine.serve(&mut project);
     let ran = project.matrix("run --pull never").exits(0).shows(&[("p", "built"), ("a", "built")]);
-    assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "12.4");
+    assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), cuda);
 }
 
 fn one_container_serves_a_run_and_never_outlives_it(engine: Engine) {

@@ -81,7 +81,7 @@ fn stages_and_outcomes_are_told_apart() {
     );
     assert!(ran.cell("flood").log_text.len() < 1 << 20);
     assert_eq!(ran.cell("right").ran_in.as_deref(), Some("host"));
-    assert!(std::fs::read(format!("/proc/{}/cmdline", project.read("../pid").trim())).unwrap_or_default().is_empty());
+    assert!(has_ended(&project.read("../pid")));
 }
 
 #[test]
@@ -165,4 +165,10 @@ fn a_gpu_that_another_process_holds_is_the_machines_fault() {
         .exits(3)
         .shows(&[("project", "error")])
         .says("CUDA_ERROR_DEVICE_UNAVAILABLE");
+}
+
+#[test]
+fn a_programs_own_exit_status_is_not_a_kill() {
+    let project = with_fake_driver(Project::new(&[("a.cu", "int main() { return 137; }")]));
+    project.matrix("run a.cu --cuda 12.4 --arch sm_90").exits(1).shows(&[("a", "failed run")]);
 }

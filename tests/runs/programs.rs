@@ -161,10 +161,7 @@ fn a_signal_keeps_finished_cells_and_leaves_no_process() {
         if name == "KILL" {
             project.matrix("run --case quick").exits(0);
         }
-        let pid = project.read("../pid");
-        eventually("the build has ended", || {
-            std::fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default().is_empty()
-        });
+        eventually("the build has ended", || has_ended(&project.read("../pid")));
     }
 }
 

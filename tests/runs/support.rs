@@ -52,6 +52,10 @@ pub fn signal(child: &Child, name: &str) {
     succeeds(&format!("kill -{name} {}", child.id()));
 }
 
+pub fn has_ended(pid: &str) -> bool {
+    std::fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default().is_empty()
+}
+
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -92,3 +92,66 @@ fn two_runs_may_write_to_one_folder() {
     assert_eq!(runs.map(|mut run| run.wait().unwrap().code()), [Some(1); 3]);
     project.matrix("report").exits(0).shows(&RIGHT);
 }
+
+#[test]
+fn a_tool_that_is_killed_under_make_is_the_machines_fault() {
+    let project =
+        Project::new(&[("a.cu", HELLO), ("Makefile", "all:\n\t$(RECIPE)\n"), ("cicc", "#!/bin/sh\nkill -$SIGNAL $$")]);
+    project.sh("chmod +x cicc");
+    let case = |name: &str, build: String| {
+        format!("- {{ name: {name}, commands: {{ build: \"{build}\" }}, expect: {{ fails: compile }} }}\n")
+    };
+    let cases = ["TERM", "HUP", "KILL", "XCPU"].into_iter().flat_map(|signal| {
+        [
+            case(&format!("tool-{signal}"), format!("SIGNAL={signal} make RECIPE=./cicc")),
+            case(&format!("shell-{signal}"), format!("SIGNAL={signal} make RECIPE='./cicc && true'")),
+        ]
+    });
+    project.write("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases:\n{}", cases.collect::<String>()));
+    project.matrix("run").exits(3).says("8 cells: 8 in error");
+}
+
+#[test]
+fn a_process_that_sheds_its_group_and_environment_still_ends() {
+    for is_killed in [false, true] {
+        let project = Project::new(&[]);
+        let pid = project.outside("pid").display().to_string();
+        let build = format!(
+            "setsid env -i sh -c 'echo $$ > {pid}; exec sleep 600' & sleep {}",
+            if is_killed { 600 } else { 1 }
+        );
+        let cases = format!(
+            "[{{ name: stray, commands: {{ build: \"{build}\" }} }}, {{ name: next, commands: {{ build: 'true' }} }}]"
+        );
+        project.write("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}"));
+        let mut child = project.spawn("run --case stray");
+        eventually("it has started", || std::fs::read_to_string(&pid).is_ok_and(|pid| pid.ends_with('\n')));
+        if is_killed {
+            child.kill().and_then(|()| child.wait()).unwrap();
+            project.matrix("run --case next").exits(0);
+        }
+        child.wait().unwrap();
+        eventually("it has ended", || has_ended(&project.read("../pid")));
+    }
+}
+
+#[test]
+fn a_shell_that_is_told_to_stop_takes_its_command_along() {
+    let project = project();
+    let mut child = project.spawn("shell a/12.4 -- sh -c 'echo $$ > pid; exec sleep 600'");
+    eventually("the command has started", || project.sh("cat pid || true").parse::<u32>().is_ok());
+    signal(&child, "TERM");
+    assert_eq!(child.wait().unwrap().code(), Some(3));
+    eventually("it has ended", || has_ended(&project.read("pid")));
+}
+
+#[test]
+fn a_run_that_the_machine_stops_at_once_leaves_no_stale_report() {
+    let mut project = project();
+    project.matrix("run").exits(1);
+    project.matrix("run --case nothing").exits(2);
+    assert!(project.root.join("reports/latest/junit.xml").exists());
+    project.set("MATRIX_CACHE_DIR", project.outside("a$b"));
+    project.matrix("run").exits(3).says("set MATRIX_CACHE_DIR");
+    assert_eq!(project.sh("find reports -type f"), "");
+}

@@ -43,7 +43,7 @@ fn stock_files(folder: &Path, dir: &'static Dir, files: &mut Vec<(PathBuf, Vec<u
 
 pub fn init(args: InitArgs) -> Result<Status> {
     let mut files = Vec::new();
-    let has_config = ["matrix.yaml", "matrix.yml"].iter().any(|name| Path::new(name).exists());
+    let has_config = crate::config::yaml::file_in(Path::new("."), "matrix")?.is_some();
     if args.stock {
         files.push(("matrix.yaml".into(), STOCK_MATRIX.into()));
         STOCK.iter().for_each(|(name, dir)| stock_files(Path::new(name), dir, &mut files));

@@ -2,7 +2,7 @@
 
 use crate::cuda::Version;
 use crate::toolkit::lock::Packages;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 use rattler_conda_types::{GenericVirtualPackage, MatchSpec, ParseStrictness, RepoDataRecord, Subdir};
 use rattler_repodata_gateway::{ChannelConfig, Gateway, SourceConfig};
@@ -69,6 +69,12 @@ impl Channel {
     pub fn connect(toolkits: &Path) -> Result<Self> {
         let mut url =
             Url::parse(&format!("{}/", address().trim_end_matches('/'))).context("MATRIX_CONDA_MIRROR is not a URL")?;
+        // Part of a password would pass for the path, and be shown.
+        let is_split = url[url::Position::BeforePath..].contains('@');
+        ensure!(
+            !is_split,
+            "MATRIX_CONDA_MIRROR has `@` after its host\nhint: in a password, write / as %2F, ? as %3F and # as %23"
+        );
         let client = client_for(&url)?;
         url.set_username("").and(url.set_password(None)).ok();
         // Mirrors seldom have the sharded index.
