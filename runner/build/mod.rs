@@ -16,7 +16,7 @@ mod runnable;
 
 pub use job::Job;
 pub use project::tree;
-pub use runnable::{Action, CTest, Runnable};
+pub use runnable::{Action, CTestCall, Runnable};
 
 use crate::config::Kind;
 use crate::cuda::Stage;

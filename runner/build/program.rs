@@ -4,7 +4,7 @@ use super::nvcc::Invocation;
 use super::{Action, Builder, Job, Runnable};
 use crate::binary;
 use crate::cuda::{Code, Stage};
-use crate::plan::{Library, link_names};
+use crate::plan::{Library, flags::options, link_names};
 use crate::record::Journal;
 use anyhow::Result;
 use itertools::Itertools;
@@ -28,16 +28,13 @@ fn is_compile_mode(flag: &str) -> bool {
     matches!(flag, "-c" | "--compile" | "-dc" | "--device-c")
 }
 
-/// The flags less those that mean something only when compiling.
-fn for_linking(flags: &[String]) -> Vec<String> {
-    let befores = std::iter::once("").chain(flags.iter().map(String::as_str));
-    let is_language = |flag: &str| matches!(flag, "-x" | "--x");
-    let only_compiles = |flag: &str| flag.split('=').next().is_some_and(is_language) || is_compile_mode(flag);
-    befores
-        .zip(flags)
-        .filter(|(before, flag)| !is_language(before) && !only_compiles(flag))
-        .map(|(_, flag)| flag.clone())
-        .collect()
+fn without(flags: &[String], is_unwanted: impl Fn(&str) -> bool) -> Vec<String> {
+    options(flags).filter(|option| !is_unwanted(&option[0])).flatten().cloned().collect()
+}
+
+/// It means something only when compiling.
+fn only_compiles(flag: &str) -> bool {
+    is_compile_mode(flag) || matches!(flag.split('=').next(), Some("-x" | "--x"))
 }
 
 /// Objects and libraries that were given among the flags.
@@ -61,8 +58,8 @@ impl Builder {
     pub(super) fn program_steps<'a>(&'a self, job: &'a Job, sources: &[String]) -> Result<Steps<'a>> {
         let flags = &job.options.flags;
         let has = |names: &[&str]| flags.iter().any(|flag| names.contains(&flag.as_str()));
-        let is_lto = |flag: &String| matches!(flag.as_str(), "-dlto" | "--dlink-time-opt");
-        let lto = flags.iter().any(is_lto);
+        let is_lto = |flag: &str| matches!(flag, "-dlto" | "--dlink-time-opt");
+        let lto = flags.iter().any(|flag| is_lto(flag));
         let rdc_flag = has(&["-dc", "--device-c", "-rdc=true", "--relocatable-device-code=true"])
             || flags.windows(2).any(|pair| pair == ["-rdc", "true"] || pair == ["--relocatable-device-code", "true"]);
         let rdc = job.cell.case.file.rdc || rdc_flag || lto;
@@ -71,11 +68,11 @@ impl Builder {
         let has_machine_code = job.arch.targets().iter().any(|target| target.code == Code::Machine);
         let gencode =
             job.arch.gencode().into_iter().map(|flag| if lto { flag.replace("code=sm_", "code=lto_") } else { flag });
-        let own_flags = for_linking(flags).into_iter().filter(|flag| has_machine_code || !is_lto(flag)).collect_vec();
-        let compile_flags = flags.iter().filter(|flag| !is_lto(flag) && !is_link_input(flag) && !is_compile_mode(flag));
+        let own_flags = without(flags, |flag| only_compiles(flag) || (is_lto(flag) && !has_machine_code));
+        let compile_flags = without(flags, |flag| is_lto(flag) || is_link_input(flag) || is_compile_mode(flag));
         let is_rdc_set = flags.iter().any(|flag| flag.starts_with("-rdc") || flag.starts_with("--relocatable"));
         let mode = if rdc && !is_rdc_set { "-dc" } else { "-c" };
-        let compile_flags = gencode.chain(compile_flags.cloned()).chain([mode.to_owned()]).collect_vec();
+        let compile_flags = gencode.chain(compile_flags).chain([mode.to_owned()]).collect_vec();
 
         let stem = |source: &String| Path::new(source).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut compiles = Vec::new();

@@ -38,17 +38,17 @@ pub enum Action {
     /// `folder` is a CMake build tree.
     CTest {
         ctest: PathBuf,
-        tests: Vec<CTest>,
+        calls: Vec<CTestCall>,
     },
     /// `folder` is the project's private copy.
     Script(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CTest {
-    pub name: String,
-    /// It is meant to fail, so what the driver says of it is no news.
-    pub will_fail: bool,
-    /// The arguments that have ctest run this one.
+pub struct CTestCall {
+    pub tests: Vec<String>,
+    /// The arguments that have ctest run these.
     pub selection: Vec<String>,
+    /// One of them is meant to fail, so what the driver says is no news.
+    pub will_fail: bool,
 }

@@ -1,18 +1,17 @@
 //! `matrix run --slurm`.
 
 use super::run::RunArgs;
-use super::selection::Chosen;
-use crate::plan;
-use crate::record::{Journal, Outcome, Stop};
-use crate::report::{self, Results, Shard};
-use crate::session::{self, Heading, INTERRUPTED, Ledger, Outfitter, slurm::Jobs};
+use crate::plan::{self, Cell};
+use crate::report::{self, INTERRUPTED, Results, Shard};
+use crate::session::{self, Chosen, Outfitter, slurm::Jobs};
 use anyhow::Result;
 
-pub async fn run(args: &RunArgs, Chosen { config, provisioner, plan, digest }: Chosen) -> Result<Results> {
+pub async fn run(args: &RunArgs, chosen: Chosen) -> Result<Results> {
+    let Chosen { config, provisioner, plan, .. } = &chosen;
     let toolkits = plan::by_toolkit(plan.cells.clone());
     let count = config.slurm.shards.map_or(toolkits.len(), usize::from);
     // Pinned here, so that the jobs agree and none of them writes matrix.lock. What fails here fails there too, and is reported then.
-    let outfitter = Outfitter::new(&config, &provisioner);
+    let outfitter = Outfitter::new(config, provisioner);
     for (spec, cells) in &toolkits {
         if matches!(spec.source, crate::config::Source::Conda(_)) {
             provisioner.pin(spec, &outfitter.needs(spec, cells, false)).await.ok();
@@ -41,38 +40,8 @@ pub async fn run(args: &RunArgs, Chosen { config, provisioner, plan, digest }: C
     )?;
     let finished = session::unless_interrupted(jobs.follow()).await?.transpose()?;
 
-    let lost = |index: usize| {
-        let cells = plan::shard(plan.cells.clone(), index, count);
-        let outline = Results {
-            configuration: digest.clone(),
-            shards: vec![Shard { index, count }],
-            ..session::outline(&config, &cells)
-        };
-        let ledger = Ledger::new(outline, config.catalogue.clone(), cells.len());
-        let logs = ["build", "run"]
-            .map(|name| std::fs::read_to_string(folder.path().join(format!("{name}-{index}.log"))).unwrap_or_default());
-        let mut journal = Journal {
-            stop: Some(Stop::because(Outcome::Error, format!("the Slurm job of shard {index} was lost"))),
-            ..Journal::default()
-        };
-        journal.print(&logs.concat());
-        for (position, (spec, cells)) in plan::by_toolkit(cells).into_iter().enumerate() {
-            for (order, cell) in plan::settle(&config, cells, spec.likely_version(), &[], None).iter().enumerate() {
-                ledger.enter(
-                    &Heading::new(cell, (0, position, order), None, args.selection.rerun_command(cell, &[])),
-                    journal.clone(),
-                );
-            }
-        }
-        ledger.close()
-    };
-    let is_whole = |results: &Results| !results.problems.iter().any(|problem| problem == INTERRUPTED);
-    let part = |index| {
-        (
-            format!("shard {index}"),
-            report::load(&jobs.results_of(index)).ok().filter(is_whole).unwrap_or_else(|| lost(index)),
-        )
-    };
+    let rerun_command = |cell: &Cell| args.selection.rerun_command(cell, &[]);
+    let part = |index| (format!("shard {index}"), jobs.results_of(Shard { index, count }, &chosen, &rerun_command));
     let mut results = report::merge((1..=count).map(part).collect())?;
     results.problems.extend(finished.is_none().then(|| INTERRUPTED.to_owned()));
     Ok(results)

@@ -1,11 +1,12 @@
 //! `matrix list`.
 
-use super::selection::{Chosen, Selection};
+use super::selection::Selection;
 use super::{Status, print};
 use crate::config::Config;
 use crate::gpu::device;
 use crate::plan::{self, Cell};
 use crate::progress;
+use crate::session::Chosen;
 use crate::text::{counted, not_a_command, one_line};
 use anyhow::{Result, ensure};
 use itertools::Itertools;

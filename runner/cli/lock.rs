@@ -1,9 +1,9 @@
 //! `matrix lock`.
 
-use super::selection::{Chosen, Selection};
+use super::selection::Selection;
 use super::{Status, untrusted};
 use crate::config::Source;
-use crate::session::Outfitter;
+use crate::session::{Chosen, Outfitter};
 use crate::toolkit::conda;
 use crate::toolkit::lock::Lock;
 use crate::{plan, progress};

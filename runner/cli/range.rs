@@ -1,11 +1,12 @@
 //! `matrix range`.
 
-use super::run::{GpuOptions, Pass, Work};
+use super::run::{Work, perform};
 use super::selection::Selection;
 use super::{Status, print, untrusted};
 use crate::cuda::{Stage, Version};
 use crate::record::Outcome;
 use crate::report::{self, CellResult, Results};
+use crate::session::GpuOptions;
 use crate::text::plain_text;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -47,8 +48,7 @@ pub async fn range(mut args: RangeArgs) -> Result<Status> {
     let chosen = args.work.begun(args.selection.choose().await)?;
     ensure!(chosen.config.cases.len() == 1, "`range` is about one case\nhint: name a file, or use --case");
     report::prepare(&args.work.out)?;
-    let pass = Pass { selection: &args.selection, work: &args.work, gpu: &args.gpu, only: None, bundle: None };
-    let mut results = pass.over(chosen).await.map_err(untrusted)?;
+    let mut results = perform(args.work.pass(&args.gpu), chosen, &args.selection).await?;
     report::write(&mut results, &args.work.out).map_err(untrusted)?;
 
     let verdicts = verdicts(&results);
@@ -85,14 +85,8 @@ pub async fn range(mut args: RangeArgs) -> Result<Status> {
         let mut siblings = results.cells.iter().filter(|other| {
             other.toolkit == cell.toolkit && !matches!(other.outcome, Outcome::Unsupported | Outcome::Unavailable)
         });
-        let axes = [
-            ("arch", Some(cell.arch.clone())),
-            ("link", cell.link.map(|link| link.to_string())),
-            ("variant", cell.variant.clone()),
-            ("compiler", cell.compiler.clone()),
-        ];
         let narrowed =
-            axes.into_iter().filter_map(|(axis, value)| Some(format!(", {axis}: {}", serde_json::Value::from(value?))));
+            cell.axes().filter_map(|(axis, value)| Some(format!(", {axis}: {}", serde_json::Value::from(value?))));
         let narrowed = if siblings.all(|other| key(other) == key(cell)) { String::new() } else { narrowed.collect() };
         let version =
             results.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit).and_then(|toolkit| toolkit.cuda);

@@ -11,8 +11,15 @@ use itertools::Itertools;
 use std::collections::HashSet;
 use std::path::Path;
 
-/// Narrows a selection to what was unexpected last time, and gives the names of those cells.
-pub fn narrow_to_failures(selection: &mut Selection, out: &Path, from_bundle: bool) -> Result<HashSet<String>> {
+pub struct Earlier {
+    /// The names of the cells that were unexpected.
+    pub failures: HashSet<String>,
+    /// Its missing cells are still missing after a rerun.
+    pub was_interrupted: bool,
+}
+
+/// Narrows a selection to what was unexpected last time.
+pub fn narrow_to_failures(selection: &mut Selection, out: &Path, from_bundle: bool) -> Result<Earlier> {
     let last = report::load(out).context("--rerun-failed needs the results of an earlier run")?;
     let is_missing = |name: &String| {
         last.toolkits.iter().any(|toolkit| toolkit.name == *name && toolkit.unavailable.is_some() && !toolkit.optional)
@@ -43,7 +50,7 @@ pub fn narrow_to_failures(selection: &mut Selection, out: &Path, from_bundle: bo
         origin.profile = origin.profile.take().or(first.origin.profile.clone());
         (origin.source, origin.pull) = (origin.source.max(first.origin.source), origin.pull.max(first.origin.pull));
     }
-    Ok(failures.iter().map(|cell| cell.id()).collect())
+    Ok(Earlier { failures: failures.iter().map(|cell| cell.id()).collect(), was_interrupted: last.was_interrupted() })
 }
 
 /// Keeps the planned cells that have these names.

@@ -2,8 +2,9 @@
 
 use crate::config::{self, ArchSpec, Compiler, Config, Item, NamePattern, Preference, Request};
 use crate::cuda::Link;
-use crate::plan::{self, Cell, Plan};
+use crate::plan::{self, Cell};
 use crate::report::{CaseFacts, CellResult, Shard};
+use crate::session::Chosen;
 use crate::toolkit::container::Pull;
 use crate::toolkit::lock::Lock;
 use crate::toolkit::{Provisioner, shell_line};
@@ -81,15 +82,6 @@ fn parse_shard(text: &str) -> Result<Shard, String> {
         .ok_or_else(|| "write K/N with K from 1 to N, such as 1/4".into())
 }
 
-/// A planned run.
-pub struct Chosen {
-    pub config: Config,
-    pub provisioner: std::sync::Arc<Provisioner>,
-    pub plan: Plan,
-    /// Of the plan before sharding.
-    pub digest: String,
-}
-
 impl Selection {
     /// The comma in `>=12.4,<13` is part of one range.
     fn toolkits(&self) -> Vec<String> {
@@ -145,7 +137,7 @@ impl Selection {
         if let Some(Shard { index, count }) = self.shard {
             plan.cells = plan::shard(plan.cells, index, count);
         }
-        Ok(Chosen { config, provisioner, plan, digest })
+        Ok(Chosen { config, provisioner, plan, digest, shard: self.shard })
     }
 
     /// For a bundle, whose cells are fixed: here the axes filter.

@@ -1,12 +1,12 @@
 //! `matrix shell`.
 
 use super::list::likely_cells;
-use super::selection::{Archs, Chosen, Origin, Selection};
+use super::selection::{Archs, Origin, Selection};
 use super::{Status, untrusted};
 use crate::build::Builder;
 use crate::config::{Kind, yaml::suggest};
 use crate::plan::{self, Cell};
-use crate::session::{Outfitter, unless_signalled};
+use crate::session::{Chosen, Outfitter, unless_signalled};
 use crate::toolkit::{Command, Place};
 use crate::{files, progress};
 use anyhow::{Context, Result, anyhow};

@@ -57,6 +57,7 @@ pub struct Request {
 pub struct Config {
     /// matrix.yaml, if there is one.
     pub file: Option<PathBuf>,
+    pub profile: Option<String>,
     /// Its folder, or else the current one.
     pub root: PathBuf,
     pub toolkits: Vec<ToolkitChoice>,
@@ -153,6 +154,7 @@ pub fn load(request: &Request) -> Result<Config> {
         catalogue: Arc::new(catalogue),
         diagnoses_text: file.diagnoses.and(path.as_deref()).map(yaml::read_text).transpose()?,
         file: path,
+        profile: request.profile.clone(),
         root,
     })
 }

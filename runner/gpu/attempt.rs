@@ -24,6 +24,8 @@ pub(super) struct Attempt<'a> {
     pub gpu: &'a Gpu,
     pub visible_devices: String,
     pub scratch: PathBuf,
+    /// Of the next command.
+    pub timeout: std::time::Duration,
     pub journal: Journal,
 }
 
@@ -53,7 +55,7 @@ impl Attempt<'_> {
                 let argv = ["/bin/sh", "-ec", script].map(String::from).into();
                 Ok(self.observe(argv, &runnable.folder, false).await?.0)
             }
-            Action::CTest { ctest, tests } => self.run_tests(ctest, tests).await,
+            Action::CTest { ctest, calls } => self.run_tests(ctest, calls).await,
         }
     }
 
@@ -66,7 +68,7 @@ impl Attempt<'_> {
                 )));
             };
             let argv = [&sanitizer::command(&program, tool), argv].concat();
-            let output = self.start(&argv, folder, Vec::new(), self.runnable.run.timeout * SANITIZER_SLOWDOWN).await?;
+            let output = self.start(&argv, folder, Vec::new(), self.timeout * SANITIZER_SLOWDOWN).await?;
             self.record(Stage::Run, &argv, &output);
             if let Some(stop) = sanitizer::judge(tool, &output) {
                 return Ok(Some(stop));
@@ -107,7 +109,7 @@ impl Attempt<'_> {
         fs_err::write(&log_file, "")?;
         let mut env = self.host.watcher.watch(&report)?;
         env.push(("CUDA_LOG_FILE", files::text(&log_file)));
-        let output = self.start(&argv, folder, env, self.runnable.run.timeout).await?;
+        let output = self.start(&argv, folder, env, self.timeout).await?;
         let sighting = watch::read(&report)?;
         let mut driver_log = Vec::new();
         std::io::Read::read_to_end(

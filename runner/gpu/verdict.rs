@@ -157,7 +157,7 @@ impl Observation<'_> {
         }
         // Through a shell, make or CTest, a kill arrives as an exit status or as words.
         let is_project = matches!(self.runnable.action, Action::Script(_) | Action::CTest { .. });
-        if is_project && (self.output.end.passes_on_a_kill() || printed.lines().any(tells_of_a_kill)) {
+        if is_project && (matches!(self.output.end.code(), Some(137 | 143)) || printed.lines().any(tells_of_a_kill)) {
             return Some(Stop::because(Outcome::Error, "the program was killed from outside, perhaps for its memory"));
         }
         if self.output.end.is_kill() {

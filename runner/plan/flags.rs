@@ -7,7 +7,7 @@ pub struct Single {
 }
 
 const SINGLES: [Single; 2] = [
-    Single { attached: &["-O", "--optimize="], apart: &["-O", "--optimize"] },
+    Single { attached: &["-O0", "-O1", "-O2", "-O3", "-O4", "-O=", "--optimize="], apart: &["-O", "--optimize"] },
     Single { attached: &["-std=", "--std="], apart: &["-std", "--std"] },
 ];
 
@@ -23,10 +23,13 @@ pub const PASSING_ON: [&str; 8] = [
     "-Xnvlink",
 ];
 
-/// Each option with the word that belongs to it.
-fn options(flags: &[String]) -> impl Iterator<Item = &[String]> {
-    let takes_next =
-        |flag: &str| PASSING_ON.contains(&flag) || SINGLES.iter().any(|single| single.apart.contains(&flag));
+/// Each option with the word that belongs to it, where that word could be taken for a flag or must go with it.
+pub fn options(flags: &[String]) -> impl Iterator<Item = &[String]> {
+    let takes_next = |flag: &str| {
+        PASSING_ON.contains(&flag)
+            || matches!(flag, "-x" | "--x")
+            || SINGLES.iter().any(|single| single.apart.contains(&flag))
+    };
     let mut rest = flags;
     std::iter::from_fn(move || {
         let length = 1 + usize::from(takes_next(rest.first()?));
@@ -56,7 +59,7 @@ pub fn last_wins(flags: &[String]) -> Vec<String> {
 mod tests {
     #[test]
     fn the_last_level_and_standard_are_kept_and_other_tools_keep_theirs() {
-        let flags = shlex::split("-O1 -std c++11 -Xptxas -O0 -DA -O3 --std=c++14 -Xcompiler -O2").unwrap();
-        assert_eq!(super::last_wins(&flags).join(" "), "-Xptxas -O0 -DA -O3 --std=c++14 -Xcompiler -O2");
+        let flags = shlex::split("-O1 -std c++11 -Xptxas -O0 -Ofc max -O3 --std=c++14 -Xcompiler -O2").unwrap();
+        assert_eq!(super::last_wins(&flags).join(" "), "-Xptxas -O0 -Ofc max -O3 --std=c++14 -Xcompiler -O2");
     }
 }

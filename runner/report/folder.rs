@@ -59,7 +59,7 @@ fn draw(results: &Results, out: &Path) -> Result<[Draft; 3]> {
     let problems = problems(&grid);
     Ok([
         Draft::new(&out.join(JUNIT), |sink| junit::write(&grid, sink))?,
-        Draft::of(&out.join(TABLE), &format!("{TABLE_SIGNATURE}\n\n{}", markdown::document(&grid, &problems)))?,
+        Draft::of(&out.join(TABLE), format!("{TABLE_SIGNATURE}\n\n{}", markdown::document(&grid, &problems)))?,
         Draft::new(&out.join(PAGE), |sink| page::write(&grid, &problems, sink))?,
     ])
 }

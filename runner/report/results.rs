@@ -8,6 +8,7 @@ use crate::text::counted;
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: u32 = 1;
+pub const INTERRUPTED: &str = "the run was interrupted, so cells are missing";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -100,6 +101,9 @@ pub struct CellResult {
 }
 
 impl Results {
+    pub fn was_interrupted(&self) -> bool {
+        self.problems.iter().any(|problem| problem == INTERRUPTED)
+    }
     /// Why the run can't be trusted; empty if it can.
     pub fn distrust(&self) -> Vec<String> {
         let mut reasons: Vec<_> = self.faults().into_iter().map(|(_, reason)| reason).collect();
@@ -138,6 +142,18 @@ pub(super) type CellKey<'a> = (&'a str, &'a str, &'a str, Option<Link>, Option<&
 impl CellResult {
     pub(super) fn key(&self) -> CellKey<'_> {
         (&self.case, &self.toolkit, &self.arch, self.link, self.variant.as_deref(), self.compiler.as_deref())
+    }
+
+    /// Its value on each axis but the case and the toolkit, by the key that a selector uses.
+    pub fn axes(&self) -> impl Iterator<Item = (&'static str, Option<String>)> {
+        let link = self.link.map(|link| link.to_string());
+        [
+            ("arch", Some(self.arch.clone())),
+            ("link", link),
+            ("variant", self.variant.clone()),
+            ("compiler", self.compiler.clone()),
+        ]
+        .into_iter()
     }
 
     pub fn seconds(&self) -> f64 {

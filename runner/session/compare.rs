@@ -17,17 +17,9 @@ fn difference(reference: &str, other: &str, tolerance: f64) -> Option<String> {
     })
 }
 
-fn axes(heading: &Heading) -> [(&'static str, String); 5] {
-    let cell = &heading.blank;
-    let link = cell.link.map(|link| link.to_string());
-    [
-        ("toolkit", Some(cell.toolkit.clone())),
-        ("arch", Some(cell.arch.clone())),
-        ("link", link),
-        ("variant", cell.variant.clone()),
-        ("compiler", cell.compiler.clone()),
-    ]
-    .map(|(axis, value)| (axis, value.unwrap_or_default()))
+fn axes(Heading { blank: cell, .. }: &Heading) -> Vec<(&'static str, String)> {
+    let others = cell.axes().map(|(axis, value)| (axis, value.unwrap_or_default()));
+    [("toolkit", cell.toolkit.clone())].into_iter().chain(others).collect()
 }
 
 /// Fails the cells of one case that differ from what most of them print. In a tie, the first cell is right.
@@ -52,7 +44,7 @@ pub fn hold_against_each_other(cells: &mut [(Heading, Journal)], tolerance: f64)
     for (index, ((heading, journal), difference)) in cells.iter_mut().zip(differences).enumerate() {
         let Some(difference) = difference else { continue };
         // The nearest cell that agrees shows which axis moved the numbers.
-        let changes = |other: &[(&str, String); 5]| {
+        let changes = |other: &[(&str, String)]| {
             other
                 .iter()
                 .zip(axes(heading))

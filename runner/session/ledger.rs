@@ -4,12 +4,10 @@ use super::heading::{Heading, Order};
 use crate::diagnose::Catalogue;
 use crate::progress::Task;
 use crate::record::{Journal, Outcome, ToolkitFacts};
-use crate::report::{self, CellResult, Results};
+use crate::report::{self, CellResult, INTERRUPTED, Results};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-
-pub const INTERRUPTED: &str = "the run was interrupted, so cells are missing";
 
 /// Collects a run's results, so that those of finished cells outlive an interruption.
 pub struct Ledger {

@@ -5,22 +5,24 @@ mod compare;
 mod heading;
 mod ledger;
 mod outfitter;
+mod pass;
 mod pipeline;
 pub mod slurm;
 
 pub use heading::Heading;
-pub use ledger::{INTERRUPTED, Ledger};
+pub use ledger::Ledger;
 pub use outfitter::Outfitter;
-pub use pipeline::{Destination, Pipeline};
+pub use pass::{Chosen, GpuOptions, Pass};
+use pipeline::{Destination, Pipeline};
 
 use crate::config::Config;
 use crate::files;
-use crate::gpu::Host;
+
 use crate::plan::Cell;
-use crate::record::Stop;
+
 use crate::report::{CaseFacts, Results};
 use crate::toolkit::declared_facts;
-use futures_util::StreamExt;
+
 use itertools::Itertools;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -33,19 +35,6 @@ pub fn outline(config: &Config, cells: &[Cell]) -> Results {
     });
     let toolkits = cells.iter().map(|cell| &cell.toolkit).unique_by(|spec| &spec.name).map(|spec| declared_facts(spec));
     Results { cases: cases.collect(), toolkits: toolkits.collect(), ..Results::default() }
-}
-
-/// Finishes the cells of a bundle.
-pub async fn run_packed(cells: Vec<bundle::Packed>, host: Option<&Host>, ledger: &Ledger) {
-    let run = async |mut cell: bundle::Packed| {
-        if let Some((runnable, host)) = cell.runnable.as_ref().zip(host)
-            && let Err(error) = host.run(runnable, None, &mut cell.journal).await
-        {
-            cell.journal.stop = Some(Stop::broken(&error));
-        }
-        ledger.enter(&cell.heading, cell.journal);
-    };
-    futures_util::stream::iter(cells).for_each_concurrent(256, run).await;
 }
 
 /// Does the work unless a signal comes first. Dropping the work ends every process that it started.

@@ -1,8 +1,12 @@
 //! A run on a Slurm cluster: an array of builds, and an array of GPU jobs of which each waits for its build.
 
+use super::{Chosen, Heading, Ledger};
 use crate::config::Slurm;
 use crate::files;
+use crate::plan::{self, Cell};
 use crate::progress;
+use crate::record::{Journal, Outcome, Stop};
+use crate::report::{self, Results, Shard};
 use crate::toolkit::{quote, shell_line};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
@@ -119,9 +123,29 @@ impl Jobs {
         }
     }
 
-    /// Where a shard's results are if its GPU job ended well.
-    pub fn results_of(&self, shard: usize) -> PathBuf {
-        self.folder.join(format!("ran-{shard}"))
+    /// What the shard's GPU job wrote, or if that did not end well, an `error` for each cell.
+    pub fn results_of(&self, shard: Shard, chosen: &Chosen, rerun_command: &dyn Fn(&Cell) -> String) -> Results {
+        let Shard { index, count } = shard;
+        if let Ok(results) = report::load(&self.folder.join(format!("ran-{index}")))
+            && !results.was_interrupted()
+        {
+            return results;
+        }
+        let (config, cells) = (&chosen.config, plan::shard(chosen.plan.cells.clone(), index, count));
+        let outline =
+            Results { configuration: chosen.digest.clone(), shards: vec![shard], ..super::outline(config, &cells) };
+        let ledger = Ledger::new(outline, config.catalogue.clone(), cells.len());
+        let stop = Some(Stop::because(Outcome::Error, format!("the Slurm job of shard {index} was lost")));
+        let mut journal = Journal { stop, ..Journal::default() };
+        journal.print(
+            &["build", "run"].map(|name| files::read_lossy(&self.folder.join(format!("{name}-{index}.log")))).concat(),
+        );
+        for (position, (spec, cells)) in plan::by_toolkit(cells).into_iter().enumerate() {
+            for (order, cell) in plan::settle(config, cells, spec.likely_version(), &[], None).iter().enumerate() {
+                ledger.enter(&Heading::new(cell, (0, position, order), None, rerun_command(cell)), journal.clone());
+            }
+        }
+        ledger.close()
     }
 }
 

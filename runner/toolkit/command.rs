@@ -78,8 +78,10 @@ pub fn tells_of_a_kill(line: &str) -> bool {
         let names = "Hangup|Interrupt|Killed|Terminated|CPU time limit exceeded|File size limit exceeded";
         let signs = [
             format!(r"(died due to|terminated with) signal ({numbers})\b"),
-            format!(r"\] Error ({statuses})$|^FAILED: \[code=({statuses})\]"),
-            format!(r"(\] |unable to execute command: )({names})( \(core dumped\))?$|({names}) signal terminated"),
+            format!(r"\*\*\* \[.*\] Error ({statuses})$|^FAILED: \[code=({statuses})\]"),
+            format!(
+                r"(\*\*\* \[.*\] |unable to execute command: )({names})( \(core dumped\))?$|({names}) signal terminated"
+            ),
             "Subprocess (killed|terminated)".into(),
         ];
         Regex::new(&signs.join("|")).expect("the patterns are constant")

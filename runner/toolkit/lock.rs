@@ -92,6 +92,14 @@ impl Lock {
         self.renewing
     }
 
+    /// Whether the file that is being renewed pins this image.
+    pub fn had_image(&self, name: &str) -> bool {
+        self.project
+            .as_deref()
+            .and_then(|path| Pins::read(path).ok())
+            .is_some_and(|pins| pins.images.contains_key(name))
+    }
+
     /// The project's pin, and then this machine's.
     pub fn find<T>(&self, get: impl Fn(&Pins) -> Option<T>) -> Option<T> {
         self.in_project(&get).or_else(|| self.on_machine(get))

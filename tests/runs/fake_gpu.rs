@@ -37,6 +37,7 @@ fn stages_and_outcomes_are_told_apart() {
             "stdout: ^ok$, env: { MINE: 1 }",
         ),
         ("wrong", "echo not ok", "stdout: ^ok$"),
+        ("count", "echo '[worker 1] Terminated'; exit 130", ""),
         ("crash", "kill -SEGV $$", ""),
         ("hang", "sleep 600", "timeout: 1s"),
         ("fork", "sleep 600 & echo $! > OUTSIDE/pid", ""),
@@ -63,6 +64,7 @@ fn stages_and_outcomes_are_told_apart() {
     let ran = project.matrix("run").exits(3).shows(&[
         ("right", "passed"),
         ("wrong", "failed verify"),
+        ("count", "failed run"),
         ("crash", "failed run"),
         ("hang", "failed run"),
         ("fork", "passed"),

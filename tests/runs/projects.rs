@@ -187,3 +187,18 @@ fn a_cells_flags_fit_in_with_a_projects_own() {
     .exits(0)
     .shows(&[("c", "built"), ("m", "built")]);
 }
+
+#[test]
+fn a_fixtures_server_lives_for_its_tests_and_only_the_one_that_fails_is_blamed() {
+    let tests = "add_test(NAME start COMMAND sh -c \"sleep 600 >/dev/null 2>&1 & echo $! > pid\")\nset_tests_properties(start PROPERTIES FIXTURES_SETUP f)\n\
+                 add_test(NAME a.client.with.a.long.name... COMMAND sh -c \"grep -q sleep /proc/$(cat pid)/cmdline\")\nadd_test(NAME bad COMMAND false)\n\
+                 set_tests_properties(a.client.with.a.long.name... bad PROPERTIES FIXTURES_REQUIRED f)\n\
+                 add_test(NAME late COMMAND cat early)\nadd_test(NAME early COMMAND touch early)\nset_tests_properties(late PROPERTIES DEPENDS early)";
+    let project = crate::fake_gpu::with_fake_driver(Project::new(&[
+        ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: { name: c, cmake: {} }"),
+        ("CMakeLists.txt", &format!("{}{tests}", CMAKE.replace("CXX CUDA", "NONE"))),
+    ]));
+    let tests = project.matrix("run --jobs 1").exits(1).cell("c").tests;
+    let outcomes: Vec<_> = tests.iter().map(|test| format!("{:.8} {}", test.name, test.outcome)).collect();
+    assert_eq!(outcomes, ["start passed", "a.client passed", "bad failed", "early passed", "late passed"]);
+}

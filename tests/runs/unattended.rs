@@ -155,3 +155,15 @@ fn a_run_that_the_machine_stops_at_once_leaves_no_stale_report() {
     project.matrix("run").exits(3).says("set MATRIX_CACHE_DIR");
     assert_eq!(project.sh("find reports -type f"), "");
 }
+
+#[test]
+fn a_rerun_does_not_make_up_for_an_interruption() {
+    let cases = "[a.cu, { name: slow, commands: { build: sleep 600 } }]";
+    let project =
+        Project::new(&[("a.cu", "broken"), ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}"))]);
+    let mut child = project.spawn("run --jobs 2");
+    eventually("a cell is kept", || project.root.join("reports/latest/results.json").exists());
+    child.kill().and_then(|()| child.wait()).unwrap();
+    project.write("a.cu", HELLO);
+    project.matrix("run --rerun-failed").exits(3).shows(&[("a", "built")]).says("cells are missing");
+}

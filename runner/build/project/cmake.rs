@@ -15,19 +15,17 @@ pub fn tree(job: &Job) -> PathBuf {
 
 /// CMake links with the host compiler, which knows nothing of nvcc's ways to pass options on.
 fn for_host_link(flags: &[String]) -> Vec<String> {
-    let (mut flags, mut translated) = (flags.iter().map(String::as_str), Vec::new());
-    while let Some(flag) = flags.next() {
-        let (option, attached) = flag.split_once('=').map_or((flag, None), |(option, value)| (option, Some(value)));
-        let mut values = || {
-            attached.or_else(|| flags.next()).unwrap_or_default().split([',', ' ']).filter(|value| !value.is_empty())
-        };
+    let translate = |words: &[String]| {
+        let joined = words.join("=");
+        let (option, value) = joined.split_once('=').unwrap_or_default();
+        let values = value.split([',', ' ']).filter(|value| !value.is_empty());
         match option {
-            "-Xcompiler" | "--compiler-options" => translated.extend(values().map(String::from)),
-            "-Xlinker" | "--linker-options" => translated.extend(values().map(|value| format!("-Wl,{value}"))),
-            _ => translated.push(flag.to_owned()),
+            "-Xcompiler" | "--compiler-options" => values.map(String::from).collect(),
+            "-Xlinker" | "--linker-options" => values.map(|value| format!("-Wl,{value}")).collect(),
+            _ => words.to_vec(),
         }
-    }
-    translated
+    };
+    crate::plan::flags::options(flags).flat_map(translate).collect()
 }
 
 pub fn configure(

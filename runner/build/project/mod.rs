@@ -124,7 +124,7 @@ impl Builder {
             Kind::Commands { run, .. } => run.clone().map(Action::Script),
             _ => {
                 let ctest = tools[0].with_file_name("ctest");
-                let tests = ctest::list(job, &ctest, &tree).await?;
+                let calls = ctest::list(job, &ctest, &tree).await?;
                 let not_run = |name: &String| Test {
                     name: name.clone(),
                     outcome: Outcome::Built,
@@ -132,8 +132,8 @@ impl Builder {
                     seconds: 0.0,
                     error: None,
                 };
-                journal.tests = tests.iter().map(|test| not_run(&test.name)).collect();
-                (!tests.is_empty()).then_some(Action::CTest { ctest, tests })
+                journal.tests = calls.iter().flat_map(|call| &call.tests).map(not_run).collect();
+                (!calls.is_empty()).then_some(Action::CTest { ctest, calls })
             }
         };
         let Some(action) = action else {

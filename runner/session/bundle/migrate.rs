@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 /// Format 1 chose each CTest test by its number, and told a project's cell by its last command.
 pub fn from_1(manifest: &mut Value) {
     for cell in manifest["cells"].as_array_mut().into_iter().flatten() {
-        let tests = cell.pointer_mut("/runnable/action/CTest/tests").and_then(Value::as_array_mut);
-        for (test, number) in tests.into_iter().flatten().filter_map(Value::as_object_mut).zip(1..) {
-            test.insert("selection".into(), json!(["-I", format!("{number},{number}")]));
+        if let Some(action) = cell.pointer_mut("/runnable/action/CTest").and_then(Value::as_object_mut) {
+            let tests = action.remove("tests").unwrap_or_default();
+            let call = |(test, number): (&Value, u32)| json!({ "tests": [test["name"]], "selection": ["-I", format!("{number},{number}")], "will_fail": test["will_fail"] });
+            action.insert("calls".into(), tests.as_array().into_iter().flatten().zip(1..).map(call).collect());
         }
         let Some(journal) = cell.get_mut("journal").and_then(Value::as_object_mut) else { continue };
         let last = journal.get("steps").and_then(Value::as_array).and_then(|steps| steps.last());
@@ -25,12 +26,15 @@ mod tests {
     fn tests_keep_their_numbers_and_projects_their_link() {
         let built_by = |command| json!({ "steps": [{ "command": command, "exit": 0 }] });
         let mut manifest = json!({ "cells": [
-            { "journal": built_by("cmake --build $BUILD/build"), "runnable": { "action": { "CTest": { "tests": [{}, {}] } } } },
+            { "journal": built_by("cmake --build $BUILD/build"), "runnable": { "action": { "CTest": { "tests": [{}, { "name": "b", "will_fail": true }] } } } },
             { "journal": built_by("nvcc -c a.cu"), "runnable": null },
         ] });
         super::from_1(&mut manifest);
         let [project, program] = [0, 1].map(|index| &manifest["cells"][index]);
-        assert_eq!(project["runnable"]["action"]["CTest"]["tests"][1]["selection"], json!(["-I", "2,2"]));
+        assert_eq!(
+            project["runnable"]["action"]["CTest"]["calls"][1],
+            json!({ "tests": ["b"], "selection": ["-I", "2,2"], "will_fail": true })
+        );
         assert!(project["journal"]["is_linked"] == true && program["journal"]["is_linked"] == false);
     }
 }

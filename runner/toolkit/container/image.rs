@@ -133,13 +133,16 @@ impl Engine {
             Some(here) if !(lock.is_renewing() && pull == Pull::Missing && digest_in(name, &here).is_some()) => {
                 (here, !self.digests_every_image)
             }
-            here => match (self.pull(name, pull).await, here.filter(|_| self.digests_every_image)) {
-                (Err(error), Some(here)) => {
-                    progress::say(&format!("warning: {name} is taken for an image that was made here: {error:#}"));
-                    (here, false)
+            here => {
+                match (self.pull(name, pull).await, here.filter(|_| self.digests_every_image && !lock.had_image(name)))
+                {
+                    (Err(error), Some(here)) => {
+                        progress::say(&format!("warning: {name} is taken for an image that was made here: {error:#}"));
+                        (here, false)
+                    }
+                    (pulled, _) => (pulled?, true),
                 }
-                (pulled, _) => (pulled?, true),
-            },
+            }
         };
         // An image that was made here has no digest that another machine could ask for.
         let Some(digest) = digest_in(name, &found).filter(|_| is_from_registry && !name.contains('@')) else {

@@ -102,7 +102,7 @@ impl Recipe {
         let mut size = 0;
         while let Some(entry) = walk.next().transpose()? {
             let (name, is_folder) = (entry.path().strip_prefix(folder)?.to_string_lossy(), entry.file_type().is_dir());
-            let is_ignored = ignored.matched_path_or_any_parents(&*name, is_folder).is_ignore();
+            let is_ignored = ignored.matched(&*name, is_folder).is_ignore();
             if is_copied(&name) && !is_ignored {
                 size += entry.metadata()?.len();
                 let hint = "hint: leave files out with .dockerignore";
@@ -116,14 +116,16 @@ impl Recipe {
     }
 }
 
-/// Unlike git's, Docker's patterns all start at the top.
+/// Unlike git's, Docker's patterns all start at the top, and the last that matches a file or any folder above it counts.
 fn ignored_in(folder: &Path) -> Result<Gitignore> {
     let (file, mut rules) = (folder.join(".dockerignore"), GitignoreBuilder::new(""));
     let text = if file.exists() { read_text(&file)? } else { String::new() };
     for line in text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (sign, pattern) = line.split_at(line.starts_with('!').into());
-        rules
-            .add_line(Some(file.clone()), &format!("{sign}/{}", pattern.trim_start_matches("./").trim_matches('/')))?;
+        let pattern = pattern.trim_start_matches("./").trim_matches('/');
+        for contents in ["", "/**"] {
+            rules.add_line(Some(file.clone()), &format!("{sign}/{pattern}{contents}"))?;
+        }
     }
     Ok(rules.build()?)
 }
@@ -168,5 +170,8 @@ mod tests {
         let files =
             [&[recipe, (".dockerignore", "*.a\nsdk/doc/\n!sdk/doc/keep")], &empty.map(|name| (name, ""))[..]].concat();
         assert_eq!(sent(&files, &[]).1, ["my file", "sdk/.dockerignore", "sdk/doc/keep", "sdk/lib/x.a"]);
+        let files =
+            [("Dockerfile", "FROM scratch\nCOPY . /"), (".dockerignore", "**\n!sdk"), ("sdk/x.h", ""), ("a.cu", "")];
+        assert_eq!(sent(&files, &[]).1, ["sdk/x.h"]);
     }
 }
