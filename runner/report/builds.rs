@@ -26,14 +26,16 @@ pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
         one.contents.iter().filter(|item| !other.contents.contains(item)).cloned().collect_vec()
     };
     let replaced: Vec<_> = (only_in(old, new).into_iter().cartesian_product(only_in(new, old)))
-        .filter(|(old, new)| package_name(old) == package_name(new))
+        .filter(|(old, new)| kind(old) == kind(new))
         .map(|(old, new)| format!("{old} → {new}"))
         .collect();
     differences.extend((!replaced.is_empty()).then(|| some_of(&replaced, 3)));
     differences
 }
 
-/// `cuda-nvcc` for `cuda-nvcc-12.8.93-hcdd1206_1.conda`; `None` for an image or a digest.
-fn package_name(item: &str) -> Option<&str> {
-    item.strip_suffix(".conda").or(item.strip_suffix(".tar.bz2"))?.rsplitn(3, '-').nth(2)
+/// `cuda-nvcc` for `cuda-nvcc-12.8.93-hcdd1206_1.conda`. An image has a name and an id.
+fn kind(item: &str) -> &str {
+    let package =
+        item.strip_suffix(".conda").or(item.strip_suffix(".tar.bz2")).and_then(|stem| stem.rsplitn(3, '-').nth(2));
+    package.unwrap_or(if item.starts_with("sha256:") { "image id" } else { "image name" })
 }

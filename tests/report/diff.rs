@@ -60,3 +60,14 @@ What else differed:
 ";
     assert_eq!(diff.to_string(), expected);
 }
+
+#[test]
+fn an_image_is_compared_by_name_and_by_id() {
+    let with = |contents: [&str; 2]| {
+        let mut run = results([passed(ID)]);
+        run.toolkits[0].contents = contents.map(String::from).into();
+        run
+    };
+    let changes = diff(&with(["cuda:1", "sha256:a"]), &with(["cuda:2", "sha256:b"]));
+    assert_eq!(changes.environment, ["toolkit 12.8: cuda:1 → cuda:2, sha256:a → sha256:b"]);
+}
