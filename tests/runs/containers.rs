@@ -64,6 +64,13 @@ fn cuda_11_builds_in_a_container_and_runs_on_the_host(engine: Engine) {
     for part in [&format!("lo\n{user}\n"), "größe x", &capabilities, "NoNewPrivs:\t1"] {
         assert!(inside.contains(part) && !inside.contains("eth0"), "no {part} in {inside}");
     }
+    if engine == Engine::Docker {
+        let groups = project.matrix("shell host/deb/sm_80 --pull never -- id -G").exits(0).stdout;
+        assert!(
+            project.sh("id -G").split(' ').all(|own| groups.split_whitespace().any(|group| group == own)),
+            "{groups}"
+        );
+    }
     // The base image was made here, so no other machine could pull it by a digest.
     assert!(!project.read("matrix.lock").contains("debian:"));
 }
@@ -128,13 +135,16 @@ fn an_engine_that_dies_is_the_machines_fault(engine: Engine) {
 }
 
 fn a_recipe_is_built_again_only_when_it_changes(engine: Engine) {
-    let recipe = "FROM debian:bullseye\nCOPY note /note";
+    let recipe = "FROM debian:bullseye\nCOPY note /note\nRUN test $https_proxy = http://me:hunter2@127.0.0.1:1";
     let mut project = Project::new(&[
         ("matrix.yaml", "toolkits: { t: { dockerfile: Dockerfile } }\ncases: a.cu"),
         ("a.cu", HELLO),
         ("Dockerfile", recipe),
     ]);
     let _engine = engine.serve(&mut project);
+    project
+        .write("../docker/config.json", r#"{"proxies": {"default": {"httpsProxy": "http://me:hunter2@127.0.0.1:1"}}}"#);
+    project.set("DOCKER_CONFIG", project.outside("docker"));
     let build = || {
         project
             .matrix("run --pull never")
