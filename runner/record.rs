@@ -33,9 +33,13 @@ pub struct Step {
     pub cached: bool,
 }
 
+pub fn to_the_millisecond(seconds: f64) -> f64 {
+    (seconds * 1000.0).round() / 1000.0
+}
+
 impl Step {
     pub fn new(stage: Stage, command: String, exit: Option<i32>, seconds: f64) -> Self {
-        Self { stage, command, exit, seconds: (seconds * 1000.0).round() / 1000.0, cached: false }
+        Self { stage, command, exit, seconds: to_the_millisecond(seconds), cached: false }
     }
 }
 

@@ -20,10 +20,6 @@ pub(super) struct Steps<'a> {
     pub link: Invocation<'a>,
 }
 
-fn words(words: &[&str]) -> Vec<String> {
-    words.iter().map(|word| word.to_string()).collect()
-}
-
 fn is_compile_mode(flag: &str) -> bool {
     matches!(flag, "-c" | "--compile" | "-dc" | "--device-c")
 }
@@ -91,7 +87,7 @@ impl Builder {
                 ..self.invocation(job, [job.arch.gencode(), before].concat(), output)?
             })
         };
-        let device_link = rdc.then(|| linking(words(&["-dlink"]), &objects, "device-link.o")).transpose()?;
+        let device_link = rdc.then(|| linking(vec!["-dlink".into()], &objects, "device-link.o")).transpose()?;
         objects.extend(device_link.iter().map(|step| step.output.clone()));
         let mut link = linking(job.cudart_flags(), &objects, PROGRAM)?;
         // nvcc can't tell that such objects have been device-linked, and would do it again.

@@ -2,7 +2,7 @@
 
 use super::run::RunArgs;
 use crate::plan::{self, Cell};
-use crate::report::{self, INTERRUPTED, Results, Shard};
+use crate::report::{self, Results, Shard};
 use crate::session::{self, Chosen, Outfitter, slurm::Jobs};
 use anyhow::Result;
 
@@ -43,6 +43,8 @@ pub async fn run(args: &RunArgs, chosen: Chosen) -> Result<Results> {
     let rerun_command = |cell: &Cell| args.selection.rerun_command(cell, &[]);
     let part = |index| (format!("shard {index}"), jobs.results_of(Shard { index, count }, &chosen, &rerun_command));
     let mut results = report::merge((1..=count).map(part).collect())?;
-    results.problems.extend(finished.is_none().then(|| INTERRUPTED.to_owned()));
+    if finished.is_none() {
+        results.mark_interrupted();
+    }
     Ok(results)
 }

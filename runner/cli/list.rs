@@ -3,10 +3,10 @@
 use super::selection::Selection;
 use super::{Status, print};
 use crate::config::Config;
-use crate::gpu::device;
+
 use crate::plan::{self, Cell};
 use crate::progress;
-use crate::session::Chosen;
+use crate::session::{Chosen, native_for};
 use crate::text::{counted, not_a_command, one_line};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -38,8 +38,7 @@ pub struct ListArgs {
 
 /// The cells as far as they can be known without their toolkits.
 pub async fn likely_cells(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
-    let has_relative = cells.iter().any(|cell| cell.arch.fixed().is_none());
-    let native = if has_relative { device::find().await.0.capability() } else { None };
+    let native = native_for(&cells).await;
     plan::by_toolkit(cells)
         .into_iter()
         .flat_map(|(spec, cells)| plan::settle(config, cells, spec.likely_version(), &[], native))

@@ -3,7 +3,7 @@
 use super::selection::Selection;
 use super::{Status, publish, rerun, untrusted};
 use crate::progress;
-use crate::report::{self, INTERRUPTED, Results};
+use crate::report::{self, Results};
 use crate::session::{Chosen, GpuOptions, Pass, bundle};
 use crate::toolkit::Workspace;
 use anyhow::{Result, ensure};
@@ -70,6 +70,7 @@ impl Work {
         }
         start
     }
+
     pub fn pass<'a>(&'a self, gpu: &'a GpuOptions) -> Pass<'a> {
         Pass { jobs: self.jobs(), use_cache: !self.no_cache, out: &self.out, gpu, only: None, bundle: None }
     }
@@ -125,8 +126,8 @@ pub async fn run(mut args: RunArgs) -> Result<Status> {
             false => perform(Pass { only, ..args.work.pass(&args.gpu) }, chosen, &args.selection).await?,
         }
     };
-    if earlier.is_some_and(|earlier| earlier.was_interrupted) && !results.was_interrupted() {
-        results.problems.push(INTERRUPTED.into());
+    if earlier.is_some_and(|earlier| earlier.was_interrupted) {
+        results.mark_interrupted();
     }
     publish(results, &args.work.out, baseline.as_ref())
 }

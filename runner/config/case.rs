@@ -101,10 +101,9 @@ impl Case {
     pub(super) fn load(path: &Path, inline: Option<&CaseFile>, place: &Place) -> Result<Self> {
         let is_folder = path.is_dir();
         let folder = fs_err::canonicalize(if is_folder { path } else { path.parent().unwrap_or(path) })?;
-        let file = match (inline, if inline.is_none() { yaml::file_in(path, "case")? } else { None }) {
-            (Some(file), _) => file.clone(),
-            (None, Some(case_file)) => yaml::read(&case_file)?,
-            (None, None) => CaseFile::default(),
+        let file = match inline {
+            Some(file) => file.clone(),
+            None => yaml::file_in(path, "case")?.map(|file| yaml::read(&file)).transpose()?.unwrap_or_default(),
         };
         let own_name = if is_folder { path.file_name().or(folder.file_name()) } else { path.file_stem() };
         let name = file.name.clone().unwrap_or_else(|| own_name.unwrap_or_default().to_string_lossy().into_owned());

@@ -11,6 +11,7 @@ use crate::toolkit::{End, Output, Toolkit, shell_line};
 use anyhow::Result;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const SANITIZER_SLOWDOWN: u32 = 10;
 
@@ -24,8 +25,6 @@ pub(super) struct Attempt<'a> {
     pub gpu: &'a Gpu,
     pub visible_devices: String,
     pub scratch: PathBuf,
-    /// Of the next command.
-    pub timeout: std::time::Duration,
     pub journal: Journal,
 }
 
@@ -37,29 +36,29 @@ impl Attempt<'_> {
     }
 
     async fn act(&mut self) -> Result<Option<Stop>> {
-        let runnable = self.runnable;
+        let (runnable, timeout) = (self.runnable, self.runnable.run.timeout);
         let built = |file: &str| files::text(&runnable.folder.join(file));
         match &runnable.action {
             Action::Program { file } => {
                 let argv = [vec![built(file)], runnable.run.args.clone()].concat();
-                let (stop, _) = self.observe(argv, &self.working_folder()?, false).await?;
+                let (stop, _) = self.observe(argv, &self.working_folder()?, timeout, false).await?;
                 self.with_jit_errors(stop, &runnable.folder.join(file)).await
             }
             Action::Kernel { file, launch } => {
                 let description = self.scratch.join("launch.json");
                 fs_err::write(&description, serde_json::to_vec(launch)?)?;
                 let argv = vec![files::this_program()?, launch::COMMAND.into(), built(file), files::text(&description)];
-                Ok(self.observe(argv, &runnable.folder, false).await?.0)
+                Ok(self.observe(argv, &runnable.folder, timeout, false).await?.0)
             }
             Action::Script(script) => {
                 let argv = ["/bin/sh", "-ec", script].map(String::from).into();
-                Ok(self.observe(argv, &runnable.folder, false).await?.0)
+                Ok(self.observe(argv, &runnable.folder, timeout, false).await?.0)
             }
             Action::CTest { ctest, calls } => self.run_tests(ctest, calls).await,
         }
     }
 
-    async fn sanitize(&mut self, argv: &[String], folder: &Path) -> Result<Option<Stop>> {
+    async fn sanitize(&mut self, argv: &[String], folder: &Path, timeout: Duration) -> Result<Option<Stop>> {
         for &tool in &self.host.sanitize {
             let Some(program) = sanitizer::find(self.toolkit, self.in_container) else {
                 return Ok(Some(Stop::because(
@@ -68,7 +67,7 @@ impl Attempt<'_> {
                 )));
             };
             let argv = [&sanitizer::command(&program, tool), argv].concat();
-            let output = self.start(&argv, folder, Vec::new(), self.timeout * SANITIZER_SLOWDOWN).await?;
+            let output = self.start(&argv, folder, Vec::new(), timeout * SANITIZER_SLOWDOWN).await?;
             self.record(Stage::Run, &argv, &output);
             if let Some(stop) = sanitizer::judge(tool, &output) {
                 return Ok(Some(stop));
@@ -103,13 +102,14 @@ impl Attempt<'_> {
         &mut self,
         argv: Vec<String>,
         folder: &Path,
+        timeout: Duration,
         will_fail: bool,
     ) -> Result<(Option<Stop>, Output)> {
         let (log_file, report) = (self.scratch.join("driver.log"), self.scratch.join("watch"));
         fs_err::write(&log_file, "")?;
         let mut env = self.host.watcher.watch(&report)?;
         env.push(("CUDA_LOG_FILE", files::text(&log_file)));
-        let output = self.start(&argv, folder, env, self.timeout).await?;
+        let output = self.start(&argv, folder, env, timeout).await?;
         let sighting = watch::read(&report)?;
         let mut driver_log = Vec::new();
         std::io::Read::read_to_end(
@@ -154,7 +154,7 @@ impl Attempt<'_> {
         self.journal.kernels = self.journal.kernels.into_iter().chain(sighting.launched).reduce(|a, b| a + b);
         self.journal.stdout += &output.stdout;
         if stop.is_none() && !will_fail {
-            stop = self.sanitize(&argv, folder).await?;
+            stop = self.sanitize(&argv, folder, timeout).await?;
         }
         Ok((stop, output))
     }

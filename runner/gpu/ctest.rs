@@ -26,8 +26,8 @@ impl Attempt<'_> {
         for call in calls {
             let start = [&files::text(ctest), "--verbose", "--no-tests=ignore"].map(String::from);
             let argv = [&start[..], &call.selection, &runnable.run.args].concat();
-            self.timeout = runnable.run.timeout * call.tests.len() as u32;
-            let (stop, output) = self.observe(argv, &runnable.folder, call.will_fail).await?;
+            let timeout = runnable.run.timeout * call.tests.len() as u32;
+            let (stop, output) = self.observe(argv, &runnable.folder, timeout, call.will_fail).await?;
             let results = results_in(&output.stdout);
             for name in &call.tests {
                 let (word, seconds) = results.get(name.as_str()).copied().unwrap_or(("", output.seconds));

@@ -95,7 +95,7 @@ impl Host {
                 gpu: &gpu,
                 visible_devices,
                 scratch,
-                timeout: runnable.run.timeout,
+
                 journal: Journal::default(),
             }
             .run()

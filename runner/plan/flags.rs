@@ -1,6 +1,7 @@
-//! The options that nvcc takes once. Up to 10.2 it refuses a second, and later it takes the last.
+//! nvcc's flags, grouped into options.
 
-/// An option's spellings before its value: attached, and then as a word of its own.
+/// An option that nvcc takes once: up to 10.2 it refuses a second, and later it takes the last.
+/// These are its spellings before an attached value, and before a value in a word of its own.
 pub struct Single {
     pub attached: &'static [&'static str],
     pub apart: &'static [&'static str],

@@ -2,6 +2,7 @@
 
 use crate::record::ToolkitFacts;
 use crate::text::some_of;
+use crate::toolkit::conda;
 use itertools::Itertools;
 
 /// Such as `nvcc 12.8.61 → 12.8.93`. A toolkit that could not be had has no build to compare.
@@ -35,7 +36,6 @@ pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
 
 /// `cuda-nvcc` for `cuda-nvcc-12.8.93-hcdd1206_1.conda`. An image has a name and an id.
 fn kind(item: &str) -> &str {
-    let package =
-        item.strip_suffix(".conda").or(item.strip_suffix(".tar.bz2")).and_then(|stem| stem.rsplitn(3, '-').nth(2));
+    let package = conda::parts_of_name(item).map(|(name, ..)| name);
     package.unwrap_or(if item.starts_with("sha256:") { "image id" } else { "image name" })
 }

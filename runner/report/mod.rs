@@ -37,5 +37,5 @@ pub use folder::{load, prepare, write};
 pub use github::{github_annotations, github_summary};
 pub use markdown::{markdown, update_between_markers};
 pub use merge::merge;
-pub use results::{CaseFacts, CellResult, FORMAT, INTERRUPTED, Results, Shard};
+pub use results::{CaseFacts, CellResult, FORMAT, Results, Shard};
 pub use terminal::{progress_line, terminal};

@@ -8,7 +8,7 @@ use crate::text::counted;
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: u32 = 1;
-pub const INTERRUPTED: &str = "the run was interrupted, so cells are missing";
+const INTERRUPTED: &str = "the run was interrupted, so cells are missing";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -101,6 +101,12 @@ pub struct CellResult {
 }
 
 impl Results {
+    pub fn mark_interrupted(&mut self) {
+        if !self.was_interrupted() {
+            self.problems.push(INTERRUPTED.into());
+        }
+    }
+
     pub fn was_interrupted(&self) -> bool {
         self.problems.iter().any(|problem| problem == INTERRUPTED)
     }

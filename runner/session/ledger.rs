@@ -3,8 +3,8 @@
 use super::heading::{Heading, Order};
 use crate::diagnose::Catalogue;
 use crate::progress::Task;
-use crate::record::{Journal, Outcome, ToolkitFacts};
-use crate::report::{self, CellResult, INTERRUPTED, Results};
+use crate::record::{Journal, Outcome, ToolkitFacts, to_the_millisecond};
+use crate::report::{self, CellResult, Results};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -87,7 +87,7 @@ impl Ledger {
 
     fn with(&self, mut cells: Vec<(Order, CellResult)>) -> Results {
         cells.sort_unstable_by_key(|(order, _)| *order);
-        let seconds = (self.started.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
+        let seconds = to_the_millisecond(self.started.elapsed().as_secs_f64());
         Results { cells: cells.into_iter().map(|(_, cell)| cell).collect(), seconds, ..self.outline() }
     }
 
@@ -102,7 +102,7 @@ impl Ledger {
                 let (began, count) = (Instant::now(), self.cells.lock().unwrap().len());
                 if count > written {
                     let mut results = self.with(self.cells.lock().unwrap().clone());
-                    results.problems.push(INTERRUPTED.into());
+                    results.mark_interrupted();
                     // The last write says what is wrong.
                     report::write(&mut results, out).ok();
                     (written, cost) = (count, began.elapsed());
@@ -113,7 +113,9 @@ impl Ledger {
             tokio::select! { () = work => {}, () = checkpoints => {} }
         });
         let is_whole = finished.await?.is_some();
-        self.change(|results| results.problems.extend((!is_whole).then(|| INTERRUPTED.to_owned())));
+        if !is_whole {
+            self.change(Results::mark_interrupted);
+        }
         Ok(is_whole)
     }
 }

@@ -16,7 +16,9 @@ pub use pass::{Chosen, GpuOptions, Pass};
 use pipeline::{Destination, Pipeline};
 
 use crate::config::Config;
+use crate::cuda::Capability;
 use crate::files;
+use crate::gpu::device;
 
 use crate::plan::Cell;
 
@@ -35,6 +37,12 @@ pub fn outline(config: &Config, cells: &[Cell]) -> Results {
     });
     let toolkits = cells.iter().map(|cell| &cell.toolkit).unique_by(|spec| &spec.name).map(|spec| declared_facts(spec));
     Results { cases: cases.collect(), toolkits: toolkits.collect(), ..Results::default() }
+}
+
+/// What `native` means, where no GPU is in use. The driver is asked only if a cell may need it.
+pub async fn native_for(cells: &[Cell]) -> Option<Capability> {
+    let has_relative = cells.iter().any(|cell| cell.arch.fixed().is_none());
+    if has_relative { device::find().await.0.capability() } else { None }
 }
 
 /// Does the work unless a signal comes first. Dropping the work ends every process that it started.

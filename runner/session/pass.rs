@@ -82,7 +82,6 @@ async fn find_host(
 fn close(ledger: Ledger, host: Option<&Host>) -> Results {
     let mut results = ledger.close();
     results.problems.extend(host.and_then(Host::breakdown).cloned());
-
     results
 }
 
@@ -126,8 +125,7 @@ impl Pass<'_> {
         let host = found.as_ref().map(|(host, _)| host);
         let native = match host {
             Some(host) => Some(host.gpu.capability),
-            None if plan.cells.iter().any(|cell| cell.arch.fixed().is_none()) => device::find().await.0.capability(),
-            None => None,
+            None => super::native_for(&plan.cells).await,
         };
         let packer = self.bundle.map(|_| Packer::default());
         let destination = packer.as_ref().map(Destination::Bundle).or(host.map(Destination::Gpu));

@@ -98,6 +98,7 @@ impl End {
     pub fn passes_on_a_kill(self) -> bool {
         self.code().is_some_and(|code| Self::Signal(code - 128).is_kill())
     }
+
     pub fn code(self) -> Option<i32> {
         if let Self::Exit(code) = self { Some(code) } else { None }
     }

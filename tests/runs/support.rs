@@ -56,6 +56,11 @@ pub fn has_ended(pid: &str) -> bool {
     std::fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default().is_empty()
 }
 
+/// The next of a fixed sequence of numbers that look random.
+pub fn after(random: u64) -> u64 {
+    random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407)
+}
+
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -34,6 +34,7 @@ impl Listed {
     fn dependencies(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.property("DEPENDS").as_array().into_iter().flatten().filter_map(serde_json::Value::as_str)
     }
+
     fn property(&self, name: &str) -> &serde_json::Value {
         self.properties
             .iter()

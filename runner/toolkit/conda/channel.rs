@@ -33,7 +33,10 @@ fn spec(text: &str) -> Result<MatchSpec> {
 
 /// Name, version and build of `subdir/name-version-build.conda`.
 pub fn parts(file: &str) -> Option<(&str, &str, &str)> {
-    let name = file.split_once('/')?.1;
+    parts_of_name(file.split_once('/')?.1)
+}
+
+pub fn parts_of_name(name: &str) -> Option<(&str, &str, &str)> {
     let stem = name.strip_suffix(".conda").or_else(|| name.strip_suffix(".tar.bz2"))?;
     let (build, version, name) = stem.rsplitn(3, '-').collect_tuple()?;
     Some((name, version, build))

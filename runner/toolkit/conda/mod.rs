@@ -3,7 +3,7 @@
 mod channel;
 mod install;
 
-pub use channel::{Unreachable, parts};
+pub use channel::{Unreachable, parts, parts_of_name};
 pub use install::installed;
 
 use super::lock::{Environment, Lock, Packages};
