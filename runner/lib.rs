@@ -8,7 +8,10 @@ pub mod text;
 pub mod progress;
 
 pub mod cuda;
+
 pub mod record;
+
+pub mod judge;
 
 pub mod binary;
 pub mod diagnose;
@@ -17,7 +20,13 @@ pub mod config;
 
 pub mod plan;
 
+pub mod cache;
+
+pub mod intercept;
+
 pub mod toolkit;
+
+pub mod artifact;
 
 pub mod build;
 

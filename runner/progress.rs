@@ -12,6 +12,28 @@ pub fn say(line: &str) {
     BARS.suspend(|| writeln!(std::io::stderr(), "{}", for_display(line))).ok();
 }
 
+/// Sends the `tracing` messages of this crate to a writer, one to a line.
+pub fn trace_to(writer: impl Write + Send + 'static) {
+    use tracing_subscriber::{filter::Targets, prelude::*};
+    let lines = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
+    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::DEBUG);
+    tracing_subscriber::registry().with(lines.with_writer(std::sync::Mutex::new(writer))).with(own).init();
+}
+
+/// Standard error, written above the progress bars.
+pub struct Messages;
+
+impl Write for Messages {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        say(String::from_utf8_lossy(bytes).trim_end());
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Something under way. It leaves the screen when dropped.
 pub struct Task(ProgressBar);
 

@@ -4,6 +4,9 @@ use anyhow::{Result, anyhow};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+/// The exit status of a helper process that could not do its job. `env` and `docker run` use it in the same way.
+pub const INTERNAL_ERROR_STATUS: i32 = 125;
+
 pub struct Limits {
     pub build_time: Duration,
     pub driver_time: Duration,

@@ -33,6 +33,11 @@ pub fn redact(text: &str) -> String {
     TOKEN.replace_all(&USER.replace_all(text, "://"), "$1***").into_owned()
 }
 
+/// An error with its causes, fit to be stored.
+pub fn describe(error: &anyhow::Error) -> String {
+    redact(&format!("{error:#}"))
+}
+
 /// Lines that hold no credentials, and that neither a terminal nor a CI system obeys.
 pub fn for_display(text: &str) -> String {
     redact(&plain(text)).split('\n').map(|line| not_a_command(line.to_owned())).join("\n")
@@ -72,6 +77,19 @@ pub fn some_of(names: &[impl AsRef<str>], shown: usize) -> String {
 pub fn not_a_command(line: String) -> String {
     let line = line.replace("##[", "##\\[");
     if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line }
+}
+
+/// A word as a shell must be given it.
+pub fn quote(word: &str) -> String {
+    // shlex also quotes `=` and `,`, which would make every nvcc line hard to read.
+    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=,./:@%".contains(c)) {
+        return word.to_owned();
+    }
+    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
+}
+
+pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    words.into_iter().map(|word| quote(word.as_ref())).join(" ")
 }
 
 #[cfg(test)]

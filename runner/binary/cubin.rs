@@ -1,5 +1,7 @@
 //! What each kernel of a cubin uses.
 
+use crate::cuda::load::DeviceCode;
+use crate::cuda::{Capability, Code, Target};
 use crate::record::Resources;
 use object::{Object, ObjectSection, ObjectSymbol};
 use std::collections::HashMap;
@@ -22,6 +24,19 @@ fn attributes(mut info: &[u8]) -> HashMap<(u8, usize), u64> {
         info = after;
     }
     found
+}
+
+/// The architecture of a cubin. None for any other file.
+pub fn code(cubin: &[u8]) -> Option<DeviceCode> {
+    const CUDA_MACHINE: [u8; 2] = [190, 0];
+    const ABI_VERSION: usize = 8;
+    const FLAGS: usize = 0x30;
+    if !cubin.starts_with(&object::elf::ELFMAG) || cubin.get(18..20)? != CUDA_MACHINE {
+        return None;
+    }
+    // ABI version 8 moved the capability to the second byte of the flags.
+    let capability = *cubin.get(FLAGS + usize::from(cubin[ABI_VERSION] >= 8))?;
+    Some(DeviceCode { target: Target::plain(Code::Machine, Capability(capability.into())), ptx: None })
 }
 
 /// Nothing for a cubin that can't be read.

@@ -86,6 +86,15 @@ fn image<'a>(header: &[u8], payload: &'a [u8]) -> Result<Option<Image<'a>>> {
     }))
 }
 
+/// CUB puts an empty kernel into every file that includes it, and never launches it.
+pub fn has_kernels(code: Code, content: &[u8]) -> bool {
+    let sign: &[u8] = if code == Code::Ptx { b".entry " } else { b".text." };
+    memchr::memmem::find_iter(content, sign).any(|start| {
+        let name = content[start + sign.len()..].split(|byte| b"\0(\n".contains(byte)).next().unwrap_or_default();
+        memchr::memmem::find(name, b"EmptyKernel").is_none()
+    })
+}
+
 impl Image<'_> {
     /// The cubin, or the text of the PTX.
     pub fn content(&self) -> Result<Cow<'_, [u8]>> {
@@ -111,8 +120,7 @@ impl Image<'_> {
 
     /// nvcc embeds an image even for a file without kernels. One that can't be read is taken to have some.
     pub fn has_kernels(&self) -> bool {
-        let sign: &[u8] = if self.target.code == Code::Ptx { b".entry " } else { b".text." };
-        self.content().map_or(true, |content| memchr::memmem::find(&content, sign).is_some())
+        self.content().map_or(true, |content| has_kernels(self.target.code, &content))
     }
 
     /// The toolkit that assembled machine code.

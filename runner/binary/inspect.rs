@@ -53,9 +53,8 @@ impl Contents {
     }
 
     fn add_object(&mut self, bytes: &[u8]) -> Result<()> {
-        const CUDA_MACHINE: [u8; 2] = [190, 0];
         ensure!(
-            !(bytes.starts_with(b"\x7fELF") && bytes.get(18..20) == Some(&CUDA_MACHINE)),
+            super::cubin::code(bytes).is_none(),
             "it is a bare cubin; `nvcc -fatbin` makes a file that can be inspected"
         );
         self.add_fatbins(&super::fatbins(bytes)?);

@@ -5,6 +5,7 @@ pub mod fatbin;
 pub mod inspect;
 
 use crate::cuda::load::{DeviceCode, Module};
+use crate::cuda::{Code, Target};
 use anyhow::{Context, Result};
 use fatbin::Fatbin;
 use object::read::elf::{Dyn, ElfFile64, SectionHeader};
@@ -59,6 +60,62 @@ pub fn kernel_modules(path: &Path) -> Result<Vec<Module>> {
     let bytes = map(path)?;
     let fatbins = fatbins(&bytes).with_context(|| format!("can't read {}", path.display()))?;
     Ok(fatbins.iter().filter(|fatbin| fatbin.has_kernels()).map(Fatbin::module).collect())
+}
+
+/// The target and ISA version that PTX text declares.
+pub fn ptx_code(text: &[u8]) -> Option<DeviceCode> {
+    let header = String::from_utf8_lossy(&text[..text.len().min(4096)]);
+    let directive = |name: &str| {
+        header.lines().find_map(|line| line.strip_prefix(name))?.split([' ', ',']).find(|word| !word.is_empty())
+    };
+    let target = Target { code: Code::Ptx, ..directive(".target")?.parse().ok()? };
+    let (major, minor) = directive(".version")?.split_once('.')?;
+    Some(DeviceCode { target, ptx: major.parse().ok().zip(minor.parse().ok()) })
+}
+
+/// The fat binaries with kernels that were compiled into this object or program, and not taken from a library.
+pub fn own_fatbins(bytes: &[u8]) -> Vec<Fatbin<'_>> {
+    const MAX_OWN_FATBINS: usize = 8;
+    let mut all =
+        if bytes.starts_with(&fatbin::MAGIC) { fatbin::parse(bytes) } else { fatbins(bytes) }.unwrap_or_default();
+    // A static library brings dozens. The program's own code comes first, after nvcc's stub.
+    if all.len() > MAX_OWN_FATBINS {
+        all.truncate(2);
+    }
+    all.retain(Fatbin::has_kernels);
+    all
+}
+
+/// The modules with kernels in any output of nvcc. Nothing for a file that can't be read.
+pub fn own_modules(path: &Path) -> Vec<Module> {
+    let Ok(bytes) = map(path) else { return Vec::new() };
+    if let Some(code) = ptx_code(&bytes).filter(|_| !bytes.starts_with(&elf::ELFMAG)).or_else(|| cubin::code(&bytes)) {
+        let has_kernels = fatbin::has_kernels(code.target.code, &bytes);
+        return if has_kernels { vec![Module(vec![code])] } else { Vec::new() };
+    }
+    own_fatbins(&bytes).iter().map(Fatbin::module).collect()
+}
+
+/// The names that a shared library defines.
+pub fn exported_names(library: &[u8]) -> Vec<String> {
+    use object::ObjectSymbol;
+    let Ok(file) = object::File::parse(library) else { return Vec::new() };
+    file.dynamic_symbols()
+        .filter(|symbol| !symbol.is_undefined())
+        .filter_map(|symbol| Some(symbol.name().ok()?.to_owned()))
+        .collect()
+}
+
+/// Whether an executable or library calls CUDA's runtime, driver or libraries.
+pub fn calls_cuda(path: &Path) -> bool {
+    let Ok(bytes) = map(path) else { return false };
+    let Ok(file) = object::File::parse(&*bytes) else { return false };
+    static NAME: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new(r"^(cu(da|blas|fft|rand|sparse|solver|dnn|pti)?|nvrtc|nvjpeg|nccl|npp[is]?)[A-Z]").unwrap()
+    });
+    file.symbols()
+        .chain(file.dynamic_symbols())
+        .any(|symbol| object::ObjectSymbol::name(&symbol).is_ok_and(|name| NAME.is_match(name)))
 }
 
 #[derive(Debug, Default, serde::Serialize)]

@@ -4,10 +4,10 @@ use super::{Builder, Job};
 use crate::binary::{self, cubin, fatbin};
 use crate::cuda::forecast::Prediction;
 use crate::cuda::load::{DeviceCode, Module};
-use crate::cuda::{Code, Target};
-use crate::files;
-use crate::record::Journal;
+use crate::cuda::{Arch, Code, Target};
+use crate::record::{BuildRecord, PtxObjection};
 use crate::toolkit::Command;
+use crate::{diagnose, files};
 use anyhow::Result;
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
@@ -21,22 +21,13 @@ struct Piece {
 }
 
 /// The modules of an object, or of a kernel's output, that hold kernels.
-fn modules_in(job: &Job, path: &Path) -> Result<Vec<Vec<Piece>>> {
+fn modules_in(arch: Option<&Arch>, path: &Path) -> Result<Vec<Vec<Piece>>> {
     let bytes = binary::map(path)?;
     let fatbins = match path.extension().and_then(|ending| ending.to_str()) {
         Some("ptx" | "cubin") => {
-            let version = |text: &str| {
-                text.split_once(".version ")?
-                    .1
-                    .split_whitespace()
-                    .next()?
-                    .split('.')
-                    .flat_map(str::parse)
-                    .collect_tuple()
-            };
-            let target = job.arch.targets()[0];
-            let ptx = (target.code == Code::Ptx).then(|| version(&String::from_utf8_lossy(&bytes))).flatten();
-            return Ok(vec![vec![Piece { code: DeviceCode { target, ptx }, content: bytes.to_vec() }]]);
+            let target = arch.map(|arch| DeviceCode { target: arch.targets()[0], ptx: None });
+            let code = binary::ptx_code(&bytes).filter(|_| cubin::code(&bytes).is_none()).or(target);
+            return Ok(code.map(|code| vec![Piece { code, content: bytes.to_vec() }]).into_iter().collect());
         }
         Some("fatbin") => fatbin::parse(&bytes)?,
         _ => binary::fatbins(&bytes)?,
@@ -56,35 +47,41 @@ impl Builder {
     pub(super) async fn examine(
         &self,
         job: &Job,
-        objects: &[PathBuf],
+        objects: Vec<PathBuf>,
         is_relocatable: bool,
-        journal: &mut Journal,
-    ) -> Result<Vec<Module>> {
-        let found: Vec<Vec<Piece>> = objects.iter().map(|object| modules_in(job, object)).flatten_ok().try_collect()?;
+        record: &mut BuildRecord,
+    ) -> Result<()> {
+        let arch = job.arch.clone();
+        let read = move || objects.iter().map(|object| modules_in(arch.as_ref(), object)).flatten_ok().try_collect();
+        let found: Vec<Vec<Piece>> = files::blocking(read).await?;
         let modules = found.iter().map(|pieces| Module(pieces.iter().map(|piece| piece.code).collect()));
         // A device link leaves PTX out, and the driver then takes it from the objects.
-        let modules = modules.filter(|module| module.arch() == job.arch).collect_vec();
-        journal.predicted = (!modules.is_empty()).then(|| Prediction::of(&modules, job.toolkit.version));
+        let modules =
+            modules.filter(|module| job.arch.as_ref().is_none_or(|arch| module.arch() == *arch)).collect_vec();
+        record.predicted = (!modules.is_empty()).then(|| Prediction::of(&modules, job.toolkit.version));
 
         // From the last, because relocatable code has its final size only after the device link.
         let cubins = found.iter().rev().flatten().filter(|piece| piece.code.target.code == Code::Machine);
         let resources = cubins.flat_map(|piece| cubin::resources(&piece.content, &piece.code.target.to_string()));
-        journal.resources =
+        record.resources =
             resources.unique_by(|used| (used.kernel.clone(), used.arch.clone())).sorted().take(MOST_KERNELS).collect();
 
-        let has_machine_code = |ptx: Target| job.arch.targets().contains(&Target { code: Code::Machine, ..ptx });
+        let has_machine_code = |ptx: Target| {
+            found.iter().flatten().any(|piece| piece.code.target == Target { code: Code::Machine, ..ptx })
+        };
         for piece in found
             .iter()
             .flatten()
             .filter(|piece| piece.code.target.code == Code::Ptx && !has_machine_code(piece.code.target))
         {
-            journal.ptx_objection = journal.ptx_objection.take().or(self.assemble(job, piece, is_relocatable).await?);
+            record.ptx_objection = record.ptx_objection.take().or(self.assemble(job, piece, is_relocatable).await?);
         }
-        Ok(modules)
+        record.modules = modules;
+        Ok(())
     }
 
-    /// What ptxas says against PTX for the oldest and the newest GPU that could be given it, as `(target, log)`.
-    async fn assemble(&self, job: &Job, ptx: &Piece, is_relocatable: bool) -> Result<Option<(String, String)>> {
+    /// What ptxas says against PTX for the oldest and the newest GPU that could be given it.
+    async fn assemble(&self, job: &Job, ptx: &Piece, is_relocatable: bool) -> Result<Option<PtxObjection>> {
         let Ok(probe) = job.toolkit.probe() else { return Ok(None) };
         let Some(ptxas) = probe.tools.iter().find(|tool| tool.ends_with("ptxas")) else { return Ok(None) };
         let source = ptx.code.target;
@@ -93,13 +90,14 @@ impl Builder {
         let targets =
             targets.map(|gpu| Target { capability: **gpu, code: Code::Machine, ..source }.to_string()).collect_vec();
         let key = files::digest(&(
-            "ptxas",
+            "ptxas objection",
             &job.toolkit.identity,
             files::digest_of_bytes(&ptx.content),
             &targets,
             is_relocatable,
         ));
-        if let Some(known) = self.cache.as_ref().and_then(|cache| cache.recall(&key)) {
+        let cache = self.cache(job).await?;
+        if let Some(known) = cache.as_ref().and_then(|cache| cache.recall(&key)) {
             return Ok(known);
         }
         let text = ptx.content.split(|byte| *byte == 0).next().unwrap_or_default();
@@ -115,20 +113,20 @@ impl Builder {
                 "-o".into(),
                 "embedded.cubin".into(),
             ];
-            let _slot = self.slots.acquire().await?;
+            let _slot = self.slot().await?;
             let output = job
                 .toolkit
                 .run(Command::new(argv.into_iter().chain(is_relocatable.then(|| "-c".into())), &job.folder))
                 .await?;
-            if !super::faults::is_repeatable(&output) {
+            if output.end.code().is_none() || diagnose::machine_fault(&output.text()).is_some() {
                 return Ok(None);
             }
             if !output.succeeded() {
-                objection = Some((target, output.text()));
+                objection = Some(PtxObjection { target, output: output.text() });
                 break;
             }
         }
-        self.cache.iter().try_for_each(|cache| cache.remember(&key, &objection))?;
+        cache.iter().try_for_each(|cache| cache.remember(&key, &objection))?;
         Ok(objection)
     }
 }

@@ -1,113 +1,116 @@
 //! One cell on its way through a build.
 
-use super::nvcc::Done;
-use super::{Action, BUILD_VARIABLE, Runnable, faults};
-use crate::config::Options;
-use crate::cuda::{Arch, Stage};
+use super::BUILD_VARIABLE;
+use crate::config::{Options, RunSpec};
+use crate::cuda::nvcc::{Args, Kind};
+use crate::cuda::{Arch, Stage, Version};
 use crate::files;
-use crate::plan::{Cell, Library, Survey};
-use crate::record::{Journal, Outcome, Step, Stop};
-use crate::toolkit::{End, HostCompiler, Libraries, Toolkit, shell_line};
+use crate::plan::{Cell, Library, SourceScan, link_names};
+use crate::record::{BuildRecord, LogWriter, Mismatch};
+use crate::text::shell_line;
+use crate::toolkit::{CellDir, HostCompiler, Libraries, Toolkit};
 use anyhow::Result;
 use itertools::Itertools;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
+
+/// Before this version, the libraries load all of their kernels at the start. On a newer GPU that means compiling them.
+const LAZY_LOADING_SINCE: Version = Version::new(11, 8);
+const EAGER_JIT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 /// A cell with all that it needs to be built.
 pub struct Job {
     pub cell: Cell,
-    pub arch: Arch,
+    /// None for the architecture `project`.
+    pub arch: Option<Arch>,
     pub options: Options,
     pub toolkit: Arc<Toolkit>,
     pub compiler: HostCompiler,
     /// The conda packages that were asked for, whether or not the channel had them.
     pub asked_packages: Arc<BTreeSet<String>>,
-    pub survey: Arc<Survey>,
+    pub scan: Arc<SourceScan>,
+    /// The folder of matrix.yaml.
+    pub config_root: PathBuf,
     /// Empty, and this cell's alone.
     pub folder: PathBuf,
+    pub log: LogWriter,
+    /// For a project: the commands and output of its own compiler calls, without what else its build printed.
+    pub compiler_log: LogWriter,
 }
 
-/// Fails a cell whose build succeeded, but is not what its label says.
-pub(super) fn went_its_own_way(journal: &mut Journal, stage: Stage, fault: String) {
-    journal.print(&format!("matrix: error: {fault}"));
-    journal.stop = Some(Stop::at(Outcome::Failed, stage).saying(fault));
+/// A command as it is recorded, with `$BUILD` for the cell's directory.
+pub fn shown(argv: &[String], root: &Path) -> String {
+    let root = files::text(root);
+    let quoted = |part: &str| if part.is_empty() { String::new() } else { shell_line([part]) };
+    let word = |arg: &String| {
+        if arg.contains(&root) { arg.split(&root).map(quoted).join(BUILD_VARIABLE) } else { shell_line([arg]) }
+    };
+    argv.iter().map(word).join(" ")
 }
 
 impl Job {
-    /// A command as it is recorded.
-    pub fn shown(&self, argv: &[String]) -> String {
-        let folder = files::text(&self.folder);
-        let word = |arg: &String| match arg.split_once(&folder) {
-            Some((before, after)) => {
-                let quoted = |part: &str| if part.is_empty() { String::new() } else { shell_line([part]) };
-                format!("{}{BUILD_VARIABLE}{}", quoted(before), quoted(after))
-            }
-            None => shell_line([arg]),
-        };
-        argv.iter().map(word).join(" ")
+    /// Where a project's files are kept between its build and its runs.
+    pub(super) fn kept_folder(&self) -> PathBuf {
+        self.folder.with_extension("built")
     }
 
-    /// Writes a step down, and says whether the build goes on.
-    pub(super) fn record(&self, journal: &mut Journal, stage: Stage, argv: &[String], done: Done) -> bool {
-        let log = done.log.replace(&files::text(&self.folder), BUILD_VARIABLE);
-        journal.record(
-            Step { cached: done.cached, ..Step::new(stage, self.shown(argv), done.end.code(), done.seconds) },
-            &log,
-        );
-        if done.end != End::Exit(0) {
-            journal.stop = Some(faults::judge(self, stage, done.end, &log));
-        }
-        journal.stop.is_none()
+    pub fn discard_files(&self) {
+        files::discard(&self.folder);
+        files::discard(&self.kept_folder());
     }
 
-    pub(super) fn runnable(&self, action: Action) -> Runnable {
-        Runnable {
-            folder: self.folder.clone(),
-            sources: self.cell.case.folder.clone(),
-            runs_in_place: self.survey.reads_above,
-            action,
-            run: self.cell.case.run.clone(),
-            cuda: self.toolkit.version,
-            modules: Vec::new(),
-            libraries: Libraries::new(),
-            library_folders: Vec::new(),
-            env: Vec::new(),
+    /// The words that name the cell's host compiler to nvcc.
+    pub(super) fn ccbin(&self) -> Vec<String> {
+        self.compiler.path.iter().flat_map(|path| ["-ccbin".to_owned(), path.clone()]).collect()
+    }
+
+    pub(super) fn for_arch(&self, args: Args) -> Args {
+        match &self.arch {
+            Some(arch) => args.for_arch(arch),
+            None => args,
         }
     }
 
-    /// Stops the cell if one of them is another toolkit's.
-    pub(super) async fn libraries_of(&self, programs: &[PathBuf], journal: &mut Journal) -> Result<Libraries> {
+    /// The case's `link_flags`, then `-l` for each of its `libs`.
+    pub(super) fn link_flags(&self) -> Vec<String> {
+        let archives = self.toolkit.probe().map_or(&[][..], |probe| &probe.libraries);
+        let names = link_names(&self.options.libs, self.cell.link, &|name| archives.contains(&format!("lib{name}.a")));
+        self.options.link_flags.iter().cloned().chain(names.iter().map(|name| format!("-l{name}"))).collect()
+    }
+
+    pub(super) fn run_spec(&self) -> RunSpec {
+        let case = &self.cell.case;
+        let uses_libraries = !self.scan.packages(&self.options, None, None).is_empty();
+        if case.file.run.timeout.is_none() && uses_libraries && self.toolkit.version < LAZY_LOADING_SINCE {
+            return RunSpec { timeout: EAGER_JIT_TIMEOUT, ..case.run.clone() };
+        }
+        case.run.clone()
+    }
+
+    /// The shared libraries that these programs load. One of another toolkit is recorded as a mismatch.
+    pub(super) async fn libraries_of(
+        &self,
+        programs: &[PathBuf],
+        dir: Option<&CellDir>,
+        record: &mut BuildRecord,
+    ) -> Result<Libraries> {
         // Libraries that the case links with -L are found there, as if the program had been given that path.
-        let flags = self.options.flags.iter().chain(&self.options.link_flags);
-        let searched = std::iter::once("").chain(flags.map(String::as_str)).tuple_windows();
+        let flags = Args::parse(self.options.flags.iter().chain(&self.options.link_flags));
         let searched =
-            searched.filter_map(|(before, flag)| if before == "-L" { Some(flag) } else { flag.strip_prefix("-L") });
-        let own = searched
-            .filter(|folder| !folder.is_empty() && !folder.ends_with("stubs"))
-            .map(|folder| self.cell.case.folder.join(folder));
+            flags.all(Kind::LibraryPath).flat_map(|arg| arg.values()).filter(|folder| !folder.ends_with("stubs"));
+        let own = searched.map(|folder| self.cell.case.folder.join(folder));
         let folders = self.compiler.runtime_folder.iter().cloned().chain(own).collect_vec();
-        let libraries = self.toolkit.libraries_of(programs, &folders, &self.folder).await?;
-        let homes = self
-            .toolkit
-            .runtime_folders
-            .iter()
-            .chain([&self.cell.case.folder])
-            .filter_map(|folder| folder.canonicalize().ok())
-            .collect_vec();
-        let is_at_home = |path: &PathBuf| {
-            path.canonicalize()
-                .is_ok_and(|real| homes.iter().any(|home| real.starts_with(home) || path.starts_with(home)))
+        let libraries = self.toolkit.libraries_of(programs, &folders, dir).await?;
+        let is_foreign = |(name, path): &(&String, &PathBuf)| {
+            Library::is_in_toolkits(name)
+                && !self.toolkit.owns_library(path)
+                && !path.starts_with(&self.cell.case.folder)
         };
-        let is_local = matches!(self.toolkit.place, crate::toolkit::Place::Host);
-        if let Some((_, path)) =
-            libraries.iter().find(|(name, path)| is_local && Library::is_in_toolkits(name) && !is_at_home(path))
-        {
-            went_its_own_way(
-                journal,
-                Stage::Link,
-                format!("the project used another toolkit's library: {}", path.display()),
-            );
+        if let Some((_, path)) = libraries.iter().find(is_foreign) {
+            let description = format!("the project used another toolkit's library: {}", path.display());
+            record.mismatch.get_or_insert(Mismatch { stage: Stage::Link, description });
         }
         Ok(libraries)
     }

@@ -1,104 +1,115 @@
 //! A kernel: device code alone, compiled by nvcc or NVRTC.
 
-use super::nvcc::{Done, Invocation};
-use super::{Action, Builder, Job, Runnable, nvrtc};
+use super::job::shown;
+use super::nvcc::NvccCommand;
+use super::{BuildEnv, BuildSystem, Builder, Job, nvrtc};
+use crate::artifact::{Action, Artifact};
 use crate::config::kernel::Launch;
-use crate::cuda::{Code, Stage};
-use crate::files;
-use crate::record::{Journal, Outcome, Stop};
-use crate::toolkit::{Command, End, host};
+use crate::cuda::nvcc::{Args, Kind};
+use crate::cuda::{Arch, Code, Stage};
+use crate::record::{BuildRecord, End, FailedCommand, Step};
+use crate::toolkit::{Command, Libraries, host};
+use crate::{diagnose, files};
 use anyhow::Result;
+use async_trait::async_trait;
 
-impl Job {
-    fn kernel_form(&self) -> &'static str {
-        match self.arch.targets() {
-            [only] if only.code == Code::Ptx => "ptx",
-            [_] => "cubin",
-            _ => "fatbin",
-        }
-    }
+pub struct Kernel<'a> {
+    pub source: &'a str,
+    pub launch: &'a Launch,
+}
 
-    fn kernel_file(&self) -> String {
-        format!("kernel.{}", self.kernel_form())
+fn output_form(job: &Job) -> &'static str {
+    match job.arch.as_ref().map(Arch::targets) {
+        Some([only]) if only.code == Code::Ptx => "ptx",
+        Some([_]) => "cubin",
+        None if job.cell.uses_nvrtc() => "ptx",
+        _ => "fatbin",
     }
 }
 
-impl Builder {
-    pub(super) fn kernel_step<'a>(&'a self, job: &'a Job, source: &str) -> Result<Invocation<'a>> {
-        let args =
-            [job.arch.gencode(), job.options.flags.clone(), vec![format!("-{}", job.kernel_form()), source.to_owned()]];
-        self.invocation(job, args.concat(), &job.kernel_file())
+fn output_file(job: &Job) -> String {
+    format!("kernel.{}", output_form(job))
+}
+
+#[async_trait]
+impl BuildSystem for Kernel<'_> {
+    async fn prepare(&self, builder: &Builder, job: &Job) -> Result<BuildEnv> {
+        builder.shell_for(job, (!job.cell.uses_nvrtc()).then(|| self.nvcc_command(job)).as_slice()).await
     }
 
-    pub(super) async fn build_kernel(
-        &self,
-        job: &Job,
-        source: &str,
-        launch: &Launch,
-        journal: &mut Journal,
-    ) -> Result<Option<Runnable>> {
-        let compiled = if job.cell.uses_nvrtc() {
-            self.compile_with_nvrtc(job, source, journal).await?
+    async fn build(&self, builder: &Builder, job: &Job, record: &mut BuildRecord) -> Result<Option<Artifact>> {
+        let has_compiled = if job.cell.uses_nvrtc() {
+            self.compile_with_nvrtc(builder, job, record).await?
         } else {
-            let step = self.kernel_step(job, source)?;
-            job.record(journal, Stage::Compile, &step.argv(), self.invoke(&step).await?)
+            builder.run_nvcc(job, &[self.nvcc_command(job)], record).await?
         };
-        if !compiled {
+        if !has_compiled {
             return Ok(None);
         }
-        let modules = self.examine(job, &[job.folder.join(job.kernel_file())], false, journal).await?;
-        Ok(Some(Runnable {
-            modules,
-            ..job.runnable(Action::Kernel { file: job.kernel_file(), launch: launch.clone() })
-        }))
+        record.compiled_cuda = true;
+        let file = output_file(job);
+        builder.examine(job, vec![job.folder.join(&file)], false, record).await?;
+        if !builder.will_run {
+            return Ok(None);
+        }
+        let action = Action::Kernel { file: file.clone().into(), launch: self.launch.clone() };
+        builder.single_file_artifact(job, &file, action, Libraries::new()).await.map(Some)
+    }
+}
+
+impl Kernel<'_> {
+    fn nvcc_command(&self, job: &Job) -> NvccCommand {
+        let mut args = Args::parse(&job.options.flags);
+        args.append([&format!("-{}", output_form(job)), self.source]);
+        NvccCommand::new(job, Stage::Compile, args, &output_file(job))
     }
 
-    async fn compile_with_nvrtc(&self, job: &Job, source: &str, journal: &mut Journal) -> Result<bool> {
-        let unsupported = Stop::at(Outcome::Unsupported, Stage::Compile);
+    /// Returns whether it succeeded.
+    async fn compile_with_nvrtc(&self, builder: &Builder, job: &Job, record: &mut BuildRecord) -> Result<bool> {
         let libraries = job.toolkit.nvrtc().await?;
         let Some(library) = libraries.keys().find(|name| name.starts_with("libnvrtc.so")) else {
-            journal.stop = Some(Stop::because(Outcome::Unavailable, "this toolkit has no NVRTC"));
+            record.missing = Some("this toolkit has no NVRTC".into());
             return Ok(false);
         };
-        let [target] = job.arch.targets() else {
-            journal.stop =
-                Some(unsupported.saying("NVRTC compiles for one architecture at a time, and makes no fat binary"));
+        let targets = job.arch.as_ref().map_or(&[][..], Arch::targets);
+        if targets.len() > 1 {
+            record.refusal = Some("NVRTC compiles for one architecture at a time, and makes no fat binary".into());
             return Ok(false);
-        };
-        let folder = job.toolkit.workspace.library_folder(&libraries)?;
+        }
         let headers =
             job.toolkit.probe().ok().map(|probe| &probe.include_folder).filter(|folder| job.toolkit.shares(folder));
-        // -O is about host code, and NVRTC refuses it.
-        let flags = job.options.flags.iter().filter(|flag| !flag.starts_with("-O")).cloned();
-        let options = [format!("--gpu-architecture={target}"), "-I.".into()].into_iter().chain(
+        let mut args = [nvrtc::COMMAND, library, self.source].map(String::from).to_vec();
+        args.push(files::text(&job.folder.join(output_file(job))));
+        args.extend(targets.iter().map(|target| format!("--gpu-architecture={target}")));
+        args.push("-I.".into());
+        args.extend(
             headers.iter().flat_map(|folder| ["", "/cccl"].map(|inner| format!("-I{}{inner}", folder.display()))),
         );
-        let args =
-            [nvrtc::COMMAND, library, source, &files::text(&job.folder.join(job.kernel_file()))].map(String::from);
-        let args: Vec<String> = args.into_iter().chain(options).chain(flags).collect();
+        // -O is about host code, and NVRTC refuses it.
+        args.extend(Args::parse(&job.options.flags).without(|arg| arg.kind == Kind::Optimize).words());
 
-        let this = files::this_program()?;
-        let command =
-            Command::new([this].iter().chain(&args), &job.cell.case.folder).with_env(job.toolkit.workspace.env());
-        let _slot = self.slots.acquire().await?;
-        let output = host::run(&command.with_env([("LD_LIBRARY_PATH", files::text(&folder))])).await?;
-        let done = Done { end: output.end, log: output.text(), seconds: output.seconds, cached: false };
-        let compiled = job.record(journal, Stage::Compile, &[vec!["matrix".into()], args].concat(), done);
+        let line = format!("matrix {}", shown(&args, &job.folder));
+        let search = files::text(&job.toolkit.workspace.library_folder(&libraries)?);
+        let command = Command::new([files::this_program()?].iter().chain(&args), &job.cell.case.folder);
+        let command = command.with_env(job.toolkit.workspace.env()).with_env([("LD_LIBRARY_PATH", search)]);
+        let _slot = builder.slot().await?;
+        job.log.print(&format!("$ {line}"));
+        let output = host::run(&command.logged_to(&job.log)).await?;
+        record.steps.push(Step::new(Stage::Compile, line, output.end.code(), output.seconds));
+
+        let misses_header = |name: &&str| output.stderr.contains(&format!("open source file \"{name}"));
         match output.end {
-            End::Exit(nvrtc::REFUSED) => journal.stop = Some(unsupported),
-            End::Exit(nvrtc::BROKEN) => journal.stop = Some(Stop::because(Outcome::Error, output.stderr.trim())),
-            _ if headers.is_none()
-                && ["\"cuda", "\"mma.h", "\"cooperative_groups"]
-                    .iter()
-                    .any(|name| output.stderr.contains(&format!("open source file {name}"))) =>
-            {
-                journal.stop = Some(Stop::because(
-                    Outcome::Unavailable,
-                    "NVRTC has this toolkit's headers only with conda's nvcc or a local install",
-                ));
+            End::Exit(0) => record.completed = Some(Stage::Compile),
+            End::Exit(nvrtc::REFUSED) => {
+                record.refusal = diagnose::first_error(&output.stderr).or(Some(output.stderr.clone()))
             }
-            _ => {}
+            End::Exit(nvrtc::BROKEN) => record.machine_fault = Some(output.stderr.trim().into()),
+            _ if headers.is_none() && ["cuda", "mma.h", "cooperative_groups"].iter().any(misses_header) => {
+                record.missing =
+                    Some("NVRTC has this toolkit's headers only with conda's nvcc or a local install".into())
+            }
+            end => record.failure = Some(FailedCommand { stage: Stage::Compile, end }),
         }
-        Ok(compiled)
+        Ok(output.succeeded())
     }
 }

@@ -1,106 +1,147 @@
-//! nvcc, CMake and custom commands; the step cache.
-//!
-//! A cell's build is a small graph: its compilations side by side, then the device link, then the link. Steps that
-//! cells have in common are one node, and `slots` bounds how many run at once.
+//! Building a cell: a program, a kernel, or a project with a build of its own.
 
-pub mod cache;
+mod cuda_home;
+mod dependencies;
 mod device_code;
-mod faults;
 mod job;
 mod kernel;
 mod nvcc;
 pub mod nvrtc;
 mod program;
 mod project;
-mod runnable;
+mod refusal;
 
-pub use job::Job;
-pub use project::tree;
-pub use runnable::{Action, CTestCall, Runnable};
+pub use job::{Job, shown};
 
+use crate::artifact::{Artifact, SourceTree};
+use crate::cache::{self, Cache, Slots};
 use crate::config::Kind;
 use crate::cuda::Stage;
+use crate::files;
 use crate::memo::Memo;
-use crate::record::{Journal, Stop};
-use crate::toolkit::Provisioner;
+use crate::record::BuildRecord;
+use crate::toolkit::{CellDir, Provisioner};
 use anyhow::Result;
-use cache::Cache;
-use job::went_its_own_way;
-use nvcc::Done;
+use async_trait::async_trait;
 use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 
-/// Stands for a cell's scratch folder in commands and logs. `matrix shell` sets it.
+/// Stands for a cell's directory in commands and logs. `matrix shell` sets it.
 pub const BUILD_VARIABLE: &str = "$BUILD";
+/// More compiler calls are started than there are job slots, so that no core idles while some wait for a shared step.
+pub const CALLS_PER_JOB: usize = 6;
 
-pub struct Builder {
-    provisioner: Arc<Provisioner>,
-    cache: Option<Cache>,
-    slots: Semaphore,
-    jobs: usize,
-    /// Whether anything will be done with the programs.
-    will_run: bool,
-    compiled: Memo<(Done, PathBuf)>,
-    objects: PathBuf,
+/// One kind of build.
+#[async_trait]
+trait BuildSystem: Send + Sync {
+    /// Sets the cell's directory up, and lists the commands that build it.
+    async fn prepare(&self, builder: &Builder, job: &Job) -> Result<BuildEnv>;
+
+    /// Builds the cell, and records the facts. Returns what there is to run, if anything.
+    async fn build(&self, builder: &Builder, job: &Job, record: &mut BuildRecord) -> Result<Option<Artifact>>;
 }
 
-fn trace(line: impl FnOnce() -> String) {
-    if std::env::var_os("MATRIX_TRACE").is_some() {
-        crate::progress::say(&line());
+fn system_for(kind: &Kind) -> Box<dyn BuildSystem + '_> {
+    match kind {
+        Kind::Program { sources } => Box::new(program::Program { sources }),
+        Kind::Kernel { source, launch } => Box::new(kernel::Kernel { source, launch }),
+        Kind::CMake { source, options } => Box::new(project::Project(project::CMake { source, options })),
+        Kind::Commands { build, run } => Box::new(project::Project(project::Commands { build, run: run.as_deref() })),
     }
 }
 
+/// Where and how a cell's commands run.
+pub struct BuildEnv {
+    /// None for a program or a kernel, which nvcc compiles from the case's own folder.
+    pub dir: Option<CellDir>,
+    pub working: PathBuf,
+    pub env: Vec<(String, String)>,
+    pub commands: Vec<(Stage, Vec<String>)>,
+}
+
+pub struct Builder {
+    provisioner: Arc<Provisioner>,
+    jobs: usize,
+    uses_cache: bool,
+    /// Whether anything will be done with the programs.
+    will_run: bool,
+    slots: Slots,
+    /// Bounds the compiler calls that `matrix` itself has started.
+    calls: Semaphore,
+    /// Bounds the projects that are being built, each of which has a copy of its sources.
+    projects: Semaphore,
+    transient_folder: PathBuf,
+    scratch_folder: PathBuf,
+    trace_pipe: Option<PathBuf>,
+    caches: Memo<Arc<Cache>>,
+    refusals: Memo<Option<refusal::Refusal>>,
+    sources: Memo<Arc<SourceTree>>,
+}
+
 impl Builder {
-    pub fn new(provisioner: Arc<Provisioner>, jobs: usize, use_cache: bool, will_run: bool) -> Result<Self> {
-        let cache = use_cache.then(|| Cache::open(&provisioner.workspace)).transpose()?;
-        let objects = provisioner.workspace.folder()?;
-        Ok(Self { provisioner, cache, slots: Semaphore::new(jobs), jobs, will_run, compiled: Memo::default(), objects })
+    pub fn new(provisioner: Arc<Provisioner>, jobs: usize, uses_cache: bool, will_run: bool) -> Result<Self> {
+        let workspace = &provisioner.workspace;
+        let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
+        Ok(Self {
+            slots: Slots { folder: workspace.folder()?, count: jobs },
+            calls: Semaphore::new(jobs * CALLS_PER_JOB),
+            projects: Semaphore::new(jobs),
+            transient_folder: workspace.folder()?,
+            scratch_folder: workspace.folder()?,
+            trace_pipe: is_verbose.then(|| relay_messages(workspace.new_path())).transpose()?,
+            caches: Memo::default(),
+            refusals: Memo::default(),
+            sources: Memo::default(),
+            provisioner,
+            jobs,
+            uses_cache,
+            will_run,
+        })
     }
 
     pub fn jobs(&self) -> usize {
         self.jobs
     }
 
-    /// Without a runnable and without a stop in the journal, there was nothing to run.
-    pub async fn build(&self, job: &Job) -> (Journal, Option<Runnable>) {
-        let mut journal = Journal::default();
-        let built = match &job.cell.case.kind {
-            Kind::Program { sources } => self.build_program(job, sources, &mut journal).await,
-            Kind::Kernel { source, launch } => self.build_kernel(job, source, launch, &mut journal).await,
-            Kind::CMake { .. } | Kind::Commands { .. } => self.build_project(job, &mut journal).await,
-        };
-        let runnable = built.unwrap_or_else(|error| {
-            journal.stop = Some(Stop::broken(&error));
-            None
-        });
-        let runnable = runnable.filter(|_| journal.stop.is_none());
-        (journal, runnable)
+    pub async fn build(&self, job: &Job) -> (BuildRecord, Option<Artifact>) {
+        let mut record = BuildRecord::default();
+        match system_for(&job.cell.case.kind).build(self, job, &mut record).await {
+            Ok(artifact) => (record, artifact),
+            Err(error) => (BuildRecord { machine_fault: Some(crate::text::describe(&error)), ..record }, None),
+        }
     }
 
-    /// Sets a cell up for building by hand: its working folder, its variables and its commands.
-    pub async fn prepare(&self, job: &Job) -> Result<Bench> {
-        let mut bench = self.prepare_project(job, false).await?;
-        let steps = match &job.cell.case.kind {
-            Kind::Program { sources } => {
-                let steps = self.program_steps(job, sources)?;
-                steps.compiles.into_iter().chain(steps.device_link).chain([steps.link]).collect()
-            }
-            Kind::Kernel { source, .. } if !job.cell.uses_nvrtc() => vec![self.kernel_step(job, source)?],
-            _ => Vec::new(),
-        };
-        bench.commands.extend(steps.iter().map(|step| (Stage::Compile, step.argv())));
-        Ok(bench)
+    /// Sets a cell up for building by hand.
+    pub async fn prepare(&self, job: &Job) -> Result<BuildEnv> {
+        system_for(&job.cell.case.kind).prepare(self, job).await
     }
 
-    pub fn trim_cache(&self) {
-        self.cache.iter().for_each(Cache::trim);
+    pub fn trim_cache(&self) -> Result<()> {
+        if self.uses_cache { cache::trim(&self.transient_folder, self.jobs) } else { Ok(()) }
+    }
+
+    /// Waits for a job slot, for work that does not go through the compiler scripts.
+    async fn slot(&self) -> Result<std::fs::File> {
+        let slots = self.slots.clone();
+        files::blocking(move || slots.acquire()).await
+    }
+
+    /// The files that the case's cells get a copy of. They are listed once for all of its cells.
+    async fn sources(&self, job: &Job, can_link: bool) -> Result<Arc<SourceTree>> {
+        let (case, root, scan) = (job.cell.case.clone(), job.config_root.clone(), job.scan.clone());
+        let key = files::digest(&(&case.name, &scan.folders, can_link));
+        let list =
+            async { files::blocking(move || SourceTree::scan(&case, &root, &scan, can_link)).await.map(Arc::new) };
+        self.sources.get(&key, list).await
     }
 }
 
-/// Where and how a cell's commands run.
-pub struct Bench {
-    pub folder: PathBuf,
-    pub env: Vec<(String, String)>,
-    pub commands: Vec<(Stage, Vec<String>)>,
+/// Makes a named pipe whose lines become this process's `tracing` messages. The compiler scripts write to it.
+fn relay_messages(pipe: PathBuf) -> Result<PathBuf> {
+    use std::io::BufRead;
+    nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU)?;
+    let reader = std::io::BufReader::new(fs_err::OpenOptions::new().read(true).write(true).open(&pipe)?);
+    std::thread::spawn(move || reader.lines().map_while(Result::ok).for_each(|line| tracing::debug!("{line}")));
+    Ok(pipe)
 }

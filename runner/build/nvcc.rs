@@ -1,96 +1,183 @@
-//! One nvcc command: through the cache where that is safe, and otherwise as it is.
+//! The nvcc commands that `matrix` itself issues, for programs and kernels.
 
-use super::cache::link_or_copy;
-use super::{Builder, Job};
+use super::job::shown;
+use super::{BuildEnv, Builder, Job, cuda_home};
+use crate::artifact::{Action, Artifact, ArtifactSpec, FileNode, FileTree, Node};
+use crate::cache::{self, Cache, CacheSetup};
+use crate::cuda::Stage;
+use crate::cuda::nvcc::{Args, Kind};
 use crate::files;
-use crate::toolkit::{Command, End, HostCompiler, Toolkit};
-use anyhow::Result;
+use crate::intercept::{self, CompilerSetup, Overrides};
+use crate::record::{BuildRecord, CompilerCall, End, FailedCommand, Step, Tool};
+use crate::toolkit::{Command, Libraries, Place};
+use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
-use tokio::sync::Semaphore;
+use std::sync::Arc;
 
-pub struct Invocation<'a> {
-    pub toolkit: &'a Toolkit,
-    pub compiler: &'a HostCompiler,
-    pub folder: &'a Path,
-    /// nvcc and the arguments before the objects, then the objects, then the rest.
-    pub before: Vec<String>,
-    pub objects: Vec<PathBuf>,
-    pub after: Vec<String>,
-    pub output: PathBuf,
-    /// None inside a project's own build, which holds a slot already.
-    pub slots: Option<&'a Semaphore>,
-    /// Tells apart files of one name and content in different folders of one project.
-    pub place_in_project: String,
+/// One nvcc command of a program or kernel case.
+pub struct NvccCommand {
+    pub stage: Stage,
+    pub args: Args,
 }
 
-#[derive(Clone, Debug)]
-pub struct Done {
-    pub end: End,
-    pub log: String,
-    pub seconds: f64,
-    pub cached: bool,
-}
+impl NvccCommand {
+    /// It writes a file of this name in the cell's directory.
+    pub fn new(job: &Job, stage: Stage, args: Args, output: &str) -> Self {
+        let mut args = job.for_arch(args);
+        args.prepend(job.ccbin());
+        if args.has(Kind::KeepFiles) {
+            args.append(["--keep-dir", &files::text(&job.folder)]);
+        }
+        args.append(["-o", &files::text(&job.folder.join(output))]);
+        Self { stage, args }
+    }
 
-impl Invocation<'_> {
-    pub fn argv(&self) -> Vec<String> {
-        let objects = self.objects.iter().map(|path| files::text(path)).collect();
-        [self.before.clone(), objects, self.after.clone(), vec!["-o".into(), files::text(&self.output)]].concat()
+    pub fn output(&self) -> PathBuf {
+        self.args.value(Kind::Output).unwrap_or_default().into()
+    }
+
+    fn argv(&self, job: &Job) -> Result<Vec<String>> {
+        Ok([vec![job.toolkit.probe()?.nvcc.clone()], self.args.words()].concat())
     }
 }
 
-impl Job {
-    /// nvcc with its host compiler.
-    pub fn nvcc(&self) -> Result<Vec<String>> {
-        let ccbin = self.compiler.path.iter().flat_map(|path| ["-ccbin".to_owned(), path.clone()]);
-        Ok(std::iter::once(self.toolkit.probe()?.nvcc.clone()).chain(ccbin).collect())
-    }
+/// How a command ended, before its call's record has been read.
+enum Ran {
+    FromCache(Box<CompilerCall>, String),
+    Process(End, String),
 }
 
 impl Builder {
-    pub(super) fn invocation<'a>(&'a self, job: &'a Job, before: Vec<String>, output: &str) -> Result<Invocation<'a>> {
-        Ok(Invocation {
-            toolkit: &job.toolkit,
-            compiler: &job.compiler,
-            folder: &job.cell.case.folder,
-            before: [job.nvcc()?, before].concat(),
-            objects: Vec::new(),
-            after: Vec::new(),
-            output: job.folder.join(output),
-            slots: Some(&self.slots),
-            place_in_project: String::new(),
+    fn cache_setup(&self, job: &Job, mounts: Option<Vec<PathBuf>>) -> Result<CacheSetup> {
+        Ok(CacheSetup {
+            folder: cache::folder()?,
+            transient_folder: self.transient_folder.clone(),
+            scratch_folder: self.scratch_folder.clone(),
+            installed: files::toolkit_folder()?,
+            toolkit: job.toolkit.identity.clone(),
+            mounts,
         })
     }
 
-    async fn invoke_alone(&self, invocation: &Invocation<'_>) -> Result<Done> {
-        if let Some(cache) = &self.cache {
-            match cache.invoke(invocation).await {
-                Ok((done, _)) => return Ok(done),
-                Err(why) => super::trace(|| format!("plain nvcc for {}: {why:#}", invocation.output.display())),
-            }
-        }
-        let _slot = self.slots.acquire().await?;
-        let output = invocation.toolkit.run(Command::new(invocation.argv(), invocation.folder)).await?;
-        Ok(Done { end: output.end, log: output.text(), seconds: output.seconds, cached: false })
+    /// The setup for commands that run in the toolkit's own environment and in the case's own folder.
+    pub(super) fn compiler_setup(&self, job: &Job) -> Result<CompilerSetup> {
+        let mounts = if let Place::Container(container) = &job.toolkit.place { Some(container.mounts()) } else { None };
+        let cxx = job.compiler.path.clone().filter(|path| !Path::new(path).is_dir()).unwrap_or_else(|| "g++".into());
+        Ok(CompilerSetup {
+            nvcc: job.toolkit.probe()?.nvcc.clone(),
+            cc: cuda_home::c_compiler(&cxx),
+            cxx,
+            overrides: Overrides::default(),
+            root: job.folder.clone(),
+            case_folder: job.cell.case.folder.clone(),
+            temporary: job.toolkit.temporary_folder(),
+            slots: self.slots.clone(),
+            cache: self.uses_cache.then(|| self.cache_setup(job, mounts)).transpose()?,
+            trace: self.trace_pipe.clone(),
+        })
     }
 
-    /// Link modes compile alike, so a compilation is done once and its object is handed to each.
-    pub(super) async fn invoke(&self, invocation: &Invocation<'_>) -> Result<Done> {
-        if !invocation.objects.is_empty() {
-            return self.invoke_alone(invocation).await;
-        }
-        let key = files::digest(&(&invocation.toolkit.spec.name, invocation.folder, &invocation.before));
-        let compile = async {
-            let done = self.invoke_alone(invocation).await?;
-            let kept = self.objects.join(&key);
-            if invocation.output.exists() {
-                link_or_copy(&invocation.output, &kept)?;
+    pub(super) async fn cache(&self, job: &Job) -> Result<Option<Arc<Cache>>> {
+        let Some(setup) = self.compiler_setup(job)?.cache else { return Ok(None) };
+        self.caches.get(&job.toolkit.spec.name, async { Ok(Arc::new(Cache::open(setup))) }).await.map(Some)
+    }
+
+    async fn run_one(&self, job: &Job, setup: &Arc<CompilerSetup>, command: &NvccCommand) -> Result<Ran> {
+        let process = job.toolkit.in_environment(Command::new(command.args.words(), &job.cell.case.folder));
+        // A hit needs no process, and no container.
+        if let Some(cache) = self.cache(job).await? {
+            let (setup, args, working, env) =
+                (setup.clone(), command.args.clone(), process.folder.clone(), process.env.clone());
+            let look_up = move || {
+                let invocation = setup.invocation(Tool::Nvcc, args, working, env.into_iter().collect());
+                let finished = cache.lookup(&invocation)?;
+                Some(Ran::FromCache(Box::new(intercept::describe(&setup, &invocation, &finished)), finished.text()))
+            };
+            if let Some(hit) = files::blocking(look_up).await {
+                return Ok(hit);
             }
-            Ok((done, kept))
-        };
-        let (done, kept) = self.compiled.get(&key, compile).await?;
-        if kept.exists() && !invocation.output.exists() {
-            link_or_copy(&kept, &invocation.output)?;
         }
-        Ok(done)
+        let setup_file = job.folder.join(intercept::SETUP_FILE);
+        files::write_whole(&setup_file, serde_json::to_vec(&**setup)?)?;
+        let start = [intercept::COMMAND.to_owned(), files::text(&setup_file), Tool::Nvcc.to_string()];
+        let argv = job.toolkit.launcher().await?.into_iter().chain(start).chain(command.args.words());
+        let _turn = self.calls.acquire().await?;
+        let output = job.toolkit.run(Command::new(argv, &job.cell.case.folder)).await?;
+        Ok(Ran::Process(output.end, output.text()))
+    }
+
+    /// Runs the commands side by side, and records them in order. Returns whether all succeeded.
+    pub(super) async fn run_nvcc(&self, job: &Job, commands: &[NvccCommand], record: &mut BuildRecord) -> Result<bool> {
+        let setup = Arc::new(self.compiler_setup(job)?);
+        let runs =
+            futures_util::future::try_join_all(commands.iter().map(|command| self.run_one(job, &setup, command)))
+                .await?;
+        let has_processes = runs.iter().any(|ran| matches!(ran, Ran::Process(..)));
+        let recorded = if has_processes { intercept::read_calls(&job.folder)? } else { Vec::new() };
+        for (command, ran) in commands.iter().zip(runs) {
+            let (call, end, output) = match ran {
+                Ran::FromCache(call, output) => {
+                    (Some(*call.clone()), call.end.context("a cached call has ended")?, output)
+                }
+                Ran::Process(end, output) => {
+                    (recorded.iter().find(|call| call.output == Some(command.output())).cloned(), end, output)
+                }
+            };
+            let line = shown(&command.argv(job)?, &job.folder);
+            job.log.print(&format!("$ {line}\n{output}"));
+            let (seconds, cached) = call.as_ref().map_or((0.0, false), |call| (call.seconds, call.cached));
+            record.steps.push(Step { cached, ..Step::new(command.stage, line, end.code(), seconds) });
+            let is_internal = end == End::Exit(crate::settings::INTERNAL_ERROR_STATUS);
+            anyhow::ensure!(!is_internal, "{}", output.trim());
+            // A link without device code may still fail in nvlink, but the command is the cell's link.
+            record.calls.extend(call.map(|call| CompilerCall { stage: command.stage, is_probe: false, ..call }));
+            if end != End::Exit(0) {
+                record.failure.get_or_insert(FailedCommand { stage: command.stage, end });
+            }
+        }
+        if record.failure.is_some() {
+            self.explain_failure(job, record, "").await?;
+            return Ok(false);
+        }
+        record.completed = commands.iter().map(|command| command.stage).max();
+        Ok(true)
+    }
+
+    /// What `matrix shell` offers for a program or a kernel.
+    pub(super) async fn shell_for(&self, job: &Job, commands: &[NvccCommand]) -> Result<BuildEnv> {
+        let mut env = Vec::new();
+        if job.toolkit.probe().is_ok() {
+            let setup = CompilerSetup { overrides: cuda_home::overrides(job), ..self.compiler_setup(job)? };
+            env = cuda_home::lay_out(job, &job.folder, &setup, &[]).await?;
+        }
+        let commands = commands.iter().map(|command| Ok((command.stage, command.argv(job)?))).collect::<Result<_>>()?;
+        Ok(BuildEnv { dir: None, working: job.cell.case.folder.clone(), env, commands })
+    }
+
+    /// The artifact of a case whose build makes one file.
+    pub(super) async fn single_file_artifact(
+        &self,
+        job: &Job,
+        file: &str,
+        action: Action,
+        libraries: Libraries,
+    ) -> Result<Artifact> {
+        let sources = self.sources(job, true).await?;
+        let is_program = matches!(action, Action::Program { .. });
+        Ok(Artifact {
+            sources: if is_program { sources.files.clone() } else { Arc::default() },
+            outputs: FileTree([(file.into(), Node::File(FileNode::of(&job.folder.join(file))?))].into()),
+            libraries,
+            top: sources.top.clone(),
+            spec: ArtifactSpec {
+                root: None,
+                working_folder: sources.place_of(&job.cell.case.folder).filter(|_| is_program).unwrap_or_default(),
+                action,
+                run: job.run_spec(),
+                executables: is_program.then(|| file.into()).into_iter().collect(),
+                library_folders: Vec::new(),
+                env: Vec::new(),
+            },
+        })
     }
 }

@@ -1,137 +1,120 @@
 //! A program: compile each source, device-link if asked to, link.
 
-use super::nvcc::Invocation;
-use super::{Action, Builder, Job, Runnable};
-use crate::binary;
-use crate::cuda::{Code, Stage};
-use crate::plan::{Library, flags::options, link_names};
-use crate::record::Journal;
+use super::nvcc::NvccCommand;
+use super::{BuildEnv, BuildSystem, Builder, Job};
+use crate::artifact::{Action, Artifact};
+use crate::cuda::Stage;
+use crate::cuda::nvcc::{Arg, Args, Kind, Phase};
+use crate::plan::Library;
+use crate::record::BuildRecord;
+use crate::{binary, files};
 use anyhow::Result;
+use async_trait::async_trait;
 use itertools::Itertools;
 use object::{Object, ObjectSymbol};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const PROGRAM: &str = "program";
 
-/// The commands of one cell, in the order of their stages.
-pub(super) struct Steps<'a> {
-    pub compiles: Vec<Invocation<'a>>,
-    pub device_link: Option<Invocation<'a>>,
-    pub link: Invocation<'a>,
+pub struct Program<'a> {
+    pub sources: &'a [String],
 }
 
-fn is_compile_mode(flag: &str) -> bool {
-    matches!(flag, "-c" | "--compile" | "-dc" | "--device-c")
+struct Commands {
+    compiles: Vec<NvccCommand>,
+    device_link: Option<NvccCommand>,
+    link: NvccCommand,
 }
 
-fn without(flags: &[String], is_unwanted: impl Fn(&str) -> bool) -> Vec<String> {
-    options(flags).filter(|option| !is_unwanted(&option[0])).flatten().cloned().collect()
-}
+impl Program<'_> {
+    fn commands(&self, job: &Job) -> Commands {
+        let flags = Args::parse(&job.options.flags);
+        let is_rdc = job.cell.case.file.rdc || flags.is_rdc() || flags.has(Kind::LinkTimeOptimization);
+        let is_compile_mode = |arg: &Arg| matches!(arg.kind, Kind::Phase(Phase::Object | Phase::RelocatableObject));
 
-/// It means something only when compiling.
-fn only_compiles(flag: &str) -> bool {
-    is_compile_mode(flag) || matches!(flag.split('=').next(), Some("-x" | "--x"))
-}
-
-/// Objects and libraries that were given among the flags.
-fn is_link_input(flag: &str) -> bool {
-    !flag.starts_with('-') && [".a", ".o", ".so"].iter().any(|ending| flag.ends_with(ending))
-}
-
-impl Job {
-    pub(super) fn link_names(&self) -> Vec<String> {
-        let archives = self.toolkit.probe().map_or(&[][..], |probe| &probe.libraries);
-        let names = link_names(&self.options.libs, self.cell.link, &|name| archives.contains(&format!("lib{name}.a")));
-        names.iter().map(|name| format!("-l{name}")).collect()
-    }
-
-    pub(super) fn cudart_flags(&self) -> Vec<String> {
-        self.cell.link.iter().flat_map(|link| ["-cudart".to_owned(), link.to_string()]).collect()
-    }
-}
-
-impl Builder {
-    pub(super) fn program_steps<'a>(&'a self, job: &'a Job, sources: &[String]) -> Result<Steps<'a>> {
-        let flags = &job.options.flags;
-        let has = |names: &[&str]| flags.iter().any(|flag| names.contains(&flag.as_str()));
-        let is_lto = |flag: &str| matches!(flag, "-dlto" | "--dlink-time-opt");
-        let lto = flags.iter().any(|flag| is_lto(flag));
-        let rdc_flag = has(&["-dc", "--device-c", "-rdc=true", "--relocatable-device-code=true"])
-            || flags.windows(2).any(|pair| pair == ["-rdc", "true"] || pair == ["--relocatable-device-code", "true"]);
-        let rdc = job.cell.case.file.rdc || rdc_flag || lto;
-
-        // nvcc refuses -dlto beside -gencode when compiling, and wants `lto_90` in place of `sm_90`.
-        let has_machine_code = job.arch.targets().iter().any(|target| target.code == Code::Machine);
-        let gencode =
-            job.arch.gencode().into_iter().map(|flag| if lto { flag.replace("code=sm_", "code=lto_") } else { flag });
-        let own_flags = without(flags, |flag| only_compiles(flag) || (is_lto(flag) && !has_machine_code));
-        let compile_flags = without(flags, |flag| is_lto(flag) || is_link_input(flag) || is_compile_mode(flag));
-        let is_rdc_set = flags.iter().any(|flag| flag.starts_with("-rdc") || flag.starts_with("--relocatable"));
-        let mode = if rdc && !is_rdc_set { "-dc" } else { "-c" };
-        let compile_flags = gencode.chain(compile_flags).chain([mode.to_owned()]).collect_vec();
-
+        let mut compile_flags = flags.clone().without(|arg| arg.is_link_input() || is_compile_mode(arg));
+        compile_flags.append([if is_rdc && !flags.has(Kind::Rdc) { "-dc" } else { "-c" }]);
         let stem = |source: &String| Path::new(source).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let mut compiles = Vec::new();
-        for (index, source) in sources.iter().enumerate() {
-            let is_repeated = sources[..index].iter().any(|earlier| stem(earlier) == stem(source));
+        let compile = |(index, source): (usize, &String)| {
+            let is_repeated = self.sources[..index].iter().any(|earlier| stem(earlier) == stem(source));
             let object =
                 if is_repeated { format!("{}-{index}.o", stem(source)) } else { format!("{}.o", stem(source)) };
-            compiles.push(self.invocation(job, [compile_flags.clone(), vec![source.clone()]].concat(), &object)?);
-        }
-        let mut objects = compiles.iter().map(|compile| compile.output.clone()).collect_vec();
-        let after = [own_flags, job.options.link_flags.clone(), job.link_names()].concat();
-        let linking = |before: Vec<String>, objects: &[PathBuf], output| -> Result<Invocation> {
-            Ok(Invocation {
-                objects: objects.to_vec(),
-                after: after.clone(),
-                ..self.invocation(job, [job.arch.gencode(), before].concat(), output)?
-            })
+            let mut args = compile_flags.clone();
+            args.append([source]);
+            NvccCommand::new(job, Stage::Compile, args, &object)
         };
-        let device_link = rdc.then(|| linking(vec!["-dlink".into()], &objects, "device-link.o")).transpose()?;
-        objects.extend(device_link.iter().map(|step| step.output.clone()));
-        let mut link = linking(job.cudart_flags(), &objects, PROGRAM)?;
+        let compiles = self.sources.iter().enumerate().map(compile).collect_vec();
+
+        let link_flags = flags.without(|arg| is_compile_mode(arg) || arg.kind == Kind::Language);
+        let linking = |first: Vec<String>, objects: &[&NvccCommand], link_flags: Args| {
+            let mut args = Args::parse(first);
+            args.append(objects.iter().map(|command| files::text(&command.output())));
+            args.0.extend(link_flags.0);
+            args.append(job.link_flags());
+            args
+        };
+        let mut objects = compiles.iter().collect_vec();
+        let device_link = is_rdc.then(|| {
+            let args = linking(vec!["-dlink".into()], &objects, link_flags.clone());
+            NvccCommand::new(job, Stage::DeviceLink, args, "device-link.o")
+        });
+        objects.extend(&device_link);
+        let mut first = job.cell.link.iter().flat_map(|link| ["-cudart".to_owned(), link.to_string()]).collect_vec();
         // nvcc can't tell that such objects have been device-linked, and would do it again.
-        link.after.iter_mut().filter(|flag| is_lto(flag)).for_each(|flag| *flag = "-nodlink".into());
-        Ok(Steps { compiles, device_link, link })
+        if device_link.as_ref().is_some_and(|command| command.args.has(Kind::LinkTimeOptimization)) {
+            first.push("-nodlink".into());
+        }
+        let args = linking(first, &objects, link_flags.without(|arg| arg.kind == Kind::LinkTimeOptimization));
+        let link = NvccCommand::new(job, Stage::Link, args, PROGRAM);
+        Commands { compiles, device_link, link }
+    }
+}
+
+#[async_trait]
+impl BuildSystem for Program<'_> {
+    async fn prepare(&self, builder: &Builder, job: &Job) -> Result<BuildEnv> {
+        let Commands { compiles, device_link, link } = self.commands(job);
+        builder.shell_for(job, &compiles.into_iter().chain(device_link).chain([link]).collect_vec()).await
     }
 
-    pub(super) async fn build_program(
-        &self,
-        job: &Job,
-        sources: &[String],
-        journal: &mut Journal,
-    ) -> Result<Option<Runnable>> {
-        let Steps { compiles, device_link, link } = self.program_steps(job, sources)?;
-        let compiled = futures_util::future::try_join_all(compiles.iter().map(|compile| self.invoke(compile))).await?;
-        if !compiles
-            .iter()
-            .zip(compiled)
-            .all(|(compile, done)| job.record(journal, Stage::Compile, &compile.argv(), done))
-        {
+    async fn build(&self, builder: &Builder, job: &Job, record: &mut BuildRecord) -> Result<Option<Artifact>> {
+        let Commands { compiles, device_link, link } = self.commands(job);
+        if !builder.run_nvcc(job, &compiles, record).await? {
             return Ok(None);
         }
-        let has_own_library =
-            job.options.libs.iter().any(|name| Library::of(name).is_none() && !name.starts_with("cuda"));
-        let others_may_have_main =
-            has_own_library || link.after.iter().any(|flag| is_link_input(flag) || flag.contains("main"));
-        if !others_may_have_main && !compiles.iter().any(|compile| may_define_main(&compile.output)) {
-            self.examine(job, &link.objects[..compiles.len()], device_link.is_some(), journal).await?;
-            journal.notes.push("it has no `main`, so it was compiled and neither linked nor run".into());
+        record.compiled_cuda = true;
+        let mut objects = compiles.iter().map(NvccCommand::output).collect_vec();
+        let is_rdc = device_link.is_some();
+        if !others_may_have_main(job) && !objects.iter().any(|object| may_define_main(object)) {
+            builder.examine(job, objects, is_rdc, record).await?;
+            record.notes.push("it has no `main`, so it was compiled and neither linked nor run".into());
             return Ok(None);
         }
-        for (stage, step) in device_link.iter().map(|step| (Stage::DeviceLink, step)).chain([(Stage::Link, &link)]) {
-            if !job.record(journal, stage, &step.argv(), self.invoke(step).await?) {
+        objects.extend(device_link.iter().map(NvccCommand::output));
+        let program = link.output();
+        for command in device_link.into_iter().chain([link]) {
+            if !builder.run_nvcc(job, &[command], record).await? {
                 return Ok(None);
             }
         }
-        let mut runnable = job.runnable(Action::Program { file: PROGRAM.into() });
-        runnable.modules = self.examine(job, &link.objects, device_link.is_some(), journal).await?;
-        let names_folders = link.after.iter().any(|flag| flag.contains('/'));
-        if self.will_run || names_folders {
-            runnable.libraries = job.libraries_of(std::slice::from_ref(&link.output), journal).await?;
+        builder.examine(job, objects, is_rdc, record).await?;
+        let names_folders = job.options.flags.iter().chain(&job.options.link_flags).any(|flag| flag.contains('/'));
+        if !builder.will_run && !names_folders {
+            return Ok(None);
         }
-        Ok(Some(runnable))
+        let libraries = job.libraries_of(&[program], None, record).await?;
+        if !builder.will_run || record.mismatch.is_some() {
+            return Ok(None);
+        }
+        builder.single_file_artifact(job, PROGRAM, Action::Program { file: PROGRAM.into() }, libraries).await.map(Some)
     }
+}
+
+/// Whether `main` may come from a library or object that the case links.
+fn others_may_have_main(job: &Job) -> bool {
+    let has_own_library = job.options.libs.iter().any(|name| Library::of(name).is_none() && !name.starts_with("cuda"));
+    let flags = Args::parse(job.options.flags.iter().chain(&job.options.link_flags));
+    has_own_library || flags.0.iter().any(|arg| arg.is_link_input() || arg.words.concat().contains("main"))
 }
 
 fn may_define_main(object: &Path) -> bool {

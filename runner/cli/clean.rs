@@ -3,7 +3,7 @@
 use super::{Status, untrusted};
 use crate::toolkit::Workspace;
 use crate::toolkit::container::Engine;
-use crate::{build, files, progress};
+use crate::{cache, files, progress};
 use anyhow::{Context, Result};
 use indicatif::DecimalBytes;
 use std::path::Path;
@@ -41,7 +41,7 @@ pub async fn clean(args: CleanArgs) -> Result<Status> {
         Ok(())
     };
     if everything || args.cache {
-        remove(&build::cache::folder()?)?;
+        remove(&cache::folder()?)?;
     }
     if everything || args.toolkits {
         remove(&files::toolkit_folder()?)?;

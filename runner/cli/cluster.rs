@@ -1,48 +1,52 @@
 //! `matrix run --slurm`.
 
-use super::run::RunArgs;
+use super::selection::Selection;
+use super::work::Work;
 use crate::plan::{self, Cell};
 use crate::report::{self, Results, Shard};
-use crate::session::{self, Chosen, Outfitter, slurm::Jobs};
+use crate::session::{self, GpuOptions, JobFactory, PlannedRun, slurm::Jobs};
 use anyhow::Result;
 
-pub async fn run(args: &RunArgs, chosen: Chosen) -> Result<Results> {
-    let Chosen { config, provisioner, plan, .. } = &chosen;
+pub async fn run(planned: PlannedRun, work: &Work, gpu: &GpuOptions, selection: &Selection) -> Result<Results> {
+    let PlannedRun { config, provisioner, plan, .. } = &planned;
     let toolkits = plan::by_toolkit(plan.cells.clone());
     let count = config.slurm.shards.map_or(toolkits.len(), usize::from);
     // Pinned here, so that the jobs agree and none of them writes matrix.lock. What fails here fails there too, and is reported then.
-    let outfitter = Outfitter::new(config, provisioner);
+    let factory = JobFactory::new(config.clone(), provisioner.clone());
     for (spec, cells) in &toolkits {
         if matches!(spec.source, crate::config::Source::Conda(_)) {
-            provisioner.pin(spec, &outfitter.needs(spec, cells, false)).await.ok();
+            provisioner.pin(spec, &factory.needs(spec, cells, false)).await.ok();
         }
     }
-    let folder = tempfile::Builder::new().prefix("slurm-").tempdir_in(fs_err::canonicalize(&args.work.out)?)?;
+    let folder = tempfile::Builder::new().prefix("slurm-").tempdir_in(fs_err::canonicalize(&work.out)?)?;
     let switch = |name: &str, is_set: bool| is_set.then(|| name.to_owned());
-    let jobs_option = args.work.jobs.map(|jobs| format!("--jobs={jobs}"));
-    let build_args: Vec<_> = [jobs_option.clone(), switch("--no-cache", args.work.no_cache)]
+    let jobs_option = work.jobs.map(|jobs| format!("--jobs={jobs}"));
+    let build_args: Vec<_> = [jobs_option.clone(), switch("--no-cache", work.no_cache)]
         .into_iter()
         .flatten()
-        .chain(args.selection.to_args())
+        .chain(selection.to_args())
         .collect();
     let run_args = [
         jobs_option,
-        switch("--require-gpu", args.gpu.require_gpu),
-        switch("--no-run", args.gpu.no_run),
-        Some(format!("--retries={}", args.gpu.retries)),
+        switch("--require-gpu", gpu.require_gpu),
+        switch("--no-run", gpu.no_run),
+        Some(format!("--retries={}", gpu.retries)),
     ];
     let jobs = Jobs::submit(
         &config.slurm,
         count,
         &build_args,
-        &run_args.into_iter().flatten().chain(args.gpu.sanitize_args()).collect::<Vec<_>>(),
+        &run_args.into_iter().flatten().chain(gpu.sanitize_args()).collect::<Vec<_>>(),
         folder.path(),
     )?;
     let finished = session::unless_interrupted(jobs.follow()).await?.transpose()?;
 
-    let rerun_command = |cell: &Cell| args.selection.rerun_command(cell, &[]);
-    let part = |index| (format!("shard {index}"), jobs.results_of(Shard { index, count }, &chosen, &rerun_command));
+    let rerun_command = |cell: &Cell| selection.rerun_command(cell, &[]);
+    let part = |index| (format!("shard {index}"), jobs.results_of(Shard { index, count }, &planned, &rerun_command));
     let mut results = report::merge((1..=count).map(part).collect())?;
+    // The jobs' folder is removed next.
+    results.cells.iter_mut().for_each(report::CellResult::detach_log);
+    results.options = Some(selection.to_stored(gpu));
     if finished.is_none() {
         results.mark_interrupted();
     }

@@ -6,7 +6,7 @@ use crate::config::Config;
 
 use crate::plan::{self, Cell};
 use crate::progress;
-use crate::session::{Chosen, native_for};
+use crate::session::{PlannedRun, native_for};
 use crate::text::{counted, not_a_command, one_line};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -46,7 +46,7 @@ pub async fn likely_cells(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
 }
 
 pub async fn list(args: ListArgs) -> Result<Status> {
-    let Chosen { config, plan, .. } = args.selection.choose().await?;
+    let PlannedRun { config, plan, .. } = args.selection.plan().await?;
     plan.notes.iter().for_each(|note| progress::say(note));
     if args.format == Format::Github {
         let toolkits_of = |cells: &[Cell]| cells.iter().map(|cell| cell.toolkit.name.clone()).unique().collect_vec();

@@ -3,7 +3,7 @@
 use super::selection::Selection;
 use super::{Status, untrusted};
 use crate::config::Source;
-use crate::session::{Chosen, Outfitter};
+use crate::session::{JobFactory, PlannedRun};
 use crate::toolkit::conda;
 use crate::toolkit::lock::Lock;
 use crate::{plan, progress};
@@ -14,10 +14,10 @@ pub async fn lock(selection: Selection) -> Result<Status> {
     let Some(file) = config.lock_file() else {
         bail!("there is no matrix.yaml here or above, so there is nothing to pin")
     };
-    let Chosen { config, provisioner, plan, .. } = selection.choose_with(config, Lock::renew(file.clone())?).await?;
-    let outfitter = Outfitter::new(&config, &provisioner);
+    let PlannedRun { config, provisioner, plan, .. } = selection.plan_with(config, Lock::renew(file.clone())?).await?;
+    let factory = JobFactory::new(config.clone(), provisioner.clone());
     for (spec, cells) in plan::by_toolkit(plan.cells) {
-        match provisioner.pin(&spec, &outfitter.needs(&spec, &cells, false)).await {
+        match provisioner.pin(&spec, &factory.needs(&spec, &cells, false)).await {
             Err(error) if spec.optional => {
                 progress::say(&format!("the optional toolkit {} keeps its pin: {error:#}", spec.name))
             }

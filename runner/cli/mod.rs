@@ -1,11 +1,13 @@
 //! Arguments and exit codes.
 
+mod build;
 mod clean;
 mod cluster;
 mod doctor;
 mod explain;
 mod init;
 mod inspect;
+mod internal;
 mod list;
 mod lock;
 mod manual;
@@ -15,16 +17,13 @@ mod results;
 mod run;
 mod selection;
 mod shell;
+mod work;
 
-use crate::build::nvrtc;
 use crate::config::{CaseFile, MatrixFile};
-use crate::gpu::{device, launch};
 use crate::progress;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use results::publish;
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 const DEFAULT_OUT: &str = "reports/latest";
@@ -38,6 +37,9 @@ const DEFAULT_OUT: &str = "reports/latest";
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Say what matrix does and why, such as each compiler call that was not cached
+    #[arg(long, short, global = true)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -45,7 +47,7 @@ enum Command {
     /// Build every cell, run it on the GPU, and print the table
     Run(run::RunArgs),
     /// Build without a GPU, optionally into a bundle for one
-    Build(run::BuildArgs),
+    Build(build::BuildArgs),
     /// Print the cells, without provisioning anything
     List(list::ListArgs),
     /// Write a starter matrix.yaml for the project here
@@ -79,23 +81,6 @@ enum Command {
     Schema {
         #[arg(value_enum, default_value = "matrix")]
         file: SchemaOf,
-    },
-}
-
-/// What `matrix` starts itself for. These are kept out of the help and the completions.
-#[derive(Parser)]
-enum Internal {
-    #[command(name = device::COMMAND)]
-    Devices,
-    #[command(name = launch::COMMAND)]
-    Launch { code: PathBuf, launch: Option<PathBuf> },
-    #[command(name = nvrtc::COMMAND)]
-    Nvrtc {
-        library: String,
-        source: PathBuf,
-        output: PathBuf,
-        #[arg(allow_hyphen_values = true)]
-        options: Vec<String>,
     },
 }
 
@@ -151,7 +136,7 @@ async fn dispatch(command: Command) -> Result<Status> {
     crate::settings::check()?;
     match command {
         Command::Run(args) => run::run(args).await,
-        Command::Build(args) => run::build(args).await,
+        Command::Build(args) => build::build(args).await,
         Command::List(args) => list::list(args).await,
         Command::Init(args) => init::init(args),
         Command::Doctor => doctor::doctor().await,
@@ -181,15 +166,12 @@ async fn dispatch(command: Command) -> Result<Status> {
 
 pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|name| name.as_encoded_bytes().starts_with(b"internal-")) {
-        return ExitCode::from(match Internal::parse() {
-            Internal::Devices => device::main().is_err().into(),
-            Internal::Launch { code, launch } => launch::main(&code, launch.as_deref()) as u8,
-            Internal::Nvrtc { library, source, output, options } => {
-                nvrtc::main(&library, &source, &output, &options) as u8
-            }
-        });
+        return internal::main();
     }
-    let command = Cli::parse().command;
+    let Cli { command, verbose } = Cli::parse();
+    if verbose || std::env::var_os("MATRIX_TRACE").is_some() {
+        progress::trace_to(progress::Messages);
+    }
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(command));
         // A read of standard input, or an abandoned download, would hold up an orderly shutdown.

@@ -1,10 +1,10 @@
 //! `matrix range`.
 
-use super::run::{Work, perform};
 use super::selection::Selection;
+use super::work::{Work, perform};
 use super::{Status, print, untrusted};
 use crate::cuda::{Stage, Version};
-use crate::record::Outcome;
+use crate::record::{Axis, Outcome};
 use crate::report::{self, CellResult, Results};
 use crate::session::GpuOptions;
 use crate::text::plain_text;
@@ -23,8 +23,15 @@ pub struct RangeArgs {
 
 /// What one version made of the case: its worst cell, leaving aside architectures that it refuses.
 fn verdicts(results: &Results) -> Vec<(Version, &CellResult)> {
-    const WORST_FIRST: [Outcome; 6] =
-        [Outcome::Error, Outcome::Failed, Outcome::Passed, Outcome::Built, Outcome::Unavailable, Outcome::Unsupported];
+    const WORST_FIRST: [Outcome; 7] = [
+        Outcome::Error,
+        Outcome::Failed,
+        Outcome::Skipped,
+        Outcome::Passed,
+        Outcome::Built,
+        Outcome::Unavailable,
+        Outcome::Unsupported,
+    ];
     let worst = |name: &str| {
         results
             .cells
@@ -45,10 +52,11 @@ pub async fn range(mut args: RangeArgs) -> Result<Status> {
     if args.selection.cuda.is_empty() {
         args.selection.cuda = vec![">=12".into()];
     }
-    let chosen = args.work.begun(args.selection.choose().await)?;
-    ensure!(chosen.config.cases.len() == 1, "`range` is about one case\nhint: name a file, or use --case");
+    let planned = args.work.clear_on_breakdown(args.selection.plan().await)?;
+    ensure!(planned.config.cases.len() == 1, "`range` is about one case\nhint: name a file, or use --case");
     report::prepare(&args.work.out)?;
-    let mut results = perform(args.work.pass(&args.gpu), chosen, &args.selection).await?;
+    let _logs = planned.provisioner.workspace.clone();
+    let mut results = perform(args.work.options(&args.gpu, &args.selection), planned, &args.selection).await?;
     report::write(&mut results, &args.work.out).map_err(untrusted)?;
 
     let verdicts = verdicts(&results);
@@ -69,6 +77,7 @@ pub async fn range(mut args: RangeArgs) -> Result<Status> {
             (None, Some(error)) if cell.outcome != Outcome::Passed => print(&plain_text(&format!("  error: {error}"))),
             _ => {}
         }
+        cell.notes.iter().for_each(|note| print(&plain_text(&format!("  note:  {note}"))));
     }
     let with = |outcome| verdicts.iter().copied().filter(|(_, cell)| cell.outcome == outcome).collect_vec();
     let claims =
@@ -85,8 +94,10 @@ pub async fn range(mut args: RangeArgs) -> Result<Status> {
         let mut siblings = results.cells.iter().filter(|other| {
             other.toolkit == cell.toolkit && !matches!(other.outcome, Outcome::Unsupported | Outcome::Unavailable)
         });
-        let narrowed =
-            cell.axes().filter_map(|(axis, value)| Some(format!(", {axis}: {}", serde_json::Value::from(value?))));
+        let narrowed = cell
+            .values()
+            .filter(|(axis, _)| *axis != Axis::Toolkit)
+            .map(|(axis, value)| format!(", {axis}: {}", serde_json::Value::from(value)));
         let narrowed = if siblings.all(|other| key(other) == key(cell)) { String::new() } else { narrowed.collect() };
         let version =
             results.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit).and_then(|toolkit| toolkit.cuda);

@@ -1,68 +1,129 @@
-//! `--rerun-failed`.
+//! `--rerun-failed`. The last run is planned again from its stored options, and only its failures are repeated.
+//!
+//! A failure leaves the results only by being run again. One that is filtered out, or no longer planned, is carried over.
 
-use super::run::RunArgs;
 use super::selection::Selection;
-use crate::cuda::Link;
+use crate::cuda::Stage;
 use crate::plan::Cell;
-use crate::report;
+use crate::record::{CellKey, Outcome};
+use crate::report::{self, CellResult, Results, StoredOptions};
+use crate::session::GpuOptions;
+use crate::text::counted;
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
 use itertools::Itertools;
 use std::collections::HashSet;
 use std::path::Path;
 
-pub struct Earlier {
-    /// The names of the cells that were unexpected.
-    pub failures: HashSet<String>,
-    /// Its missing cells are still missing after a rerun.
-    pub was_interrupted: bool,
+pub struct Rerun {
+    last: Results,
+    /// The cells that were unexpected, lacked a required toolkit, or belong to a case that no cell tested.
+    failures: Vec<CellResult>,
 }
 
-/// Narrows a selection to what was unexpected last time.
-pub fn narrow_to_failures(selection: &mut Selection, out: &Path, from_bundle: bool) -> Result<Earlier> {
-    let last = report::load(out).context("--rerun-failed needs the results of an earlier run")?;
-    let is_missing = |name: &String| {
-        last.toolkits.iter().any(|toolkit| toolkit.name == *name && toolkit.unavailable.is_some() && !toolkit.optional)
-    };
-    let failures = last.cells.iter().filter(|cell| !cell.expected || is_missing(&cell.toolkit)).collect_vec();
-    ensure!(
-        !failures.is_empty() || last.problems.is_empty(),
-        "the last run must be repeated whole: {}",
-        last.problems.join("; ")
-    );
-    let parse =
-        |rerun: &str| RunArgs::try_parse_from(shlex::split(rerun)?.into_iter().skip(1)).ok().map(|args| args.selection);
-    let earlier = failures.iter().filter_map(|cell| parse(&cell.rerun)).collect_vec();
-    // Whatever is not asked for now is as it was then.
-    fn or_earlier<T: Clone>(now: &mut Vec<T>, earlier: &[Selection], field: impl Fn(&Selection) -> &Vec<T>) {
-        if now.is_empty() {
-            now.extend(earlier.iter().flat_map(field).cloned());
+impl Rerun {
+    pub fn load(out: &Path) -> Result<Self> {
+        let last = report::load(out).context("--rerun-failed needs the results of an earlier run")?;
+        let is_missing = |name: &String| {
+            last.toolkits
+                .iter()
+                .any(|toolkit| toolkit.name == *name && toolkit.unavailable.is_some() && !toolkit.optional)
+        };
+        let untested = last.untested_cases();
+        let has_failed = |cell: &&CellResult| {
+            !cell.expected || is_missing(&cell.toolkit) || untested.contains_key(cell.case.as_str())
+        };
+        let mut failures = last.cells.iter().filter(has_failed).cloned().collect_vec();
+        let distrust = last.distrust();
+        ensure!(
+            !failures.is_empty() || distrust.is_empty(),
+            "the last run must be repeated whole: {}",
+            distrust.join("; ")
+        );
+        // The new run removes the old logs.
+        failures.iter_mut().for_each(CellResult::detach_log);
+        Ok(Self { last, failures })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.failures.is_empty()
+    }
+
+    /// The checks of the last run still apply, or a cell could pass for lack of the one that it failed.
+    pub fn restore_checks(&self, gpu: &mut GpuOptions) {
+        if let Some(options) = &self.last.options {
+            gpu.sanitize = gpu.sanitize.iter().chain(&options.sanitize).copied().unique().collect();
         }
     }
-    if let Some(first) = earlier.first().filter(|_| !from_bundle) {
-        or_earlier(&mut selection.files, &earlier[..1], |then| &then.files);
-        or_earlier(&mut selection.flags, &earlier[..1], |then| &then.flags);
-        or_earlier(&mut selection.cuda, &earlier, |then| &then.cuda);
-        or_earlier(&mut selection.arch, &earlier, |then| &then.arch);
-        or_earlier(&mut selection.compiler, &earlier, |then| &then.compiler);
-        let origin = &mut selection.origin;
-        origin.config = origin.config.take().or(first.origin.config.clone());
-        origin.profile = origin.profile.take().or(first.origin.profile.clone());
-        (origin.source, origin.pull) = (origin.source.max(first.origin.source), origin.pull.max(first.origin.pull));
-    }
-    Ok(Earlier { failures: failures.iter().map(|cell| cell.id()).collect(), was_interrupted: last.was_interrupted() })
-}
 
-/// Keeps the planned cells that have these names.
-pub fn keep_only(cells: &mut Vec<Cell>, only: &HashSet<String>, selection: &Selection) -> Result<()> {
-    if selection.link.is_empty() {
-        // The earlier command line may have set link modes, which a case without any can't be given again.
-        let with_link =
-            |cell: &Cell| [Link::Shared, Link::Static].map(|link| Cell { link: Some(link), ..cell.clone() });
-        let more = cells.iter().flat_map(with_link).collect_vec();
-        cells.extend(more);
+    /// The last run's selection. Files, flags and the configuration that are given now take the place of its own.
+    pub fn restore_selection(&self, now: &Selection) -> Result<Selection> {
+        let Some(stored) = &self.last.options else { return Ok(now.clone()) };
+        let mut selection = Selection::from_stored(stored).context("the options in the last results are damaged")?;
+        if !now.files.is_empty() {
+            selection.files = now.files.clone();
+        }
+        if !now.flags.is_empty() {
+            selection.flags = now.flags.clone();
+        }
+        let (origin, given) = (&mut selection.origin, now.origin.clone());
+        origin.config = given.config.or(origin.config.take());
+        origin.profile = given.profile.or(origin.profile.take());
+        (origin.source, origin.pull) = (origin.source.max(given.source), origin.pull.max(given.pull));
+        Ok(selection)
     }
-    cells.retain(|cell| cell.arch.fixed().is_none() || only.contains(&cell.id()));
-    ensure!(!cells.is_empty(), "none of the cells that were unexpected is among those chosen now");
-    Ok(())
+
+    /// The cells to run: the failures that the filters admit, and the whole of each such case that `compared` names.
+    pub fn keys(&self, filters: &Selection, compared: &HashSet<&str>) -> HashSet<CellKey> {
+        let chosen = self.failures.iter().filter(|cell| filters.admits(cell, &self.last.cases)).collect_vec();
+        let whole_cases: HashSet<&str> =
+            chosen.iter().map(|cell| cell.case.as_str()).filter(|case| compared.contains(case)).collect();
+        let peers = self.last.cells.iter().filter(|cell| whole_cases.contains(cell.case.as_str()));
+        chosen.into_iter().chain(peers).map(|cell| cell.key.clone()).collect()
+    }
+
+    /// Removes the planned cells that are not to be run, and returns the keys of the others.
+    pub fn narrow(&self, cells: &mut Vec<Cell>, filters: &Selection) -> Result<HashSet<CellKey>> {
+        let compared = cells.iter().filter(|cell| cell.case.file.compare.is_some()).map(|cell| cell.case.name.as_str());
+        let keys = self.keys(filters, &compared.collect());
+        // An architecture such as `native` or `all` is known only once its toolkit is.
+        let places: HashSet<_> = keys.iter().map(|key| (&key.case, &key.toolkit)).collect();
+        cells.retain(|cell| match cell.arch.fixed() {
+            Some(_) => keys.contains(&cell.key()),
+            None => places.contains(&(&cell.case.name, &cell.toolkit.name)),
+        });
+        ensure!(!cells.is_empty(), "none of the cells that were unexpected is among those chosen now");
+        Ok(keys)
+    }
+
+    /// Adds to the new results the failures that the rerun did not settle.
+    pub fn keep_the_rest(self, results: &mut Results) {
+        let Self { last, failures } = self;
+        // A cell that failed on the GPU is not cleared by a run that only built it.
+        let had_run = |cell: &CellResult| cell.stage >= Some(Stage::Load) || cell.gpu.is_some();
+        let needs_gpu: HashSet<&CellKey> = failures.iter().filter(|cell| had_run(cell)).map(|cell| &cell.key).collect();
+        results
+            .cells
+            .retain(|cell| !(cell.outcome == Outcome::Built && cell.gpu.is_none() && needs_gpu.contains(&cell.key)));
+        let repeated: HashSet<&CellKey> = results.cells.iter().map(|cell| &cell.key).collect();
+        let rest = failures.into_iter().filter(|cell| !repeated.contains(&cell.key)).collect_vec();
+        if !rest.is_empty() {
+            results.notes.push(format!("{} kept from the last run, and not run again", counted(rest.len(), "result")));
+        }
+        for cell in &rest {
+            if !results.toolkits.iter().any(|toolkit| toolkit.name == cell.toolkit) {
+                results.toolkits.extend(last.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit).cloned());
+            }
+            if !results.cases.iter().any(|case| case.name == cell.case) {
+                results.cases.extend(last.cases.iter().find(|case| case.name == cell.case).cloned());
+            }
+        }
+        results.cells.extend(rest);
+        // Its problems, such as an interruption, concern cells that the rerun did not repeat either.
+        results.problems = results.problems.iter().chain(&last.problems).unique().cloned().collect();
+        if let Some((now, StoredOptions { require_gpu: true, .. })) =
+            results.options.as_mut().zip(last.options.as_ref())
+        {
+            now.require_gpu |= !last.cells.iter().any(CellResult::ran_on_gpu);
+        }
+    }
 }

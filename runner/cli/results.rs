@@ -1,7 +1,6 @@
 //! What becomes of results: `report`, `diff`, `merge`, and the end of every run.
 
 use super::{Status, print, untrusted};
-use crate::files;
 use crate::progress;
 use crate::report::{self, Results};
 use anyhow::Result;
@@ -58,12 +57,14 @@ pub fn publish(mut results: Results, out: &Path, baseline: Option<&Results>) -> 
     tell_github(&results).unwrap_or_else(|error| progress::say(&format!("warning: {error:#}")));
     written.map_err(untrusted)?;
     progress::say(&format!("reports are in {}", out.display()));
-    // More shards than groups of cells leave some with nothing to do.
-    let is_empty_shard = results.cells.is_empty() && !results.shards.is_empty() && results.problems.is_empty();
-    Ok(match changes.map_or_else(|| results.has_unexpected(), |changes| changes.has_regressions()) {
-        _ if !results.distrust().is_empty() && !is_empty_shard => Status::Untrusted,
-        true => Status::Unexpected,
-        false => Status::AsExpected,
+    let has_failure = changes.map_or_else(|| results.has_unexpected(), |changes| changes.has_regressions());
+    // A real failure says more than a gap in coverage does, and less than a broken machine.
+    Ok(if has_failure && !results.has_breakdown() {
+        Status::Unexpected
+    } else if results.distrust().is_empty() {
+        Status::AsExpected
+    } else {
+        Status::Untrusted
     })
 }
 
@@ -92,8 +93,8 @@ fn tell_github(results: &Results) -> Result<()> {
 pub fn report(args: ReportArgs) -> Result<Status> {
     let mut results = report::load(&args.results)?;
     args.update.iter().try_for_each(|file| report::update_between_markers(file, &results))?;
-    args.badge.iter().try_for_each(|file| files::write_whole(file, report::badge(&results)))?;
-    args.csv.iter().try_for_each(|file| files::write_whole(file, report::csv(&results)?))?;
+    args.badge.iter().try_for_each(|file| report::write_badge(&results, file))?;
+    args.csv.iter().try_for_each(|file| report::write_csv(&results, file))?;
     let wrote_something = args.update.is_some() || args.badge.is_some() || args.csv.is_some();
     // Never another run's folder, whose results would be lost.
     let beside = || match &args.results {

@@ -3,11 +3,13 @@
 use crate::config::{self, ArchSpec, Compiler, Config, Item, NamePattern, Preference, Request};
 use crate::cuda::Link;
 use crate::plan::{self, Cell};
-use crate::report::{CaseFacts, CellResult, Shard};
-use crate::session::Chosen;
+use crate::record::{Axis, CellKey};
+use crate::report::{CaseFacts, Shard, StoredOptions};
+use crate::session::{GpuOptions, PlannedRun};
+use crate::text::shell_line;
+use crate::toolkit::Provisioner;
 use crate::toolkit::container::Pull;
 use crate::toolkit::lock::Lock;
-use crate::toolkit::{Provisioner, shell_line};
 use anyhow::Result;
 use itertools::Itertools;
 use std::path::PathBuf;
@@ -82,6 +84,10 @@ fn parse_shard(text: &str) -> Result<Shard, String> {
         .ok_or_else(|| "write K/N with K from 1 to N, such as 1/4".into())
 }
 
+fn texts(values: &[impl ToString]) -> Vec<String> {
+    values.iter().map(ToString::to_string).collect()
+}
+
 impl Selection {
     /// The comma in `>=12.4,<13` is part of one range.
     fn toolkits(&self) -> Vec<String> {
@@ -122,13 +128,13 @@ impl Selection {
         })
     }
 
-    pub async fn choose(&self) -> Result<Chosen> {
+    pub async fn plan(&self) -> Result<PlannedRun> {
         let config = self.load()?;
         let lock = Lock::open(config.lock_file())?;
-        self.choose_with(config, lock).await
+        self.plan_with(config, lock).await
     }
 
-    pub async fn choose_with(&self, config: Config, lock: Lock) -> Result<Chosen> {
+    pub async fn plan_with(&self, config: Config, lock: Lock) -> Result<PlannedRun> {
         let provisioner =
             std::sync::Arc::new(Provisioner::new(lock, self.origin.pull).await.map_err(super::untrusted)?);
         let toolkits = provisioner.expand(&config.toolkits, self.origin.source).await?;
@@ -137,21 +143,55 @@ impl Selection {
         if let Some(Shard { index, count }) = self.shard {
             plan.cells = plan::shard(plan.cells, index, count);
         }
-        Ok(Chosen { config, provisioner, plan, digest, shard: self.shard })
+        Ok(PlannedRun { config: config.into(), provisioner, plan, digest, shard: self.shard })
     }
 
-    /// For a bundle, whose cells are fixed: here the axes filter.
-    pub fn admits(&self, cell: &CellResult, cases: &[CaseFacts]) -> bool {
-        let allows = |wanted: Vec<String>, value: Option<String>| {
-            wanted.is_empty() || value.is_some_and(|value| wanted.contains(&value))
+    /// For cells that are already fixed, as a bundle's are: here the axes filter.
+    pub fn admits(&self, cell: &CellKey, cases: &[CaseFacts]) -> bool {
+        let allows = |axis: Axis| {
+            let wanted = match axis {
+                Axis::Toolkit => self.toolkits(),
+                Axis::Arch => texts(&self.archs()),
+                Axis::Link => texts(&self.link),
+                Axis::Variant => self.variant.clone(),
+                Axis::Compiler => texts(&self.compiler),
+            };
+            wanted.is_empty() || wanted.iter().any(|wanted| cell.value(axis) == Some(wanted))
         };
-        let texts = |values: &mut dyn Iterator<Item = &dyn ToString>| values.map(ToString::to_string).collect();
         NamePattern::selects(&self.case, &cell.case, |name| cases.iter().any(|case| case.name == name))
-            && allows(self.toolkits(), Some(cell.toolkit.clone()))
-            && allows(texts(&mut self.archs().iter().map(|arch| arch as _)), Some(cell.arch.clone()))
-            && allows(texts(&mut self.link.iter().map(|link| link as _)), cell.link.map(|link| link.to_string()))
-            && allows(texts(&mut self.compiler.iter().map(|compiler| compiler as _)), cell.compiler.clone())
-            && allows(self.variant.clone(), cell.variant.clone())
+            && Axis::ALL.into_iter().all(allows)
+    }
+
+    pub fn to_stored(&self, gpu: &GpuOptions) -> StoredOptions {
+        let Origin { config, profile, source, pull } = self.origin.clone();
+        let Self { files, cuda, link, variant, case, flags, .. } = self.clone();
+        let (arch, compiler) = (texts(&self.archs()), texts(&self.compiler));
+        let (require_gpu, sanitize) = (gpu.require_gpu, gpu.sanitize.clone());
+        StoredOptions {
+            files,
+            config,
+            profile,
+            source,
+            pull,
+            case,
+            cuda,
+            arch,
+            link,
+            variant,
+            compiler,
+            flags,
+            require_gpu,
+            sanitize,
+        }
+    }
+
+    pub fn from_stored(stored: &StoredOptions) -> Result<Self> {
+        let StoredOptions { files, config, profile, source, pull, case, cuda, link, variant, flags, .. } =
+            stored.clone();
+        let arch = stored.arch.iter().map(|arch| parse_archs(arch)).try_collect().map_err(anyhow::Error::msg)?;
+        let compiler = stored.compiler.iter().map(|name| name.parse()).try_collect().map_err(anyhow::Error::msg)?;
+        let origin = Origin { config, profile, source, pull };
+        Ok(Self { files, cuda, arch, link, compiler, variant, case, shard: None, origin, flags })
     }
 
     /// The arguments that say the same again, without the shard.
@@ -164,10 +204,10 @@ impl Selection {
             ("--pull", (*pull == Pull::Never).then(|| "never".to_owned()).into_iter().collect()),
             ("--case", self.case.clone()),
             ("--cuda", self.cuda.clone()),
-            ("--arch", self.archs().iter().map(ToString::to_string).collect()),
-            ("--link", self.link.iter().map(ToString::to_string).collect()),
+            ("--arch", texts(&self.archs())),
+            ("--link", texts(&self.link)),
             ("--variant", self.variant.clone()),
-            ("--compiler", self.compiler.iter().map(ToString::to_string).collect_vec()),
+            ("--compiler", texts(&self.compiler)),
         ];
         let option = |name: &str, value: String| {
             if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.to_owned(), value] }

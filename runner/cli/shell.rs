@@ -3,11 +3,11 @@
 use super::list::likely_cells;
 use super::selection::{Archs, Origin, Selection};
 use super::{Status, untrusted};
-use crate::build::Builder;
+use crate::build::{BuildEnv, Builder, shown};
 use crate::config::{Kind, yaml::suggest};
 use crate::plan::{self, Cell};
-use crate::session::{Chosen, Outfitter, unless_signalled};
-use crate::toolkit::{Command, Place};
+use crate::session::{JobFactory, PlannedRun, unless_signalled};
+use crate::toolkit::{CellDir, Command, Place};
 use crate::{files, progress};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
@@ -26,7 +26,7 @@ pub struct ShellArgs {
 }
 
 /// The cell of that name, which may have a toolkit or architecture that only an earlier command line gave.
-async fn find(args: &ShellArgs) -> Result<(Chosen, Cell)> {
+async fn find(args: &ShellArgs) -> Result<(PlannedRun, Cell)> {
     let mut selection = Selection { origin: args.origin.clone(), ..Selection::default() };
     let parts = args.cell.trim_end_matches('/').split('/').collect_vec();
     if args.origin.config.is_none() && crate::config::find(&std::env::current_dir()?)?.is_none() {
@@ -34,15 +34,15 @@ async fn find(args: &ShellArgs) -> Result<(Chosen, Cell)> {
     }
     let mut known = Vec::new();
     for _ in 0..2 {
-        let chosen = selection.choose().await?;
-        let cells = likely_cells(&chosen.config, chosen.plan.cells.clone()).await;
+        let planned = selection.plan().await?;
+        let cells = likely_cells(&planned.config, planned.plan.cells.clone()).await;
         let start = format!("{}/", args.cell.trim_end_matches('/'));
         let found = cells
             .iter()
             .find(|cell| cell.id() == args.cell)
             .or_else(|| cells.iter().find(|cell| cell.id().starts_with(&start)));
         if let Some(cell) = found {
-            return Ok((chosen, cell.clone()));
+            return Ok((planned, cell.clone()));
         }
         known.extend(cells.iter().map(Cell::id));
         selection.cuda = parts.get(1).map(|name| name.to_string()).into_iter().collect();
@@ -55,16 +55,16 @@ async fn find(args: &ShellArgs) -> Result<(Chosen, Cell)> {
 }
 
 pub async fn shell(args: ShellArgs) -> Result<Status> {
-    let (chosen, cell) = find(&args).await?;
-    let opened = open(&chosen, cell, &args.command);
+    let (planned, cell) = find(&args).await?;
+    let opened = open(&planned, cell, &args.command);
     let status = unless_signalled(&[SignalKind::terminate(), SignalKind::hangup()], opened).await?;
-    chosen.provisioner.remove_containers().await;
+    planned.provisioner.remove_containers().await;
     Ok(status.transpose().map_err(untrusted)?.map_or(Status::Untrusted, |status| Status::Passed(status as u8)))
 }
 
-async fn open(Chosen { config, provisioner, .. }: &Chosen, cell: Cell, asked: &[String]) -> Result<i32> {
-    let outfitter = Outfitter::new(config, provisioner);
-    let needs = outfitter.needs(
+async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, asked: &[String]) -> Result<i32> {
+    let factory = JobFactory::new(config.clone(), provisioner.clone());
+    let needs = factory.needs(
         &cell.toolkit,
         std::slice::from_ref(&cell),
         crate::gpu::device::find().await.0.capability().is_some(),
@@ -74,15 +74,16 @@ async fn open(Chosen { config, provisioner, .. }: &Chosen, cell: Cell, asked: &[
     let cell = plan::settle(config, vec![cell], Some(toolkit.version), buildable, None)
         .pop()
         .context("this toolkit's version excludes the cell")?;
-    let job = outfitter.job(&cell, &toolkit, &Arc::new(needs.packages)).await?.map_err(anyhow::Error::msg)?;
-    let bench = Builder::new(provisioner.clone(), 1, false, false)?.prepare(&job).await?;
+    let job = factory.job(&cell, &toolkit, &Arc::new(needs.packages)).await?.map_err(anyhow::Error::msg)?;
+    let build = Builder::new(provisioner.clone(), 1, false, false)?;
+    let BuildEnv { dir, working, env, commands } = build.prepare(&job).await?;
+    let root = dir.as_ref().map_or(&job.folder, |dir| &dir.root);
 
-    let mut lines = bench.commands.iter().map(|(_, argv)| job.shown(argv)).collect_vec();
+    let mut lines = commands.iter().map(|(_, argv)| shown(argv, root)).collect_vec();
     let script = job.folder.join("build.sh");
     files::write_script(&script, &format!("#!/bin/sh -ex\n{}\n", lines.join("\n").replace("$BUILD", "\"$BUILD\"")))?;
     lines.extend(matches!(cell.case.kind, Kind::Program { .. }).then(|| "$BUILD/program".to_owned()));
-    let history = job.folder.join("history");
-    files::write_whole(&history, lines.join("\n") + "\n")?;
+    files::write_whole(&job.folder.join("history"), lines.join("\n") + "\n")?;
     if asked.is_empty() {
         progress::say(&format!(
             "{}, CUDA {}. `$BUILD/build.sh` builds it, and the up arrow recalls:\n  {}",
@@ -94,25 +95,23 @@ async fn open(Chosen { config, provisioner, .. }: &Chosen, cell: Cell, asked: &[
     let interactive = ["/bin/sh", "-c", "command -v bash >/dev/null && exec bash --norc; exec sh"].map(String::from);
     let terminal =
         ["TERM", "CUDA_VISIBLE_DEVICES"].into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
-    let command = Command::new(if asked.is_empty() { &interactive } else { asked }, &bench.folder)
-        .with_env(bench.env)
-        .with_env(terminal);
-    let command = toolkit
-        .in_environment(command.with_env([("HISTFILE", files::text(&history)), ("PS1", "(matrix) \\W \\$ ".into())]));
+    let command =
+        Command::new(if asked.is_empty() { &interactive } else { asked }, &working).with_env(env).with_env(terminal);
+    let command = toolkit.in_environment(
+        command.with_env([("HISTFILE", files::text(&root.join("history"))), ("PS1", "(matrix) \\W \\$ ".into())]),
+    );
     // Ctrl-C is for the shell.
     let _ignored = signal(SignalKind::interrupt())?;
-    match &toolkit.place {
-        Place::Container(container) => container.interact(&command).await,
-        Place::Host => {
-            let mut process = tokio::process::Command::new(&command.argv[0]);
-            let status = process
-                .args(&command.argv[1..])
-                .current_dir(&command.folder)
-                .env_clear()
-                .envs(command.env.clone())
-                .status()
-                .await;
-            Ok(status.with_context(|| format!("can't start {}", command.argv[0]))?.code().unwrap_or(128))
-        }
+    let shared = if let Place::Container(container) = &toolkit.place { Some(container) } else { None };
+    if let Some(container) = dir.as_ref().and_then(CellDir::container).or(shared.map(|container| &**container)) {
+        return container.interact(&command).await;
     }
+    let command = match &dir {
+        Some(dir) => dir.confined(command)?,
+        None => command,
+    };
+    let mut process = tokio::process::Command::new(&command.argv[0]);
+    process.args(&command.argv[1..]).current_dir(&command.folder).env_clear().envs(command.env.clone());
+    let status = process.status().await.with_context(|| format!("can't start {}", command.argv[0]))?;
+    Ok(status.code().unwrap_or(128))
 }

@@ -2,9 +2,12 @@
 
 use super::list::{Item, NoMap, Words, text_item};
 use super::yaml::At;
+use crate::cuda::nvcc::{Args, Kind};
 use crate::cuda::{Arch, Capability, Code, Target};
 use anyhow::Result;
 use std::{fmt, str::FromStr};
+
+const PROJECT: &str = "project";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -19,20 +22,22 @@ pub enum Relative {
 pub enum ArchSpec {
     Fixed(Arch),
     Relative(Relative),
+    /// Whatever the case's own build asks for.
+    Project,
 }
 
 impl ArchSpec {
     pub fn fixed(&self) -> Option<&Arch> {
         match self {
             Self::Fixed(arch) => Some(arch),
-            Self::Relative(_) => None,
+            Self::Relative(_) | Self::Project => None,
         }
     }
 
     /// Fixed where the GPU, or what the toolkit builds for, is known.
     pub fn resolve(&self, gpu: Option<Capability>, buildable: &[Capability]) -> Self {
         let capability = match self {
-            Self::Fixed(_) => None,
+            Self::Fixed(_) | Self::Project => None,
             Self::Relative(Relative::Native) => gpu,
             Self::Relative(Relative::Oldest) => buildable.iter().min().copied(),
             Self::Relative(Relative::Newest) => buildable.iter().max().copied(),
@@ -45,6 +50,9 @@ impl FromStr for ArchSpec {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case(PROJECT) {
+            return Ok(Self::Project);
+        }
         text.trim().parse().map(Self::Relative).or_else(|_| text.parse().map(Self::Fixed))
     }
 }
@@ -54,6 +62,7 @@ impl fmt::Display for ArchSpec {
         match self {
             Self::Fixed(arch) => arch.fmt(f),
             Self::Relative(relative) => relative.fmt(f),
+            Self::Project => f.write_str(PROJECT),
         }
     }
 }
@@ -131,14 +140,14 @@ pub fn nvcc_flags(words: &Words) -> Result<Vec<String>> {
         }
         flags.push(rest.to_owned());
     }
-    let own = |index: &usize| *index == 0 || !flags[index - 1].starts_with("-X") || flags[index - 1].contains('=');
-    for flag in (0..flags.len()).filter(own).map(|index| &flags[index]) {
-        let key = match flag.split('=').next().unwrap_or_default() {
-            "-arch" | "--gpu-architecture" | "-gencode" | "--generate-code" | "-code" | "--gpu-code" => "archs",
-            "-ccbin" | "--compiler-bindir" => "compilers",
-            "-cudart" | "--cudart" => "link",
+    for arg in Args::parse(&flags).0 {
+        let key = match arg.kind {
+            Kind::Architecture => "archs",
+            Kind::HostCompiler => "compilers",
+            Kind::Runtime => "link",
             _ => continue,
         };
+        let flag = &arg.words[0];
         return Err(place.error(format!("`{flag}` would override an axis of the matrix\nhint: use `{key}:` instead")));
     }
     Ok(flags)

@@ -8,6 +8,7 @@ use super::selector::{Coordinates, Selector};
 use super::yaml::{self, At, Place, suggest};
 
 use crate::files;
+use crate::record::RunRules;
 use anyhow::Result;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -26,6 +27,8 @@ pub struct Case {
     pub owns_folder: bool,
     pub kind: Kind,
     pub run: RunSpec,
+    /// What `run.files` names.
+    pub run_files: Vec<PathBuf>,
     pub file: CaseFile,
     pub place: Place,
     additions: Vec<(Selector, Options)>,
@@ -47,7 +50,7 @@ pub struct RunSpec {
     pub timeout: Duration,
     pub stdout: Option<Pattern>,
     pub exclusive: bool,
-    pub allow_failed_launches: bool,
+    pub rules: RunRules,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -176,9 +179,28 @@ impl Case {
             })),
             stdout: file.run.stdout.as_deref().cloned(),
             exclusive: file.run.exclusive,
-            allow_failed_launches: file.run.allow_failed_launches,
+            rules: RunRules {
+                skip_status: file.run.skip_status.iter().map(|status| status.0).collect(),
+                allow_errors: file.run.allow_errors.iter().copied().collect(),
+                allow_failed_launches: file.run.allow_failed_launches,
+            },
         };
-        Ok(Self { name, folder, owns_folder: is_folder, kind, run, file, place: place.clone(), additions })
+        let run_files = file.run.files.items.iter().map(|pattern| expand(&folder, pattern)).flatten_ok();
+        let run_files = run_files.map_ok(|path| files::normalize(&path)).try_collect()?;
+        Ok(Self { name, folder, owns_folder: is_folder, kind, run, run_files, file, place: place.clone(), additions })
+    }
+
+    /// Whether it has a build of its own.
+    pub fn is_project(&self) -> bool {
+        !matches!(self.kind, Kind::Program { .. } | Kind::Kernel { .. })
+    }
+
+    /// The arguments, variables and command words of its run, any of which may name a file.
+    pub fn run_words(&self) -> Vec<String> {
+        let script = if let Kind::Commands { run: Some(script), .. } = &self.kind { script.as_str() } else { "" };
+        let words =
+            script.split(|c: char| c.is_whitespace() || "<>|;&()'\"".contains(c)).filter(|word| !word.is_empty());
+        words.map(String::from).chain(self.run.args.iter().chain(self.run.env.values()).cloned()).collect()
     }
 
     /// The flags and libraries of one cell.

@@ -4,7 +4,7 @@ use super::axes::ArchSpec;
 use super::kernel::KernelEntry;
 use super::list::{Item, List, NoMap, One, Words, map_item};
 use super::selector::Selector;
-use crate::cuda::{Link, Stage};
+use crate::cuda::{ErrorCode, Link, Stage};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -61,6 +61,12 @@ pub struct RunEntry {
     pub exclusive: bool,
     /// The program makes launches that are meant to fail.
     pub allow_failed_launches: bool,
+    /// Exit statuses by which a program says that it skipped itself, such as 77.
+    pub skip_status: List<ExitStatus>,
+    /// CUDA errors that the tests provoke on purpose, such as assert.
+    pub allow_errors: List<ErrorCode>,
+    /// Files, folders or globs that the tests read, and that a bundle would otherwise leave out.
+    pub files: List<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -109,6 +115,19 @@ pub struct Compare {
 }
 
 map_item!(Expect, Override);
+super::list::text_item!(ErrorCode);
+
+#[derive(Clone, Copy, Debug)]
+pub struct ExitStatus(pub i32);
+
+impl Item for ExitStatus {
+    type Map = NoMap;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        let status = text.parse().ok().filter(|status| (1..=255).contains(status));
+        status.map(Self).ok_or_else(|| format!("`{text}` is not an exit status from 1 to 255"))
+    }
+}
 
 impl Item for Duration {
     type Map = NoMap;

@@ -96,7 +96,10 @@ impl schemars::JsonSchema for ToolkitEntries {
 }
 
 /// What a bare version means from 12.0 on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
 pub enum Preference {
     #[default]
     Conda,

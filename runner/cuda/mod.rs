@@ -1,13 +1,16 @@
 //! Versions, architectures and compatibility rules. Pure: nothing here does I/O.
 
 pub mod arch;
+pub mod error;
 pub mod forecast;
 pub mod load;
+pub mod nvcc;
 pub mod releases;
 pub mod stage;
 pub mod version;
 
 pub use arch::{Arch, Capability, Code, Target};
+pub use error::{ErrorClass, ErrorCode};
 pub use stage::{Link, Stage};
 pub use version::{Version, VersionRange};
 

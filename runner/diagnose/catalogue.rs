@@ -1,7 +1,7 @@
 //! The entries, and the order in which they are tried.
 
 use super::{
-    Diagnosis, Entry, Evidence,
+    Diagnosis, Diagnostic, Entry, Evidence, Severity, deprecation,
     facts::Situation,
     log::is_warning,
     pattern::{Pattern, pattern},
@@ -78,6 +78,31 @@ impl Catalogue {
         // A program that fails to load its code reports that too, which adds nothing to the JIT's own error.
         found.extend(anywhere(&situation).filter(|symptom| found.is_empty() || symptom.id != "invalid-ptx"));
         chain!(self.own_findings(&situation), found).unique_by(|found| found.id.clone()).collect()
+    }
+
+    /// Every distinct error and deprecation warning of a build.
+    pub fn diagnostics(&self, evidence: &Evidence) -> Vec<Diagnostic> {
+        // The errors of a build that kept going are from several stages.
+        let situation = Situation::new(Evidence { stage: None, ..*evidence });
+        let log = &situation.log;
+        let diagnostic = |severity, line, diagnosis| {
+            let crate::record::SourceMessage { file, line, message } = log.source_message(line);
+            Diagnostic { severity, file, line, message, diagnosis }
+        };
+        let errors =
+            log.build_errors().filter(|_| evidence.stage.is_some_and(|stage| stage < crate::cuda::Stage::Load));
+        let errors = errors.unique_by(|error| log.summary(error.line)).take(MOST_ERRORS).map(|error| {
+            let own = || self.own.iter().find_map(|entry| entry.apply(&situation, error.line));
+            let stock = || at_error(&situation, error.line).filter(|(entry, _)| error.leads || entry.independent);
+            diagnostic(Severity::Error, error.line, own().or_else(|| Some(stock()?.1)))
+        });
+        let deprecations = log.output().filter_map(|(line, text)| Some((line, deprecation::name_in(text)?)));
+        let deprecations = deprecations
+            .unique_by(|(line, name)| (log.source_message(*line).file, log.source_message(*line).line, name.clone()));
+        let deprecations = deprecations
+            .take(MOST_ERRORS)
+            .map(|(line, name)| diagnostic(Severity::Deprecation, line, Some(deprecation::diagnose(&name))));
+        errors.chain(deprecations).collect()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &str> {

@@ -1,6 +1,7 @@
 //! Reads a log: removes its decoration, and finds the error messages in it.
 
 use super::pattern::pattern;
+use crate::record::SourceMessage;
 use itertools::Itertools;
 use std::borrow::Cow;
 
@@ -100,6 +101,24 @@ impl<'a> Log<'a> {
         pattern!(r"\A(?:::)?((?:cuda::std::|nvcuda::)?\w+(?:::\w+)?)").all(&source[before.len()..]).next()
     }
 
+    /// A message as one line, with temporary names made the same from run to run.
+    pub fn summary(&self, index: usize) -> String {
+        let line = undecorated(self.line(index));
+        // "CMake Error at FILE:LINE (message):" says nothing without what follows.
+        let line = match line.starts_with("CMake Error") && line.ends_with(':') {
+            true => self.message(index).split(". ").next().unwrap_or(line).to_owned(),
+            false => line.to_owned(),
+        };
+        let line = pattern!(r"(?:/[^\s'`:]*/)?tmpxft_[0-9a-f]+_[0-9a-f]+").replace_all(&line, "tmpxft_0000");
+        pattern!(r"(?:/[^\s'`:]*)/cc[A-Za-z0-9]{6}\.").replace_all(&line, "ccXXXXXX.")
+    }
+
+    pub fn source_message(&self, index: usize) -> SourceMessage {
+        let message = self.summary(index);
+        let (file, line) = source_location(&message).unzip();
+        SourceMessage { file, line, message }
+    }
+
     /// A line with the quotes and notes that follow it, as one line, since CMake wraps what it passes on.
     pub fn message(&self, index: usize) -> String {
         let continues = |line: &&Line| matches!(line.kind, Kind::Quote | Kind::Other) && !is_warning(&line.text);
@@ -157,7 +176,7 @@ fn kind_of(line: &str) -> Kind {
     }
 }
 
-/// The first real error line, with temporary names made the same from run to run.
+/// The first real error line.
 pub fn first_error(log: &str) -> Option<String> {
     let log = Log::new(log);
     let complaint = pattern!(
@@ -168,14 +187,7 @@ pub fn first_error(log: &str) -> Option<String> {
     let complains =
         |(_, line): &(usize, &str)| complaint.is_match(line) && !is_warning(line) && !harmless.is_match(line);
     let index = log.build_errors().next().map(|error| error.line).or_else(|| Some(log.output().find(complains)?.0))?;
-    let line = undecorated(log.line(index));
-    // "CMake Error at FILE:LINE (message):" says nothing without what follows.
-    let line = match line.starts_with("CMake Error") && line.ends_with(':') {
-        true => log.message(index).split(". ").next().unwrap_or(line).to_owned(),
-        false => line.to_owned(),
-    };
-    let line = pattern!(r"(?:/[^\s'`:]*/)?tmpxft_[0-9a-f]+_[0-9a-f]+").replace_all(&line, "tmpxft_0000");
-    Some(pattern!(r"(?:/[^\s'`:]*)/cc[A-Za-z0-9]{6}\.").replace_all(&line, "ccXXXXXX."))
+    Some(log.summary(index))
 }
 
 /// The source file and line that an error names.

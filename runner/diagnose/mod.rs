@@ -3,8 +3,10 @@
 //! The knowledge is data: `catalogue/` says what each message means, and `tables/` what each toolkit declares.
 
 mod catalogue;
+mod deprecation;
 mod entry;
 mod facts;
+mod failure;
 mod log;
 mod one_or_more;
 mod pages;
@@ -14,6 +16,7 @@ mod template;
 
 pub use catalogue::Catalogue;
 pub use entry::Entry;
+pub use failure::{errors, failed_stage, is_refusal, machine_fault, not_found};
 pub use log::{first_error, source_location};
 
 use crate::cuda::{Arch, Capability, Link, Stage, Version};
@@ -24,6 +27,34 @@ pub struct Diagnosis {
     pub id: String,
     pub cause: String,
     pub fix: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Deprecation,
+}
+
+/// One distinct error or deprecation warning of a build.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub message: String,
+    pub diagnosis: Option<Diagnosis>,
+}
+
+impl std::fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{file}:{line}: {}", self.message),
+            (Some(file), None) => write!(f, "{file}: {}", self.message),
+            (None, _) => f.write_str(&self.message),
+        }
+    }
 }
 
 /// What is known about a failure. Whatever is left out is read from the log, where the log tells.

@@ -69,3 +69,19 @@ pub fn rewrite(path: &Path, text: &str) -> Result<()> {
     let path = fs_err::canonicalize(path)?;
     Draft::of(&path, text)?.with_permissions(fs_err::metadata(&path)?.permissions())?.publish()
 }
+
+/// Fails if the file holds anything that `matrix` did not write. `is_ours` is given the start of the file.
+pub fn ensure_replaceable(path: &Path, is_ours: impl FnOnce(&str) -> bool) -> Result<()> {
+    const HEAD_BYTES: u64 = 4096;
+    if !path.is_file() {
+        return Ok(());
+    }
+    let mut head = Vec::new();
+    std::io::Read::read_to_end(&mut std::io::Read::take(fs_err::File::open(path)?, HEAD_BYTES), &mut head)?;
+    anyhow::ensure!(
+        head.is_empty() || is_ours(&String::from_utf8_lossy(&head)),
+        "{} was not written by matrix, which won't replace it; move it, or name another file",
+        path.display()
+    );
+    Ok(())
+}

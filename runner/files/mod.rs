@@ -5,7 +5,7 @@ mod draft;
 mod folders;
 
 pub use digest::{digest, digest_of_bytes, digest_of_file};
-pub use draft::{Draft, is_draft, rewrite, write_script, write_whole};
+pub use draft::{Draft, ensure_replaceable, is_draft, rewrite, write_script, write_whole};
 pub use folders::{cache_folder, toolkit_folder};
 
 use anyhow::{Context, Result};
@@ -71,4 +71,49 @@ pub fn disk_use(folder: &Path) -> u64 {
     use {itertools::Itertools, std::os::unix::fs::MetadataExt};
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
     files.unique_by(MetadataExt::ino).map(|file| file.blocks() * 512).sum()
+}
+
+/// Some tools say nothing of a write that failed, and a later one trips over the short file.
+pub fn is_disk_full(folder: &Path) -> bool {
+    const MIN_FREE_BYTES: u64 = 16 << 20;
+    free_bytes(folder).is_ok_and(|free| free < MIN_FREE_BYTES)
+}
+
+/// A hard link, or a copy where the file system cannot make one.
+pub fn link_or_copy(from: &Path, to: &Path) -> std::io::Result<()> {
+    fs_err::remove_file(to).ok();
+    fs_err::hard_link(from, to).or_else(|_| fs_err::copy(from, to).map(drop))
+}
+
+/// Runs file work, or anything else that blocks, off the async threads.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down, and drops this task next.
+        Err(_) => std::future::pending().await,
+    }
+}
+
+/// The files that git tracks in the repository that holds this folder. None outside a repository, or without git.
+pub fn tracked_by_git(folder: &Path) -> Option<std::collections::HashSet<PathBuf>> {
+    use std::os::unix::ffi::OsStrExt;
+    let top = folder.ancestors().find(|above| above.join(".git").exists())?;
+    let mut git = std::process::Command::new("git");
+    // In a container, the checkout often belongs to another user.
+    git.args(["-c", "safe.directory=*", "ls-files", "-z", "--recurse-submodules"]).current_dir(top);
+    let output = git.output().ok().filter(|output| output.status.success())?;
+    let names = output.stdout.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    Some(names.map(|name| top.join(std::ffi::OsStr::from_bytes(name))).collect())
+}
+
+/// Removes `.` and `..` without asking the file system.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        if component != std::path::Component::ParentDir || !normal.pop() {
+            normal.push(component);
+        }
+    }
+    normal
 }

@@ -1,161 +1,134 @@
-//! Running a cell once.
+//! Running a cell's tests once, and writing down what they did.
 
-use super::verdict::{self, Observation};
-use super::{Host, launch, sanitizer, watch};
-use crate::build::{Action, BUILD_VARIABLE, Runnable};
-use crate::cuda::Stage;
-use crate::files;
-
-use crate::record::{Gpu, Journal, Outcome, Step, Stop};
-use crate::toolkit::{End, Output, Toolkit, shell_line};
+use super::environment::{RunEnv, Setting};
+use super::{ctest, launch, loading, sanitizer};
+use crate::artifact::Action;
+use crate::record::{Attempt, End, SanitizerReport, TestEnd, TestRun, reports_a_kill};
+use crate::toolkit::{Command, Output};
+use crate::{diagnose, files, intercept};
 use anyhow::Result;
-
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 const SANITIZER_SLOWDOWN: u32 = 10;
+const LAUNCH_FILE: &str = ".matrix/launch.json";
+/// How the kernel launcher ends on an error code that is newer than its bindings.
+const SIGILL: End = End::Signal(libc::SIGILL);
 
-pub(super) struct Attempt<'a> {
-    pub host: &'a Host,
-    pub runnable: &'a Runnable,
-    /// Absent for a bundle's cell.
-    pub toolkit: Option<&'a Toolkit>,
-    pub in_container: bool,
-    /// With the driver as the program will see it.
-    pub gpu: &'a Gpu,
-    pub visible_devices: String,
-    pub scratch: PathBuf,
-    pub journal: Journal,
+/// The command of an action that is one process.
+fn argv_of(env: &RunEnv) -> Result<Vec<String>> {
+    Ok(match &env.spec().action {
+        Action::Program { file } => [vec![env.seen(file)], env.spec().run.args.clone()].concat(),
+        Action::Kernel { file, launch } => {
+            fs_err::write(env.dir.path.join(LAUNCH_FILE), serde_json::to_vec(launch)?)?;
+            vec![files::this_program()?, launch::COMMAND.into(), env.seen(file), env.seen(LAUNCH_FILE)]
+        }
+        Action::Script(script) => ["/bin/sh", "-ec", script].map(String::from).into(),
+        Action::CTest { ctest, .. } => ctest::argv(env, ctest),
+    })
 }
 
-impl Attempt<'_> {
-    pub async fn run(mut self) -> Journal {
-        self.journal.stop = self.act().await.unwrap_or_else(|error| Some(Stop::broken(&error)));
-        files::discard(&self.scratch);
-        self.journal
+pub(super) async fn run(env: &RunEnv<'_>, attempt: &mut Attempt) -> Result<()> {
+    env.expect_compiler_calls()?;
+    match &env.spec().action {
+        Action::CTest { ctest, is_partial } => ctest::run(env, ctest, *is_partial, attempt).await?,
+        _ => run_process(env, attempt).await?,
     }
-
-    async fn act(&mut self) -> Result<Option<Stop>> {
-        let (runnable, timeout) = (self.runnable, self.runnable.run.timeout);
-        let built = |file: &str| files::text(&runnable.folder.join(file));
-        match &runnable.action {
-            Action::Program { file } => {
-                let argv = [vec![built(file)], runnable.run.args.clone()].concat();
-                let (stop, _) = self.observe(argv, &self.working_folder()?, timeout, false).await?;
-                self.with_jit_errors(stop, &runnable.folder.join(file)).await
-            }
-            Action::Kernel { file, launch } => {
-                let description = self.scratch.join("launch.json");
-                fs_err::write(&description, serde_json::to_vec(launch)?)?;
-                let argv = vec![files::this_program()?, launch::COMMAND.into(), built(file), files::text(&description)];
-                Ok(self.observe(argv, &runnable.folder, timeout, false).await?.0)
-            }
-            Action::Script(script) => {
-                let argv = ["/bin/sh", "-ec", script].map(String::from).into();
-                Ok(self.observe(argv, &runnable.folder, timeout, false).await?.0)
-            }
-            Action::CTest { ctest, calls } => self.run_tests(ctest, calls).await,
-        }
+    attempt.missing = env.missing();
+    let has_failed = attempt.tests.iter().any(|test| test.end != TestEnd::Passed);
+    if has_failed && files::is_disk_full(&env.dir.path) {
+        attempt.machine_fault = Some("the disk is full".into());
     }
+    Ok(())
+}
 
-    async fn sanitize(&mut self, argv: &[String], folder: &Path, timeout: Duration) -> Result<Option<Stop>> {
-        for &tool in &self.host.sanitize {
-            let Some(program) = sanitizer::find(self.toolkit, self.in_container) else {
-                return Ok(Some(Stop::because(
-                    Outcome::Unavailable,
-                    "neither the toolkit nor this machine has compute-sanitizer",
-                )));
-            };
-            let argv = [&sanitizer::command(&program, tool), argv].concat();
-            let output = self.start(&argv, folder, Vec::new(), timeout * SANITIZER_SLOWDOWN).await?;
-            self.record(Stage::Run, &argv, &output);
-            if let Some(stop) = sanitizer::judge(tool, &output) {
-                return Ok(Some(stop));
-            }
+/// The line of a failed program's output that is most likely to say why.
+pub(super) fn first_error(output: &str) -> Option<String> {
+    diagnose::first_error(output).or_else(|| output.trim().lines().last().map(String::from))
+}
+
+/// How many processes the kernel has ended for lack of memory.
+fn out_of_memory_kills() -> Option<String> {
+    files::read_lossy(Path::new("/proc/vmstat")).lines().find(|line| line.starts_with("oom_kill ")).map(String::from)
+}
+
+async fn run_process(env: &RunEnv<'_>, attempt: &mut Attempt) -> Result<()> {
+    let (job, action) = (env.setting.job, &env.spec().action);
+    let kills_before = out_of_memory_kills();
+    let output = env.run_step(env.monitored_command(&argv_of(env)?), &mut attempt.steps).await?;
+    let cuda = env.read_activity(0);
+    attempt.calls = intercept::read_calls(&env.dir.path)?;
+
+    let stopped_at = launch::STATUSES.iter().find(|(_, status)| output.end == End::Exit(*status));
+    let end = match (action, output.end) {
+        (_, End::Exit(0)) => check_output(env, &output, attempt),
+        (Action::Kernel { .. }, _) if let Some((stage, _)) = stopped_at => TestEnd::StoppedAt(*stage),
+        (Action::Kernel { .. }, End::Exit(_) | SIGILL) => {
+            attempt.machine_fault = Some(format!("the GPU could not be used: {}", output.stderr.trim()));
+            TestEnd::Failed(output.end)
         }
-        Ok(None)
-    }
-
-    /// Without the paths that last for this run alone.
-    fn scrub(&self, text: &str) -> String {
-        let text = text
-            .replace(&files::text(&self.scratch), BUILD_VARIABLE)
-            .replace(&files::text(&self.runnable.folder), BUILD_VARIABLE);
-        files::this_program().map_or(text.clone(), |this| text.replace(&this, "matrix"))
-    }
-
-    fn record(&mut self, stage: Stage, argv: &[String], output: &Output) {
-        let step = Step::new(stage, self.scrub(&shell_line(argv)), output.end.code(), output.seconds);
-        self.journal.record(step, &self.scrub(&output.text()));
-    }
-
-    fn working_folder(&self) -> Result<PathBuf> {
-        if self.runnable.runs_in_place {
-            return Ok(self.runnable.sources.clone());
-        }
-        let folder = self.scratch.join("run");
-        super::working_folder::lay_out(&self.runnable.sources, &folder)?;
-        Ok(folder)
-    }
-
-    pub(super) async fn observe(
-        &mut self,
-        argv: Vec<String>,
-        folder: &Path,
-        timeout: Duration,
-        will_fail: bool,
-    ) -> Result<(Option<Stop>, Output)> {
-        let (log_file, report) = (self.scratch.join("driver.log"), self.scratch.join("watch"));
-        fs_err::write(&log_file, "")?;
-        let mut env = self.host.watcher.watch(&report)?;
-        env.push(("CUDA_LOG_FILE", files::text(&log_file)));
-        let output = self.start(&argv, folder, env, timeout).await?;
-        let sighting = watch::read(&report)?;
-        let mut driver_log = Vec::new();
-        std::io::Read::read_to_end(
-            &mut std::io::Read::take(fs_err::File::open(&log_file)?, 16 << 20),
-            &mut driver_log,
-        )?;
-        let driver_log = String::from_utf8_lossy(&driver_log).into_owned()
-            + &verdict::as_logged(sighting.unchecked).unwrap_or_default();
-
-        let is_kernel = matches!(self.runnable.action, Action::Kernel { .. });
-        let status = launch::STATUSES.iter().find(|(_, status)| is_kernel && output.end == End::Exit(*status));
-        let reported_stage = status.map(|(stage, _)| *stage);
-        let seen = Observation {
-            runnable: self.runnable,
-            gpu: self.gpu,
-            output: &output,
-            driver_log: &driver_log,
-            sighting: &sighting,
-            reported_stage,
-            will_fail,
-        };
-        let mut stop = seen.stop();
-        self.journal.notes.extend(seen.noise().filter(|_| stop.is_none() && !will_fail));
-        // SIGILL is how the launcher ends on an error code that is newer than its bindings.
-        if is_kernel && reported_stage.is_none() && matches!(output.end, End::Exit(1..) | End::Signal(4)) {
-            stop = Some(Stop::because(Outcome::Error, format!("the GPU could not be used: {}", output.stderr.trim())));
-        }
-        stop = self.lacks(&output, &sighting.libraries).map(|why| Stop::because(Outcome::Unavailable, why)).or(stop);
-
-        if let Some(Stop { reason: Some(reason), .. }) = &mut stop {
-            *reason = self.scrub(reason);
-        }
-        self.record(stop.as_ref().and_then(|stop| stop.stage).unwrap_or(Stage::Run), &argv, &output);
-        if !driver_log.is_empty() {
-            self.journal.print(&format!("The driver's log:\n{driver_log}"));
-        }
-        if let Some(reason) =
-            stop.as_ref().and_then(|stop| stop.reason.as_ref()).filter(|reason| !self.journal.log.contains(*reason))
+        // A shell reports a child that SIGKILL or SIGTERM ended by its own exit status.
+        (Action::Script(_), End::Exit(status @ (137 | 143))) => TestEnd::Failed(End::Signal(status - 128)),
+        // make reports it in words, which count only if the kernel has killed a process meanwhile.
+        (Action::Script(_), _)
+            if out_of_memory_kills() != kills_before && output.stderr.lines().any(reports_a_kill) =>
         {
-            self.journal.print(&format!("matrix: error: {reason}"));
+            TestEnd::Failed(End::Signal(libc::SIGKILL))
         }
-        self.journal.kernels = self.journal.kernels.into_iter().chain(sighting.launched).reduce(|a, b| a + b);
-        self.journal.stdout += &output.stdout;
-        if stop.is_none() && !will_fail {
-            stop = self.sanitize(&argv, folder, timeout).await?;
-        }
-        Ok((stop, output))
+        (_, end) => TestEnd::Failed(end),
+    };
+    let text = (!output.succeeded()).then(|| job.log.with_aliases(&output.text()));
+    let mut test = TestRun {
+        name: None,
+        end,
+        seconds: output.seconds,
+        has_kernels: !env.setting.record.build.modules.is_empty()
+            || attempt.calls.iter().any(|call| !call.modules.is_empty()),
+        will_fail: false,
+        cuda,
+        first_error: files::blocking(move || first_error(&text?)).await,
+        load_problem: None,
+    };
+    test.load_problem = match action {
+        Action::Program { file } => loading::problem_of(env, &test, Path::new(&env.seen(file))).await?,
+        Action::Script(_) => loading::problem_of_any(env, &test).await?,
+        _ => None,
+    };
+    attempt.tests.push(test);
+    if job.keeps_stdout {
+        attempt.stdout = output.stdout;
     }
+    Ok(())
+}
+
+/// Holds the output of a program that exited with status 0 against `run.stdout`.
+fn check_output(env: &RunEnv, output: &Output, attempt: &mut Attempt) -> TestEnd {
+    let Some(pattern) = &env.spec().run.stdout else { return TestEnd::Passed };
+    if pattern.compile().is_ok_and(|regex| regex.is_match(&output.stdout)) {
+        return TestEnd::Passed;
+    }
+    if output.truncated {
+        attempt.machine_fault = Some("the program printed more than 16 MiB, so its output could not be checked".into());
+    }
+    TestEnd::WrongOutput(format!("the output does not match `{}`", pattern.0))
+}
+
+/// Runs a cell that has passed under each tool of compute-sanitizer, until one finds something.
+pub(super) async fn sanitize(setting: &Setting<'_>, attempt: &mut Attempt) -> Result<()> {
+    let Some(program) = sanitizer::find(setting.toolkit().map(|toolkit| &**toolkit), setting.in_container) else {
+        attempt.sanitizer = Some(SanitizerReport::NotInstalled);
+        return Ok(());
+    };
+    for &tool in &setting.host.sanitize {
+        let env = RunEnv::open(setting).await?;
+        ctest::disable(&env, attempt.tests.iter().filter(|test| test.will_fail))?;
+        let command = env.plain_command(&[sanitizer::command(&program, tool), argv_of(&env)?].concat());
+        let timeout = ctest::time_for_all(command.timeout * SANITIZER_SLOWDOWN, attempt.tests.len());
+        let output = env.run_step(Command { timeout, ..command }, &mut attempt.steps).await?;
+        env.close().await;
+        attempt.sanitizer = sanitizer::report(tool, &output);
+        if attempt.sanitizer.is_some() {
+            break;
+        }
+    }
+    Ok(())
 }

@@ -1,49 +1,196 @@
-//! Running a CMake project's tests: as few at a time as they allow, so that the driver's log is about those alone.
+//! Running a CMake project's tests with one call of ctest. Each test has a CUDA report of its own.
 
-use super::attempt::Attempt;
-use crate::build::CTestCall;
-use crate::files;
-use crate::record::{Outcome, Stop, Test};
-use anyhow::Result;
-use regex::Regex;
+use super::attempt::first_error;
+use super::environment::RunEnv;
+use super::loading;
+use crate::artifact::Action;
+use crate::artifact::ctest::{ListedTest, list_command, read_list};
+use crate::record::{Attempt, End, TestEnd, TestRun};
+use crate::toolkit::Command;
+use crate::{binary, files};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use std::collections::HashMap;
-use std::path::Path;
-use std::sync::LazyLock;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-/// Each test's name, with CTest's word for how it went and its seconds.
-fn results_in(output: &str) -> HashMap<&str, (&str, f64)> {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^ *(?:\d+/\d+ )?Test +#\d+: (.*?) \.*(?:   |\*\*\*)(\w.*?) +([\d.]+) sec$")
-            .expect("the pattern is constant")
-    });
-    let parts = LINE.captures_iter(output).map(|line| line.extract().1);
-    parts.map(|[name, word, seconds]| (name, (word, seconds.parse().unwrap_or(0.0)))).collect()
+const MAX_TOTAL_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
+/// ctest's exit status when tests failed.
+const TESTS_FAILED: End = End::Exit(8);
+/// The loader is asked about this many failed tests.
+const MAX_LOAD_CHECKS: usize = 20;
+
+/// One test's entry in Test.xml.
+struct Reported {
+    name: String,
+    end: TestEnd,
+    seconds: f64,
+    first_error: Option<String>,
 }
 
-impl Attempt<'_> {
-    pub(super) async fn run_tests(&mut self, ctest: &Path, calls: &[CTestCall]) -> Result<Option<Stop>> {
-        let (runnable, mut stops) = (self.runnable, Vec::new());
-        for call in calls {
-            let start = [&files::text(ctest), "--verbose", "--no-tests=ignore"].map(String::from);
-            let argv = [&start[..], &call.selection, &runnable.run.args].concat();
-            let timeout = runnable.run.timeout * call.tests.len() as u32;
-            let (stop, output) = self.observe(argv, &runnable.folder, timeout, call.will_fail).await?;
-            let results = results_in(&output.stdout);
-            for name in &call.tests {
-                let (word, seconds) = results.get(name.as_str()).copied().unwrap_or(("", output.seconds));
-                let is_skipped = word == "Skipped" || word.contains("Disabled");
-                // Where CTest is content and the driver is not, any of them may be at fault.
-                let is_clear = (word == "Passed" || is_skipped) && !output.succeeded();
-                let unstopped = if word == "Passed" { Outcome::Passed } else { Outcome::Built };
-                let own = stop.clone().filter(|_| !is_clear);
-                let (outcome, stage, error) =
-                    own.map_or((unstopped, None, None), |stop| (stop.outcome, stop.stage, stop.reason));
-                self.journal.tests.push(Test { name: name.clone(), outcome, stage, seconds, error });
-            }
-            stops.extend(stop);
+pub(super) fn time_for_all(each: Duration, tests: usize) -> Duration {
+    each.saturating_mul(tests as u32 + 1).min(MAX_TOTAL_TIME)
+}
+
+pub(super) fn argv(env: &RunEnv, ctest: &Path) -> Vec<String> {
+    [vec![env.seen(ctest)], env.spec().run.args.clone()].concat()
+}
+
+/// Sets a property of each of these tests. ctest applies it by name, whichever directory defines the test.
+fn set_property<'a>(env: &RunEnv, property: &str, values: impl Iterator<Item = (&'a str, String)>) -> Result<()> {
+    let line = |(name, value): (&str, String)| {
+        format!("set_tests_properties([====[{name}]====] PROPERTIES {property} [====[{value}]====])\n")
+    };
+    let path = env.dir.path.join(&env.spec().working_folder).join("CTestTestfile.cmake");
+    Ok(fs_err::OpenOptions::new()
+        .append(true)
+        .open(path)?
+        .write_all(format!("\n{}", values.map(line).join("")).as_bytes())?)
+}
+
+pub(super) fn disable<'a>(env: &RunEnv, tests: impl Iterator<Item = &'a TestRun>) -> Result<()> {
+    if !matches!(env.spec().action, Action::CTest { .. }) {
+        return Ok(());
+    }
+    set_property(env, "DISABLED", tests.filter_map(|test| Some((test.name.as_deref()?, "TRUE".to_owned()))))
+}
+
+async fn list(env: &RunEnv<'_>, ctest: &Path) -> Result<Vec<ListedTest>> {
+    let file = Path::new(".matrix/tests.json");
+    let argv = list_command(Path::new(&env.seen(ctest)), &env.spec().run.args, Path::new(&env.seen(file)));
+    let (output, file) = (env.dir.run(env.plain_command(&argv)).await?, env.dir.path.join(file));
+    files::blocking(move || read_list(&file, &output)).await
+}
+
+pub(super) async fn run(env: &RunEnv<'_>, ctest: &Path, is_partial: bool, attempt: &mut Attempt) -> Result<()> {
+    let listed = list(env, ctest).await?;
+    if listed.is_empty() {
+        return Ok(());
+    }
+    // Tests of one name in different directories share a report. Report 0 is for whatever is not a test.
+    let by_name: HashMap<&str, (usize, &ListedTest)> =
+        listed.iter().zip(1..).map(|(test, number)| (test.name.as_str(), (number, test))).collect();
+    let has_namesakes = listed.iter().map(|test| &test.name).duplicates().collect::<std::collections::HashSet<_>>();
+    let environment = |(name, (number, test)): (&&'_ str, &(usize, &ListedTest))| {
+        let own = test
+            .environment()
+            .filter(|_| !has_namesakes.contains(&test.name))
+            .map(|setting| setting.replace(';', "\\;"));
+        (
+            name.to_string(),
+            own.chain(env.report_variables(*number).map(|(name, value)| format!("{name}={value}"))).join(";"),
+        )
+    };
+    let settings = by_name.iter().map(environment).collect_vec();
+    set_property(env, "ENVIRONMENT", settings.iter().map(|(name, value)| (name.as_str(), value.clone())))?;
+
+    let folder = env.dir.path.join(&env.spec().working_folder);
+    files::discard(&folder.join("Testing"));
+    // ctest complains without this file.
+    fs_err::OpenOptions::new().create(true).append(true).open(folder.join("DartConfiguration.tcl"))?;
+    let limit = env.spec().run.timeout;
+    let mut argv = argv(env, ctest);
+    let options = ["-T", "Test", "--no-compress-output", "--verbose", "--timeout", &limit.as_secs_f64().to_string()];
+    argv.splice(1..1, options.map(String::from));
+    let command = Command { timeout: time_for_all(limit, listed.len()), ..env.monitored_command(&argv) };
+    let output = env.run_step(command, &mut attempt.steps).await?;
+    ensure!(output.end.code().is_some(), "ctest {}", output.end);
+    let reported = files::blocking(move || read_results(&folder, is_partial))
+        .await
+        .with_context(|| output.stderr.trim().to_owned())?;
+    let has_failures = reported.iter().any(|test| !matches!(test.end, TestEnd::Passed | TestEnd::Skipped));
+    ensure!(
+        output.succeeded() || has_failures || output.end == TESTS_FAILED,
+        "ctest {}: {}",
+        output.end,
+        output.stderr.trim()
+    );
+
+    let executable = |test: &ListedTest| test.command.first().map(PathBuf::from);
+    let executables =
+        listed.iter().filter_map(executable).unique().map(|path| (env.on_host(&path), path)).collect_vec();
+    let own_folder = env.dir.path.clone();
+    let has_kernels =
+        move |(file, _): &(PathBuf, PathBuf)| file.starts_with(&own_folder) && !binary::own_modules(file).is_empty();
+    let with_kernels = files::blocking(move || {
+        executables.into_iter().filter(has_kernels).map(|(_, path)| path).collect::<std::collections::HashSet<_>>()
+    })
+    .await;
+    let mut load_checks = 0;
+    for Reported { name, end, seconds, first_error } in reported {
+        let (number, listed) = by_name
+            .get(name.as_str())
+            .copied()
+            .with_context(|| format!("ctest ran `{name}`, which it did not list"))?;
+        let mut test = TestRun {
+            name: Some(name),
+            end,
+            seconds,
+            has_kernels: executable(listed).is_some_and(|path| with_kernels.contains(&path)),
+            will_fail: listed.will_fail(),
+            cuda: env.read_activity(number),
+            first_error: first_error.map(|line| env.setting.job.log.with_aliases(&line)),
+            load_problem: None,
+        };
+        if let Some(path) = executable(listed).filter(|_| test.end != TestEnd::Passed && load_checks < MAX_LOAD_CHECKS)
+        {
+            load_checks += 1;
+            test.load_problem = loading::problem_of(env, &test, &path).await?;
         }
-        let none_ran = self.journal.tests.iter().all(|test| test.outcome == Outcome::Built);
-        stops.extend(none_ran.then(|| Stop::because(Outcome::Built, "every test was skipped")));
-        Ok(stops.into_iter().min_by_key(|stop| (stop.outcome != Outcome::Error, stop.outcome != Outcome::Failed)))
+        attempt.tests.push(test);
+    }
+    Ok(())
+}
+
+fn read_results(folder: &Path, is_partial: bool) -> Result<Vec<Reported>> {
+    let file = files::matching(folder, "Testing/*/Test.xml")?.pop().context("ctest wrote no results")?;
+    let text = files::read_lossy(&file);
+    let document = roxmltree::Document::parse(&text).context("ctest's results are not valid XML")?;
+    let tests = document.descendants().filter(|node| node.has_tag_name("Test") && node.has_attribute("Status"));
+    Ok(tests.map(|test| read_test(test, is_partial)).collect())
+}
+
+fn read_test(test: roxmltree::Node, is_partial: bool) -> Reported {
+    let text_in = |node: roxmltree::Node, tag: &str| {
+        node.children().find(|child| child.has_tag_name(tag))?.text().map(String::from)
+    };
+    let measurement =
+        |name: &str| text_in(test.descendants().find(|node| node.attribute("name") == Some(name))?, "Value");
+    let output = || text_in(test.descendants().find(|node| node.has_tag_name("Measurement"))?, "Value");
+    let completion = measurement("Completion Status").unwrap_or_default();
+    let status = measurement("Exit Value").and_then(|value| value.parse().ok());
+    let end = match (test.attribute("Status"), measurement("Exit Code").as_deref()) {
+        (Some("passed"), _) => TestEnd::Passed,
+        (Some("notrun"), _) if completion.starts_with("SKIP_") => TestEnd::Skipped,
+        (Some("notrun"), _) if completion == "Disabled" => TestEnd::NotRun("it is disabled".into()),
+        (Some("notrun"), _) if completion.starts_with("Fixture") => TestEnd::NotRun("its fixture failed".into()),
+        (Some("notrun"), _) if is_partial => TestEnd::NotRun("its target was not built".into()),
+        (Some("notrun"), _) => TestEnd::NotStarted(format!("ctest could not start it: {completion}")),
+        (_, Some("Timeout")) => TestEnd::Failed(End::TimedOut),
+        (_, Some("SEGFAULT")) => TestEnd::Failed(End::Signal(libc::SIGSEGV)),
+        (_, Some("ILLEGAL")) => TestEnd::Failed(End::Signal(libc::SIGILL)),
+        (_, Some("NUMERICAL")) => TestEnd::Failed(End::Signal(libc::SIGFPE)),
+        (_, Some("INTERRUPT")) => TestEnd::Failed(End::Signal(libc::SIGINT)),
+        (_, Some("Subprocess aborted" | "Child aborted")) => TestEnd::Failed(End::Signal(libc::SIGABRT)),
+        (_, Some("Subprocess killed" | "Child killed")) => TestEnd::Failed(End::Signal(libc::SIGKILL)),
+        (_, Some("Subprocess terminated" | "Child terminated")) => TestEnd::Failed(End::Signal(libc::SIGTERM)),
+        (_, Some("Failed")) => TestEnd::Failed(End::Exit(status.unwrap_or(1))),
+        _ => TestEnd::Failed(End::Signal(0)),
+    };
+    // A test can fail with status 0, by a regular expression or by `WILL_FAIL`.
+    let first_error = match &end {
+        TestEnd::Failed(End::Exit(0)) => {
+            Some(measurement("Fail Reason").unwrap_or("it was meant to fail, and succeeded".into()))
+        }
+        TestEnd::Failed(_) => output().and_then(|output| first_error(&output)),
+        _ => None,
+    };
+    let seconds = measurement("Execution Time").and_then(|seconds| seconds.parse().ok()).unwrap_or(0.0);
+    Reported {
+        name: text_in(test, "Name").unwrap_or_default(),
+        end,
+        seconds: crate::record::to_the_millisecond(seconds),
+        first_error,
     }
 }

@@ -34,7 +34,7 @@ impl Devices {
 }
 
 /// While this lives the driver stays initialised, which spares each program that work.
-pub struct Keeper(#[expect(dead_code, reason = "it ends when dropped")] Option<tokio::process::Child>);
+pub struct DriverHandle(#[expect(dead_code, reason = "it ends when dropped")] Option<tokio::process::Child>);
 
 /// cudarc asks for libcuda.so first, and would take a toolkit's stub where programs find the driver's libcuda.so.1.
 fn search_path_without_stubs() -> Result<std::ffi::OsString> {
@@ -43,7 +43,7 @@ fn search_path_without_stubs() -> Result<std::ffi::OsString> {
     Ok(std::env::join_paths(std::env::split_paths(&folders).filter(|folder| !has_stub(folder)))?)
 }
 
-pub async fn find() -> (Devices, Keeper) {
+pub async fn find() -> (Devices, DriverHandle) {
     let ask = async {
         let mut command = tokio::process::Command::new(crate::files::this_program()?);
         command
@@ -59,9 +59,9 @@ pub async fn find() -> (Devices, Keeper) {
         let answer = tokio::time::timeout(crate::settings::limits().driver_time, lines.next_line()).await;
         let line =
             answer.context("the driver does not answer")??.context("the driver crashed when asked for its devices")?;
-        anyhow::Ok((serde_json::from_str(&line)?, Keeper(Some(child))))
+        anyhow::Ok((serde_json::from_str(&line)?, DriverHandle(Some(child))))
     };
-    ask.await.unwrap_or_else(|error| (Devices::Broken(error.to_string()), Keeper(None)))
+    ask.await.unwrap_or_else(|error| (Devices::Broken(error.to_string()), DriverHandle(None)))
 }
 
 /// The child's side: answers, then waits for the parent to go.
@@ -111,8 +111,9 @@ fn ask_driver() -> Result<Devices> {
             .find(|word| word.contains('.') && word.starts_with(|c: char| c.is_ascii_digit()))
             .map(String::from)
     };
-    let driver =
-        Some(suffix).filter(|suffix| suffix.contains('.')).or_else(from_kernel).unwrap_or_else(|| "unknown".into());
+    // On WSL2 it is libcuda.so.1.1.
+    let is_driver_version = |suffix: &String| suffix.split_once('.').is_some_and(|(major, _)| major.len() >= 3);
+    let driver = Some(suffix).filter(is_driver_version).or_else(from_kernel).unwrap_or_else(|| "unknown".into());
     let mut encoded = 0;
     // SAFETY: the pointer is to a live integer.
     checked(unsafe { sys::cuDriverGetVersion(&mut encoded) }.result())?;

@@ -1,100 +1,279 @@
-//! What a program is given to run with, and what it turns out to lack.
+//! The fresh directory of one attempt, and the variables that its programs get.
 
-use super::attempt::Attempt;
-use crate::build::Action;
-use crate::files;
+use super::{Driver, GpuHost, RunJob, cupti, monitor};
+use crate::artifact::{Alias, Artifact, ArtifactSpec, FileTree};
+use crate::build::BUILD_VARIABLE;
+use crate::cuda::Version;
+use crate::judge::CellRecord;
 use crate::plan::Library;
-use crate::toolkit::{Command, Output, Place, Toolkit, host, is_driver_library};
+use crate::record::{CudaActivity, Step};
+use crate::toolkit::{CellDir, Command, Confinement, Output, Toolkit, host, is_driver_library};
+use crate::{files, intercept};
 use anyhow::Result;
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-impl Attempt<'_> {
-    /// The toolkit's folders, where the program runs in the same file system as the toolkit.
-    fn toolkit_folders(&self) -> &[PathBuf] {
-        let is_at_home = |toolkit: &&Toolkit| self.in_container || matches!(toolkit.place, Place::Host);
-        self.toolkit.filter(is_at_home).map_or(&[], |toolkit| &toolkit.runtime_folders)
+/// Inside the cell's directory.
+const REPORT_FOLDER: &str = ".matrix/reports";
+/// Without its toolkit, a run must not use the machine's own compilers. Scripts of these names record a call.
+const COMPILERS: [&str; 5] = ["nvcc", "g++", "c++", "gcc", "cc"];
+/// These get such a script only where the machine lacks them.
+const BUILD_TOOLS: [&str; 4] = ["make", "cmake", "ctest", "ninja"];
+const MISSED_TOOL_FILE: &str = ".matrix/missed-tool";
+/// The variables of the caller's that say how to reach the GPU.
+const PASSED_VARIABLES: [&str; 3] = ["CUDA_DEVICE_ORDER", "CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY"];
+/// The driver's limit. Its default would not hold an old cuBLAS.
+const JIT_CACHE_BYTES: u64 = 4 << 30;
+
+/// What all commands of an attempt have in common.
+pub(super) struct Setting<'a> {
+    pub host: &'a GpuHost,
+    pub job: &'a RunJob,
+    pub record: &'a CellRecord,
+    pub driver: &'a Driver,
+    pub in_container: bool,
+    pub visible_devices: String,
+}
+
+impl Setting<'_> {
+    /// The toolkit, where the program runs in the same file system as it.
+    pub fn toolkit(&self) -> Option<&Arc<Toolkit>> {
+        self.job.toolkit.as_ref().filter(|toolkit| self.in_container || !toolkit.is_container())
     }
+}
 
-    pub(super) async fn start(
-        &self,
-        argv: &[String],
-        folder: &Path,
-        more: Vec<(&str, String)>,
-        timeout: std::time::Duration,
-    ) -> Result<Output> {
-        let runnable = self.runnable;
-        let own = (!runnable.libraries.is_empty())
-            .then(|| self.host.workspace.library_folder(&runnable.libraries))
-            .transpose()?;
-        let driver = (!self.in_container).then(|| self.host.driver_folder.clone());
-        let search = own.iter().chain(&driver).chain(&runnable.library_folders).map(|folder| files::text(folder));
-        // A conda prefix's lib folder has much besides CUDA, which other tools of a script must not load.
-        let toolkit = self
-            .toolkit_folders()
-            .iter()
-            .take(1)
-            .filter(|folder| !folder.starts_with("/usr/lib"))
-            .map(|folder| files::text(folder));
-        let from_image =
-            self.toolkit.filter(|_| self.in_container).and_then(|toolkit| toolkit.variable("LD_LIBRARY_PATH"));
-        let search = search
-            .chain(toolkit)
-            .chain(from_image.map(String::from))
-            .chain(runnable.run.env.get("LD_LIBRARY_PATH").cloned());
+pub(super) struct RunEnv<'a> {
+    pub setting: &'a Setting<'a>,
+    pub dir: CellDir,
+    /// The directory, as the programs name it.
+    root: PathBuf,
+    env: Vec<(String, String)>,
+    /// The library path, after the driver's folder.
+    library_path: Vec<String>,
+    uses_cupti_itself: bool,
+    _alias: Option<Alias>,
+}
 
-        let has_toolkit = !self.toolkit_folders().is_empty();
-        let from_build = runnable.env.iter().filter(|(_, value)| has_toolkit || !value.contains('/')).cloned();
-        let mut command =
-            Command::new(argv, folder).with_env(from_build).with_env(runnable.run.env.clone()).with_env(more);
-        command = command.with_env([("LD_LIBRARY_PATH", search.collect_vec().join(":"))]);
-        let order = std::env::var("CUDA_DEVICE_ORDER").ok().map(|order| ("CUDA_DEVICE_ORDER", order));
-        let devices = [("CUDA_VISIBLE_DEVICES", self.visible_devices.clone())].into_iter().chain(order);
-        // What the case sets wins.
-        command.env.splice(..0, devices.map(|(name, value)| (name.to_owned(), value)));
-        command.timeout = timeout;
-        match self.toolkit.filter(|_| self.in_container) {
-            Some(toolkit) => toolkit.run(command).await,
-            None => {
-                command.env.splice(..0, self.host.workspace.env());
-                host::run(&command).await
-            }
-        }
-    }
+fn uses_cupti_itself(artifact: &Artifact) -> bool {
+    let is_linked = |path: &Path| {
+        artifact.spec.executables.iter().any(|known| known == path) || path.to_string_lossy().contains(".so")
+    };
+    artifact.libraries.keys().any(|name| name.starts_with("libcupti"))
+        || artifact.outputs.files().any(|(path, file)| is_linked(path) && cupti::is_used_by(&file.source))
+}
 
-    /// Why this machine could not give the cell what its toolkit would have.
-    pub(super) fn lacks(&self, output: &Output, loaded: &[PathBuf]) -> Option<String> {
-        let runnable = self.runnable;
-        let is_foreign = |path: &&PathBuf| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_cuda =
-                name.strip_prefix("lib").is_some_and(|name| name.starts_with("cudart") || Library::of(name).is_some());
-            let own_folders = self.toolkit_folders().iter().chain([&runnable.folder, &runnable.sources]);
-            let is_own =
-                runnable.libraries.contains_key(&*name) || own_folders.clone().any(|folder| path.starts_with(folder));
-            is_cuda && !is_driver_library(&name) && !is_own && !self.in_container
+impl<'a> RunEnv<'a> {
+    pub async fn open(setting: &'a Setting<'a>) -> Result<Self> {
+        let (artifact, workspace) = (&setting.job.artifact, &setting.host.workspace);
+        let built_at = artifact.spec.root.as_ref();
+        let free_path = built_at.filter(|root| root.starts_with(workspace.root()) && !root.exists());
+        let path = free_path.cloned().unwrap_or_else(|| workspace.new_path());
+        fs_err::create_dir_all(path.join(REPORT_FOLDER))?;
+        let toolkit = setting.toolkit().cloned();
+        let has_cuda_home = built_at.is_some() && toolkit.is_some();
+        let dir = CellDir::open(
+            workspace,
+            path,
+            &Confinement { sources: vec![artifact.top.clone()], toolkit, has_cuda_home },
+        )
+        .await?;
+
+        let moved_from = built_at.filter(|root| **root != dir.root).cloned();
+        let (shared, folder, read_only_root) =
+            (artifact.clone(), dir.path.clone(), dir.read_only_root().map(Path::to_owned));
+        let lay_out = move || -> Result<_> {
+            shared.sources.lay_out(&folder, &shared.outputs, read_only_root.as_deref())?;
+            shared.outputs.lay_out(&folder, &FileTree::default(), read_only_root.as_deref())?;
+            fs_err::create_dir_all(folder.join(&shared.spec.working_folder))?;
+            let Some(old) = moved_from else { return Ok((None, uses_cupti_itself(&shared))) };
+            let alias = Alias::new(&folder)?;
+            alias.replace(&old)?;
+            Ok((Some((alias.padded_for(&old)?, files::text(&old), alias)), uses_cupti_itself(&shared)))
         };
-        if let Some(path) = loaded.iter().find(is_foreign) {
+        let (moved, uses_cupti_itself) = files::blocking(lay_out).await?;
+        let relocate = |value: &String| moved.as_ref().map_or(value.clone(), |(new, old, _)| value.replace(old, new));
+        let from_build = artifact.spec.env.iter().map(|(name, value)| (name.clone(), relocate(value))).collect();
+        let root = moved.as_ref().map_or(dir.root.clone(), |(new, ..)| new.into());
+
+        let mut env = Self {
+            setting,
+            dir,
+            root,
+            env: Vec::new(),
+            library_path: Vec::new(),
+            uses_cupti_itself,
+            _alias: moved.map(|(.., alias)| alias),
+        };
+        env.library_path = env.library_path()?;
+        env.env = env.variables(from_build)?;
+        setting.job.log.show_as(&env.root, BUILD_VARIABLE);
+        Ok(env)
+    }
+
+    pub async fn close(self) {
+        let path = self.dir.path.clone();
+        drop(self);
+        files::blocking(move || files::discard(&path)).await
+    }
+
+    pub fn spec(&self) -> &'a ArtifactSpec {
+        &self.setting.job.artifact.spec
+    }
+
+    /// A path in the directory, as the programs see it.
+    pub fn seen(&self, inside: impl AsRef<Path>) -> String {
+        files::text(&self.root.join(inside))
+    }
+
+    /// A path that the programs name, as this process sees it.
+    pub fn on_host(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root).map_or_else(|_| self.dir.on_host(path), |inside| self.dir.path.join(inside))
+    }
+
+    fn library_path(&self) -> Result<Vec<String>> {
+        let Setting { host, job, in_container, .. } = self.setting;
+        let mut folders = Vec::new();
+        if !job.artifact.libraries.is_empty() {
+            folders.push(files::text(&host.workspace.library_folder(&job.artifact.libraries)?));
+        }
+        folders.extend(self.spec().library_folders.iter().map(|folder| self.seen(folder)));
+        if let Some(toolkit) = self.setting.toolkit() {
+            // A conda prefix's lib folder has much besides CUDA, which other tools of a script must not load.
+            let own = toolkit.runtime_folders.first().filter(|folder| !folder.starts_with("/usr/lib"));
+            folders.extend(own.map(|folder| files::text(folder)));
+            folders.extend(toolkit.variable("LD_LIBRARY_PATH").filter(|_| *in_container).map(String::from));
+        }
+        folders.extend(self.spec().run.env.get("LD_LIBRARY_PATH").cloned());
+        Ok(folders)
+    }
+
+    fn variables(&self, mut from_build: Vec<(String, String)>) -> Result<Vec<(String, String)>> {
+        let setting = self.setting;
+        let mut env = setting.host.workspace.env();
+        if let Some(toolkit) = setting.toolkit().filter(|_| setting.in_container) {
+            env = toolkit.in_environment(Command::new(["true"], &self.root)).env;
+        }
+        if setting.toolkit().is_none() && self.spec().root.is_some() {
+            let root = files::text(&self.root);
+            from_build.retain(|(_, value)| !value.contains('/') || value.starts_with(&root));
+            from_build.push(("PATH".into(), self.replace_build_tools()?));
+        }
+        env.extend(from_build);
+        env.extend(self.dir.private_folders()?);
+        let passed = PASSED_VARIABLES.iter().filter_map(|name| Some((*name, std::env::var(name).ok()?)));
+        let own = [
+            ("CUDA_VISIBLE_DEVICES", setting.visible_devices.clone()),
+            ("CUDA_CACHE_PATH", files::text(&super::jit_cache_folder()?)),
+            ("CUDA_CACHE_MAXSIZE", JIT_CACHE_BYTES.to_string()),
+        ];
+        env.extend(passed.chain(own).map(|(name, value)| (name.to_owned(), value)));
+        // What the case sets wins.
+        env.extend(self.spec().run.env.clone());
+        Ok(env)
+    }
+
+    /// Writes the scripts that record a call of a build tool, and returns the `PATH` that has them.
+    fn replace_build_tools(&self) -> Result<String> {
+        let (first, last) = ("cuda/bin", ".matrix/fallback");
+        files::discard(&self.dir.path.join(first));
+        let marker = crate::text::quote(&self.seen(MISSED_TOOL_FILE));
+        for (folder, name) in
+            COMPILERS.map(|name| (first, name)).into_iter().chain(BUILD_TOOLS.map(|name| (last, name)))
+        {
+            let script = format!("#!/bin/sh\necho {name} >{marker}\necho '{name}: not found' >&2\nexit 127\n");
+            files::write_script(&self.dir.path.join(folder).join(name), &script)?;
+        }
+        Ok([self.seen(first), host::SYSTEM_PATH.into(), self.seen(last)].join(":"))
+    }
+
+    /// A build tool or a file that the run asked for and did not get.
+    pub fn missing(&self) -> Option<String> {
+        let wanted = self.setting.job.artifact.sources.withheld_and_wanted(&self.dir.path);
+        if !wanted.is_empty() {
+            let names =
+                wanted.iter().map(|path| path.iter().skip(2).collect::<PathBuf>().display().to_string()).collect_vec();
+            let names = crate::text::some_of(&names, 5);
             return Some(format!(
-                "the program opened {}, which is not its toolkit's; name the library in `libs`",
-                path.display()
+                "the run asked for {names}, which its bundle leaves out; name what it needs in `run.files`"
             ));
         }
-        let is_project_away =
-            matches!(runnable.action, Action::Script(_) | Action::CTest { .. }) && self.toolkit_folders().is_empty();
-        let text = output.text();
-        let missed_tool = |line: &&str| {
-            let is_missing = [": not found", ": No such file or directory", "Could not find executable"]
-                .iter()
-                .any(|sign| line.contains(sign));
-            is_missing
-                && ["nvcc:", "make:", "g++:", "/cmake", "cmake:", "ctest:"].iter().any(|tool| {
-                    line.contains(&format!("{tool} not found"))
-                        || line.contains(&format!("{tool} No such"))
-                        || line.ends_with(tool)
-                })
-        };
-        let line = text.lines().find(missed_tool).filter(|_| is_project_away && !output.succeeded())?;
-        Some(format!("its `run` needs a build tool that the GPU's host lacks; build everything in `build`: {line}"))
+        let tool = std::fs::read_to_string(self.dir.path.join(MISSED_TOOL_FILE)).ok()?;
+        Some(format!(
+            "its `run` needs {}, which the GPU's host does not have for it; build everything in `build`",
+            tool.trim()
+        ))
+    }
+
+    /// The variables that have a test's CUDA calls recorded under this number.
+    pub fn report_variables(&self, number: usize) -> [(&'static str, String); 2] {
+        let file = |extension: &str| self.seen(format!("{REPORT_FOLDER}/{number}.{extension}"));
+        [(monitor::REPORT_VARIABLE, file("calls")), (monitor::DRIVER_LOG_VARIABLE, file("log"))]
+    }
+
+    /// A command without the monitor.
+    pub fn plain_command(&self, argv: &[String]) -> Command {
+        let driver = (!self.setting.in_container).then_some(&self.setting.host.plain_driver_folder);
+        self.command(argv, driver)
+    }
+
+    pub fn monitored_command(&self, argv: &[String]) -> Command {
+        let monitor = &self.setting.driver.monitor;
+        let command = self.command(argv, Some(&monitor.folder)).with_env(self.report_variables(0));
+        let is_visible = |path: &&PathBuf| self.setting.toolkit().is_none_or(|toolkit| toolkit.shares(path));
+        let cupti = self.setting.job.cupti.as_ref().filter(is_visible);
+        // The case may have a tool of its own for the driver to load.
+        let is_taken = self.uses_cupti_itself || command.variable("CUDA_INJECTION64_PATH").is_some();
+        match cupti {
+            Some(cupti) if !is_taken => command.with_env(monitor.injection(cupti)),
+            _ => command,
+        }
+    }
+
+    fn command(&self, argv: &[String], driver: Option<&PathBuf>) -> Command {
+        let search =
+            driver.map(|folder| files::text(folder)).into_iter().chain(self.library_path.iter().cloned()).join(":");
+        let command = Command::new(argv, &self.root.join(&self.spec().working_folder)).with_env(self.env.clone());
+        Command { timeout: self.spec().run.timeout, ..command.with_env([("LD_LIBRARY_PATH", search)]) }
+    }
+
+    /// Runs a command with its output in the log.
+    pub async fn run_step(&self, command: Command, steps: &mut Vec<Step>) -> Result<Output> {
+        let log = &self.setting.job.log;
+        let line = crate::build::shown(&command.argv, &self.root).replace(&files::this_program()?, "matrix");
+        log.print(&format!("$ {line}"));
+        let output = self.dir.run(command.logged_to(log)).await?;
+        steps.push(Step::new(crate::cuda::Stage::Run, line, output.end.code(), output.seconds));
+        Ok(output)
+    }
+
+    /// Prepares for the compiler calls that a `run` command may make.
+    pub fn expect_compiler_calls(&self) -> Result<()> {
+        Ok(fs_err::create_dir_all(self.dir.path.join(intercept::CALLS_FOLDER))?)
+    }
+
+    fn is_foreign(&self, library: &Path) -> bool {
+        let name = library.file_name().unwrap_or_default().to_string_lossy();
+        let is_cuda =
+            name.strip_prefix("lib").is_some_and(|name| name.starts_with("cudart") || Library::of(name).is_some());
+        let is_own = self.setting.job.artifact.libraries.contains_key(&*name)
+            || !library.is_absolute()
+            || library.starts_with(&self.root)
+            || library.starts_with(&self.dir.root)
+            || self.setting.toolkit().is_some_and(|toolkit| toolkit.owns_library(library));
+        is_cuda && !is_own && !is_driver_library(&name) && !name.starts_with("libcupti")
+    }
+
+    /// What was recorded under this number. The driver's log is copied to the cell's.
+    pub fn read_activity(&self, number: usize) -> CudaActivity {
+        let [report, driver_log] = self.report_variables(number).map(|(_, path)| self.on_host(Path::new(&path)));
+        let runtime = self.setting.record.cuda.unwrap_or(Version::new(13, 0));
+        let monitor::Report { activity, libraries, driver_log } = monitor::read(&report, &driver_log, runtime);
+        if !driver_log.is_empty() {
+            self.setting.job.log.print(&format!("The driver's log:\n{driver_log}"));
+        }
+        let foreign_library =
+            libraries.iter().find(|library| self.is_foreign(library)).map(|library| files::text(library));
+        CudaActivity { foreign_library, ..activity }
     }
 }

@@ -4,9 +4,17 @@ use crate::cuda::Version;
 use crate::files;
 use crate::toolkit::{Command, Place, Toolkit};
 use anyhow::Result;
+use std::path::PathBuf;
+
+#[derive(Clone)]
+pub struct ContainerDriver {
+    /// The newest CUDA that it supports.
+    pub cuda: Version,
+    pub library: PathBuf,
+}
 
 /// An engine may accept the request for a GPU and drop it, and an image may bring a newer driver library.
-pub async fn driver_version(toolkit: &Toolkit) -> Result<Option<Version>> {
+pub async fn driver(toolkit: &Toolkit) -> Result<Option<ContainerDriver>> {
     const SOURCE: &str = r#"#include <dlfcn.h>
 #include <stdio.h>
 int main() {
@@ -15,17 +23,23 @@ int main() {
     if (!driver || ((int (*)(unsigned))dlsym(driver, "cuInit"))(0)) return 1;
     ((int (*)(int *))dlsym(driver, "cuDeviceGetCount"))(&count);
     ((int (*)(int *))dlsym(driver, "cuDriverGetVersion"))(&version);
-    printf("%d", version);
+    Dl_info library;
+    dladdr(dlsym(driver, "cuInit"), &library);
+    printf("%d %s", version, library.dli_fname);
     return count == 0;
 }
 "#;
     let Place::Container(container) = &toolkit.place else { return Ok(None) };
     if !container.was_given_gpu().await? {
+        tracing::debug!("no GPU in the container of {}: {:?}", toolkit.spec.name, container.gpu_refusal());
         return Ok(None);
     }
     let folder = toolkit.workspace.folder()?;
     files::write_whole(&folder.join("driver.cpp"), SOURCE)?;
     let script = Command::script(r#""$CXX" driver.cpp -ldl -o driver && ./driver"#, &folder);
     let output = toolkit.run(script.with_env([("CXX", toolkit.compiler.path.as_deref().unwrap_or("g++"))])).await?;
-    Ok(output.stdout.parse().ok().filter(|_| output.succeeded()).map(Version::from_api))
+    let Some((version, library)) = output.stdout.split_once(' ').filter(|_| output.succeeded()) else {
+        return Ok(None);
+    };
+    Ok(Some(ContainerDriver { cuda: Version::from_api(version.parse()?), library: library.into() }))
 }

@@ -1,47 +1,66 @@
-//! The device, running programs, launching kernels.
+//! Running artifacts on this machine's GPUs, and recording what they do.
 
 mod attempt;
 mod ctest;
+pub mod cupti;
 pub mod device;
 mod environment;
 mod in_container;
-mod jit;
 pub mod launch;
+mod loading;
+mod monitor;
+mod pool;
 pub mod sanitizer;
-mod seats;
-mod verdict;
-mod watch;
-mod working_folder;
 
-use crate::build::{Action, Runnable};
-use crate::cuda::{Stage, Version};
-
+use crate::artifact::{Action, Artifact};
+use crate::judge::{self, CellRecord, Rerun};
 use crate::memo::Memo;
-use crate::record::{Gpu, Journal, Outcome, Stop};
+use crate::record::{Attempt, AttemptReason, Gpu, LogWriter, RunRecord};
 use crate::toolkit::{Toolkit, Workspace};
+use crate::{binary, files};
 use anyhow::Result;
-use attempt::Attempt;
 use device::Devices;
-use seats::Seats;
+use environment::RunEnv;
+use monitor::Monitor;
+use pool::GpuPool;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 /// This machine's GPUs, shared between cells.
-pub struct Host {
+pub struct GpuHost {
     pub gpu: Gpu,
-    seats: Seats,
+    pool: GpuPool,
     pub retries: u32,
     /// The checks that a cell which passes is run under again.
     pub sanitize: Vec<sanitizer::Tool>,
     workspace: Arc<Workspace>,
-    driver_folder: PathBuf,
-    watcher: watch::Watcher,
+    driver: Driver,
+    driver_exports: Vec<String>,
+    /// The driver's libraries without the monitor.
+    plain_driver_folder: PathBuf,
     /// For each container toolkit, the driver that it sees, if it sees one.
-    inside: Memo<Option<Version>>,
-    broken: OnceLock<String>,
+    container_drivers: Memo<Option<Driver>>,
+    breakdown: OnceLock<String>,
 }
 
-impl Host {
+#[derive(Clone)]
+struct Driver {
+    gpu: Gpu,
+    monitor: Monitor,
+}
+
+/// A cell that is ready to run.
+pub struct RunJob {
+    pub artifact: Arc<Artifact>,
+    /// Absent for a bundle's cell.
+    pub toolkit: Option<Arc<Toolkit>>,
+    pub cupti: Option<PathBuf>,
+    /// The case compares its cells' output.
+    pub keeps_stdout: bool,
+    pub log: LogWriter,
+}
+
+impl GpuHost {
     pub fn new(
         gpus: &[Gpu],
         uuids: &[Option<String>],
@@ -49,106 +68,125 @@ impl Host {
         workspace: Arc<Workspace>,
         jobs: usize,
     ) -> Result<Self> {
+        let libraries = device::driver_libraries(library);
+        let driver_exports = binary::exported_names(&binary::map(library)?);
+        let monitor = Monitor::install(workspace.folder()?, library, &driver_exports, &libraries)?;
         Ok(Self {
             gpu: gpus[0].clone(),
-            seats: Seats::new(gpus, uuids, jobs),
+            pool: GpuPool::new(gpus, uuids, jobs),
             retries: 0,
             sanitize: Vec::new(),
-            driver_folder: workspace.library_folder(&device::driver_libraries(library))?,
-            watcher: watch::Watcher::install(&workspace.folder()?)?,
+            driver: Driver { gpu: gpus[0].clone(), monitor },
+            driver_exports,
+            plain_driver_folder: workspace.library_folder(&libraries)?,
             workspace,
-            inside: Memo::default(),
-            broken: OnceLock::new(),
+            container_drivers: Memo::default(),
+            breakdown: OnceLock::new(),
         })
     }
 
     /// What went wrong with the driver during the run.
     pub fn breakdown(&self) -> Option<&String> {
-        self.broken.get()
+        self.breakdown.get()
     }
 
-    /// Runs a cell and adds what happened to its journal.
-    pub async fn run(&self, runnable: &Runnable, toolkit: Option<&Toolkit>, journal: &mut Journal) -> Result<()> {
-        let inside = match toolkit.filter(|_| !matches!(runnable.action, Action::Kernel { .. })) {
-            Some(toolkit) => self.inside.get(&toolkit.spec.name, in_container::driver_version(toolkit)).await?,
-            None => None,
+    /// CUPTI reaches the driver through this function.
+    pub fn supports_cupti(&self) -> bool {
+        self.driver_exports.iter().any(|name| name == "cuGetExportTable")
+    }
+
+    /// The driver in the toolkit's container, if the cell is to run there.
+    async fn container_driver(&self, job: &RunJob) -> Result<Option<Driver>> {
+        let is_kernel = matches!(job.artifact.spec.action, Action::Kernel { .. });
+        let Some(toolkit) = job.toolkit.as_ref().filter(|_| !is_kernel) else { return Ok(None) };
+        let find = async {
+            let Some(found) = in_container::driver(toolkit).await? else { return Ok(None) };
+            let monitor =
+                Monitor::install(self.workspace.folder()?, &found.library, &self.driver_exports, &Default::default())?;
+            Ok(Some(Driver { gpu: Gpu { cuda: found.cuda, ..self.gpu.clone() }, monitor }))
         };
-        let gpu = Gpu { cuda: inside.unwrap_or(self.gpu.cuda), ..self.gpu.clone() };
-        if gpu != self.gpu {
-            journal.notes.push(format!(
+        self.container_drivers.get(&toolkit.spec.name, find).await
+    }
+
+    /// Runs a cell, and adds the record of that.
+    pub async fn run(&self, job: &RunJob, record: &mut CellRecord) -> Result<()> {
+        let inside = self.container_driver(job).await?;
+        let (in_container, driver) = (inside.is_some(), inside.as_ref().unwrap_or(&self.driver));
+        let spec = &job.artifact.spec;
+        let mut notes = Vec::new();
+        if driver.gpu != self.gpu {
+            notes.push(format!(
                 "inside the container the driver supports CUDA {}, and outside {}",
-                gpu.cuda, self.gpu.cuda
+                driver.gpu.cuda, self.gpu.cuda
             ));
         }
-        let attempt = async |alone: bool| -> Result<Journal> {
-            let seat = self.seats.take(alone).await?;
-            if let Some(why) = self.broken.get() {
-                anyhow::bail!("{why}");
-            }
-            let (scratch, in_container) = (self.workspace.folder()?, inside.is_some());
-            let visible_devices = seat.visible_devices(runnable.run.exclusive, in_container);
-            let mut ran = Attempt {
-                host: self,
-                runnable,
-                toolkit,
-                in_container,
-                gpu: &gpu,
-                visible_devices,
-                scratch,
-
-                journal: Journal::default(),
-            }
-            .run()
-            .await;
-
-            // A failure counts against the case only if the driver still works.
-            if alone
-                && may_be_chance(&ran)
-                && let (Devices::Broken(why) | Devices::None(why), _) = device::find().await
-            {
-                ran.stop = Some(Stop::because(
-                    Outcome::Error,
-                    self.broken.get_or_init(|| format!("the GPU was lost during the run: {why}")),
-                ));
-            }
-            Ok(ran)
+        let mut run = RunRecord {
+            gpu: driver.gpu.clone(),
+            in_container,
+            uses_runtime: !matches!(spec.action, Action::Kernel { .. }),
+            rules: spec.run.rules.clone(),
+            attempts: Vec::new(),
+            difference: None,
+            notes,
         };
-
-        let alone = runnable.run.exclusive || self.seats.count == 1;
-        let mut ran = attempt(alone).await?;
-        if !alone && may_be_chance(&ran) {
-            let in_company = std::mem::replace(&mut ran, attempt(true).await?);
-            if let (Some(first), None) = (in_company.stop, &ran.stop) {
-                let why = first.reason.unwrap_or_default();
-                ran.notes.push(format!("it failed beside other cells ({why}) and passed alone; `run: {{exclusive: true}}` always runs it alone"));
-                ran.flaky = self.retries > 0;
+        let (mut reason, mut retries_left) = (AttemptReason::First, self.retries);
+        loop {
+            let lease = self.pool.take(spec.run.exclusive || reason != AttemptReason::First).await?;
+            let visible_devices = lease.visible_devices(spec.run.exclusive, in_container);
+            let setting = environment::Setting { host: self, job, record, driver, in_container, visible_devices };
+            let mut attempt = Attempt { reason, ..Attempt::default() };
+            if let Err(error) = self.attempt(&setting, &mut attempt).await {
+                attempt.machine_fault = Some(crate::text::describe(&error));
             }
-        }
-        for _ in 0..self.retries {
-            if !may_be_chance(&ran) {
+            attempt.shared_gpu = lease.was_shared();
+
+            run.attempts.push(attempt);
+            let rerun = judge::rerun_for(record, &run);
+            let attempt = run.attempts.last_mut().expect("one was just added");
+            if rerun == Rerun::Passed && !self.sanitize.is_empty() {
+                attempt::sanitize(&setting, attempt).await?;
+            }
+            // A failure counts against the case only if the driver still works.
+            if matches!(rerun, Rerun::Contention | Rerun::Retryable)
+                && let Some(why) = self.check_driver().await
+            {
+                attempt.machine_fault = Some(why.clone());
                 break;
             }
-            let failed = std::mem::replace(&mut ran, attempt(true).await?);
-            ran.log.insert_str(0, &failed.log);
-            ran.flaky = ran.stop.is_none();
-            ran.notes.extend(
-                failed
-                    .stop
-                    .and_then(|stop| stop.reason)
-                    .filter(|_| ran.flaky)
-                    .map(|why| format!("flaky: an earlier try failed ({why})")),
-            );
+            reason = match rerun {
+                Rerun::Contention => AttemptReason::Contention,
+                Rerun::Retryable if retries_left > 0 => AttemptReason::Retry,
+                _ => break,
+            };
+            retries_left -= u32::from(reason == AttemptReason::Retry);
+            job.log.print(&format!("matrix: attempt {}, in a fresh directory", run.attempts.len() + 1));
         }
-        ran.gpu = Some(gpu);
-        ran.in_container = inside.is_some();
-        journal.continue_with(ran);
+        record.run = Some(run);
         Ok(())
+    }
+
+    async fn attempt(&self, setting: &environment::Setting<'_>, attempt: &mut Attempt) -> Result<()> {
+        if let Some(why) = self.breakdown.get() {
+            anyhow::bail!("{why}");
+        }
+        let env = RunEnv::open(setting).await?;
+        let ran = attempt::run(&env, attempt).await;
+        env.close().await;
+        ran
+    }
+
+    /// Why the driver no longer works, if it doesn't.
+    async fn check_driver(&self) -> Option<&String> {
+        if self.breakdown.get().is_none()
+            && let (Devices::Broken(why) | Devices::None(why), _) = device::find().await
+        {
+            self.breakdown.get_or_init(|| format!("the GPU was lost during the run: {why}"));
+        }
+        self.breakdown.get()
     }
 }
 
-/// Whether another try could end differently. What the driver refuses to load, it refuses every time.
-fn may_be_chance(ran: &Journal) -> bool {
-    ran.stop.as_ref().is_some_and(|stop| {
-        stop.outcome == Outcome::Error || (stop.outcome == Outcome::Failed && stop.stage != Some(Stage::Load))
-    })
+/// The driver's compiled PTX is kept between runs, since an old library takes minutes to compile.
+pub fn jit_cache_folder() -> Result<PathBuf> {
+    Ok(files::cache_folder()?.join("jit"))
 }

@@ -1,15 +1,19 @@
 //! compute-sanitizer: where it is, and what its report means.
 
-use crate::cuda::Stage;
-use crate::record::{Outcome, Stop};
-use crate::toolkit::{End, Output, Toolkit};
+use crate::cuda::Version;
+use crate::record::{End, SanitizerReport};
+use crate::toolkit::{Output, Toolkit};
 use std::path::{Path, PathBuf};
 
 pub const PACKAGE: &str = "cuda-sanitizer-api";
 const PROGRAM: &str = "compute-sanitizer";
+const SINCE: Version = Version::new(11, 0);
 const FOUND_SOMETHING: i32 = 86;
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, strum::Display, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Tool {
     Memcheck,
@@ -21,7 +25,7 @@ pub enum Tool {
 /// The toolkit's own, or else the machine's.
 pub(super) fn find(toolkit: Option<&Toolkit>, in_container: bool) -> Option<PathBuf> {
     if in_container {
-        return Some(PROGRAM.into());
+        return toolkit.is_some_and(|toolkit| toolkit.version >= SINCE).then(|| PROGRAM.into());
     }
     let nvcc =
         toolkit.and_then(|toolkit| Some(Path::new(&toolkit.probe().ok()?.nvcc)).filter(|nvcc| toolkit.shares(nvcc)));
@@ -30,7 +34,7 @@ pub(super) fn find(toolkit: Option<&Toolkit>, in_container: bool) -> Option<Path
         which::which(PROGRAM).ok(),
         Some(Path::new("/usr/local/cuda/bin").join(PROGRAM)),
     ];
-    places.into_iter().flatten().find(|path| path.is_file())
+    places.into_iter().flatten().find_map(|path| path.canonicalize().ok())
 }
 
 pub(super) fn command(program: &Path, tool: Tool) -> Vec<String> {
@@ -41,7 +45,8 @@ pub(super) fn command(program: &Path, tool: Tool) -> Vec<String> {
     std::iter::once(crate::files::text(program)).chain(options.split(' ').map(String::from)).collect()
 }
 
-pub(super) fn judge(tool: Tool, output: &Output) -> Option<Stop> {
+/// None if the program is clean.
+pub(super) fn report(tool: Tool, output: &Output) -> Option<SanitizerReport> {
     let text = output.text();
     let mut lines = text
         .lines()
@@ -57,8 +62,9 @@ pub(super) fn judge(tool: Tool, output: &Output) -> Option<Stop> {
         End::Exit(FOUND_SOMETHING) if !is_its_own_trouble => {
             let place =
                 lines.next().filter(|line| line.starts_with("at ") || line.starts_with("and ")).unwrap_or_default();
-            Some(Stop::at(Outcome::Failed, Stage::Run).saying(format!("{tool}: {finding} {place}").trim_end()))
+            Some(SanitizerReport::Finding(format!("{tool}: {finding} {place}").trim_end().to_owned()))
         }
-        end => Some(Stop::because(Outcome::Error, format!("{PROGRAM} {end}: {finding}"))),
+        End::Exit(127) => Some(SanitizerReport::NotInstalled),
+        end => Some(SanitizerReport::Broken(format!("{PROGRAM} {end}: {finding}"))),
     }
 }

@@ -1,6 +1,6 @@
 //! CUDA's libraries: their names, their packages, and what a static link needs.
 
-use crate::cuda::Link;
+use crate::cuda::{Link, Version};
 use itertools::Itertools;
 use regex::bytes::Regex;
 use std::sync::LazyLock;
@@ -21,6 +21,10 @@ const fn library(
 ) -> Library {
     Library { stems, packages, static_packages }
 }
+
+/// From CUDA 13.0 on, the archive that the static libraries share has a package of its own.
+pub const CULIBOS_PACKAGE: &str = "cuda-culibos-static";
+pub const CULIBOS_PACKAGE_SINCE: Version = Version::new(13, 0);
 
 pub const LIBRARIES: &[Library] = &[
     library(&["cublas", "nvblas"], &["libcublas-dev"], &["libcublas-static"]),

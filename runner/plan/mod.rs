@@ -1,21 +1,21 @@
 //! Configuration to cells.
 
-pub mod flags;
 mod libraries;
 mod pairwise;
+mod scan;
 mod shard;
-mod survey;
 
 pub use libraries::{Library, link_names};
+pub use scan::SourceScan;
 pub use shard::shard;
-pub use survey::Survey;
 
 use crate::config::kernel::KernelCompiler;
 use crate::config::{ArchSpec, Case, Compiler, Config, Coordinates, Kind, Options, Source, ToolkitSpec};
-use crate::cuda::{Capability, Link, Stage, Version, releases};
+use crate::cuda::{Capability, Link, Version, nvcc, releases};
+use crate::judge::Expectation;
+use crate::record::CellKey;
 use anyhow::{Result, bail};
 use itertools::{Itertools, iproduct};
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 const MAX_CELLS: usize = 1_000_000;
@@ -31,22 +31,20 @@ pub struct Cell {
     pub compiler: Option<Compiler>,
 }
 
-/// The failure that a case's `expect` gives for a cell.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Expectation {
-    pub stage: Stage,
-    pub because: Option<String>,
-}
-
 impl Cell {
+    pub fn key(&self) -> CellKey {
+        CellKey {
+            case: self.case.name.clone(),
+            toolkit: self.toolkit.name.clone(),
+            arch: self.arch.to_string(),
+            link: self.link,
+            variant: self.variant.clone(),
+            compiler: self.compiler.map(|compiler| compiler.to_string()),
+        }
+    }
+
     pub fn id(&self) -> String {
-        let (link, compiler) = (self.link.map(|link| link.to_string()), self.compiler.map(|name| name.to_string()));
-        crate::record::cell_id(
-            &self.case.name,
-            &self.toolkit.name,
-            &self.arch.to_string(),
-            [&link, &self.variant, &compiler],
-        )
+        self.key().id()
     }
 
     fn coordinates(&self, cuda: Option<Version>) -> Coordinates<'_> {
@@ -70,7 +68,7 @@ impl Cell {
     pub fn options(&self, config: &Config, cuda: Option<Version>) -> Options {
         let mut options = self.case.options(&self.coordinates(cuda));
         options.flags.extend(self.variant.iter().flat_map(|name| &config.variants[name]).chain(&config.flags).cloned());
-        Options { flags: flags::last_wins(&options.flags), ..options }
+        Options { flags: nvcc::Args::parse(&options.flags).last_wins().words(), ..options }
     }
 
     pub fn uses_nvrtc(&self) -> bool {

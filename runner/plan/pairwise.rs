@@ -11,15 +11,9 @@ use std::collections::{BinaryHeap, HashSet};
 pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
     let mut values = IndexSet::new();
     let mut pairs_of = |cell: &Cell| -> Vec<(u32, u32)> {
-        let axes = [
-            Some(cell.case.name.clone()),
-            Some(cell.toolkit.name.clone()),
-            Some(cell.arch.to_string()),
-            cell.link.map(|link| link.to_string()),
-            cell.variant.clone(),
-            cell.compiler.map(|compiler| compiler.to_string()),
-        ];
-        let ids = axes.into_iter().enumerate().filter_map(|(axis, value)| Some((axis, value?)));
+        let key = cell.key();
+        let axes = key.values().map(|(axis, value)| (Some(axis), value.to_owned()));
+        let ids = std::iter::once((None, key.case.clone())).chain(axes);
         let ids: Vec<u32> = ids.map(|value| values.insert_full(value).0 as u32).collect();
         match is_worth_building(config, cell) {
             true => ids.into_iter().array_combinations().map(|[a, b]| (a, b)).collect(),

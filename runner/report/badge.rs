@@ -2,6 +2,8 @@
 
 use super::Results;
 use super::mark::{Status, tally};
+use anyhow::Result;
+use std::path::Path;
 
 const LABEL: &str = "CUDA matrix";
 
@@ -10,18 +12,29 @@ fn message_and_colour(results: &Results) -> (String, &'static str) {
     let count = |status| tally.iter().find(|(counted, _)| *counted == status).map_or(0, |(_, count)| *count);
     let unexpected = count(Status::UnexpectedFailure) + count(Status::UnexpectedSuccess);
     let [passed, flaky, built] = [Status::Passed, Status::Flaky, Status::Built].map(count);
-    match (passed, flaky, built) {
-        _ if unexpected > 0 => (format!("{unexpected} unexpected"), "#c62828"),
-        _ if !results.distrust().is_empty() => ("incomplete".to_owned(), "#b45309"),
+    let (message, colour) = match (passed, flaky, built) {
+        _ if unexpected > 0 => return (format!("{unexpected} unexpected"), "#c62828"),
+        _ if !results.distrust().is_empty() => return ("incomplete".to_owned(), "#b45309"),
         (_, 1.., _) => (format!("{passed} passed, {flaky} flaky"), "#946800"),
         (1.., _, 0) => (format!("{passed} passed"), "#1a7f37"),
         (1.., _, _) => (format!("{passed} passed, {built} only built"), "#1a7f37"),
         (0, _, 1..) => (format!("{built} built, not run"), "#0b62c4"),
         (0, _, 0) => ("none passed".to_owned(), "#6b7280"),
-    }
+    };
+    let with_notes = results.cells.iter().filter(|cell| cell.mark().has_notes).count();
+    let others =
+        [(count(Status::Skipped), "skipped"), (with_notes, "with notes")].into_iter().filter(|(count, _)| *count > 0);
+    (others.fold(message, |message, (count, words)| format!("{message}, {count} {words}")), colour)
 }
 
-pub fn badge(results: &Results) -> String {
+pub fn write_badge(results: &Results, file: &Path) -> Result<()> {
+    crate::files::ensure_replaceable(file, |head| {
+        head.starts_with("<svg ") && head.contains(&format!("aria-label=\"{LABEL}: "))
+    })?;
+    crate::files::write_whole(file, badge(results))
+}
+
+fn badge(results: &Results) -> String {
     let (message, colour) = message_and_colour(results);
     // `textLength` fits the text to this estimate, whichever font the viewer has.
     let [label_length, message_length] = [LABEL, &message].map(|text| text.len() * 13 / 2);

@@ -4,13 +4,22 @@ use super::Results;
 use super::grid::{Axis, Grid};
 use crate::text::one_line;
 use anyhow::Result;
+use std::path::Path;
 
-pub fn csv(results: &Results) -> Result<String> {
+const HEADER: &str = "case,toolkit,cuda,nvrtc_only,arch,link,variant,compiler,gpu,outcome,stage,expected,flaky,cached,\
+                      seconds,diagnosis,cause,fix,error,notes";
+/// What the header of every release begins with.
+const SIGNATURE: &str = "case,toolkit,cuda,nvrtc_only,";
+
+pub fn write_csv(results: &Results, file: &Path) -> Result<()> {
+    crate::files::ensure_replaceable(file, |head| head.starts_with(SIGNATURE))?;
+    crate::files::write_whole(file, csv(results)?)
+}
+
+fn csv(results: &Results) -> Result<String> {
     let grid = Grid::new(results);
     let mut writer = ::csv::Writer::from_writer(Vec::new());
-    let heads = "case toolkit cuda nvrtc_only arch link variant compiler gpu outcome stage expected flaky cached \
-                 seconds diagnosis cause fix error";
-    writer.write_record(heads.split(' '))?;
+    writer.write_record(HEADER.split(','))?;
     for cell in &results.cells {
         let column = grid.column_of(cell);
         let diagnosis = cell.diagnosis.as_ref().map_or([""; 3], |found| [&found.id, &found.cause, &found.fix]);
@@ -21,7 +30,7 @@ pub fn csv(results: &Results) -> Result<String> {
         fields.extend([cell.expected, cell.flaky, cell.cached].map(|flag| flag.to_string()));
         fields.push(format!("{:.3}", cell.seconds()));
         fields.extend(diagnosis.map(str::to_owned));
-        fields.push(optional(cell.error.as_ref()));
+        fields.extend([optional(cell.error.as_ref()), cell.notes.join("; ")]);
         writer.write_record(fields.iter().map(|field| as_text(field)))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)

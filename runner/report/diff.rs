@@ -2,6 +2,7 @@
 
 use super::mark::{Mark, Status};
 use super::{CellResult, Results, builds};
+use crate::cuda::Stage;
 use crate::record::Outcome;
 use crate::text::{brief, counted, not_a_command, one_line};
 use indexmap::IndexMap;
@@ -16,7 +17,7 @@ const MOST_LISTED: usize = 20;
 pub struct Diff {
     /// It stops where it used to get through, or has an unexpected failure that the old run lacks.
     pub regressions: Vec<Change>,
-    /// Less is known than before: it passed and is now only built, unavailable or in error.
+    /// Less is known than before: it passed and is now only built, skipped, unavailable or in error.
     pub lost_coverage: Vec<Change>,
     pub flaky: Vec<Change>,
     pub fixes: Vec<Change>,
@@ -36,6 +37,9 @@ pub struct Diff {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
     pub cell: String,
+    /// Set where the change is to one test or one target of the cell.
+    pub test: Option<String>,
+    pub target: Option<String>,
     pub gpu: Option<String>,
     /// Such as `passed` or `failed at link unexpectedly`; `None` where that run lacks the cell.
     pub before: Option<String>,
@@ -50,7 +54,7 @@ type Pair<'a> = (Option<&'a CellResult>, Option<&'a CellResult>);
 pub fn diff(old: &Results, new: &Results) -> Diff {
     let mut sides = BTreeMap::<_, [Vec<_>; 2]>::new();
     for (side, results) in [old, new].into_iter().enumerate() {
-        results.cells.iter().for_each(|cell| sides.entry(cell.key()).or_default()[side].push(cell));
+        results.cells.iter().for_each(|cell| sides.entry(&cell.key).or_default()[side].push(cell));
     }
     let mut diff = Diff { environment: environment(old, new), ..Diff::default() };
     sides.into_values().flat_map(|[old, new]| pair_up(old, new)).for_each(|pair| diff.record(pair));
@@ -90,28 +94,69 @@ impl Diff {
         let Some(cell) = new.or(old) else { return };
         let heavier = old.zip(new).map(|(old, new)| super::resources::worse(old, new)).unwrap_or_default();
         self.heavier.extend(heavier.iter().map(|line| format!("{}: {line}", cell.id())));
+        let parts_changed = old.zip(new).is_some_and(|(old, new)| self.record_parts(old, new));
         let list = match (old, new) {
-            (Some(old), Some(new)) if old.mark() == new.mark() && diagnosis_id(old) == diagnosis_id(new) => {
+            (Some(old), Some(new))
+                if old.mark_without_notes() == new.mark_without_notes() && diagnosis_id(old) == diagnosis_id(new) =>
+            {
+                if parts_changed {
+                    return;
+                }
                 self.unchanged += 1;
-                self.still_unexpected += usize::from(new.mark().status.needs_attention());
+                self.still_unexpected += usize::from(new.mark_without_notes().status.needs_attention());
                 return;
             }
             (Some(old), Some(new)) => {
-                let on_other_model = model(old).zip(model(new)).is_some_and(|(old, new)| old != new);
-                self.list_for(old.mark(), new.mark(), on_other_model)
+                self.list_for(old.mark_without_notes(), new.mark_without_notes(), are_on_different_models(old, new))
             }
-            (None, _) if cell.mark().status == Status::UnexpectedFailure => &mut self.regressions,
+            (None, _) if cell.mark_without_notes().status == Status::UnexpectedFailure => &mut self.regressions,
             (None, _) => &mut self.new,
             (_, None) => &mut self.missing,
         };
         list.push(Change {
             cell: cell.id(),
+            test: None,
+            target: None,
             gpu: cell.gpu.clone().or_else(|| old?.gpu.clone()),
-            before: old.map(|cell| cell.mark().to_string()),
-            after: new.map(|cell| cell.mark().to_string()),
+            before: old.map(|cell| cell.mark_without_notes().to_string()),
+            after: new.map(|cell| cell.mark_without_notes().to_string()),
             reason: new.and_then(CellResult::reason).map(str::to_owned),
             rerun: cell.rerun.clone(),
         });
+    }
+
+    /// Compares a cell's targets and tests one by one, so that a known failure hides no new one. True if any changed.
+    fn record_parts(&mut self, old: &CellResult, new: &CellResult) -> bool {
+        let mut changed = false;
+        for kind in [PartKind::Target, PartKind::Test] {
+            let [before, after] = [old, new].map(|cell| parts(cell, kind));
+            // A cell that did not get this far in both runs is compared as a whole.
+            if before.is_empty() || after.is_empty() {
+                continue;
+            }
+            for name in before.keys().chain(after.keys()).unique() {
+                let [was, is] = [&before, &after].map(|parts| parts.get(name).map(|(mark, _)| *mark));
+                let list = match (was, is) {
+                    (Some(was), Some(is)) if was == is => continue,
+                    (Some(was), Some(is)) => self.list_for(was, is, are_on_different_models(old, new)),
+                    (None, Some(is)) if is.outcome == Outcome::Failed && !new.expected => &mut self.regressions,
+                    (Some(was), None) if was.outcome != Outcome::Skipped => &mut self.lost_coverage,
+                    _ => continue,
+                };
+                changed = true;
+                list.push(Change {
+                    cell: new.id(),
+                    test: (kind == PartKind::Test).then(|| name.to_string()),
+                    target: (kind == PartKind::Target).then(|| name.to_string()),
+                    gpu: new.gpu.clone(),
+                    before: was.map(describe_part),
+                    after: is.map(describe_part),
+                    reason: after.get(name).and_then(|(_, error)| error.map(str::to_owned)),
+                    rerun: new.rerun.clone(),
+                });
+            }
+        }
+        changed
     }
 
     fn list_for(&mut self, old: Mark, new: Mark, on_other_model: bool) -> &mut Vec<Change> {
@@ -125,11 +170,48 @@ impl Diff {
             _ if stops_sooner || fails_afresh => &mut self.regressions,
             _ if new.status == Status::Flaky => &mut self.flaky,
             _ if old.stopped() && !new.stopped() && new.got_past(old.stage) => &mut self.fixes,
-            (Outcome::Passed | Outcome::Failed, Outcome::Built | Outcome::Unavailable | Outcome::Error)
+            (
+                Outcome::Passed | Outcome::Failed,
+                Outcome::Built | Outcome::Skipped | Outcome::Unavailable | Outcome::Error,
+            )
             | (Outcome::Built, Outcome::Unavailable | Outcome::Error) => &mut self.lost_coverage,
+            (Outcome::Built, Outcome::Skipped) if !new.got_past(Some(Stage::Link)) => &mut self.lost_coverage,
             _ => &mut self.changed,
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum PartKind {
+    Target,
+    Test,
+}
+
+/// A cell's targets or tests by name, each with its error. Of several with one name, the worst stands for all.
+fn parts(cell: &CellResult, kind: PartKind) -> IndexMap<&str, (Mark, Option<&str>)> {
+    let all = match kind {
+        PartKind::Target => {
+            cell.targets.iter().map(|part| (&part.name, part.outcome, part.stage, &part.error)).collect_vec()
+        }
+        PartKind::Test => {
+            cell.tests.iter().map(|part| (&part.name, part.outcome, part.stage, &part.error)).collect_vec()
+        }
+    };
+    let mut parts = IndexMap::new();
+    for (name, outcome, stage, error) in all {
+        let part = (Mark::new(outcome, stage, true, false), error.as_deref());
+        let worst = parts.entry(name.as_str()).or_insert(part);
+        *worst = part.max(*worst);
+    }
+    parts
+}
+
+fn describe_part(mark: Mark) -> String {
+    mark.stage.map_or(mark.outcome.to_string(), |stage| format!("{} at {stage}", mark.outcome))
+}
+
+fn are_on_different_models(old: &CellResult, new: &CellResult) -> bool {
+    model(old).zip(model(new)).is_some_and(|(old, new)| old != new)
 }
 
 fn diagnosis_id(cell: &CellResult) -> Option<&str> {
@@ -207,7 +289,9 @@ fn describe(changes: &[Change]) -> Vec<String> {
         lines.push(format!("  {before} → {after}{reason}"));
         for change in changes.iter().take(MOST_LISTED) {
             let gpu = change.gpu.as_ref().filter(|_| name_gpus).map(|gpu| format!(" on {gpu}")).unwrap_or_default();
-            lines.push(format!("    {}", one_line(&format!("{}{gpu}", change.cell))));
+            let parts = [("test", &change.test), ("target", &change.target)].into_iter();
+            let part = parts.filter_map(|(kind, name)| Some(format!(": {kind} {}", name.as_ref()?))).join("");
+            lines.push(format!("    {}", one_line(&format!("{}{gpu}{part}", change.cell))));
         }
         if changes.len() > MOST_LISTED {
             lines.push(format!("    and {} more, which `matrix diff --json` lists", changes.len() - MOST_LISTED));

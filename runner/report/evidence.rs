@@ -6,8 +6,6 @@ use crate::text::some_of;
 use itertools::Itertools;
 use std::collections::{BTreeSet, HashSet};
 
-const AXES: [Axis; 6] = [Axis::Toolkit, Axis::Arch, Axis::Link, Axis::Variant, Axis::Compiler, Axis::Gpu];
-
 /// Such as `from 13.0 on, for every architecture` or `only when static`; `None` if no simple rule fits.
 pub fn evidence(grid: &Grid, stopped: &[&CellResult]) -> Option<String> {
     let stage = stopped.iter().map(|cell| cell.stage).max()?;
@@ -17,26 +15,30 @@ pub fn evidence(grid: &Grid, stopped: &[&CellResult]) -> Option<String> {
     if further.is_empty() {
         return (stopped.len() > 1).then(|| "no cell gets further".to_owned());
     }
-    let values = AXES.map(|axis| stopped.iter().map(|cell| axis.of(cell)).collect::<BTreeSet<_>>());
+    let all_axes = std::iter::once(Axis::TOOLKIT).chain(Axis::OF_LINES).collect_vec();
+    let values_on = |axis: Axis| stopped.iter().map(|cell| axis.of(cell)).collect::<BTreeSet<_>>();
+    let values = all_axes.iter().copied().map(values_on).collect_vec();
     // Reaching a GPU follows from getting further, so its absence explains nothing.
-    let usable: Vec<_> = (0..AXES.len()).filter(|&i| AXES[i] != Axis::Gpu || !values[i].contains("")).collect();
-    let likenesses: HashSet<[bool; 6]> =
-        further.iter().map(|cell| std::array::from_fn(|i| values[i].contains(AXES[i].of(cell)))).collect();
+    let usable: Vec<_> = (0..all_axes.len()).filter(|&i| all_axes[i] != Axis::Gpu || !values[i].contains("")).collect();
+    let likenesses: HashSet<Vec<bool>> = further
+        .iter()
+        .map(|cell| all_axes.iter().zip(&values).map(|(axis, own)| own.contains(axis.of(cell))).collect())
+        .collect();
     let separates = |axes: &Vec<usize>| !likenesses.iter().any(|alike| axes.iter().all(|&i| alike[i]));
     let axes = (1..=3).flat_map(|count| usable.iter().copied().combinations(count)).find(separates)?;
 
     let phrase = |&i: &usize| {
-        let list = || some_of(&values[i].iter().map(|value| AXES[i].label(value)).collect_vec(), 4);
-        match AXES[i] {
-            Axis::Toolkit => toolkit_phrase(grid, &values[i], &further),
-            Axis::Arch => format!("only for {}", list()),
-            Axis::Link if !values[i].contains("") => format!("only when {}", list()),
+        let list = || some_of(&values[i].iter().map(|value| all_axes[i].label(value)).collect_vec(), 4);
+        match all_axes[i] {
+            Axis::TOOLKIT => toolkit_phrase(grid, &values[i], &further),
+            Axis::ARCH => format!("only for {}", list()),
+            Axis::LINK if !values[i].contains("") => format!("only when {}", list()),
             Axis::Gpu => format!("only on {}", list()),
-            Axis::Link | Axis::Variant | Axis::Compiler => format!("only with {}", list()),
+            Axis::Planned(_) => format!("only with {}", list()),
         }
     };
     let mut phrases: Vec<_> = axes.iter().map(phrase).collect();
-    let archs = &values[1];
+    let archs = values_on(Axis::ARCH);
     if archs.len() > 1 && further.iter().all(|cell| archs.contains(cell.arch.as_str())) {
         phrases.push("for every architecture".to_owned());
     }

@@ -3,7 +3,8 @@
 use super::grid::Grid;
 use super::mark::Status;
 use super::problems::{Problem, problems};
-use super::{CellResult, Results, markdown};
+use super::trust::Fault;
+use super::{CellResult, Results, markdown, remarks};
 use crate::diagnose::source_location;
 use crate::text::{brief, clip, plain, some_of};
 use indexmap::IndexMap;
@@ -28,9 +29,15 @@ pub fn github_summary(results: &Results) -> String {
 /// Workflow commands: one for each cause and source line. `prefix` is matrix.yaml's folder within the repository.
 pub fn github_annotations(results: &Results, prefix: &Path) -> String {
     let grid = Grid::new(results);
-    let fault =
-        |(_, reason): (String, String)| command("error", &[("title", "This run can't be trusted".into())], &reason);
+    let fault = |fault: Fault| command("error", &[("title", "This run can't be trusted".into())], &fault.reason);
     let mut annotations: Vec<_> = results.faults().into_iter().map(|found| (0, fault(found))).collect();
+    let qualifications = remarks::qualifications(results).join("\n");
+    if !qualifications.is_empty() {
+        annotations.push((
+            0,
+            command("notice", &[("title", "Some cells passed or were built with notes".into())], &qualifications),
+        ));
+    }
     for problem in problems(&grid).iter().filter(|problem| problem.status >= Status::Flaky).take(MOST_ANNOTATIONS) {
         let mut places = IndexMap::<_, Vec<_>>::new();
         for &cell in &problem.cells {
@@ -52,7 +59,7 @@ fn annotate(grid: &Grid, place: Option<(String, u32)>, problem: &Problem) -> Str
     }
     properties.push(("title", brief(&format!("{} in {}", problem.headline(), problem.extent()))));
     let names: Vec<_> = problem.cells.iter().map(|cell| grid.name_of(cell)).collect();
-    let details = problem.details().into_iter().map(|(name, text)| format!("{name}: {}", clip(text, 1000)));
+    let details = problem.details().into_iter().map(|(name, text)| format!("{name}: {}", clip(&text, 1000)));
     let message = details.chain([format!("cells: {}", some_of(&names, 5))]).join("\n");
     command(if problem.status == Status::Flaky { "warning" } else { "error" }, &properties, &message)
 }

@@ -1,35 +1,39 @@
 //! The cells in the order of every table: cases down, toolkits across.
 
 use super::{CellResult, Results};
-use crate::cuda::{Arch, Link, Version};
-use crate::record::ToolkitFacts;
+use crate::cuda::{Arch, Version};
+use crate::record::{self, ToolkitFacts};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap};
 
-/// A way in which the cells of one case differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
+pub const LINE_AXES: usize = record::Axis::ALL.len();
+
+/// An axis of the reports: one of the plan's, or the GPU that a cell ran on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Axis {
-    Toolkit,
-    Arch,
-    Link,
-    Variant,
-    Compiler,
+    Planned(record::Axis),
     Gpu,
 }
 
 impl Axis {
-    /// The axes that tell one [`Line`] from another.
-    pub const OF_LINES: [Self; 5] = [Self::Arch, Self::Link, Self::Variant, Self::Compiler, Self::Gpu];
+    pub const TOOLKIT: Self = Self::Planned(record::Axis::Toolkit);
+    pub const ARCH: Self = Self::Planned(record::Axis::Arch);
+    pub const LINK: Self = Self::Planned(record::Axis::Link);
+    /// The axes that tell one [`Line`] from another: all but the toolkit, which is the first, and then the GPU.
+    pub const OF_LINES: [Self; LINE_AXES] = {
+        let mut axes = [Self::Gpu; LINE_AXES];
+        let mut index = 1;
+        while index < record::Axis::ALL.len() {
+            axes[index - 1] = Self::Planned(record::Axis::ALL[index]);
+            index += 1;
+        }
+        axes
+    };
 
     /// Empty where the cell has no value on this axis.
     pub fn of(self, cell: &CellResult) -> &str {
         match self {
-            Self::Toolkit => &cell.toolkit,
-            Self::Arch => &cell.arch,
-            Self::Link => cell.link.map_or("", |link| if link == Link::Static { "static" } else { "shared" }),
-            Self::Variant => cell.variant.as_deref().unwrap_or_default(),
-            Self::Compiler => cell.compiler.as_deref().unwrap_or_default(),
+            Self::Planned(axis) => cell.value(axis).unwrap_or_default(),
             Self::Gpu => cell.gpu.as_deref().unwrap_or_default(),
         }
     }
@@ -38,7 +42,7 @@ impl Axis {
     pub fn label(self, value: &str) -> String {
         match (self, value) {
             (Self::Gpu, "") => "no GPU".to_owned(),
-            (_, "") => format!("default {self}"),
+            (Self::Planned(axis), "") => format!("default {axis}"),
             _ => value.to_owned(),
         }
     }
@@ -67,7 +71,7 @@ impl Column<'_> {
 /// The cells of a case that differ in their toolkit alone.
 pub struct Line<'a> {
     /// On [`Axis::OF_LINES`].
-    pub values: [&'a str; 5],
+    pub values: [&'a str; LINE_AXES],
     /// For each column, an index into the results' cells.
     pub cells: Vec<Option<usize>>,
 }
@@ -103,7 +107,7 @@ impl<'a> Grid<'a> {
         Self {
             results,
             gpu_is_axis: !cells.iter().flat_map(|cell| &cell.gpu).all_equal()
-                || !cells.iter().map(CellResult::key).all_unique(),
+                || !cells.iter().map(|cell| &cell.key).all_unique(),
             column_positions: columns.iter().map(|column| column.name).zip(0..).collect(),
             arch_positions: archs.zip(0..).collect(),
             columns,
@@ -168,7 +172,7 @@ impl<'a> Grid<'a> {
             parts.push("No GPU".to_owned());
         }
         parts.extend(started.get(..16).map(|minute| format!("{} UTC", minute.replace('T', " "))));
-        if shards.iter().any(|shard| shard.count != shards.len()) {
+        if self.results.is_partial() {
             parts.push(format!("shard {}", shards.iter().join(", ")));
         }
         parts

@@ -28,7 +28,9 @@ fn parse<T: DeserializeOwned>(path: &Path) -> Result<serde_json::Result<T>> {
 pub fn read(path: &Path) -> Result<Results> {
     let name = path.display();
     let parsed = match parse::<Results>(path)? {
-        Ok(results) if results.format == FORMAT && !results.cells.is_empty() => return Ok(results),
+        Ok(results) if (1..=FORMAT).contains(&results.format) && !results.cells.is_empty() => {
+            return Ok(migrate(results));
+        }
         doubtful => doubtful,
     };
     // Only a doubtful file is read twice, to say what is wrong with it.
@@ -36,12 +38,21 @@ pub fn read(path: &Path) -> Result<Results> {
         Err(error) if error.is_io() => Err(error).with_context(|| format!("cannot read {name}")),
         Err(error) if error.is_eof() => bail!("{name} is truncated: {error}"),
         Err(error) => bail!("{name} is not a results file of matrix: {error}"),
-        Ok(Outline { format: FORMAT, .. }) => parsed.with_context(|| format!("{name} is damaged")),
+        Ok(Outline { format: 1..=FORMAT, .. }) => parsed.map(migrate).with_context(|| format!("{name} is damaged")),
         Ok(Outline { format: 0, .. }) => bail!("{name} is not a results file of matrix: there is no format 0"),
         Ok(Outline { format, .. }) => {
             bail!("{name} has format {format}, newer than the format {FORMAT} that this matrix reads; upgrade matrix")
         }
     }
+}
+
+/// Format 1 has a cell's driver only in the label of its GPU.
+fn migrate(mut results: Results) -> Results {
+    for cell in results.cells.iter_mut().filter(|cell| cell.driver.is_none()) {
+        let gpu = results.gpus.iter().find(|gpu| cell.gpu == Some(gpu.label()));
+        cell.driver = gpu.map(|gpu| gpu.driver.clone());
+    }
+    Results { format: FORMAT, ..results }
 }
 
 /// Whether the file, which begins with `head`, holds results: as they were written, even if cut, or reformatted.

@@ -3,7 +3,8 @@
 use super::CellResult;
 use super::grid::Grid;
 use super::mark::{Mark, Status};
-use crate::record::{Outcome, Test};
+use super::trust::Fault;
+use crate::record::Outcome;
 use crate::text::{clip, one_line, plain};
 use anyhow::Result;
 use junit_report::{Duration, OffsetDateTime, Report, TestCase, TestResult, TestSuite};
@@ -28,7 +29,7 @@ pub fn write(grid: &Grid, sink: &mut impl Write) -> Result<()> {
     };
     let faults = grid.results.faults();
     if !faults.is_empty() {
-        let entry = |(subject, reason): &(String, String)| {
+        let entry = |Fault { subject, reason }: &Fault| {
             let error = TestCase::error(&one_line(subject), Duration::ZERO, "untrusted", &attribute(reason, 2000));
             TestCase { classname: Some("matrix.run".to_owned()), ..error }
         };
@@ -67,7 +68,7 @@ impl Room {
     }
 }
 
-/// The cell's own entry, which keeps its name however far the cell got, and one for each of its CTest tests.
+/// The cell's own entry, which keeps its name however far the cell got, and one for each of its tests.
 fn entries(grid: &Grid, cell: &CellResult, room: &Room) -> Vec<TestCase> {
     let name = one_line(&grid.name_of(cell));
     let compiler = if grid.column_of(cell).is_nvrtc() { "nvrtc" } else { "cuda" };
@@ -79,7 +80,7 @@ fn entries(grid: &Grid, cell: &CellResult, room: &Room) -> Vec<TestCase> {
         let time = Duration::milliseconds((seconds.clamp(0.0, 1e9) * 1000.0).round() as i64);
         TestCase { name, result, classname: Some(classname.clone()), ..TestCase::success("", time) }
     };
-    let test_entry = |test: &Test| {
+    let test_entry = |test: &super::TestResult| {
         let expected = cell.expected || test.outcome != Outcome::Failed;
         let mark = Mark::new(test.outcome, test.stage, expected, cell.flaky);
         let result = result(mark, test.error.as_deref(), room, || test.error.clone().unwrap_or_default());
@@ -116,6 +117,8 @@ fn account(cell: &CellResult) -> String {
     lines.extend(cell.error.iter().map(|error| format!("error: {}", clip(error, 1000))));
     lines.extend((!cell.rerun.is_empty()).then(|| format!("rerun: {}", cell.rerun)));
     lines.extend(cell.notes.iter().map(|note| format!("note: {note}")));
+    let failed_targets = cell.targets.iter().filter(|target| target.outcome == Outcome::Failed);
+    lines.extend(failed_targets.map(|target| format!("failed target: {}", target.name)));
     lines.extend(cell.log.iter().map(|log| format!("log: {log}")));
     lines.extend((!cell.excerpt.is_empty()).then(|| format!("\n{}", cell.excerpt)));
     lines.join("\n")

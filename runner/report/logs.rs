@@ -5,18 +5,27 @@
 
 use super::CellResult;
 use crate::files::{self, Draft};
+use crate::record::Log;
 use anyhow::Result;
 use std::collections::{HashMap, HashSet};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 pub const FOLDER: &str = "logs";
 const DIGEST_LENGTH: usize = 10;
 const LONGEST_STEM: usize = 120;
 
-fn file_name(stem: &str, text: &[u8]) -> String {
-    let digest = blake3::Hasher::new().update(stem.as_bytes()).update(b"\0").update(text).finalize().to_hex();
-    format!("{stem}.{}.log", &digest[..DIGEST_LENGTH])
+fn open(log: &Log) -> std::io::Result<Box<dyn Read + '_>> {
+    Ok(match log {
+        Log::Text(text) => Box::new(text.as_bytes()),
+        Log::File(path) => Box::new(fs_err::File::open(path)?),
+    })
+}
+
+fn file_name(stem: &str, log: &Log) -> Result<String> {
+    let digest =
+        blake3::Hasher::new().update(stem.as_bytes()).update(b"\0").update_reader(open(log)?)?.finalize().to_hex();
+    Ok(format!("{stem}.{}.log", &digest[..DIGEST_LENGTH]))
 }
 
 /// The cell's id in characters that need no quoting in a shell or a URL.
@@ -39,43 +48,37 @@ fn entries(folder: &Path) -> Result<HashMap<String, bool>> {
     fs_err::read_dir(folder)?.map(entry).collect()
 }
 
-/// Fills `log_text` from the plain files directly in logs/. No other path is opened, whatever `log` says.
+/// Points `log_content` at the plain files directly in logs/. No other path is opened, whatever `log` says.
 pub fn read(cells: &mut [CellResult], out: &Path) -> Result<()> {
     let folder = out.join(FOLDER);
     let is_file = entries(&folder)?;
     for cell in cells {
         let name = cell.log.as_deref().and_then(|log| log.strip_prefix(FOLDER)?.strip_prefix('/'));
         if let Some(name) = name.filter(|&name| is_file.get(name) == Some(&true)) {
-            let bytes = fs_err::read(folder.join(name))?;
-            cell.log_text =
-                String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+            cell.log_content = Log::File(folder.join(name));
         }
     }
     Ok(())
 }
 
-/// Writes each cell's `log_text` and sets its `log`. After a failure, the cells that are left have no `log`.
+/// Writes each cell's `log_content` and sets its `log`. After a failure, the cells that are left have no `log`.
 pub fn write(cells: &mut [CellResult], out: &Path) -> Result<()> {
     cells.iter_mut().for_each(|cell| cell.log = None);
     let folder = out.join(FOLDER);
     fs_err::create_dir_all(&folder)?;
     let is_file = entries(&folder)?;
     let mut taken = HashSet::new();
-    for cell in cells.iter_mut().filter(|cell| !cell.log_text.is_empty()) {
-        let (stem, text) = (stem(cell), cell.log_text.as_bytes());
-        let can_have = |name: &str| match is_file.get(name) {
-            None => true,
-            Some(&is_file) => is_file && std::fs::read(folder.join(name)).is_ok_and(|found| found == text),
-        };
-        let mut name = file_name(&stem, text);
+    for cell in cells.iter_mut().filter(|cell| !cell.log_content.is_empty()) {
+        let (stem, log) = (stem(cell), &cell.log_content);
+        let mut name = file_name(&stem, log)?;
         for copy in 2.. {
-            if !taken.contains(&name) && can_have(&name) {
+            if !taken.contains(&name) && is_file.get(&name).is_none_or(|&is_file| is_file && is_ours(&folder, &name)) {
                 break;
             }
-            name = file_name(&format!("{stem}-{copy}"), text);
+            name = file_name(&format!("{stem}-{copy}"), log)?;
         }
         if !is_file.contains_key(&name) {
-            Draft::of(&folder.join(&name), &cell.log_text)?.publish()?;
+            Draft::new(&folder.join(&name), |sink| Ok(std::io::copy(&mut open(log)?, sink).map(drop)?))?.publish()?;
         }
         cell.log = Some(format!("{FOLDER}/{name}"));
         taken.insert(name);
@@ -97,7 +100,6 @@ pub fn remove_others(cells: &[CellResult], out: &Path) -> Result<()> {
 
 fn is_ours(folder: &Path, name: &str) -> bool {
     name.strip_suffix(".log").and_then(|rest| rest.rsplit_once('.')).is_some_and(|(stem, digest)| {
-        digest.len() == DIGEST_LENGTH
-            && std::fs::read(folder.join(name)).is_ok_and(|text| file_name(stem, &text) == name)
+        digest.len() == DIGEST_LENGTH && file_name(stem, &Log::File(folder.join(name))).is_ok_and(|own| own == name)
     })
 }

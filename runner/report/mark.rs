@@ -12,6 +12,7 @@ use std::fmt;
 pub enum Status {
     Passed,
     Built,
+    Skipped,
     Unavailable,
     Unsupported,
     ExpectedFailure,
@@ -43,8 +44,10 @@ impl Status {
 pub struct Mark {
     pub status: Status,
     pub outcome: Outcome,
-    /// Only where it [stopped](Self::stopped).
+    /// Only where it [stopped](Self::stopped) or was skipped.
     pub stage: Option<Stage>,
+    /// It passed or was built, and notes qualify that.
+    pub has_notes: bool,
 }
 
 impl Mark {
@@ -52,16 +55,17 @@ impl Mark {
         let status = match (outcome, expected) {
             (Outcome::Error, _) => Status::Error,
             (Outcome::Unavailable, _) => Status::Unavailable,
-            (Outcome::Passed | Outcome::Built, false) => Status::UnexpectedSuccess,
+            (Outcome::Passed | Outcome::Built | Outcome::Skipped, false) => Status::UnexpectedSuccess,
             (Outcome::Failed | Outcome::Unsupported, false) => Status::UnexpectedFailure,
             (Outcome::Passed, true) if flaky => Status::Flaky,
             (Outcome::Passed, true) => Status::Passed,
             (Outcome::Built, true) => Status::Built,
+            (Outcome::Skipped, true) => Status::Skipped,
             (Outcome::Failed, true) => Status::ExpectedFailure,
             (Outcome::Unsupported, true) => Status::Unsupported,
         };
-        let mark = Self { status, outcome, stage };
-        Self { stage: stage.filter(|_| mark.stopped()), ..mark }
+        let mark = Self { status, outcome, stage, has_notes: false };
+        Self { stage: stage.filter(|_| mark.stopped() || outcome == Outcome::Skipped), ..mark }
     }
 
     /// It failed or was refused.
@@ -74,32 +78,37 @@ impl Mark {
         match (self.outcome, stage) {
             (Outcome::Passed, _) => true,
             (Outcome::Built, Some(stage)) => stage < Stage::Load,
+            (Outcome::Skipped, Some(stage)) => stage < Stage::Load && self.stage >= Some(Stage::Load),
             (_, Some(stage)) => self.stage > Some(stage),
             (_, None) => false,
         }
     }
 
-    /// A shape for each outcome, so that colour is never needed, and `!` for the unexpected.
+    /// A shape for each outcome, so that colour is never needed, with `!` for the unexpected and `*` for notes.
     pub fn symbol(self) -> String {
         let shape = match self.outcome {
             Outcome::Passed if self.status == Status::Flaky => '≈',
             Outcome::Passed => '✓',
             Outcome::Failed => '✗',
             Outcome::Built => '○',
+            Outcome::Skipped => '∅',
             Outcome::Unsupported => '–',
             Outcome::Unavailable => '?',
             Outcome::Error => 'E',
         };
-        let is_unexpected = matches!(self.status, Status::UnexpectedFailure | Status::UnexpectedSuccess);
-        format!("{shape}{}", if is_unexpected { "!" } else { "" })
+        match self.status {
+            Status::UnexpectedFailure | Status::UnexpectedSuccess => format!("{shape}!"),
+            _ if self.has_notes => format!("{shape}*"),
+            _ => shape.to_string(),
+        }
     }
 
     /// The one word to put beside the symbol.
     pub fn word(self) -> String {
         match (self.stage, self.status) {
-            (Some(stage), _) => stage.to_string(),
-            (None, Status::Flaky) => "flaky".to_owned(),
-            (None, _) => self.outcome.to_string(),
+            (Some(stage), _) if self.stopped() => stage.to_string(),
+            (_, Status::Flaky) => "flaky".to_owned(),
+            _ => self.outcome.to_string(),
         }
     }
 }
@@ -108,6 +117,7 @@ impl fmt::Display for Mark {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let at = self.stage.map(|stage| format!(" at {stage}")).unwrap_or_default();
         match self.status {
+            _ if self.has_notes => write!(f, "{}, with notes", self.status.words()),
             Status::Flaky => f.write_str("flaky (passed on a later try)"),
             Status::Built => f.write_str(self.status.words()),
             Status::ExpectedFailure => write!(f, "failed{at} as expected"),
@@ -119,6 +129,11 @@ impl fmt::Display for Mark {
 
 impl CellResult {
     pub(super) fn mark(&self) -> Mark {
+        let mark = self.mark_without_notes();
+        Mark { has_notes: matches!(mark.status, Status::Passed | Status::Built) && !self.notes.is_empty(), ..mark }
+    }
+
+    pub(super) fn mark_without_notes(&self) -> Mark {
         Mark::new(self.outcome, self.stage, self.expected, self.flaky)
     }
 }

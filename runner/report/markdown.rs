@@ -1,10 +1,10 @@
 //! table.md, and the same table between markers in a file of the user's.
 
-use super::Results;
 use super::grid::Grid;
 use super::mark::{Status, tally_line};
 use super::problems::{Problem, problems};
 use super::table::{Entry, Table};
+use super::{Results, remarks};
 use crate::text::{brief, one_line};
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -27,6 +27,7 @@ pub fn document(grid: &Grid, problems: &[Problem]) -> String {
         Some(format!("Optional toolkit {} is unavailable: {}", toolkit.name, toolkit.unavailable.as_ref()?))
     });
     let bullets = |items: Vec<String>| items.iter().map(|item| format!("- {}", escape(&brief(item)))).join("\n");
+    let whole_bullets = |items: Vec<String>| items.iter().map(|item| format!("- {}", escape(item))).join("\n");
     let titled = |title: &str, body: String| if body.is_empty() { body } else { format!("**{title}**\n\n{body}") };
     let causes = match problem_list(known) {
         list if list.is_empty() => list,
@@ -37,6 +38,8 @@ pub fn document(grid: &Grid, problems: &[Problem]) -> String {
         titled("This run can't be trusted", bullets(results.distrust())),
         titled("Unexpected", problem_list(urgent)),
         table(grid),
+        titled("Notes on the cells marked \\*", whole_bullets(remarks::qualifications(results))),
+        titled("Deprecations", whole_bullets(remarks::deprecations(results))),
         titled("Notes", bullets(missing.chain(results.notes.iter().cloned()).collect())),
         causes,
     ];
@@ -52,7 +55,7 @@ fn table(grid: &Grid) -> String {
     let mut lines = vec![format!("| Case | {heads} |"), format!("| --- |{}", " :-: |".repeat(grid.columns.len()))];
     let stressed = |entry: Entry| match entry.status.is_some_and(Status::needs_attention) {
         true => format!("**{}**", entry.text),
-        false => entry.text,
+        false => entry.text.replace('*', "\\*"),
     };
     for row in &table.rows {
         let label = if row.label.is_empty() { String::new() } else { format!(" <sub>{}</sub>", escape(&row.label)) };
@@ -69,9 +72,9 @@ fn problem_list(problems: &[Problem]) -> String {
         let extent = escape(&brief(&problem.extent()));
         lines.push(format!("- **{}**{} in {extent}", problem.headline(), id.unwrap_or_default()));
         lines.extend(problem.details().into_iter().map(|(name, text)| match name {
-            "rerun" => format!("  - {name}: {}", code(&one_line(text))),
-            "error" => format!("  - {name}: {}", code(&brief(text))),
-            _ => format!("  - {name}: {}", prose(&brief(text))),
+            "rerun" => format!("  - {name}: {}", code(&one_line(&text))),
+            "error" => format!("  - {name}: {}", code(&brief(&text))),
+            _ => format!("  - {name}: {}", prose(&brief(&text))),
         }));
     }
     if problems.len() > MOST_PROBLEMS {

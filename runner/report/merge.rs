@@ -1,7 +1,7 @@
 //! Several runs joined into one: shards, a build and its run, or runs on different GPUs.
 
 use super::mark::Mark;
-use super::{CellResult, FORMAT, Results, builds, shards};
+use super::{CellResult, FORMAT, Results, StoredOptions, builds, shards};
 use crate::record::{Outcome, ToolkitFacts};
 use crate::text::some_of;
 use anyhow::{Result, ensure};
@@ -32,6 +32,7 @@ pub fn merge(parts: Vec<(String, Results)>) -> Result<Results> {
         seconds: parts.iter().map(|part| part.seconds).sum(),
         configuration: coverage.configuration,
         shards: coverage.shards,
+        options: join_options(&parts),
         problems: problems.unique().collect(),
         notes: notes.into_iter().unique().collect(),
         gpus: parts.iter().flat_map(|part| &part.gpus).unique().cloned().collect(),
@@ -41,11 +42,22 @@ pub fn merge(parts: Vec<(String, Results)>) -> Result<Results> {
     })
 }
 
+/// The first part's options. A check that any part asked for holds for the whole.
+fn join_options(parts: &[Results]) -> Option<StoredOptions> {
+    let all = || parts.iter().flat_map(|part| &part.options);
+    Some(StoredOptions {
+        require_gpu: all().any(|options| options.require_gpu),
+        sanitize: all().flat_map(|options| options.sanitize.clone()).unique().collect(),
+        ..all().next()?.clone()
+    })
+}
+
 /// How much a result knows.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Knowledge {
     Unavailable,
     Built,
+    Skipped,
     /// Above `Built`, since the error may have come after the build: only a verdict clears it.
     Error,
     Verdict,
@@ -55,6 +67,7 @@ fn knowledge(cell: &CellResult) -> Knowledge {
     match cell.outcome {
         Outcome::Unavailable => Knowledge::Unavailable,
         Outcome::Built => Knowledge::Built,
+        Outcome::Skipped => Knowledge::Skipped,
         Outcome::Error => Knowledge::Error,
         Outcome::Passed | Outcome::Failed | Outcome::Unsupported => Knowledge::Verdict,
     }
@@ -68,13 +81,13 @@ fn contradict(a: Mark, b: Mark) -> bool {
 
 fn join_cells(mut cells: Vec<Sourced>, names: &[String], notes: &mut Vec<String>) -> Vec<Sourced> {
     // Within a cell, the result to keep comes first: the one that knows most, and of those the worst.
-    let rank = |cell: &CellResult| Reverse((knowledge(cell), cell.mark(), cell.gpu.is_some()));
-    cells.sort_by(|(_, a), (_, b)| a.key().cmp(&b.key()).then_with(|| (rank(a), &a.gpu).cmp(&(rank(b), &b.gpu))));
+    let rank = |cell: &CellResult| Reverse((knowledge(cell), cell.mark_without_notes(), cell.gpu.is_some()));
+    cells.sort_by(|(_, a), (_, b)| a.key.cmp(&b.key).then_with(|| (rank(a), &a.gpu).cmp(&(rank(b), &b.gpu))));
     let mut joined = Vec::<Sourced>::with_capacity(cells.len());
     let mut conflicts = Vec::new();
     let mut first_of_cell = 0;
     for (part, cell) in cells {
-        if joined.last().is_some_and(|(_, last)| last.key() != cell.key()) {
+        if joined.last().is_some_and(|(_, last)| last.key != cell.key) {
             first_of_cell = joined.len();
         }
         let mut is_superseded = false;

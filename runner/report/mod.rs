@@ -4,13 +4,16 @@
 mod folder;
 mod json;
 mod logs;
+mod options;
 pub mod results;
+mod trust;
 
 // What the reports share.
 mod evidence;
 mod grid;
 mod mark;
 mod problems;
+mod remarks;
 mod resources;
 mod table;
 mod works;
@@ -30,12 +33,13 @@ mod diff;
 mod merge;
 mod shards;
 
-pub use self::csv::csv;
-pub use badge::badge;
+pub use self::csv::write_csv;
+pub use badge::write_badge;
 pub use diff::{Change, Diff, diff};
 pub use folder::{load, prepare, write};
 pub use github::{github_annotations, github_summary};
 pub use markdown::{markdown, update_between_markers};
 pub use merge::merge;
-pub use results::{CaseFacts, CellResult, FORMAT, Results, Shard};
+pub use options::StoredOptions;
+pub use results::{AttemptResult, CaseFacts, CellResult, FORMAT, Results, Shard, TargetResult, TestResult};
 pub use terminal::{progress_line, terminal};

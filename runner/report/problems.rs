@@ -4,15 +4,18 @@ use super::CellResult;
 use super::evidence::evidence;
 use super::grid::Grid;
 use super::mark::{Mark, Status};
-use crate::text::{counted, some_of};
+use crate::diagnose::{Diagnostic, Severity};
+use crate::record::Outcome;
+use crate::text::{brief, counted, some_of};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use regex::Regex;
-use std::{cmp::Reverse, collections::HashMap, sync::LazyLock};
+use std::{borrow::Cow, cmp::Reverse, collections::HashMap, sync::LazyLock};
 
 /// Finding evidence takes a pass over a problem's cases, and nobody reads this far down.
 const MOST_WITH_EVIDENCE: usize = 200;
 const MOST_WORDINGS: usize = 3;
+const MAX_OTHER_ERRORS: usize = 5;
 
 pub struct Problem<'a> {
     pub status: Status,
@@ -92,27 +95,52 @@ impl<'a> Problem<'a> {
     }
 
     /// What there is to say of it, as pairs such as `("fix", "add -lcublas")`.
-    pub fn details(&self) -> Vec<(&'static str, &'a str)> {
+    pub fn details(&self) -> Vec<(&'static str, Cow<'a, str>)> {
         let example = self.example();
         let urgent = self.status.needs_attention();
-        let mut details = Vec::new();
+        let mut details: Vec<(&str, Cow<str>)> = Vec::new();
         if urgent || example.diagnosis.is_none() {
-            details.extend(example.error.as_deref().map(|error| ("error", error)));
+            details.extend(example.error.as_deref().map(|error| ("error", error.into())));
         }
         // One kind of fault may name another symbol, library or version in each cell.
         let diagnoses = || self.cells.iter().filter_map(|cell| cell.diagnosis.as_ref());
         let shown: Vec<_> = diagnoses().unique_by(|diagnosis| &diagnosis.fix).take(MOST_WORDINGS).collect();
         for diagnosis in &shown {
-            details.extend([("cause", diagnosis.cause.as_str()), ("fix", diagnosis.fix.as_str())]);
+            details.extend([("cause", (&diagnosis.cause).into()), ("fix", (&diagnosis.fix).into())]);
         }
         if !diagnoses().all(|diagnosis| shown.contains(&diagnosis)) {
-            details.push(("note", "the details differ from cell to cell"));
+            details.push(("note", "the details differ from cell to cell".into()));
         }
+        details.extend(other_errors(example).into_iter().map(|error| ("also", error.into())));
+        details.extend(failed_parts(example).map(|parts| ("note", parts.into())));
         if urgent || self.status == Status::Flaky {
-            details.extend(example.notes.iter().take(3).map(|note| ("note", note.as_str())));
-            details.push(("rerun", &example.rerun));
+            details.extend(example.notes.iter().take(3).map(|note| ("note", note.into())));
+            details.push(("rerun", (&example.rerun).into()));
         }
         details.retain(|(_, text)| !text.is_empty());
         details
     }
+}
+
+/// The errors of a cell's build that have another cause than its first.
+fn other_errors(cell: &CellResult) -> Vec<String> {
+    let errors = cell.diagnostics.iter().filter(|found| found.severity == Severity::Error);
+    let causes = errors.unique_by(|found| found.diagnosis.as_ref().map(|diagnosis| &diagnosis.id).ok_or(&found.file));
+    let describe = |found: &Diagnostic| match &found.diagnosis {
+        Some(diagnosis) => format!("{} [{}]", brief(&found.to_string()), diagnosis.id),
+        None => brief(&found.to_string()),
+    };
+    causes.skip(1).take(MAX_OTHER_ERRORS).map(describe).collect()
+}
+
+/// Such as `2 of 31 targets failed: solver, demo`.
+fn failed_parts(cell: &CellResult) -> Option<String> {
+    let summary = |noun: &str, parts: Vec<(&String, Outcome)>| {
+        let failed =
+            parts.iter().filter(|(_, outcome)| *outcome == Outcome::Failed).map(|(name, _)| name).collect_vec();
+        let is_news = !failed.is_empty() && parts.len() > 1;
+        is_news.then(|| format!("{} of {} failed: {}", failed.len(), counted(parts.len(), noun), some_of(&failed, 5)))
+    };
+    summary("target", cell.targets.iter().map(|target| (&target.name, target.outcome)).collect())
+        .or_else(|| summary("test", cell.tests.iter().map(|test| (&test.name, test.outcome)).collect()))
 }

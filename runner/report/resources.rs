@@ -1,6 +1,7 @@
 //! Where kernels use more than they did.
 
 use super::CellResult;
+use super::grid::Axis;
 use std::collections::HashMap;
 
 /// Code size moves a little with every compiler.
@@ -28,16 +29,16 @@ pub fn worse(old: &CellResult, new: &CellResult) -> Vec<String> {
 }
 
 /// For each cell, by its address, what got worse since the toolkit before its own.
-pub fn since_previous_toolkit(results: &super::Results) -> HashMap<*const CellResult, Vec<String>> {
+pub fn since_previous_toolkit<'a>(results: &'a super::Results) -> HashMap<*const CellResult, Vec<String>> {
     let version = |cell: &CellResult| {
         results.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit).and_then(|toolkit| toolkit.cuda)
     };
     let mut measured: Vec<_> = results.cells.iter().filter(|cell| !cell.resources.is_empty()).collect();
     measured.sort_by_cached_key(|cell| version(cell));
     let mut previous = HashMap::new();
-    let mut compare = |cell| {
-        let CellResult { case, arch, link, variant, compiler, gpu, .. }: &CellResult = cell;
-        let before = previous.insert((case, arch, link, variant, compiler, gpu), cell)?;
+    let mut compare = |cell: &'a CellResult| {
+        let line = Axis::OF_LINES.map(|axis| axis.of(cell));
+        let before = previous.insert((&cell.case, line), cell)?;
         Some((
             std::ptr::from_ref(cell),
             worse(before, cell).iter().map(|line| format!("since {}, {line}", before.toolkit)).collect(),

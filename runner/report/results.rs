@@ -1,13 +1,14 @@
 //! results.json, from which every other report is drawn.
 
+use super::StoredOptions;
+use crate::cuda::Stage;
 use crate::cuda::forecast::Prediction;
-use crate::cuda::{Link, Stage};
-use crate::diagnose::Diagnosis;
-use crate::record::{Gpu, Outcome, Resources, Step, Test, ToolkitFacts};
-use crate::text::counted;
+use crate::diagnose::{Diagnosis, Diagnostic};
+use crate::record::{AttemptReason, CellKey, Gpu, Log, Outcome, Resources, Step, ToolkitFacts};
 use serde::{Deserialize, Serialize};
 
-pub const FORMAT: u32 = 1;
+/// Format 1 lacks the outcome `skipped` and some fields, so the same types read it.
+pub const FORMAT: u32 = 2;
 const INTERRUPTED: &str = "the run was interrupted, so cells are missing";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub struct Results {
     pub configuration: String,
     /// Which parts of the plan these are; empty for a whole run.
     pub shards: Vec<Shard>,
+    /// The options that chose and ran the cells.
+    pub options: Option<StoredOptions>,
     /// Why the run as a whole can't be trusted: it was interrupted, the driver is broken, and the like.
     pub problems: Vec<String>,
     /// What holds for the whole run, such as the cells that `pairwise` left out.
@@ -51,14 +54,10 @@ pub struct CaseFacts {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CellResult {
-    pub case: String,
-    pub toolkit: String,
-    pub arch: String,
-    pub link: Option<Link>,
-    pub variant: Option<String>,
-    pub compiler: Option<String>,
+    #[serde(flatten)]
+    pub key: CellKey,
     pub outcome: Outcome,
-    /// Where a `failed` or `unsupported` cell stopped.
+    /// Where a `failed`, `unsupported` or `skipped` cell stopped.
     pub stage: Option<Stage>,
     /// False only for a failure or success that goes against the case's `expect`, and for an `error`.
     pub expected: bool,
@@ -69,12 +68,18 @@ pub struct CellResult {
     #[serde(default)]
     pub flaky: bool,
     pub diagnosis: Option<Diagnosis>,
+    /// Every distinct error and deprecation of its build.
+    #[serde(default)]
+    pub diagnostics: Vec<Diagnostic>,
+    /// Whatever qualifies the outcome.
     #[serde(default)]
     pub notes: Vec<String>,
-    /// The first error, or why the cell is `unavailable` or `error`.
+    /// The first error, or why the cell is `skipped`, `unavailable` or `error`.
     pub error: Option<String>,
     /// The label of the GPU that ran it.
     pub gpu: Option<String>,
+    /// The version of the driver that ran it.
+    pub driver: Option<String>,
     /// `host` or `container`.
     pub ran_in: Option<String>,
     /// How many kernels and graphs the driver launched for it, where that could be counted.
@@ -86,7 +91,12 @@ pub struct CellResult {
     #[serde(default)]
     pub steps: Vec<Step>,
     #[serde(default)]
-    pub tests: Vec<Test>,
+    pub targets: Vec<TargetResult>,
+    #[serde(default)]
+    pub tests: Vec<TestResult>,
+    /// Each time that it was run, in order.
+    #[serde(default)]
+    pub attempts: Vec<AttemptResult>,
     /// The few KB of the log that matter; empty where the commands printed nothing of note.
     #[serde(default)]
     pub excerpt: String,
@@ -95,9 +105,35 @@ pub struct CellResult {
     /// The one command that repeats this cell.
     #[serde(default)]
     pub rerun: String,
-    /// The whole log while it is in memory, on its way to or from `log`.
+    /// The whole log, on its way to or from `log`.
     #[serde(skip)]
-    pub log_text: String,
+    pub log_content: Log,
+}
+
+/// An executable or library of a project.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TargetResult {
+    pub name: String,
+    pub outcome: Outcome,
+    pub stage: Option<Stage>,
+    pub error: Option<String>,
+}
+
+/// One test of a project.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TestResult {
+    pub name: String,
+    pub outcome: Outcome,
+    pub stage: Option<Stage>,
+    pub seconds: f64,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttemptResult {
+    pub reason: AttemptReason,
+    pub outcome: Outcome,
+    pub error: Option<String>,
 }
 
 impl Results {
@@ -110,56 +146,30 @@ impl Results {
     pub fn was_interrupted(&self) -> bool {
         self.problems.iter().any(|problem| problem == INTERRUPTED)
     }
-    /// Why the run can't be trusted; empty if it can.
-    pub fn distrust(&self) -> Vec<String> {
-        let mut reasons: Vec<_> = self.faults().into_iter().map(|(_, reason)| reason).collect();
-        let errors = self.cells.iter().filter(|cell| cell.outcome == Outcome::Error).count();
-        if errors > 0 {
-            reasons.push(format!("the runner or the machine broke in {}", counted(errors, "cell")));
-        }
-        reasons
-    }
 
     /// Whether a cell went against its case's `expect`. An `error` cell is a matter for [`Self::distrust`] instead.
     pub fn has_unexpected(&self) -> bool {
         self.cells.iter().any(|cell| !cell.expected && cell.outcome != Outcome::Error)
     }
 
-    /// The reasons for distrust that belong to no cell, each after the name of what it is about.
-    pub(super) fn faults(&self) -> Vec<(String, String)> {
-        let mut faults: Vec<_> = self.problems.iter().map(|problem| ("run".to_owned(), problem.clone())).collect();
-        for toolkit in self.toolkits.iter().filter(|toolkit| !toolkit.optional) {
-            if let Some(reason) = &toolkit.unavailable {
-                let subject = format!("toolkit {}", toolkit.name);
-                faults.push((subject.clone(), format!("{subject} is missing and not optional: {reason}")));
-            }
-        }
-        let tested = |cell: &CellResult| matches!(cell.outcome, Outcome::Passed | Outcome::Failed | Outcome::Built);
-        if !self.cells.iter().any(tested) {
-            faults.push(("coverage".to_owned(), "nothing was tested: no cell passed, failed or built".to_owned()));
-        }
-        faults
+    /// Whether other shards hold the rest of the plan.
+    pub fn is_partial(&self) -> bool {
+        self.shards.iter().any(|shard| shard.count != self.shards.len())
     }
 }
 
-/// The parts of a cell's id, to compare and sort by without joining them.
-pub(super) type CellKey<'a> = (&'a str, &'a str, &'a str, Option<Link>, Option<&'a str>, Option<&'a str>);
+impl std::ops::Deref for CellResult {
+    type Target = CellKey;
+
+    fn deref(&self) -> &CellKey {
+        &self.key
+    }
+}
 
 impl CellResult {
-    pub(super) fn key(&self) -> CellKey<'_> {
-        (&self.case, &self.toolkit, &self.arch, self.link, self.variant.as_deref(), self.compiler.as_deref())
-    }
-
-    /// Its value on each axis but the case and the toolkit, by the key that a selector uses.
-    pub fn axes(&self) -> impl Iterator<Item = (&'static str, Option<String>)> {
-        let link = self.link.map(|link| link.to_string());
-        [
-            ("arch", Some(self.arch.clone())),
-            ("link", link),
-            ("variant", self.variant.clone()),
-            ("compiler", self.compiler.clone()),
-        ]
-        .into_iter()
+    /// Reads the log into memory, so that its file may be removed.
+    pub fn detach_log(&mut self) {
+        self.log_content = Log::Text(self.log_content.text().into_owned());
     }
 
     pub fn seconds(&self) -> f64 {
@@ -169,10 +179,5 @@ impl CellResult {
     /// The best short account of why it did not pass: the diagnosis, or else the first error.
     pub fn reason(&self) -> Option<&str> {
         self.diagnosis.as_ref().map(|diagnosis| diagnosis.cause.as_str()).or(self.error.as_deref())
-    }
-
-    pub fn id(&self) -> String {
-        let link = self.link.map(|link| link.to_string());
-        crate::record::cell_id(&self.case, &self.toolkit, &self.arch, [&link, &self.variant, &self.compiler])
     }
 }

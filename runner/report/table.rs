@@ -1,6 +1,6 @@
 //! The table in text, for the terminal and Markdown. Rows that agree are joined, and no result is hidden by that.
 
-use super::grid::{Axis, Grid, Line};
+use super::grid::{Axis, Grid, LINE_AXES, Line};
 use super::mark::{Mark, Status};
 use crate::cuda::Stage;
 use indexmap::IndexMap;
@@ -126,7 +126,7 @@ fn rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<
     }
 
     let case_values = values_by_axis(&all);
-    let label = |joined: &[[&str; 5]]| {
+    let label = |joined: &[[&str; LINE_AXES]]| {
         let own = values_by_axis(joined);
         let named_archs = usual_archs.map_or(&own[0], |_| &archs);
         let archs = (usual_archs != Some(named_archs)).then(|| named_archs.join(", "));
@@ -145,6 +145,6 @@ fn rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<
     rows
 }
 
-fn values_by_axis<'a>(rows: &[[&'a str; 5]]) -> [Vec<&'a str>; 5] {
+fn values_by_axis<'a>(rows: &[[&'a str; LINE_AXES]]) -> [Vec<&'a str>; LINE_AXES] {
     std::array::from_fn(|axis| rows.iter().map(|values| values[axis]).unique().collect())
 }

@@ -4,7 +4,7 @@ use super::grid::Grid;
 use super::mark::{Status, tally_line};
 use super::problems::{Problem, problems};
 use super::table::{Entry, Table};
-use super::{CellResult, Results};
+use super::{CellResult, Results, remarks};
 use crate::text::{brief, clip, counted, not_a_command, one_line, some_of};
 use console::{Alignment, Style, measure_text_width, pad_str};
 use itertools::Itertools;
@@ -14,7 +14,9 @@ const MOST_PROBLEMS: usize = 40;
 pub fn progress_line(cell: &CellResult) -> String {
     let mark = cell.mark();
     let cached = if cell.cached { ", cached" } else { "" };
-    let reason = cell.reason().filter(|_| mark.status.needs_attention() || mark.status == Status::Unavailable);
+    let reason = cell
+        .reason()
+        .filter(|_| mark.status.needs_attention() || matches!(mark.status, Status::Unavailable | Status::Skipped));
     let reason = reason.map(|reason| format!(": {}", clip(&one_line(reason), 200))).unwrap_or_default();
     let (symbol, id, seconds) = (mark.symbol(), one_line(&cell.id()), cell.seconds());
     not_a_command(format!("{symbol:<2} {id} {mark} ({seconds:.1} s{cached}){reason}"))
@@ -32,6 +34,8 @@ pub fn terminal(results: &Results, colour: bool) -> String {
         table(&grid, paint),
         problem_list("Cells that did not pass cleanly", &known, &grid, paint),
         list("Optional toolkits that are unavailable", missing, paint),
+        list("Notes on the cells marked *", remarks::qualifications(results).into_iter(), paint),
+        list("Deprecations", remarks::deprecations(results).into_iter(), paint),
         list("Notes", results.notes.iter().cloned(), paint),
         problem_list("Unexpected", &urgent, &grid, paint),
         list("This run can't be trusted", results.distrust().into_iter(), paint),
@@ -59,7 +63,7 @@ impl Paint {
         let style = match status {
             Some(Status::Passed) => Style::new().green(),
             Some(Status::Built) => Style::new().cyan(),
-            Some(Status::ExpectedFailure | Status::Flaky) => Style::new().yellow(),
+            Some(Status::ExpectedFailure | Status::Flaky | Status::Skipped) => Style::new().yellow(),
             Some(Status::UnexpectedFailure | Status::UnexpectedSuccess | Status::Error) => Style::new().red().bold(),
             Some(Status::Unsupported | Status::Unavailable) | None => Style::new().dim(),
         };
@@ -115,7 +119,7 @@ fn problem_list(title: &str, problems: &[&Problem], grid: &Grid, paint: Paint) -
             detail("cells", brief(&some_of(&names, 3)));
         }
         for (name, text) in problem.details() {
-            detail(name, if name == "error" { brief(text) } else { one_line(text) });
+            detail(name, if name == "error" { brief(&text) } else { one_line(&text) });
         }
     }
     if problems.len() > MOST_PROBLEMS {

@@ -20,7 +20,9 @@ enum Verdict {
 /// A refused combination says nothing against the case, so `unsupported` cells don't count.
 fn verdict(marks: &[Mark]) -> Option<Verdict> {
     let has = |outcome| marks.iter().any(|mark| mark.outcome == outcome);
-    let is_spoilt = |mark: &Mark| matches!(mark.status, Status::Flaky | Status::UnexpectedFailure | Status::Error);
+    let is_spoilt = |mark: &Mark| {
+        matches!(mark.status, Status::Flaky | Status::Skipped | Status::UnexpectedFailure | Status::Error)
+    };
     match (has(Outcome::Passed), has(Outcome::Failed) || marks.iter().any(is_spoilt)) {
         (true, false) => Some(Verdict::Works),
         (true, true) => Some(Verdict::InPart),

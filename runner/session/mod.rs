@@ -1,32 +1,30 @@
 //! A whole run: the steps joined up, from cells to results.
 
 pub mod bundle;
-mod compare;
-mod heading;
-mod ledger;
-mod outfitter;
-mod pass;
+mod collector;
+mod job_factory;
 mod pipeline;
+mod result;
+mod run;
 pub mod slurm;
 
-pub use heading::Heading;
-pub use ledger::Ledger;
-pub use outfitter::Outfitter;
-pub use pass::{Chosen, GpuOptions, Pass};
+pub use job_factory::JobFactory;
 use pipeline::{Destination, Pipeline};
+pub use result::{CellMeta, FinishedCell};
+pub use run::{GpuOptions, PlannedRun, RunOptions};
 
-use crate::config::Config;
+use crate::config::{ArchSpec, Config};
 use crate::cuda::Capability;
 use crate::files;
 use crate::gpu::device;
-
 use crate::plan::Cell;
-
 use crate::report::{CaseFacts, Results};
 use crate::toolkit::declared_facts;
-
 use itertools::Itertools;
 use tokio::signal::unix::{SignalKind, signal};
+
+/// Gives the command that repeats a cell.
+pub type RerunCommand = std::sync::Arc<dyn Fn(&Cell) -> String + Send + Sync>;
 
 /// The results of a run that has not begun.
 pub fn outline(config: &Config, cells: &[Cell]) -> Results {
@@ -41,7 +39,7 @@ pub fn outline(config: &Config, cells: &[Cell]) -> Results {
 
 /// What `native` means, where no GPU is in use. The driver is asked only if a cell may need it.
 pub async fn native_for(cells: &[Cell]) -> Option<Capability> {
-    let has_relative = cells.iter().any(|cell| cell.arch.fixed().is_none());
+    let has_relative = cells.iter().any(|cell| matches!(cell.arch, ArchSpec::Relative(_)));
     if has_relative { device::find().await.0.capability() } else { None }
 }
 

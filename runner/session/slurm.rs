@@ -1,13 +1,14 @@
 //! A run on a Slurm cluster: an array of builds, and an array of GPU jobs of which each waits for its build.
 
-use super::{Chosen, Heading, Ledger};
+use super::{CellMeta, FinishedCell, PlannedRun};
 use crate::config::Slurm;
 use crate::files;
+use crate::judge::CellRecord;
 use crate::plan::{self, Cell};
 use crate::progress;
-use crate::record::{Journal, Outcome, Stop};
+use crate::record::{BuildRecord, Log, LogWriter};
 use crate::report::{self, Results, Shard};
-use crate::toolkit::{quote, shell_line};
+use crate::text::{quote, shell_line};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -124,28 +125,33 @@ impl Jobs {
     }
 
     /// What the shard's GPU job wrote, or if that did not end well, an `error` for each cell.
-    pub fn results_of(&self, shard: Shard, chosen: &Chosen, rerun_command: &dyn Fn(&Cell) -> String) -> Results {
+    pub fn results_of(&self, shard: Shard, planned: &PlannedRun, rerun_command: &dyn Fn(&Cell) -> String) -> Results {
         let Shard { index, count } = shard;
         if let Ok(results) = report::load(&self.folder.join(format!("ran-{index}")))
             && !results.was_interrupted()
         {
             return results;
         }
-        let (config, cells) = (&chosen.config, plan::shard(chosen.plan.cells.clone(), index, count));
-        let outline =
-            Results { configuration: chosen.digest.clone(), shards: vec![shard], ..super::outline(config, &cells) };
-        let ledger = Ledger::new(outline, config.catalogue.clone(), cells.len());
-        let stop = Some(Stop::because(Outcome::Error, format!("the Slurm job of shard {index} was lost")));
-        let mut journal = Journal { stop, ..Journal::default() };
-        journal.print(
-            &["build", "run"].map(|name| files::read_lossy(&self.folder.join(format!("{name}-{index}.log")))).concat(),
-        );
-        for (position, (spec, cells)) in plan::by_toolkit(cells).into_iter().enumerate() {
-            for (order, cell) in plan::settle(config, cells, spec.likely_version(), &[], None).iter().enumerate() {
-                ledger.enter(&Heading::new(cell, (0, position, order), None, rerun_command(cell)), journal.clone());
+        let (config, cells) = (&planned.config, plan::shard(planned.plan.cells.clone(), index, count));
+        let mut results =
+            Results { configuration: planned.digest.clone(), shards: vec![shard], ..super::outline(config, &cells) };
+        let build = BuildRecord {
+            machine_fault: Some(format!("the Slurm job of shard {index} was lost")),
+            ..BuildRecord::default()
+        };
+        let log = LogWriter::new(planned.provisioner.workspace.new_path());
+        for name in ["build", "run"] {
+            log.print(&files::read_lossy(&self.folder.join(format!("{name}-{index}.log"))));
+        }
+        for (spec, cells) in plan::by_toolkit(cells) {
+            for cell in plan::settle(config, cells, spec.likely_version(), &[], None) {
+                let meta = CellMeta::new(&cell, Default::default(), None, rerun_command(&cell));
+                let record = CellRecord { build: build.clone(), ..CellRecord::default() };
+                let lost = FinishedCell { meta, record, log: log.clone(), compiler_log: Log::default() };
+                results.cells.push(lost.into_result(&config.catalogue));
             }
         }
-        ledger.close()
+        results
     }
 }
 

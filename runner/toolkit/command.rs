@@ -1,14 +1,17 @@
 //! A command, and what came of it, wherever it ran.
 
-use itertools::Itertools;
-use regex::Regex;
+use crate::record::{End, LogWriter};
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 
-/// Of a longer stream, this much of the start and this much of the end are kept.
+/// Of a longer stream, this much of the start and this much of the end stay in memory.
 const KEPT_BYTES: usize = 8 << 20;
+/// A program that prints without end must not fill the disk. Past this, only the end of a stream is logged.
+const MAX_LOGGED_BYTES: usize = 256 << 20;
+/// The last bytes wait for `finish`, which may remove a container's end marker from them.
+const HELD_BYTES: usize = 64;
+const MAX_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -17,6 +20,8 @@ pub struct Command {
     /// The whole environment: nothing is inherited. Of two values for one name, the later counts.
     pub env: Vec<(String, String)>,
     pub timeout: Duration,
+    /// Receives both output streams as they arrive.
+    pub log: Option<LogWriter>,
 }
 
 impl Command {
@@ -26,11 +31,16 @@ impl Command {
             folder: folder.to_owned(),
             env: Vec::new(),
             timeout: crate::settings::limits().build_time,
+            log: None,
         }
     }
 
     pub fn script(script: &str, folder: &Path) -> Self {
         Self::new(["/bin/sh", "-c", script], folder)
+    }
+
+    pub fn logged_to(self, log: &LogWriter) -> Self {
+        Self { log: Some(log.clone()), ..self }
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
@@ -45,79 +55,6 @@ impl Command {
 
 pub(super) fn variable_in<'a>(env: &'a [(String, String)], name: &str) -> Option<&'a str> {
     env.iter().rev().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
-}
-
-/// A word as a shell must be given it.
-pub fn quote(word: &str) -> String {
-    // shlex also quotes `=` and `,`, which would make every nvcc line hard to read.
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=,./:@%".contains(c)) {
-        return word.to_owned();
-    }
-    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
-}
-
-pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    words.into_iter().map(|word| quote(word.as_ref())).join(" ")
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum End {
-    Exit(i32),
-    Signal(i32),
-    TimedOut,
-}
-
-/// Those that no program brings on itself: HUP, INT, KILL, TERM, and the limits on CPU time and file size.
-const OUTSIDE_SIGNALS: [i32; 6] = [1, 2, 9, 15, 24, 25];
-
-/// Whether a line is what nvcc, GCC, Clang, make, Ninja or CTest says of a child that one of those ended.
-pub fn tells_of_a_kill(line: &str) -> bool {
-    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
-        let (numbers, statuses) =
-            (OUTSIDE_SIGNALS.iter().join("|"), OUTSIDE_SIGNALS.iter().map(|signal| 128 + signal).join("|"));
-        let names = "Hangup|Interrupt|Killed|Terminated|CPU time limit exceeded|File size limit exceeded";
-        let signs = [
-            format!(r"(died due to|terminated with) signal ({numbers})\b"),
-            format!(r"\*\*\* \[.*\] Error ({statuses})$|^FAILED: \[code=({statuses})\]"),
-            format!(
-                r"(\*\*\* \[.*\] |unable to execute command: )({names})( \(core dumped\))?$|({names}) signal terminated"
-            ),
-            "Subprocess (killed|terminated)".into(),
-        ];
-        Regex::new(&signs.join("|")).expect("the patterns are constant")
-    });
-    SIGN.is_match(line)
-}
-
-impl End {
-    pub fn is_kill(self) -> bool {
-        matches!(self, Self::Signal(signal) if OUTSIDE_SIGNALS.contains(&signal))
-    }
-
-    /// nvcc and shells pass on a child's death by signal as 128 plus the signal.
-    pub fn passes_on_a_kill(self) -> bool {
-        self.code().is_some_and(|code| Self::Signal(code - 128).is_kill())
-    }
-
-    pub fn code(self) -> Option<i32> {
-        if let Self::Exit(code) = self { Some(code) } else { None }
-    }
-}
-
-impl std::fmt::Display for End {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::Exit(code) => write!(f, "exited with status {code}"),
-            Self::Signal(number) => {
-                write!(
-                    f,
-                    "was ended by {}",
-                    nix::sys::signal::Signal::try_from(*number).map_or("a signal", |signal| signal.as_str())
-                )
-            }
-            Self::TimedOut => f.write_str("ran past its time limit"),
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -141,15 +78,23 @@ impl Output {
     }
 }
 
-/// The start and the end of a stream of any length.
+/// One output stream: all of it goes to the log, and its start and end stay in memory.
 #[derive(Default)]
 pub(super) struct Capture {
     start: Vec<u8>,
     end: VecDeque<u8>,
     pub dropped: usize,
+    log: Option<LogWriter>,
+    /// Whole lines go to the log, so that the two streams do not mix within a line.
+    unlogged: Vec<u8>,
+    logged: usize,
 }
 
 impl Capture {
+    pub fn new(command: &Command) -> Self {
+        Self { log: command.log.clone(), ..Self::default() }
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         let (early, late) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.start.len()));
         self.start.extend_from_slice(early);
@@ -157,6 +102,21 @@ impl Capture {
         let excess = self.end.len().saturating_sub(KEPT_BYTES);
         self.end.drain(..excess);
         self.dropped += excess;
+
+        let Some(log) = &self.log else { return };
+        if self.logged > MAX_LOGGED_BYTES {
+            return;
+        }
+        self.unlogged.extend_from_slice(bytes);
+        let ready = self.unlogged.len().saturating_sub(HELD_BYTES);
+        let length = match memchr::memrchr(b'\n', &self.unlogged[..ready]) {
+            Some(line_end) => line_end + 1,
+            None if ready > MAX_LINE_BYTES => ready,
+            None => return,
+        };
+        log.write(&self.unlogged[..length]);
+        self.unlogged.drain(..length);
+        self.logged += length;
     }
 
     /// The last `count` bytes.
@@ -166,11 +126,20 @@ impl Capture {
         tail
     }
 
-    pub fn into_text(mut self) -> String {
+    /// The text, without its last `trailer` bytes.
+    pub fn finish(mut self, trailer: usize) -> String {
+        if let Some(log) = &self.log {
+            let missing = self.start.len() + self.dropped + self.end.len() - self.logged;
+            if missing > self.unlogged.len() {
+                self.unlogged = self.tail(missing.min(MAX_LINE_BYTES));
+                log.print(&format!("[{} bytes left out]", missing - self.unlogged.len()));
+            }
+            log.print(&String::from_utf8_lossy(&self.unlogged[..self.unlogged.len() - trailer]));
+        }
         if self.dropped > 0 {
             self.start.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
         }
         self.start.extend(self.end);
-        String::from_utf8_lossy(&self.start).into_owned()
+        String::from_utf8_lossy(&self.start[..self.start.len() - trailer]).into_owned()
     }
 }

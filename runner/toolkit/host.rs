@@ -1,11 +1,11 @@
 //! Running a command on this machine.
 
-use super::command::{Capture, Command, End, Output};
+use super::command::{Capture, Command, Output};
 use super::strays;
+use crate::record::End;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -32,7 +32,6 @@ async fn drain(mut stream: impl AsyncRead + Unpin, capture: &mut Capture) {
 pub async fn run(command: &Command) -> Result<Output> {
     let started = Instant::now();
     // With a whole path the standard library spawns instead of forking this process's memory map.
-
     let program = which::which_in(&command.argv[0], command.variable("PATH"), &command.folder)
         .unwrap_or_else(|_| (&command.argv[0]).into());
     let mut process = tokio::process::Command::new(program);
@@ -49,7 +48,7 @@ pub async fn run(command: &Command) -> Result<Output> {
     };
     let group = Group(Pid::from_raw(child.id().context("the child has no process id")? as i32));
     let pipes = child.stdout.take().zip(child.stderr.take()).context("the child has no pipes")?;
-    let (mut stdout, mut stderr) = (Capture::default(), Capture::default());
+    let (mut stdout, mut stderr) = (Capture::new(command), Capture::new(command));
     let status = {
         let read = async { tokio::join!(drain(pipes.0, &mut stdout), drain(pipes.1, &mut stderr)) };
         let mut read = std::pin::pin!(futures_util::future::maybe_done(read));
@@ -64,12 +63,9 @@ pub async fn run(command: &Command) -> Result<Output> {
         status
     };
     let end = match status {
-        Ok(status) => {
-            let status = status?;
-            status.code().map_or_else(|| End::Signal(status.signal().unwrap_or(0)), End::Exit)
-        }
+        Ok(status) => status?.into(),
         Err(_) => End::TimedOut,
     };
     let (truncated, seconds) = (stdout.dropped > 0, started.elapsed().as_secs_f64());
-    Ok(Output { end, stdout: stdout.into_text(), stderr: stderr.into_text(), truncated, seconds })
+    Ok(Output { end, stdout: stdout.finish(0), stderr: stderr.finish(0), truncated, seconds })
 }

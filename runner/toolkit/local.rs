@@ -1,7 +1,8 @@
 //! Toolkits that the machine has already: a folder, or an environment module. Each gives the path of its nvcc.
 
-use super::{Command, Toolkit, host, shell_line};
+use super::{Command, Toolkit, host};
 use crate::files;
+use crate::text::shell_line;
 use anyhow::{Context, Result, bail};
 use std::path::Path;
 

@@ -2,7 +2,7 @@
 
 use crate::cuda::Version;
 use crate::files;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -79,6 +79,9 @@ impl Lock {
 
     /// Starts from nothing, and leaves the project's file alone until `save`.
     pub fn renew(project: PathBuf) -> Result<Self> {
+        // The file holds other profiles' pins too, so one that can't be read is not replaced.
+        Pins::read(&project)
+            .context("the lock file can't be updated; mend it, or remove it to pin everything afresh")?;
         let machine = files::toolkit_folder()?.join("resolved.lock");
         Ok(Self {
             project: Some(project),
@@ -141,7 +144,7 @@ impl Lock {
     pub fn save(&self) -> Result<()> {
         let Some(path) = &self.project else { return Ok(()) };
         let renewed = self.pins.lock().unwrap().0.clone();
-        let mut pins = Pins::read(path).unwrap_or_default();
+        let mut pins = Pins::read(path)?;
         pins.ranges.extend(renewed.ranges);
         pins.images.extend(renewed.images);
         pins.conda.extend(renewed.conda);

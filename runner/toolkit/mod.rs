@@ -1,5 +1,6 @@
 //! Provisioning, and one way to run a command in a toolkit: container, conda or path.
 
+mod cell_dir;
 mod command;
 pub mod conda;
 pub mod container;
@@ -10,10 +11,12 @@ mod probe;
 mod provision;
 mod ranges;
 mod runtime;
+pub mod sandbox;
 mod strays;
 mod workspace;
 
-pub use command::{Command, End, Output, quote, shell_line, tells_of_a_kill};
+pub use cell_dir::{CellDir, Confinement};
+pub use command::{Command, Output};
 pub use probe::Probe;
 pub use provision::{Needs, Provisioner};
 pub use runtime::{Libraries, is_driver_library, listed_by_ldd};
@@ -88,6 +91,29 @@ impl Toolkit {
 
     pub fn probe(&self) -> Result<&Probe> {
         self.probe.as_ref().context("this toolkit has no nvcc")
+    }
+
+    pub fn is_container(&self) -> bool {
+        matches!(self.place, Place::Container(_))
+    }
+
+    /// The folder that holds `bin/nvcc`, unless that is the system's own.
+    pub fn install_folder(&self) -> Option<PathBuf> {
+        let folder = Path::new(&self.probe.as_ref()?.nvcc).ancestors().nth(2)?;
+        (!Path::new("/usr").starts_with(folder)).then(|| folder.to_owned())
+    }
+
+    /// The words that start `matrix` where this toolkit's commands run.
+    pub async fn launcher(&self) -> Result<Vec<String>> {
+        match &self.place {
+            Place::Host => Ok(vec![files::this_program()?]),
+            Place::Container(_) => self.workspace.portable_launcher().await,
+        }
+    }
+
+    /// A short path for `TMPDIR`, where this toolkit's commands run.
+    pub fn temporary_folder(&self) -> PathBuf {
+        self.variable("TMPDIR").unwrap_or("/tmp").into()
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {

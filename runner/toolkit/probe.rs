@@ -1,9 +1,10 @@
 //! Asking a toolkit what it is.
 
 use super::Place;
-use super::command::{Command, quote};
+use super::command::Command;
 use crate::cuda::{Capability, Version};
 use crate::files;
+use crate::text::quote;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use regex::Regex;
@@ -28,7 +29,7 @@ pub struct Probe {
     pub tools: Vec<PathBuf>,
 }
 
-const SYSTEM_LIBRARIES: [&str; 3] = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/local/lib"];
+pub(super) const SYSTEM_LIBRARIES: [&str; 3] = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/local/lib"];
 
 /// Each section starts with `@name`. `--dryrun` prints nvcc's settings and touches no file.
 const SCRIPT: &str = r#"

@@ -1,11 +1,12 @@
 //! From a toolkit's specification to a toolkit that runs commands.
 
-use super::command::{Command, quote};
+use super::command::Command;
 use super::conda::{self, Conda};
 use super::container::{Container, Engine, Image, Pull, Recipe};
 use super::lock::Lock;
 use super::{HostCompiler, Place, Probe, Toolkit, Workspace};
 use crate::config::{Compiler, Family, Source, ToolkitSpec};
+use crate::text::quote;
 
 use crate::files;
 use anyhow::{Context, Result, anyhow};
@@ -107,8 +108,14 @@ impl Provisioner {
         toolkit.env.extend(image.env.iter().filter(|(name, _)| name != "LC_ALL").cloned());
         toolkit.env.extend(["HOME", "TMPDIR"].map(|name| (name.to_owned(), super::container::TEMPORARY.to_owned())));
         let read_only = needs.folders.iter().cloned().chain([files::toolkit_folder()?]).collect();
-        let container =
-            Container::new(self.engine().await?.clone(), image, read_only, self.workspace.root(), needs.gpu);
+        let container = Container::new(
+            self.engine().await?.clone(),
+            image,
+            read_only,
+            self.workspace.root(),
+            files::cache_folder()?,
+            needs.gpu,
+        );
         toolkit.place = Place::Container(Box::new(container));
         Ok("nvcc".into())
     }
@@ -163,7 +170,7 @@ impl Provisioner {
     /// The folders that hold these build tools. A local install uses the machine's, so it needs no network.
     pub async fn tools(&self, toolkit: &Toolkit, names: &[&str]) -> Result<Vec<PathBuf>> {
         match names.iter().map(which::which).collect() {
-            Ok(found) if toolkit.spec.source.is_local_install() => Ok(found),
+            Ok(found) if toolkit.spec.source.is_local_install() || names.is_empty() => Ok(found),
             _ => {
                 let prefix = self.conda.provide(&conda::Request::tools(names)).await?;
                 Ok(names.iter().map(|name| prefix.path.join("bin").join(name)).collect())

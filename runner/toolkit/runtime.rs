@@ -1,7 +1,9 @@
 //! The shared libraries that a toolkit's programs need, as files on this machine.
 
-use super::{Command, Toolkit, quote};
+use super::probe::SYSTEM_LIBRARIES;
+use super::{CellDir, Command, Toolkit};
 use crate::files;
+use crate::text::quote;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -27,23 +29,33 @@ fn is_c_library(name: &str) -> bool {
 }
 
 impl Toolkit {
-    /// All that these programs load from outside `own`, directly or not. A library that is nowhere is left out,
+    /// All that these programs load from outside their cell, directly or not. A library that is nowhere is left out,
     /// and the run then fails at `load`, as it would by hand.
-    pub async fn libraries_of(&self, programs: &[PathBuf], folders: &[PathBuf], own: &Path) -> Result<Libraries> {
+    pub async fn libraries_of(
+        &self,
+        programs: &[PathBuf],
+        folders: &[PathBuf],
+        cell: Option<&CellDir>,
+    ) -> Result<Libraries> {
         let search = self.runtime_folders.iter().chain(folders).map(|folder| files::text(folder));
         let search = search.chain(self.variable("LD_LIBRARY_PATH").map(String::from)).join(":");
+        let is_own = |path: &Path| cell.is_some_and(|cell| path.starts_with(&cell.root));
         let mut all = Libraries::new();
         for program in programs {
-            let wants = crate::binary::dynamic_section(program)?;
+            let wants = crate::binary::dynamic_section(&cell.map_or(program.clone(), |cell| cell.on_host(program)))?;
+            // A project's programs may load its own libraries, which differ between cells.
             let is_relative = wants.search_path.contains("$ORIGIN");
-            let key = files::digest(&(&wants, &search, is_relative.then_some(program)));
+            let key = files::digest(&(&wants, &search, is_relative.then_some(program), cell.map(|cell| &cell.path)));
             let listing = async {
                 let command = Command::new(["ldd", &files::text(program)], Path::new("/"))
                     .with_env([("LD_LIBRARY_PATH", &search)]);
-                let output = self.run(command).await?;
+                let output = match cell {
+                    Some(cell) => cell.run(self.in_environment(command)).await?,
+                    None => self.run(command).await?,
+                };
                 ensure!(output.succeeded() || wants.needed.is_empty(), "ldd failed: {}", output.text());
                 let mut found = listed_by_ldd(&output.stdout);
-                found.retain(|name, path| !is_c_library(name) && !is_driver_library(name) && !path.starts_with(own));
+                found.retain(|name, path| !is_c_library(name) && !is_driver_library(name) && !is_own(path));
                 if let Some(nvrtc) =
                     found.iter().find(|(name, _)| name.starts_with("libnvrtc.so")).map(|(_, path)| path.clone())
                 {
@@ -54,6 +66,24 @@ impl Toolkit {
             all.extend(self.resolved.get(&key, listing).await?);
         }
         Ok(all)
+    }
+
+    /// Whether a CUDA library on this machine belongs to this toolkit.
+    pub fn owns_library(&self, path: &Path) -> bool {
+        if self.is_container() {
+            return true;
+        }
+        // The HPC SDK keeps the math libraries in `math_libs/X.Y` beside `cuda/X.Y`, a module may add any folder,
+        // and 10.1 and 10.2 keep cuBLAS with the system's libraries.
+        let sdk = self
+            .install_folder()
+            .and_then(|cuda| Some(cuda.parent()?.with_file_name("math_libs").join(cuda.file_name()?)));
+        let from_module = self.variable("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
+        let has_system_cublas = self.version.major == 10 && self.version.minor > 0;
+        let system = SYSTEM_LIBRARIES.iter().filter(|_| has_system_cublas).map(PathBuf::from);
+        let homes = self.runtime_folders.iter().cloned().chain(sdk).chain(from_module).chain(system);
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        homes.filter_map(|home| home.canonicalize().ok()).any(|home| real.starts_with(&home) || path.starts_with(&home))
     }
 
     /// NVRTC, with the library of built-in functions that it opens by itself.

@@ -16,6 +16,9 @@ fn limit_for(workspace: &str) -> u64 {
 
 /// Has `start` make a process that bears the mark. Setting it in the child would cost a fork.
 pub fn marked<T>(workspace: Option<&str>, start: impl FnOnce() -> T) -> T {
+    // The limit belongs to the whole process, so threads take turns.
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = TURN.lock();
     let Some((workspace, (own, most))) = workspace.zip(getrlimit(RLIMIT_LOCKS).ok()) else { return start() };
     setrlimit(RLIMIT_LOCKS, limit_for(workspace), most).ok();
     let started = start();

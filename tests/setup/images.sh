@@ -5,7 +5,11 @@ set -eu
 for suite in bullseye trixie; do
     if ! docker image inspect "debian:$suite" >/dev/null 2>&1; then
         archive=$(mktemp --suffix .tar)
-        mmdebstrap --quiet --variant=apt "$suite" "$archive" "deb http://deb.debian.org/debian $suite main"
+        # Debian's official images have these three suites.
+        mmdebstrap --quiet --variant=apt "$suite" "$archive" \
+            "deb http://deb.debian.org/debian $suite main" \
+            "deb http://deb.debian.org/debian $suite-updates main" \
+            "deb http://deb.debian.org/debian-security $suite-security main"
         docker import "$archive" "debian:$suite"
         rm "$archive"
     fi

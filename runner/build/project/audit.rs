@@ -1,99 +1,109 @@
-//! Checking that a project built what the cell's label says.
+//! Reading back what a project built. This finds device code from an nvcc that the project called by its own path.
 
-use super::tree::long_ago;
-use crate::binary::{self, fatbin::Fatbin, inspect::Contents};
-use crate::build::Job;
+use crate::artifact::FileTree;
+use crate::binary::{self, fatbin::Fatbin};
 use crate::cuda::load::Module;
-use crate::cuda::{Arch, Code, releases};
-use anyhow::Result;
-use itertools::Itertools;
+use crate::cuda::{Arch, Code, Version, releases};
+use crate::intercept::is_probe_path;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+
+/// What the cell's label says.
+pub struct Expected {
+    pub version: Version,
+    pub arch: Option<Arch>,
+}
 
 #[derive(Default)]
 pub struct Audit {
+    /// The modules with kernels that no intercepted call made.
     pub modules: Vec<Module>,
-    /// Executables and shared libraries.
+    /// Such a call made device code, with or without kernels.
+    pub has_device_code: bool,
+    /// The first way in which that code goes against the cell.
+    pub mismatch: Option<String>,
+    /// Executables and shared libraries, by their paths in the cell.
     pub linked: Vec<PathBuf>,
-    /// The first way in which the project went against the cell.
-    pub disobedience: Option<String>,
-    pub notes: Vec<String>,
+    pub calls_cuda: bool,
 }
 
-fn fault(job: &Job, name: &str, fatbin: &Fatbin, is_linked: bool) -> Option<String> {
-    let version = job.toolkit.version;
-    if let Some(other) = fatbin.images.iter().find_map(|image| image.toolkit()).filter(|other| *other != version) {
-        return Some(format!("the project used another nvcc: {name} was built by CUDA {other}, not {version}"));
-    }
-    let is_strange = |ptx: &(u32, u32)| releases::find(version).is_some_and(|release| release.ptx != *ptx);
-    if let Some((major, minor)) = fatbin.images.iter().find_map(|image| image.ptx).filter(is_strange) {
-        return Some(format!(
+impl Expected {
+    fn other_toolkit(&self, name: &str, fatbin: &Fatbin) -> Option<String> {
+        let version = self.version;
+        if let Some(other) = fatbin.images.iter().find_map(|image| image.toolkit()).filter(|other| *other != version) {
+            return Some(format!("the project used another nvcc: {name} was built by CUDA {other}, not {version}"));
+        }
+        let is_strange = |ptx: &(u32, u32)| releases::find(version).is_some_and(|release| release.ptx != *ptx);
+        let (major, minor) = fatbin.images.iter().find_map(|image| image.ptx).filter(is_strange)?;
+        Some(format!(
             "the project used another nvcc: {name} has PTX {major}.{minor}, which CUDA {version} does not write"
-        ));
+        ))
     }
-    let arch = fatbin.module().arch();
-    let after_device_link = Arch::new(job.arch.targets().iter().copied().filter(|target| target.code == Code::Machine));
-    let obeys = arch == job.arch || (is_linked && arch == after_device_link);
-    (!obeys)
-        .then(|| format!("the project ignored the cell's architecture: {name} was built for {arch}, not {}", job.arch))
+
+    fn other_architecture(&self, name: &str, module: &Module, is_loose: bool) -> Option<String> {
+        let (wanted, built) = (self.arch.as_ref()?, module.arch());
+        // A device link leaves the PTX out, and a loose file holds one form of the code.
+        let machine_code = Arch::new(wanted.targets().iter().copied().filter(|target| target.code == Code::Machine));
+        let has_same_numbers =
+            built.targets().iter().all(|own| wanted.targets().iter().any(|target| target.capability == own.capability));
+        let obeys = built == *wanted || built == machine_code || (is_loose && has_same_numbers);
+        (!obeys)
+            .then(|| format!("the project ignored the cell's architecture: {name} was built for {built}, not {wanted}"))
+    }
 }
 
-pub fn audit(job: &Job, tree: &Path) -> Result<Audit> {
-    let is_cmakes_own = |name: &str| {
-        ["CompilerId", "CMakeScratch", "CMakeDetermineCompilerABI"].iter().any(|start| name.starts_with(start))
-    };
-    let walk = walkdir::WalkDir::new(tree)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(|entry| !is_cmakes_own(&entry.file_name().to_string_lossy()));
-    let files = walk.flatten().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
-    let (new, old): (Vec<_>, Vec<_>) =
-        files.partition(|path| path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time > long_ago()));
-    let (objects, linked): (Vec<_>, Vec<_>) = new
-        .into_iter()
-        .filter(|path| binary::is_elf(path))
-        .partition(|path| path.extension().is_some_and(|ending| ending == "o"));
-    let name = |path: &Path| path.strip_prefix(tree).unwrap_or(path).display().to_string();
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| extensions.iter().any(|known| extension == *known))
+}
 
+/// `intercepted` has the outputs of the intercepted calls, each with whether its call was a probe.
+pub fn audit(
+    outputs: &FileTree,
+    intercepted: &HashMap<PathBuf, bool>,
+    expected: &Expected,
+    reads_all_files: bool,
+) -> Audit {
+    let is_projects = |path: &Path| {
+        let is_ours = ["cuda", "home", "tmp", ".matrix"].iter().any(|folder| path.starts_with(folder));
+        let is_cmakes =
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("CMakeDetermineCompilerABI"));
+        !is_ours && !is_cmakes && !is_probe_path(path) && intercepted.get(path) != Some(&true)
+    };
     let mut audit = Audit::default();
-    // Objects tell best. Linked files are read only where the build kept none.
-    for (files, is_linked) in [(&objects, false), (&linked, true)] {
-        let is_device_link = |path: &&PathBuf| {
-            ["_link.o", "/link.o", "dlink.o"].iter().any(|ending| path.to_string_lossy().ends_with(ending))
-        };
-        for path in files.iter().filter(|path| !is_device_link(path)) {
-            let bytes = binary::map(path)?;
-            let fatbins = binary::fatbins(&bytes).unwrap_or_default();
-            // The project's own code comes first, after nvcc's stub. If that has no kernels, the rest are a library's.
-            let Some(own) =
-                fatbins.iter().take(if fatbins.len() > 8 { 2 } else { 8 }).find(|fatbin| fatbin.has_kernels())
-            else {
-                continue;
-            };
-            if is_linked && !job.survey.has_cuda_sources {
-                continue;
-            }
-            audit.disobedience = audit.disobedience.or(fault(job, &name(path), own, is_linked));
-            audit.modules.push(own.module());
+    for (path, file) in outputs.files().filter(|(path, _)| is_projects(path)) {
+        let is_loose = has_extension(path, &["ptx", "cubin", "fatbin"]);
+        if !is_loose && !binary::is_elf(&file.source) {
+            continue;
         }
-        if !audit.modules.is_empty() {
-            break;
+        let is_linked = !is_loose && binary::dynamic_section(&file.source).is_ok_and(|wants| !wants.needed.is_empty());
+        if is_linked {
+            audit.linked.push(path.to_owned());
         }
+        audit.calls_cuda = audit.calls_cuda || binary::calls_cuda(&file.source);
+        // Objects tell best. A linked file also holds the code of static libraries, and a loose file may be test data.
+        let is_known = intercepted.contains_key(path) && !is_linked;
+        if is_known || ((is_linked || is_loose) && !reads_all_files) {
+            continue;
+        }
+        let Ok(bytes) = binary::map(&file.source) else { continue };
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let mut found = binary::own_modules(&file.source);
+        audit.modules.extend(found.iter().cloned());
+        if found.is_empty() && !is_linked && !name.contains("link") {
+            found.extend(
+                binary::fatbins(&bytes)
+                    .unwrap_or_default()
+                    .iter()
+                    .take(1)
+                    .map(Fatbin::module)
+                    .filter(|module| !module.0.is_empty()),
+            );
+        }
+        audit.has_device_code |= !found.is_empty();
+        let other_toolkit =
+            binary::own_fatbins(&bytes).first().and_then(|fatbin| expected.other_toolkit(&name, fatbin));
+        let other_architecture = || expected.other_architecture(&name, found.first()?, is_loose);
+        audit.mismatch = audit.mismatch.or(other_toolkit).or_else(other_architecture);
     }
-    for path in old {
-        let Ok(contents) = Contents::of(&binary::map(&path)?) else { continue };
-        if contents.with_kernels.iter().any(|module| module.arch() != job.arch)
-            || contents.toolkits.iter().any(|version| *version != job.toolkit.version)
-        {
-            audit.notes.push(format!(
-                "{} was in the sources and was not rebuilt, so its kernels are not this cell's",
-                name(&path)
-            ));
-        }
-    }
-    audit.modules = audit.modules.into_iter().unique().collect();
-    audit.linked = linked
-        .into_iter()
-        .filter(|path| binary::dynamic_section(path).is_ok_and(|wants| !wants.needed.is_empty()))
-        .collect();
-    Ok(audit)
+    audit
 }

@@ -1,92 +1,161 @@
-//! Configuring a CMake project for a cell, and reading back what it made of that.
+//! A CMake project: configuring it for a cell, and reading back its targets and tests.
 
-use super::home::c_compiler;
-use crate::build::Job;
-use crate::cuda::Link;
+use super::{ProjectKind, ProjectTree};
+use crate::artifact::{Action, ctest};
+use crate::build::{Job, cuda_home};
+use crate::cuda::nvcc::{Args, Kind};
+use crate::cuda::{Link, Stage};
 use crate::files;
-use crate::toolkit::shell_line;
-use anyhow::Result;
+use crate::intercept::Overrides;
+use crate::record::{BuildRecord, Target};
+use crate::text::shell_line;
+use crate::toolkit::conda::CMAKE_TOOLS;
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use itertools::Itertools;
 use regex::Regex;
+use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
-pub fn tree(job: &Job) -> PathBuf {
-    job.folder.join("build")
+/// Inside the cell's directory.
+const BUILD_TREE: &str = "build";
+const FILE_API: &str = "build/.cmake/api/v1";
+
+pub struct CMake<'a> {
+    pub source: &'a Path,
+    pub options: &'a [String],
+}
+
+/// A target, as CMake's file API describes it.
+#[derive(Deserialize)]
+struct CodeModelTarget {
+    name: String,
+    #[serde(default)]
+    artifacts: Vec<CodeModelArtifact>,
+    #[serde(default)]
+    imported: bool,
+}
+
+#[derive(Deserialize)]
+struct CodeModelArtifact {
+    path: PathBuf,
 }
 
 /// CMake links with the host compiler, which knows nothing of nvcc's ways to pass options on.
 fn for_host_link(flags: &[String]) -> Vec<String> {
-    let translate = |words: &[String]| {
-        let joined = words.join("=");
-        let (option, value) = joined.split_once('=').unwrap_or_default();
-        let values = value.split([',', ' ']).filter(|value| !value.is_empty());
-        match option {
-            "-Xcompiler" | "--compiler-options" => values.map(String::from).collect(),
-            "-Xlinker" | "--linker-options" => values.map(|value| format!("-Wl,{value}")).collect(),
-            _ => words.to_vec(),
+    let translate = |arg: crate::cuda::nvcc::Arg| {
+        let values = arg.values().flat_map(str::split_whitespace);
+        match arg.kind {
+            Kind::CompilerOptions => values.map(String::from).collect(),
+            Kind::LinkerOptions => values.map(|value| format!("-Wl,{value}")).collect(),
+            _ => arg.words.clone(),
         }
     };
-    crate::plan::flags::options(flags).flat_map(translate).collect()
+    Args::parse(flags).0.into_iter().flat_map(translate).collect()
 }
 
-pub fn configure(
-    job: &Job,
-    source: &Path,
-    options: &[String],
-    ninja: &Path,
-    launcher: Option<&Path>,
-) -> Result<Vec<String>> {
-    let nvcc = &job.toolkit.probe()?.nvcc;
-    let root = Path::new(nvcc).ancestors().nth(2).map(files::text);
-    let cxx = job.compiler.path.as_deref();
-    let linker_flags = shell_line(for_host_link(&job.options.link_flags));
-    let settings = [
-        ("CMAKE_MAKE_PROGRAM", Some(files::text(ninja))),
-        ("CMAKE_CUDA_COMPILER", Some(nvcc.clone())),
-        ("CMAKE_CUDA_HOST_COMPILER", cxx.map(String::from)),
-        ("CMAKE_CXX_COMPILER", cxx.map(String::from)),
-        ("CMAKE_C_COMPILER", cxx.map(c_compiler)),
-        ("CMAKE_CUDA_ARCHITECTURES", Some(job.arch.cmake())),
-        (
-            "CMAKE_CUDA_RUNTIME_LIBRARY",
-            job.cell.link.map(|link| if link == Link::Shared { "Shared" } else { "Static" }.into()),
-        ),
-        ("CMAKE_CUDA_FLAGS", Some(shell_line(&job.options.flags)).filter(|flags| !flags.is_empty())),
-        ("CMAKE_EXE_LINKER_FLAGS", Some(linker_flags).filter(|flags| !flags.is_empty())),
-        ("CMAKE_CUDA_SEPARABLE_COMPILATION", job.cell.case.file.rdc.then(|| "ON".into())),
-        ("CMAKE_CUDA_COMPILER_LAUNCHER", launcher.map(files::text)),
-        ("CUDAToolkit_ROOT", root),
-        // The older FindCUDA knows no architectures, so it is given the wrapper that adds them.
-        ("CUDA_TOOLKIT_ROOT_DIR", Some(files::text(&super::home::folder(job)))),
-        ("CUDA_USE_STATIC_CUDA_RUNTIME", (job.cell.link == Some(Link::Shared)).then(|| "OFF".into())),
-    ];
-    let source =
-        source.strip_prefix(&job.cell.case.folder).map_or(source.to_owned(), |inside| Path::new(".").join(inside));
-    let start =
-        ["cmake", "--no-warn-unused-cli", "-G", "Ninja", "-S", &files::text(&source), "-B", &files::text(&tree(job))]
-            .map(String::from);
-    let settings = settings.into_iter().filter_map(|(name, value)| Some(format!("-D{name}={}", value?)));
-    Ok(start.into_iter().chain(settings).chain(options.iter().cloned()).collect())
+impl CMake<'_> {
+    fn configure(&self, tree: &ProjectTree) -> Result<Vec<String>> {
+        let job = tree.job;
+        let script = |name: &str| tree.seen(Path::new(cuda_home::FOLDER).join("bin").join(name));
+        let unless_empty = |flags: String| Some(flags).filter(|flags| !flags.is_empty());
+        let runtime = job.cell.link.map(|link| if link == Link::Shared { "Shared" } else { "Static" }.to_owned());
+        let settings = [
+            ("CMAKE_MAKE_PROGRAM", Some(files::text(&tree.tools[1]))),
+            ("CMAKE_CUDA_COMPILER", Some(script("nvcc"))),
+            ("CMAKE_CUDA_HOST_COMPILER", job.compiler.path.as_ref().map(|_| script("c++"))),
+            ("CMAKE_CXX_COMPILER", Some(script("c++"))),
+            ("CMAKE_C_COMPILER", Some(script("cc"))),
+            ("CMAKE_CUDA_ARCHITECTURES", job.arch.as_ref().map(|arch| arch.cmake())),
+            ("CMAKE_CUDA_RUNTIME_LIBRARY", runtime),
+            ("CMAKE_CUDA_FLAGS", unless_empty(shell_line(&job.options.flags))),
+            ("CMAKE_EXE_LINKER_FLAGS", unless_empty(shell_line(for_host_link(&job.options.link_flags)))),
+            ("CMAKE_CUDA_SEPARABLE_COMPILATION", job.cell.case.file.rdc.then(|| "ON".into())),
+            ("CUDAToolkit_ROOT", Some(tree.seen(cuda_home::FOLDER))),
+            // These two are for the older FindCUDA.
+            ("CUDA_TOOLKIT_ROOT_DIR", Some(tree.seen(cuda_home::FOLDER))),
+            ("CUDA_USE_STATIC_CUDA_RUNTIME", (job.cell.link == Some(Link::Shared)).then(|| "OFF".into())),
+        ];
+        let source = match self.source.strip_prefix(&job.cell.case.folder) {
+            Ok(inside) => files::text(&Path::new(".").join(inside)),
+            Err(_) => tree
+                .seen(tree.sources.place_of(self.source).context("`cmake.source` is too far from the case's folder")?),
+        };
+        let start = ["cmake", "--no-warn-unused-cli", "-G", "Ninja", "-S", &source, "-B", &tree.seen(BUILD_TREE)];
+        let settings = settings.into_iter().filter_map(|(name, value)| Some(format!("-D{name}={}", value?)));
+        Ok(start.map(String::from).into_iter().chain(settings).chain(self.options.iter().cloned()).collect())
+    }
 }
 
-/// Says so if the project settled on another toolkit than the cell's.
-pub fn other_toolkit(job: &Job) -> Option<String> {
-    let compilers = files::matching(&tree(job), "CMakeFiles/*/CMakeCUDACompiler.cmake").ok()?;
-    let text: String =
-        compilers.iter().chain([&tree(job).join("CMakeCache.txt")]).map(|file| files::read_lossy(file)).collect();
-    let setting =
-        Regex::new(r#"(?m)^(?:set\(CMAKE_CUDA_COMPILER "|(?:CUDAToolkit|CUDA)_NVCC_EXECUTABLE:\w+=)(/[^"\n]+)"#)
-            .ok()?;
-    let real = |path: &str| {
-        Path::new(path)
-            .canonicalize()
-            .ok()
-            .filter(|_| job.toolkit.shares(Path::new(path)))
-            .unwrap_or_else(|| path.into())
-    };
-    let own = real(&job.toolkit.probe().ok()?.nvcc);
-    // An image has one toolkit under several names, and what was built is checked as well.
-    let is_other = |path: &String| {
-        job.toolkit.shares(Path::new(path)) && real(path) != own && !Path::new(path).starts_with(&job.folder)
-    };
-    setting.captures_iter(&text).map(|found| found[1].to_owned()).find(is_other)
+#[async_trait]
+impl ProjectKind for CMake<'_> {
+    async fn tools(&self, _: &Job) -> Result<Vec<&'static str>> {
+        Ok(CMAKE_TOOLS.into())
+    }
+
+    /// CMake is given the cell's flags and link mode as its own settings.
+    fn overrides(&self, job: &Job) -> Overrides {
+        Overrides { link: None, flags: Vec::new(), link_flags: Vec::new(), ..cuda_home::overrides(job) }
+    }
+
+    fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>> {
+        files::write_whole(&tree.dir.path.join(FILE_API).join("query/codemodel-v2"), "")?;
+        let build = ["cmake", "--build", &tree.seen(BUILD_TREE), "--parallel", &tree.jobs.to_string(), "--", "-k", "0"];
+        Ok(vec![(Stage::Configure, self.configure(tree)?), (Stage::Compile, build.map(String::from).into())])
+    }
+
+    fn other_toolkit(&self, tree: &ProjectTree) -> Option<String> {
+        let (job, build_tree) = (tree.job, tree.dir.path.join(BUILD_TREE));
+        let compilers = files::matching(&build_tree, "CMakeFiles/*/CMakeCUDACompiler.cmake").ok()?;
+        let text: String =
+            compilers.iter().chain([&build_tree.join("CMakeCache.txt")]).map(|file| files::read_lossy(file)).collect();
+        let setting =
+            Regex::new(r#"(?m)^(?:set\(CMAKE_CUDA_COMPILER "|(?:CUDAToolkit|CUDA)_NVCC_EXECUTABLE:\w+=)(/[^"\n]+)"#)
+                .ok()?;
+        let own = Path::new(&job.toolkit.probe().ok()?.nvcc).canonicalize().ok();
+        // An image has one toolkit under several names, and what was built is checked as well.
+        let is_other = |path: &&Path| {
+            let is_cells = path.starts_with(&tree.dir.root) || tree.dir.has_standard_cuda_home(path);
+            !is_cells && job.toolkit.shares(path) && path.canonicalize().ok() != own
+        };
+        let mut chosen = setting.captures_iter(&text).filter_map(|found| Some(Path::new(found.get(1)?.as_str())));
+        chosen.find(is_other).map(files::text)
+    }
+
+    fn targets(&self, tree: &ProjectTree, record: &BuildRecord) -> Vec<Target> {
+        let replies = files::matching(&tree.dir.path.join(FILE_API), "reply/target-*.json").unwrap_or_default();
+        let described = replies
+            .iter()
+            .filter_map(|file| serde_json::from_slice::<CodeModelTarget>(&std::fs::read(file).ok()?).ok());
+        let exists = |artifact: &CodeModelArtifact| {
+            tree.dir.on_host(&tree.dir.root.join(BUILD_TREE).join(&artifact.path)).exists()
+        };
+        let targets = described.filter(|target| !target.imported && !target.artifacts.is_empty());
+        let targets = targets.map(|target| Target { is_built: target.artifacts.iter().all(exists), name: target.name });
+        // In a build that succeeded, the others are not part of `all`.
+        targets
+            .filter(|target| target.is_built || record.failure.is_some())
+            .sorted_by(|a, b| a.name.cmp(&b.name))
+            .collect()
+    }
+
+    async fn action(&self, tree: &ProjectTree, record: &mut BuildRecord) -> Result<Option<(Action, PathBuf)>> {
+        let (ctest, args) = (tree.tools[0].with_file_name("ctest"), &tree.job.cell.case.run.args);
+        let list = Path::new("tmp/tests.json");
+        let output =
+            tree.run(&ctest::list_command(&ctest, args, &tree.dir.root.join(list)), Path::new(BUILD_TREE)).await?;
+        let list = tree.dir.path.join(list);
+        let tests = files::blocking(move || ctest::read_list(&list, &output)).await;
+        let is_partial = record.failure.is_some();
+        // The tests of a target that was not built may be impossible to list.
+        let tests = if is_partial { tests.unwrap_or_default() } else { tests? };
+        let can_run = tests.iter().any(|test| !is_partial || !test.command.is_empty());
+        record.tests =
+            tests.into_iter().filter(|test| !is_partial || !test.command.is_empty()).map(|test| test.name).collect();
+        if record.tests.is_empty() && !is_partial {
+            record.selects_no_test = !args.is_empty();
+            record.notes.extend(args.is_empty().then(|| "it has no CTest tests, so nothing was run".into()));
+        }
+        Ok(can_run.then(|| (Action::CTest { ctest, is_partial }, BUILD_TREE.into())))
+    }
 }

@@ -1,180 +1,252 @@
-//! Projects with a build of their own: CMake, or any commands.
+//! Projects with a build of their own. Each cell builds a private copy, and every compiler call is intercepted.
 
 mod audit;
 mod cmake;
-mod ctest;
-mod home;
-mod launcher;
-pub mod tree;
+mod commands;
+mod evidence;
 
-use super::nvcc::Done;
-use super::{Action, Bench, Builder, Job, Runnable, faults, went_its_own_way};
-use crate::config::Kind;
+pub use cmake::CMake;
+pub use commands::Commands;
+
+use super::job::shown;
+use super::{BUILD_VARIABLE, BuildEnv, BuildSystem, Builder, Job, cuda_home};
+use crate::artifact::{Action, Artifact, ArtifactSpec, FileTree, SourceTree};
+use crate::cuda::forecast::Prediction;
 use crate::cuda::{Link, Stage};
-use crate::files;
-use crate::record::{Journal, Outcome, Stop, Test};
-use crate::toolkit::{Command, conda::CMAKE_TOOLS};
-use anyhow::Result;
+use crate::intercept::{self, CompilerSetup, Overrides};
+use crate::record::{BuildRecord, FailedCommand, Mismatch, Step, Target};
+use crate::toolkit::{CellDir, Command, Confinement, Libraries, Output};
+use crate::{diagnose, files};
+use anyhow::{Context, Result};
+use async_trait::async_trait;
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-impl Builder {
-    /// The build tools that the toolkit's environment must be given.
-    async fn tools(&self, job: &Job) -> Result<Vec<PathBuf>> {
-        let has_make =
-            async || anyhow::Ok(job.toolkit.run(Command::script("command -v make", Path::new("/"))).await?.succeeded());
-        match &job.cell.case.kind {
-            Kind::CMake { .. } => self.provisioner.tools(&job.toolkit, &CMAKE_TOOLS).await,
-            Kind::Commands { build, .. } if build.contains("cmake") => {
-                self.provisioner.tools(&job.toolkit, &CMAKE_TOOLS).await
-            }
-            Kind::Commands { build, .. } if build.contains("make") && !has_make().await? => {
-                self.provisioner.tools(&job.toolkit, &["make"]).await
-            }
-            _ => Ok(Vec::new()),
-        }
+/// What sets one build system apart from the others.
+#[async_trait]
+pub trait ProjectKind: Send + Sync {
+    /// The build tools that the cell must be given.
+    async fn tools(&self, job: &Job) -> Result<Vec<&'static str>>;
+
+    /// What the cell sets in each nvcc command.
+    fn overrides(&self, job: &Job) -> Overrides {
+        cuda_home::overrides(job)
     }
 
-    pub(super) async fn prepare_project(&self, job: &Job, with_cache: bool) -> Result<Bench> {
-        let mut bench = Bench { folder: job.cell.case.folder.clone(), env: Vec::new(), commands: Vec::new() };
-        if job.toolkit.probe().is_err() {
-            return Ok(bench);
-        }
-        let tools = self.tools(job).await?;
-        let launcher = with_cache.then(|| launcher::install(job)).transpose()?;
-        bench.env = home::lay_out(job, launcher.as_deref(), &tools)?;
-        // CMake 4 would refuse projects that older ones build.
-        bench.env.push(("CMAKE_POLICY_VERSION_MINIMUM".into(), "3.5".into()));
-        match &job.cell.case.kind {
-            Kind::CMake { source, options } => {
-                // CMake finds the toolkit from the real nvcc, and these would lead it to the wrapper.
-                bench.env.retain(|(name, _)| !["CUDA_HOME", "CUDA_PATH"].contains(&name.as_str()));
-                let build =
-                    ["cmake", "--build", &files::text(&cmake::tree(job)), "--parallel", &self.jobs.min(4).to_string()];
-                bench
-                    .commands
-                    .push((Stage::Configure, cmake::configure(job, source, options, &tools[1], launcher.as_deref())?));
-                bench.commands.push((Stage::Compile, build.map(String::from).into()));
-            }
-            Kind::Commands { build, .. } => {
-                let reached = job.survey.folders.iter().cloned().collect_vec();
-                bench.folder = tree::copy(&job.cell.case.folder, &reached, &job.folder.join("project"))?;
-                bench.commands.push((Stage::Compile, ["/bin/sh", "-ec", build].map(String::from).into()));
-            }
-            Kind::Program { .. } | Kind::Kernel { .. } => {}
-        }
-        Ok(bench)
+    fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>>;
+
+    /// The toolkit that the project chose while it was configured, if that is not the cell's.
+    fn other_toolkit(&self, _tree: &ProjectTree) -> Option<String> {
+        None
     }
 
-    pub(super) async fn build_project(&self, job: &Job, journal: &mut Journal) -> Result<Option<Runnable>> {
-        let tools = match self.tools(job).await {
-            Ok(tools) => tools,
-            Err(error) => {
-                journal.stop = Some(Stop::because(Outcome::Error, format!("can't get the build tools: {error:#}")));
-                return Ok(None);
-            }
+    /// By default, the outputs of the compiler calls that linked or failed.
+    fn targets(&self, _tree: &ProjectTree, record: &BuildRecord) -> Vec<Target> {
+        let linked = record.calls.iter().filter(|call| call.succeeded() && !call.is_probe && call.stage == Stage::Link);
+        let target = |call: &crate::record::CompilerCall| {
+            Some(Target { name: call.target.clone()?, is_built: call.succeeded() })
         };
-        let slot = self.slots.acquire().await?;
-        let bench = self.prepare_project(job, self.cache.is_some()).await?;
-        let serving = async {
-            match &self.cache {
-                Some(cache) => launcher::serve(cache, job).await,
-                None => std::future::pending().await,
-            }
-        };
-        tokio::select! {
-            biased;
-            served = serving => served?,
-            built = run_commands(job, &bench, journal) => built?,
-        }
-        drop(slot);
-        if journal.stop.is_some() {
-            return Ok(None);
-        }
-        journal.is_linked = true;
-        // From here on no one answers the launcher, and `make check` may still compile.
-        if self.cache.is_some() {
-            files::write_script(&job.folder.join("launcher/launch"), "#!/bin/sh\nexec \"$@\"\n")?;
-        }
+        linked.chain(record.failed_calls()).filter_map(target).unique_by(|target| target.name.clone()).collect()
+    }
 
-        let is_cmake = matches!(job.cell.case.kind, Kind::CMake { .. });
-        let tree = if is_cmake { cmake::tree(job) } else { bench.folder.clone() };
-        let audit = audit::audit(job, &tree)?;
-        if let Some(fault) = audit.disobedience {
-            went_its_own_way(journal, if is_cmake { Stage::Configure } else { Stage::Compile }, fault);
+    /// What to run, and in which folder of the cell.
+    async fn action(&self, tree: &ProjectTree, record: &mut BuildRecord) -> Result<Option<(Action, PathBuf)>>;
+}
+
+/// A cell's directory, with the project's sources and the cell's toolkit in it.
+pub struct ProjectTree<'a> {
+    job: &'a Job,
+    dir: CellDir,
+    sources: Arc<SourceTree>,
+    /// The case's folder, relative to the directory.
+    case_folder: PathBuf,
+    tools: Vec<PathBuf>,
+    env: Vec<(String, String)>,
+    jobs: usize,
+}
+
+impl ProjectTree<'_> {
+    /// A path in the directory, as the cell's commands see it.
+    fn seen(&self, inside: impl AsRef<Path>) -> String {
+        files::text(&self.dir.root.join(inside))
+    }
+
+    fn command(&self, argv: &[String], folder: &Path) -> Command {
+        self.job.toolkit.in_environment(Command::new(argv, &self.dir.root.join(folder)).with_env(self.env.clone()))
+    }
+
+    async fn run(&self, argv: &[String], folder: &Path) -> Result<Output> {
+        self.dir.run(self.command(argv, folder)).await
+    }
+
+    /// Has the logs name the project's files relative to the case's folder.
+    fn shorten_paths(&self) {
+        let folders = self.case_folder.ancestors().take_while(|folder| folder.parent().is_some());
+        for log in [&self.job.log, &self.job.compiler_log] {
+            for (levels, folder) in folders.clone().enumerate() {
+                log.show_as(&self.dir.root.join(folder).join(""), &"../".repeat(levels));
+            }
+            log.show_as(&self.dir.root, BUILD_VARIABLE);
+        }
+    }
+}
+
+pub struct Project<K>(pub K);
+
+impl<K: ProjectKind> Project<K> {
+    async fn lay_out<'a>(&self, builder: &Builder, job: &'a Job) -> Result<ProjectTree<'a>> {
+        let names = self.0.tools(job).await?;
+        let tools = builder.provisioner.tools(&job.toolkit, &names).await.context("can't get the build tools")?;
+        let workspace = &job.toolkit.workspace;
+        let sources = builder.sources(job, job.toolkit.is_container() || workspace.has_namespaces().await).await?;
+        let confinement =
+            Confinement { sources: vec![sources.top.clone()], toolkit: Some(job.toolkit.clone()), has_cuda_home: true };
+        let dir = CellDir::open(workspace, job.folder.clone(), &confinement).await?;
+        let (tree, folder, read_only_root) =
+            (sources.files.clone(), dir.path.clone(), dir.read_only_root().map(Path::to_owned));
+        files::blocking(move || tree.lay_out(&folder, &FileTree::default(), read_only_root.as_deref())).await?;
+
+        let case_folder = sources.place_of(&job.cell.case.folder).context("the case is outside its source tree")?;
+        let mut setup = CompilerSetup {
+            overrides: self.0.overrides(job),
+            root: dir.root.clone(),
+            case_folder: dir.root.join(&case_folder),
+            ..builder.compiler_setup(job)?
+        };
+        if let Some((cache, container)) = setup.cache.as_mut().zip(dir.container()) {
+            cache.mounts = Some(container.mounts());
+        }
+        let mut env = cuda_home::lay_out(job, &dir.path, &setup, &tools).await?;
+        env.extend(dir.private_folders()?);
+        let settings = [
+            // CMake 4 would refuse projects that older ones build.
+            ("CMAKE_POLICY_VERSION_MINIMUM", "3.5"),
+            // One broken target must not hide the rest.
+            ("MAKEFLAGS", "k"),
+            // In a linked worktree, git would refresh the index of the user's own repository.
+            ("GIT_OPTIONAL_LOCKS", "0"),
+        ];
+        env.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        Ok(ProjectTree { job, dir, sources, case_folder, tools, env, jobs: builder.jobs })
+    }
+
+    async fn run_commands(&self, builder: &Builder, tree: &ProjectTree<'_>, record: &mut BuildRecord) -> Result<()> {
+        let job = tree.job;
+        for (stage, argv) in self.0.commands(tree)? {
+            let line = shown(&argv, &tree.dir.root);
+            job.log.print(&format!("$ {line}"));
+            let output = tree.dir.run(tree.command(&argv, &tree.case_folder).logged_to(&job.log)).await?;
+            let calls = evidence::read_calls(tree, stage == Stage::Configure).await?;
+            let own_calls = || calls.iter().filter(|call| !call.is_probe);
+            let cached = own_calls().next().is_some() && own_calls().all(|call| call.cached);
+            record.calls.extend(calls);
+            if output.succeeded() {
+                record.steps.push(Step { cached, ..Step::new(stage, line, Some(0), output.seconds) });
+            } else {
+                let text = output.text();
+                // A link that was not intercepted shows in the output alone.
+                let stage =
+                    if stage == Stage::Configure { stage } else { diagnose::failed_stage(&text).unwrap_or(stage) };
+                record.steps.push(Step::new(stage, line, output.end.code(), output.seconds));
+                record.failure = Some(FailedCommand { stage, end: output.end });
+                return builder.explain_failure(job, record, &text).await;
+            }
+            if let Some(other) = (stage == Stage::Configure).then(|| self.0.other_toolkit(tree)).flatten() {
+                record.mismatch =
+                    Some(Mismatch { stage, description: format!("the project used another nvcc: it chose {other}") });
+                return Ok(());
+            }
+        }
+        record.completed = Some(Stage::Link);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl<K: ProjectKind> BuildSystem for Project<K> {
+    async fn prepare(&self, builder: &Builder, job: &Job) -> Result<BuildEnv> {
+        let tree = self.lay_out(builder, job).await?;
+        let (commands, working) = (self.0.commands(&tree)?, tree.dir.root.join(&tree.case_folder));
+        Ok(BuildEnv { dir: Some(tree.dir), working, env: tree.env, commands })
+    }
+
+    async fn build(&self, builder: &Builder, job: &Job, record: &mut BuildRecord) -> Result<Option<Artifact>> {
+        if builder.refuses_architecture(job, record).await? {
             return Ok(None);
         }
-        journal.notes.extend(audit.notes);
-        journal.predicted = (!audit.modules.is_empty())
-            .then(|| crate::cuda::forecast::Prediction::of(&audit.modules, job.toolkit.version));
-        let libraries = job.libraries_of(&audit.linked, journal).await?;
-        let has_shared_runtime = libraries.keys().any(|name| name.starts_with("libcudart.so"));
-        if let Some(link) =
-            job.cell.link.filter(|link| has_shared_runtime != (*link == Link::Shared) && !audit.linked.is_empty())
+        let _turn = builder.projects.acquire().await?;
+        let tree = self.lay_out(builder, job).await?;
+        tree.shorten_paths();
+        self.run_commands(builder, &tree, record).await?;
+        let has_stopped_early = record.failure.is_some_and(|failure| failure.stage == Stage::Configure);
+        if has_stopped_early || record.mismatch.is_some() || record.refusal.is_some() || record.machine_fault.is_some()
         {
-            let other = if link == Link::Shared { Link::Static } else { Link::Shared };
-            journal.notes.push(format!(
-                "the project links the {other} CUDA runtime whatever it is told, so `{link}` was not tested"
-            ));
-        }
-        if audit.modules.is_empty() {
-            journal.notes.push("the build left no kernels, so its architecture could not be checked".into());
-        }
-        let action = match &job.cell.case.kind {
-            Kind::Commands { run, .. } => run.clone().map(Action::Script),
-            _ => {
-                let ctest = tools[0].with_file_name("ctest");
-                let calls = ctest::list(job, &ctest, &tree).await?;
-                let not_run = |name: &String| Test {
-                    name: name.clone(),
-                    outcome: Outcome::Built,
-                    stage: None,
-                    seconds: 0.0,
-                    error: None,
-                };
-                journal.tests = calls.iter().flat_map(|call| &call.tests).map(not_run).collect();
-                (!calls.is_empty()).then_some(Action::CTest { ctest, calls })
-            }
-        };
-        let Some(action) = action else {
-            journal.notes.push(format!(
-                "it has no {}, so nothing was run",
-                if is_cmake { "CTest tests" } else { "`run` command" }
-            ));
             return Ok(None);
-        };
-        let own_libraries = audit
-            .linked
-            .iter()
-            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so")));
-        let library_folders = own_libraries.filter_map(|path| path.parent()).unique().map(Path::to_owned).collect();
-        let mut runnable = job.runnable(action);
-        if is_cmake {
-            runnable.run.args = ctest::without_filters(&runnable.run.args);
         }
-        Ok(Some(Runnable {
-            folder: tree,
-            modules: audit.modules,
+
+        let changes = |folder: PathBuf| {
+            let sources = tree.sources.files.clone();
+            files::blocking(move || sources.changes_in(&folder))
+        };
+        let built = evidence::examine(&tree, changes(tree.dir.path.clone()).await?, record).await;
+        record.targets = self.0.targets(&tree, record);
+        record.predicted = (!record.modules.is_empty()).then(|| Prediction::of(&record.modules, job.toolkit.version));
+        // A project may go without CUDA when its check of the compiler fails.
+        if !record.compiled_cuda && record.failure.is_none() && builder.refuses_host_compiler(job, record).await? {
+            return Ok(None);
+        }
+        let seen = built.linked.iter().map(|path| tree.dir.root.join(path)).collect_vec();
+        let libraries = job.libraries_of(&seen, Some(&tree.dir), record).await?;
+        record
+            .notes
+            .extend(other_runtime(job, &libraries).filter(|_| !built.linked.is_empty() && record.failure.is_none()));
+        if record.mismatch.is_some() || record.missing.is_some() {
+            return Ok(None);
+        }
+        let Some((action, working_folder)) = self.0.action(&tree, record).await? else { return Ok(None) };
+        if !builder.will_run {
+            return Ok(None);
+        }
+
+        // The files move aside, so that a run without a namespace can take the path that they were built at.
+        let kept = job.kept_folder();
+        fs_err::rename(&job.folder, &kept)?;
+        let mut outputs = changes(kept).await?;
+        outputs.0.retain(|path, _| !path.starts_with(intercept::CALLS_FOLDER) && !path.starts_with("tmp"));
+        let (shared, executables): (Vec<_>, Vec<_>) = built
+            .linked
+            .into_iter()
+            .partition(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so")));
+        let spec = ArtifactSpec {
+            root: Some(tree.dir.root.clone()),
+            working_folder,
+            action,
+            run: job.run_spec(),
+            executables,
+            library_folders: shared.iter().filter_map(|path| path.parent()).unique().map(Path::to_owned).collect(),
+            // The driver's stub is for the build alone.
+            env: tree
+                .env
+                .iter()
+                .filter(|(name, _)| name != "LD_LIBRARY_PATH" && name != "MAKEFLAGS")
+                .cloned()
+                .collect(),
+        };
+        Ok(Some(Artifact {
+            sources: tree.sources.files.clone(),
+            outputs,
             libraries,
-            library_folders,
-            env: bench.env,
-            ..runnable
+            top: tree.sources.top.clone(),
+            spec,
         }))
     }
 }
 
-async fn run_commands(job: &Job, bench: &Bench, journal: &mut Journal) -> Result<()> {
-    for (planned, argv) in &bench.commands {
-        let output = job.toolkit.run(Command::new(argv, &bench.folder).with_env(bench.env.clone())).await?;
-        let log = output.text();
-        let stage = if *planned == Stage::Configure || output.succeeded() { *planned } else { faults::stage_in(&log) };
-        if !job.record(journal, stage, argv, Done { end: output.end, log, seconds: output.seconds, cached: false }) {
-            break;
-        }
-        if let Some(other) = (stage == Stage::Configure).then(|| cmake::other_toolkit(job)).flatten() {
-            went_its_own_way(journal, stage, format!("the project used another nvcc: it chose {other}"));
-            break;
-        }
-    }
-    Ok(())
+/// Says so if the project does not link the runtime in the cell's link mode.
+fn other_runtime(job: &Job, libraries: &Libraries) -> Option<String> {
+    let has_shared_runtime = libraries.keys().any(|name| name.starts_with("libcudart.so"));
+    let actual = if has_shared_runtime { Link::Shared } else { Link::Static };
+    let wanted = job.cell.link.filter(|wanted| *wanted != actual)?;
+    Some(format!("the project links the {actual} CUDA runtime whatever it is told, so `{wanted}` was not tested"))
 }

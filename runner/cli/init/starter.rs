@@ -2,7 +2,7 @@
 
 use crate::config::{DEFAULT_ARCHS, DEFAULT_TOOLKITS};
 use crate::files::{self, read_lossy};
-use crate::plan::Survey;
+use crate::plan::SourceScan;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use regex::Regex;
@@ -128,7 +128,7 @@ fn loose_cases(root: &Path) -> Result<String> {
             part.parent() == head.parent() || !heads.iter().any(|other| other.parent() == part.parent())
         };
         let own = std::iter::once(head).chain(parts.iter().filter(is_its)).map(|path| path.to_path_buf()).collect_vec();
-        let libs = Survey::of_files(root, own.clone(), &flags).library_names();
+        let libs = SourceScan::of_files(root, own.clone(), &flags).library_names();
         let mut flags = flags.clone();
         let text: String = own.iter().map(|path| read_lossy(path)).collect();
         flags.extend(has(r"\]\s*(__host__\s+)?__device__", &text).then(|| "--extended-lambda".into()));

@@ -14,13 +14,13 @@ function copyButton(label, content) {
   return h("button", { type: "button", click }, label);
 }
 
-const DETAIL_TITLES = { error: "First error", cause: "Cause", fix: "Fix", note: "Note", rerun: "Rerun" };
+const DETAIL_TITLES = { error: "First error", also: "Also", cause: "Cause", fix: "Fix", note: "Note", rerun: "Rerun" };
 
 /** Pairs of a kind of detail and its text, as a list of definitions. */
 function detailList(details) {
   const content = (kind, said) => {
     if (kind === "rerun") return h("div", { class: "command" }, h("pre", {}, said), copyButton("Copy", () => said));
-    return kind === "error" ? h("pre", {}, said) : prose(said);
+    return kind === "error" || kind === "also" ? h("pre", {}, said) : prose(said);
   };
   const pair = ([kind, said]) => [h("dt", {}, DETAIL_TITLES[kind]), h("dd", {}, content(kind, said))];
   return h("dl", {}, details.filter(([, said]) => said).flatMap(pair));
@@ -36,14 +36,22 @@ function stepItem([stage, command, exit, milliseconds, cached]) {
   return h("li", { class: exit === 0 ? "" : "stopped" }, head, h("pre", {}, text(command)));
 }
 
-function testItem([name, outcome, stage, milliseconds, error]) {
-  const result = outcome === "built" ? "not run" : outcome;
-  const facts = `${result}${stage ? ` at ${stage}` : ""} · ${duration(milliseconds)}`;
+/** A test, or a target, which has no duration. */
+function partItem([name, outcome, stage, milliseconds, error]) {
+  const isTest = milliseconds !== null;
+  const result = isTest && outcome === "built" ? "not run" : outcome;
+  const facts = `${result}${stage ? ` at ${stage}` : ""}${isTest ? ` · ${duration(milliseconds)}` : ""}`;
   const head = h("p", {}, h("b", {}, text(name)), h("span", {}, facts));
   return h("li", { class: outcome === "failed" ? "stopped" : "" }, head, text(error) && h("pre", {}, text(error)));
 }
 
+function diagnosticItem([severity, message, fix]) {
+  const head = h("p", {}, h("b", {}, severity), fix && h("span", {}, prose(text(fix))));
+  return h("li", { class: severity === "error" ? "stopped" : "" }, head, h("pre", {}, text(message)));
+}
+
 function cellPanel(cell) {
+  const [targets, tests, diagnostics] = cell.parts;
   const [id, cause, fix] = (cell.diagnosis ?? []).map(text);
   const list = (items, item) => items.length > 0 && h("ol", {}, items.map(item));
   const place = [cell.column.label, cell.values[GPU], cell.ranIn && `ran in: ${text(cell.ranIn)}`];
@@ -71,7 +79,9 @@ function cellPanel(cell) {
       ["rerun", text(cell.rerun)],
     ]),
     part("Stages", list(cell.steps, stepItem)),
-    part("Tests", list(cell.tests, testItem)),
+    part("Errors and deprecations", list(diagnostics, diagnosticItem)),
+    part("Targets", list(targets, partItem)),
+    part("Tests", list(tests, partItem)),
     ...deviceCodeParts(cell.deviceCode),
     part("Log", cell.excerpt && h("pre", {}, text(cell.excerpt)), logLink),
   );

@@ -1,11 +1,11 @@
 //! What the page knows, packed small: cells refer to texts by number, and texts to words. model.js unpacks it.
 
 use crate::record::ToolkitFacts;
-use crate::report::CellResult;
 use crate::report::grid::{Axis, Grid};
 use crate::report::mark::{Mark, tally};
 use crate::report::problems::Problem;
 use crate::report::works::works_on;
+use crate::report::{CellResult, remarks};
 use crate::text::{plain, plain_text};
 use indexmap::IndexSet;
 use serde::ser::{SerializeMap, SerializeSeq};
@@ -21,7 +21,7 @@ pub struct Page<'a> {
     marks: IndexSet<Mark>,
     heavier: HashMap<*const CellResult, Vec<String>>,
     /// Filled as the cells are written, and written after them. Text 0 is the empty one.
-    texts: RefCell<IndexSet<&'a str>>,
+    texts: RefCell<IndexSet<Cow<'a, str>>>,
 }
 
 /// Writes the items as they are made, so that they are never all in memory.
@@ -54,7 +54,8 @@ impl Serialize for Page<'_> {
         page.serialize_entry("cases", &streamed(self.grid.cases.keys().map(|case| self.case(case))))?;
         page.serialize_entry("cells", &streamed(packed))?;
         let mut words = IndexSet::new();
-        let texts = self.texts.take().into_iter().map(|text| word_numbers(text, &mut words));
+        let texts = self.texts.take();
+        let texts = texts.iter().map(|text| word_numbers(text, &mut words));
         page.serialize_entry("texts", &streamed(texts))?;
         page.serialize_entry("words", &words)?;
         page.end()
@@ -77,11 +78,12 @@ impl<'a> Page<'a> {
             problems,
             marks,
             heavier: crate::report::resources::since_previous_toolkit(grid.results),
-            texts: RefCell::new(IndexSet::from([""])),
+            texts: RefCell::new(IndexSet::from(["".into()])),
         }
     }
 
-    fn text(&self, text: &'a str) -> usize {
+    fn text(&self, text: impl Into<Cow<'a, str>>) -> usize {
+        let text = text.into();
         if text.is_empty() { 0 } else { self.texts.borrow_mut().insert_full(text).0 }
     }
 
@@ -108,6 +110,8 @@ impl<'a> Page<'a> {
             "setting": all_plain(&self.grid.setting()),
             "distrust": all_plain(&results.distrust()),
             "notes": all_plain(&results.notes),
+            "qualifications": all_plain(&remarks::qualifications(results)),
+            "deprecations": all_plain(&remarks::deprecations(results)),
             "gpuIsAxis": self.grid.gpu_is_axis,
             "statuses": statuses.collect::<Vec<_>>(),
             "marks": self.marks.iter().map(mark).collect::<Vec<_>>(),
@@ -143,6 +147,16 @@ impl<'a> Page<'a> {
         let tests = cell.tests.iter().map(|test| {
             (self.text(&test.name), test.outcome, test.stage, milliseconds(test.seconds), self.optional(&test.error))
         });
+        let targets = cell.targets.iter().map(|target| {
+            (self.text(&target.name), target.outcome, target.stage, None::<u64>, self.optional(&target.error))
+        });
+        let diagnostics = cell.diagnostics.iter().map(|found| {
+            (
+                found.severity,
+                self.text(found.to_string()),
+                found.diagnosis.as_ref().map(|diagnosis| self.text(&diagnosis.fix)),
+            )
+        });
         (
             self.marks.get_index_of(&cell.mark()),
             self.text(&cell.case),
@@ -153,7 +167,7 @@ impl<'a> Page<'a> {
             self.optional(&cell.error),
             cell.notes.iter().map(|note| self.text(note)).collect::<Vec<_>>(),
             steps.collect::<Vec<_>>(),
-            tests.collect::<Vec<_>>(),
+            (targets.collect::<Vec<_>>(), tests.collect::<Vec<_>>(), diagnostics.collect::<Vec<_>>()),
             self.text(&cell.excerpt),
             &cell.log,
             self.text(&cell.rerun),

@@ -43,6 +43,7 @@ function drawHeader() {
     [unexpected, "unexpected-failure", "✗!", counted(unexpected, "unexpected cell")],
     [run.distrust.length, "error", "E", "Incomplete run"],
     [count("flaky"), "flaky", "≈", counted(count("flaky"), "flaky cell")],
+    [count("skipped"), "skipped", "∅", `As expected, ${counted(count("skipped"), "cell")} skipped`],
     [count("passed"), "passed", "✓", "All as expected"],
     [count("built"), "built", "○", "Built as expected, not run"],
     [true, "expected-failure", "✗", "As expected, none passed"],
@@ -53,7 +54,12 @@ function drawHeader() {
   const list = (items) => h("ul", {}, items.map((item) => h("li", {}, prose(item))));
   const alert = (kind, title, items) =>
     items.length > 0 && h("section", { class: `alert ${kind}` }, h("h2", {}, title), list(items));
-  const alerts = [alert("error", "This run can't be trusted", run.distrust), alert("unsupported", "Notes", run.notes)];
+  const alerts = [
+    alert("error", "This run can't be trusted", run.distrust),
+    alert("unsupported", "Notes on the cells marked *", run.qualifications),
+    alert("unsupported", "Deprecations", run.deprecations),
+    alert("unsupported", "Notes", run.notes),
+  ];
   $("#alerts").append(...alerts.filter(Boolean));
   $("footer").append(`Drawn from results.json by matrix ${run.runner}`);
 }

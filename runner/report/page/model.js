@@ -10,12 +10,12 @@ const joinedTexts = [];
 const text = (number) => (joinedTexts[number] ??= data.texts[number].map((word) => data.words[word]).join(" "));
 
 const cells = data.cells.map((packed) => {
-  const [mark, name, column, values, problem, diagnosis, error, notes, steps, tests, excerpt, log, rerun, ranIn] =
+  const [mark, name, column, values, problem, diagnosis, error, notes, steps, parts, excerpt, log, rerun, ranIn] =
     packed;
   const deviceCode = packed.at(-1);
   const shown = { mark: run.marks[mark], case: text(name), column: run.columns[column], values: values.map(text) };
   // These stay numbers until someone opens or searches for them.
-  return Object.assign(shown, { problem, diagnosis, error, notes, steps, tests, excerpt, log, rerun, ranIn, deviceCode });
+  return Object.assign(shown, { problem, diagnosis, error, notes, steps, parts, excerpt, log, rerun, ranIn, deviceCode });
 });
 
 const cases = data.cases.map(([name, description, works, lines]) => ({

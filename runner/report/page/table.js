@@ -85,7 +85,7 @@ function single(cell) {
 
 /** The statuses, from the one that says most about a group of cells. Refusals say least. */
 const PROMINENCE = [
-  ...["error", "unexpected-failure", "unexpected-success", "flaky", "expected-failure"],
+  ...["error", "unexpected-failure", "unexpected-success", "flaky", "expected-failure", "skipped"],
   ...["passed", "built", "unavailable", "unsupported"],
 ];
 

@@ -1,244 +1,305 @@
 //! Writing a bundle.
 
-use super::{FORMAT, MANIFEST, Manifest, Node, Packed, TOP, WINDOW_LOG};
-use crate::binary;
-use crate::build::{Action, Runnable, tree};
-use crate::config::{Case, Kind, is_source};
-use crate::files;
-use crate::record::Journal;
+use super::manifest::{Digest, FORMAT, Manifest, StoredArtifact, StoredCell, StoredLog, StoredNode, StoredTree};
+use super::select::Selection;
+use super::{MANIFEST, WINDOW_LOG};
+use crate::artifact::{Action, Artifact, FileNode, FileTree, Node, SourceTree};
+use crate::build::Job;
+use crate::config::Case;
+use crate::memo::Memo;
+use crate::plan::SourceScan;
+use crate::record::Log;
 use crate::report::Results;
-use crate::session::Heading;
-use crate::toolkit::{Command, Provisioner, conda, host, listed_by_ldd};
-use anyhow::Result;
-use indexmap::IndexMap;
-use std::collections::{BTreeMap, HashMap};
-use std::os::unix::fs::PermissionsExt;
+use crate::session::FinishedCell;
+use crate::toolkit::{Command, Provisioner, Workspace, conda, host, listed_by_ldd};
+use crate::{binary, files, gpu};
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-enum Content {
-    File(PathBuf),
-    Bytes(Vec<u8>),
+/// Inside a cell's directory.
+const CMAKE_FOLDER: &str = ".matrix/cmake";
+/// The folders of a cell that are about the machine that built it.
+const LEFT_BEHIND: [&str; 3] = ["cuda", "home", ".matrix"];
+
+pub struct Packer {
+    /// Holds each distinct file under its digest, so that a cell's directory can go as soon as the cell is packed.
+    staging: PathBuf,
+    manifest: Mutex<Manifest>,
+    /// The digests of the files that outlast a cell: sources, libraries and tools.
+    lasting: Mutex<HashMap<PathBuf, Digest>>,
+    /// The place among the manifest's trees of each case's sources.
+    trees: Mutex<HashMap<String, usize>>,
+    cmake: Memo<Arc<PortableCMake>>,
+    cupti: Memo<()>,
 }
 
-#[derive(Default)]
-struct Load {
-    cells: Vec<Packed>,
-    tree: BTreeMap<PathBuf, Node>,
-    /// By digest.
-    contents: IndexMap<String, Content>,
-    /// Where each library and each case's folder went.
-    placed: HashMap<PathBuf, PathBuf>,
+/// conda-forge's CMake. Its paths are relative to its prefix.
+struct PortableCMake {
+    prefix: PathBuf,
+    /// ctest and the libraries that it loads.
+    ctest: Vec<PathBuf>,
+    /// The folder that CMake calls its root.
+    root: PathBuf,
 }
 
-#[derive(Default)]
-pub struct Packer(Mutex<Load>);
-
-impl Load {
-    fn add_file(&mut self, place: PathBuf, path: &Path, changed: Option<Vec<u8>>, relocatable: bool) -> Result<()> {
-        let file = fs_err::metadata(path)?;
-        let digest = changed
-            .as_deref()
-            .map_or_else(|| files::digest_of_file(path), |bytes| Ok(files::digest_of_bytes(bytes)))?;
-        self.contents.entry(digest.clone()).or_insert(changed.map_or(Content::File(path.to_owned()), Content::Bytes));
-        self.tree.insert(
-            place,
-            Node::File {
-                digest,
-                executable: file.permissions().mode() & 0o100 != 0,
-                modified: file.modified()?,
-                relocatable,
-            },
-        );
-        Ok(())
-    }
-
-    /// Hidden files stay behind: they are where credentials are kept. libtool's programs are the exception.
-    fn add_tree(
-        &mut self,
-        place: &Path,
-        folder: &Path,
-        wanted: &dyn Fn(&Path) -> bool,
-        moves: &[(&Path, &Path)],
-    ) -> Result<()> {
-        self.tree.insert(place.to_owned(), Node::Folder);
-        for entry in tree::entries(folder, |inside| {
-            wanted(inside)
-                && !inside.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".") && name != ".libs")
-        }) {
-            let entry = entry?;
-            let (path, target) = (entry.path(), place.join(entry.path().strip_prefix(folder)?));
-            let stays_inside =
-                |link: &PathBuf| link.is_relative() && path.canonicalize().is_ok_and(|real| real.starts_with(folder));
-            if let Some(link) = path.read_link().ok().filter(stays_inside) {
-                self.tree.insert(target, Node::Link(link));
-            } else if entry.path_is_symlink() && path.is_dir() {
-                let real = fs_err::canonicalize(path)?;
-                anyhow::ensure!(
-                    !folder.starts_with(&real) && target.iter().count() < 64,
-                    "the link {} makes a loop",
-                    path.display()
-                );
-                self.add_tree(&target, &real, &|_| true, moves)?;
-            } else if path.is_dir() {
-                self.tree.insert(target, Node::Folder);
-            } else if !moves.is_empty() && path.extension().is_some_and(|ending| ending == "cmake" || ending == "tcl") {
-                // CTest's files name the build tree and the sources by their whole paths.
-                let relocate = |text: String, (from, to): &(&Path, &Path)| {
-                    text.replace(&files::text(from), &format!("{TOP}/{}", to.display()))
-                };
-                let text = moves.iter().fold(String::from_utf8_lossy(&fs_err::read(path)?).into_owned(), relocate);
-                self.add_file(target, path, Some(text.into_bytes()), true)?;
-            } else if path.is_file() {
-                self.add_file(target, path, None, false)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn add_library(&mut self, path: &Path) -> Result<PathBuf> {
-        let real = fs_err::canonicalize(path)?;
-        if let Some(place) = self.placed.get(&real) {
-            return Ok(place.clone());
-        }
-        let place = PathBuf::from(format!("libraries/{}", self.placed.len()));
-        self.add_file(place.clone(), &real, binary::without_debug_info(&binary::map(&real)?), false)?;
-        self.placed.insert(real, place.clone());
-        Ok(place)
-    }
-
-    /// The files that a case may read as it runs: those in its folder, and those beside it that it names.
-    fn add_sources(&mut self, case: &Case, reads_above: bool) -> Result<PathBuf> {
-        let top = Path::new("sources").join(files::digest(&case.name));
-        let place = top.join(case.folder.file_name().unwrap_or("case".as_ref()));
-        if self.tree.contains_key(&place) {
-            return Ok(place);
-        }
-        let sources = if let Kind::Program { sources } = &case.kind { &sources[..] } else { &[] };
-        let texts = sources.iter().map(|source| files::read_lossy(&case.folder.join(source)));
-        let text: String =
-            texts.chain(case.run.args.iter().chain(case.run.env.values()).map(|arg| format!("\"{arg}\""))).collect();
-        let is_named = |inside: &Path| {
-            let name = inside.iter().next().unwrap_or_default().to_string_lossy();
-            ["\"", "/", "="]
-                .iter()
-                .any(|before| ["\"", "/"].iter().any(|after| text.contains(&format!("{before}{name}{after}"))))
-        };
-        if let Some(parent) = case.folder.parent().filter(|_| reads_above) {
-            self.add_tree(&top, parent, &is_named, &[])?;
-        }
-        let is_data = |inside: &Path| match case.kind {
-            Kind::Program { .. } => is_named(inside) || (case.owns_folder && !is_source(inside)),
-            Kind::CMake { .. } => true,
-            Kind::Kernel { .. } | Kind::Commands { .. } => false,
-        };
-        self.add_tree(&place, &case.folder, &is_data, &[])?;
-        Ok(place)
+impl PortableCMake {
+    async fn provide(provisioner: &Provisioner) -> Result<Arc<Self>> {
+        let prefix = provisioner.conda.provide(&conda::Request::tools(&conda::CMAKE_TOOLS)).await?.path;
+        let listing =
+            host::run(&Command::new(["ldd", "bin/ctest"], &prefix).with_env(provisioner.workspace.env())).await?;
+        let libraries = listed_by_ldd(&listing.stdout).into_iter().filter(|(_, path)| path.starts_with(&prefix));
+        let root = files::matching(&prefix, "share/cmake-*")?
+            .pop()
+            .context("CMake has no modules")?
+            .strip_prefix(&prefix)?
+            .to_owned();
+        // ctest refuses to start without this one of its modules.
+        let own = [root.join("Modules/CMake.cmake"), "bin/ctest".into()];
+        let ctest = libraries.map(|(name, _)| Path::new("lib").join(name)).chain(own).collect();
+        Ok(Arc::new(Self { prefix, ctest, root }))
     }
 }
 
-/// conda-forge's ctest and the libraries that it loads, as paths inside its prefix.
-async fn portable_ctest(provisioner: &Provisioner) -> Result<(PathBuf, Vec<PathBuf>)> {
-    let prefix = provisioner.conda.provide(&conda::Request::tools(&conda::CMAKE_TOOLS)).await?.path;
-    let listing = host::run(&Command::new(["ldd", "bin/ctest"], &prefix).with_env(provisioner.workspace.env())).await?;
-    let libraries = listed_by_ldd(&listing.stdout).into_iter().filter(|(_, path)| path.starts_with(&prefix));
-    // It refuses to start without this one of its modules.
-    let marker = files::matching(&prefix, "share/cmake-*/Modules/CMake.cmake")?.into_iter();
-    let marker = marker.filter_map(|path| Some(path.strip_prefix(&prefix).ok()?.to_owned()));
-    let parts =
-        libraries.map(|(name, _)| Path::new("lib").join(name)).chain(marker).chain(["bin/ctest".into()]).collect();
-    Ok((prefix, parts))
+fn is_needed_by_ctest(path: &Path) -> bool {
+    let is_intermediate =
+        path.extension().is_some_and(|extension| ["a", "ninja"].iter().any(|known| extension == *known));
+    !path.starts_with("build") || !(is_intermediate || path.iter().any(|name| name == "CMakeFiles" || name == ".cmake"))
 }
 
 impl Packer {
-    pub fn add_finished(&self, heading: &Heading, journal: &Journal) {
-        self.0.lock().unwrap().cells.push(Packed {
-            heading: heading.clone(),
-            journal: journal.clone(),
-            runnable: None,
-        });
+    pub fn new(workspace: &Workspace) -> Result<Self> {
+        let (manifest, lasting, trees, cmake, cupti) = Default::default();
+        Ok(Self { staging: workspace.folder()?, manifest, lasting, trees, cmake, cupti })
     }
 
-    /// The cell's files must stay where they are until `write`.
-    pub async fn add(
-        &self,
-        heading: &Heading,
-        journal: &Journal,
-        mut runnable: Runnable,
-        case: &Case,
-        provisioner: &Provisioner,
-    ) -> Result<()> {
-        let ctest_place = Path::new("cmake/bin/ctest");
-        let needs_ctest =
-            matches!(runnable.action, Action::CTest { .. }) && !self.0.lock().unwrap().tree.contains_key(ctest_place);
-        let ctest = if needs_ctest { Some(portable_ctest(provisioner).await?) } else { None };
+    fn stage_bytes(&self, bytes: &[u8]) -> Result<Digest> {
+        let digest = files::digest_of_bytes(bytes);
+        if !self.staging.join(&digest).exists() {
+            files::write_whole(&self.staging.join(&digest), bytes)?;
+        }
+        Ok(digest)
+    }
 
-        let mut load = self.0.lock().unwrap();
-        for (prefix, part) in ctest.iter().flat_map(|(prefix, parts)| parts.iter().map(move |part| (prefix, part))) {
-            let path = prefix.join(part);
-            let stripped =
-                binary::is_elf(&path).then(|| binary::without_debug_info(&binary::map(&path).ok()?)).flatten();
-            load.add_file(Path::new("cmake").join(part), &path, stripped, false)?;
+    /// A library is stored without its debug information.
+    fn stage_lasting(&self, path: &Path, is_library: bool) -> Result<Digest> {
+        if let Some(digest) = self.lasting.lock().unwrap().get(path) {
+            return Ok(digest.clone());
         }
-        let (toolkit, case_index, index) = (heading.order.1, heading.order.0, heading.order.2);
-        let place = PathBuf::from(format!("cells/{toolkit}/{case_index}-{index}"));
-        let sources = load.add_sources(case, runnable.runs_in_place)?;
-        let built = runnable.folder.clone();
-        match &mut runnable.action {
-            Action::Program { file } | Action::Kernel { file, .. } => {
-                load.add_tree(&place, &built, &|inside| inside == Path::new(file), &[])?
+        let bytes = binary::map(path)?;
+        let stripped = is_library.then(|| binary::without_debug_info(&bytes)).flatten();
+        let digest = self.stage_bytes(stripped.as_deref().unwrap_or(&bytes))?;
+        self.lasting.lock().unwrap().insert(path.to_owned(), digest.clone());
+        Ok(digest)
+    }
+
+    fn stored_file(file: &FileNode, digest: Digest) -> StoredNode {
+        StoredNode::File { digest, executable: file.executable, modified: file.modified }
+    }
+
+    fn stored_cell(&self, cell: &FinishedCell) -> StoredCell {
+        let store = |log: Log| match &log {
+            Log::File(path) if let Ok(digest) = binary::map(path).and_then(|bytes| self.stage_bytes(&bytes)) => {
+                StoredLog::File(digest)
             }
-            Action::Script(_) => load.add_tree(&place, &built, &|_| true, &[])?,
-            Action::CTest { ctest, .. } => {
-                *ctest = ctest_place.to_owned();
-                let is_needed = |inside: &Path| {
-                    !inside.ends_with("CMakeFiles")
-                        && inside.extension().is_none_or(|ending| ending != "a" && ending != "ninja")
-                };
-                load.add_tree(&place, &built, &is_needed, &[(&built, &place), (&case.folder, &sources)])?;
+            _ => StoredLog::Text(log.text().into_owned()),
+        };
+        let (log, compiler_log) = (store(cell.log.snapshot()), store(cell.compiler_log.clone()));
+        StoredCell {
+            meta: cell.meta.clone(),
+            cuda: cell.record.cuda,
+            build: cell.record.build.clone(),
+            log,
+            compiler_log,
+            artifact: None,
+        }
+    }
+
+    pub fn add_without_artifact(&self, cell: &FinishedCell) {
+        let stored = self.stored_cell(cell);
+        self.manifest.lock().unwrap().cells.push(stored);
+    }
+
+    /// Packs the files that the case's cells were given, once for all of them.
+    fn add_sources(&self, case: &Case, scan: &SourceScan, files: &FileTree, top: &Path) -> Result<usize> {
+        let mut known = self.trees.lock().unwrap();
+        let key = files::digest(&(&case.name, files.0.len()));
+        if let Some(index) = known.get(&key) {
+            return Ok(*index);
+        }
+        let original = |place: &Path| SourceTree::original_of(top, place).unwrap_or_default();
+        let candidates = files.0.keys().map(|place| original(place)).collect();
+        let selection = Selection::new(case, scan, top, candidates);
+        let mut tree = StoredTree::new();
+        let is_in_git = |place: &Path| place.parent().is_some_and(|parent| parent.iter().any(|name| name == ".git"));
+        for (place, node) in files.0.iter().filter(|(place, _)| place.to_str().is_some() && !is_in_git(place)) {
+            let stored = match node {
+                // Not even the names of what lies beside the project are packed.
+                Node::Shared { .. } if !original(place).starts_with(top) => continue,
+                Node::Folder if !place.ends_with(".git") => StoredNode::Folder,
+                Node::Link(destination) => StoredNode::Link(destination.clone()),
+                Node::File(file) if selection.includes(&original(place), &file.source, top) => {
+                    Self::stored_file(file, self.stage_lasting(&file.source, false)?)
+                }
+                _ => StoredNode::Withheld,
+            };
+            tree.insert(place.clone(), stored);
+        }
+        let mut manifest = self.manifest.lock().unwrap();
+        manifest.trees.push(tree);
+        Ok(*known.entry(key).or_insert(manifest.trees.len() - 1))
+    }
+
+    fn add_outputs(&self, artifact: &Artifact) -> Result<StoredTree> {
+        let is_ctest = matches!(artifact.spec.action, Action::CTest { .. });
+        let is_packed = |path: &Path| {
+            let is_machines =
+                LEFT_BEHIND.iter().any(|folder| path.starts_with(folder)) || path.iter().any(|name| name == ".git");
+            !is_machines && path.to_str().is_some() && (!is_ctest || is_needed_by_ctest(path))
+        };
+        let mut tree = StoredTree::new();
+        for (path, node) in artifact.outputs.0.iter().filter(|(path, _)| is_packed(path)) {
+            let stored = match node {
+                Node::Folder => StoredNode::Folder,
+                Node::Link(destination) => StoredNode::Link(destination.clone()),
+                Node::File(file) => Self::stored_file(file, self.stage_bytes(&binary::map(&file.source)?)?),
+                _ => StoredNode::Removed,
+            };
+            tree.insert(path.clone(), stored);
+        }
+        Ok(tree)
+    }
+
+    /// Adds ctest. If the tests call CMake itself, they are pointed to a copy of that too.
+    fn add_cmake(&self, cmake: &PortableCMake, artifact: &Artifact, outputs: &mut StoredTree) -> Result<()> {
+        let cache = artifact.outputs.files().find(|(path, _)| *path == Path::new("build/CMakeCache.txt"));
+        let cache = cache.map(|(_, file)| files::read_lossy(&file.source)).unwrap_or_default();
+        let setting = |name: &str| cache.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(":INTERNAL="));
+        let folder = artifact.spec.root.as_deref().unwrap_or(Path::new("")).join(CMAKE_FOLDER);
+        let moves = [
+            ("CMAKE_COMMAND", Path::new("bin/cmake")),
+            ("CMAKE_CTEST_COMMAND", Path::new("bin/ctest")),
+            ("CMAKE_ROOT", &cmake.root),
+        ];
+        let moves = moves
+            .iter()
+            .filter_map(|(name, part)| Some((setting(name)?, files::text(&folder.join(part)))))
+            .collect_vec();
+
+        let mut parts = cmake.ctest.clone();
+        let is_read_by_ctest =
+            |path: &Path| path.ends_with("CTestTestfile.cmake") || path.to_string_lossy().ends_with("_include.cmake");
+        for (path, file) in artifact.outputs.files().filter(|(path, _)| is_read_by_ctest(path)) {
+            let text = files::read_lossy(&file.source);
+            // Each test's backtrace names CMake's modules, and nothing opens those.
+            let is_used = |old: &str| {
+                text.lines()
+                    .any(|line| line.split("_BACKTRACE_TRIPLES").next().is_some_and(|start| start.contains(old)))
+            };
+            if !moves.iter().any(|(old, _)| is_used(old)) {
+                continue;
+            }
+            let moved = moves.iter().fold(text.clone(), |text, (old, new)| text.replace(old, new));
+            outputs.insert(path.to_owned(), Self::stored_file(file, self.stage_bytes(moved.as_bytes())?));
+            if parts.len() == cmake.ctest.len() {
+                let modules = files::matching(&cmake.prefix.join(&cmake.root), "Modules/**/*.cmake")?;
+                parts.extend(modules.iter().filter_map(|path| Some(path.strip_prefix(&cmake.prefix).ok()?.to_owned())));
+                parts.push("bin/cmake".into());
             }
         }
-        for path in runnable.libraries.values_mut() {
-            *path = load.add_library(path)?;
+        for part in parts {
+            let file = FileNode::of(&cmake.prefix.join(&part))?;
+            outputs.insert(
+                Path::new(CMAKE_FOLDER).join(part),
+                Self::stored_file(&file, self.stage_lasting(&file.source, true)?),
+            );
         }
-        for folder in &mut runnable.library_folders {
-            *folder = place.join(folder.strip_prefix(&built)?);
-        }
-        runnable.env.retain(|(_, value)| !value.contains('/'));
-        let runnable = Some(Runnable { folder: place, sources, ..runnable });
-        load.cells.push(Packed { heading: heading.clone(), journal: journal.clone(), runnable });
         Ok(())
     }
 
-    pub fn write(self, path: &Path, results: Results, diagnoses: Option<(String, Option<String>)>) -> Result<()> {
-        let Load { cells, tree, contents, .. } = self.0.into_inner().unwrap();
-        let manifest = Manifest { format: FORMAT, results, diagnoses, cells, tree };
-        files::Draft::new(path, |sink| archive(&manifest, contents, sink))?.publish()
-    }
-}
-
-fn archive(manifest: &Manifest, mut contents: IndexMap<String, Content>, sink: impl std::io::Write) -> Result<()> {
-    let mut encoder = zstd::Encoder::new(sink, 9)?;
-    encoder.long_distance_matching(true)?;
-    encoder.window_log(WINDOW_LOG)?;
-    encoder.include_checksum(true)?;
-    let mut archive = tar::Builder::new(encoder);
-    let mut append = |name: &str, bytes: &[u8]| {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(bytes.len() as u64);
-        header.set_mode(0o644);
-        archive.append_data(&mut header, name, bytes)
-    };
-    append(MANIFEST, &serde_json::to_vec(manifest)?)?;
-    // In the tree's order, which puts a toolkit's programs side by side.
-    for node in manifest.tree.values() {
-        let Node::File { digest, .. } = node else { continue };
-        match contents.swap_remove(digest) {
-            Some(Content::File(file)) => append(digest, &binary::map(&file)?)?,
-            Some(Content::Bytes(bytes)) => append(digest, &bytes)?,
-            None => {}
+    fn add_artifact(
+        &self,
+        artifact: Artifact,
+        case: &Case,
+        scan: &SourceScan,
+        cmake: Option<&PortableCMake>,
+    ) -> Result<StoredArtifact> {
+        let mut outputs = self.add_outputs(&artifact)?;
+        let mut spec = artifact.spec.clone();
+        if let (Action::CTest { ctest, .. }, Some(cmake)) = (&mut spec.action, cmake) {
+            self.add_cmake(cmake, &artifact, &mut outputs)?;
+            *ctest = Path::new(CMAKE_FOLDER).join("bin/ctest");
         }
+        let root = spec.root.as_deref().map(files::text);
+        spec.env.retain(|(name, value)| {
+            !value.contains('/') || (name != "PATH" && root.as_ref().is_some_and(|root| value.starts_with(root)))
+        });
+        let library = |(name, path): (&String, &PathBuf)| {
+            Ok((name.clone(), self.stage_lasting(&fs_err::canonicalize(path)?, true)?))
+        };
+        Ok(StoredArtifact {
+            sources: self.add_sources(case, scan, &artifact.sources, &artifact.top)?,
+            outputs,
+            libraries: artifact.libraries.iter().map(library).collect::<Result<_>>()?,
+            spec,
+        })
     }
-    archive.into_inner()?.finish()?;
-    Ok(())
+
+    pub async fn add(
+        self: &Arc<Self>,
+        cell: &FinishedCell,
+        artifact: Artifact,
+        job: &Job,
+        provisioner: &Provisioner,
+    ) -> Result<()> {
+        let mut cmake = None;
+        if matches!(artifact.spec.action, Action::CTest { .. }) {
+            cmake = Some(self.cmake.get("", PortableCMake::provide(provisioner)).await?);
+        }
+        let add_cupti = async {
+            let path = gpu::cupti::provide(provisioner, &job.toolkit, None).await;
+            self.manifest.lock().unwrap().cupti = path.map(|path| self.stage_lasting(&path, true)).transpose()?;
+            Ok(())
+        };
+        if !matches!(artifact.spec.action, Action::Kernel { .. }) {
+            self.cupti.get("", add_cupti).await?;
+        }
+        let (packer, case, scan) = (self.clone(), job.cell.case.clone(), job.scan.clone());
+        let artifact = files::blocking(move || packer.add_artifact(artifact, &case, &scan, cmake.as_deref())).await?;
+        let stored = StoredCell { artifact: Some(artifact), ..self.stored_cell(cell) };
+        self.manifest.lock().unwrap().cells.push(stored);
+        Ok(())
+    }
+
+    /// Returns the bundle's size.
+    pub fn write(&self, path: &Path, results: Results, diagnoses: Option<(String, Option<String>)>) -> Result<u64> {
+        let mut manifest =
+            Manifest { format: FORMAT, results, diagnoses, ..std::mem::take(&mut *self.manifest.lock().unwrap()) };
+        // This puts a toolkit's programs side by side, where they compress best.
+        manifest.cells.sort_by_key(|cell| (cell.meta.order.1, cell.meta.order));
+        files::Draft::new(path, |sink| self.archive(&manifest, sink))?.publish()?;
+        Ok(fs_err::metadata(path)?.len())
+    }
+
+    fn archive(&self, manifest: &Manifest, sink: impl std::io::Write) -> Result<()> {
+        let mut encoder = zstd::Encoder::new(sink, 9)?;
+        encoder.long_distance_matching(true)?;
+        encoder.window_log(WINDOW_LOG)?;
+        encoder.include_checksum(true)?;
+        let mut archive = tar::Builder::new(encoder);
+        let mut append = |name: &str, bytes: &[u8]| {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes.len() as u64);
+            header.set_mode(0o644);
+            archive.append_data(&mut header, name, bytes)
+        };
+        append(MANIFEST, &serde_json::to_vec(manifest)?)?;
+        for digest in manifest.digests().into_iter().unique() {
+            append(digest, &binary::map(&self.staging.join(digest))?)?;
+        }
+        archive.into_inner()?.finish()?;
+        Ok(())
+    }
 }

@@ -1,15 +1,21 @@
 //! Opening a bundle. All of it is checked before any of it runs.
 
-use super::{FORMAT, MANIFEST, Manifest, Node, Packed, TOP, WINDOW_LOG};
-use crate::build::Action;
+use super::manifest::{FORMAT, Manifest, StoredArtifact, StoredCell, StoredLog, StoredNode, StoredTree};
+use super::migrate::OldManifest;
+use super::{MANIFEST, WINDOW_LOG};
+use crate::artifact::{Action, Artifact, FileNode, FileTree, Node};
 use crate::diagnose::Catalogue;
 use crate::files;
+use crate::judge::CellRecord;
+use crate::record::{Log, LogWriter};
 use crate::report::Results;
+use crate::session::FinishedCell;
 use crate::toolkit::Workspace;
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 const MAX_MANIFEST_BYTES: u64 = 2 << 30;
 const DAMAGED: &str = "it is damaged, cut short or no bundle";
@@ -17,16 +23,33 @@ const DAMAGED: &str = "it is damaged, cut short or no bundle";
 pub struct Unpacked {
     pub results: Results,
     pub catalogue: Catalogue,
-    pub cells: Vec<Packed>,
+    pub cells: Vec<UnpackedCell>,
+    pub cupti: Option<PathBuf>,
 }
 
-fn inside(top: &Path, path: &Path) -> Result<PathBuf> {
+/// A cell as its build left it.
+pub struct UnpackedCell {
+    pub cell: FinishedCell,
+    pub artifact: Option<Artifact>,
+}
+
+fn check_inside(path: &Path) -> Result<()> {
     ensure!(
         path.components().all(|part| matches!(part, Component::Normal(_))),
         "the path {} leads out of it",
         path.display()
     );
-    Ok(top.join(path))
+    Ok(())
+}
+
+/// Laying the tree out must write nothing outside its folder.
+pub(super) fn check_paths(tree: &StoredTree) -> Result<()> {
+    for path in tree.keys() {
+        check_inside(path)?;
+        let is_link = |above: &Path| matches!(tree.get(above), Some(StoredNode::Link(_) | StoredNode::Withheld));
+        ensure!(!path.ancestors().skip(1).any(is_link), "the path {} leads through a link", path.display());
+    }
+    Ok(())
 }
 
 /// Removes an earlier bundle, and refuses any other file.
@@ -54,11 +77,7 @@ fn read_manifest(text: &[u8]) -> Result<Manifest> {
     }
     match serde_json::from_slice::<Versioned>(text).context(DAMAGED)?.format {
         FORMAT => serde_json::from_slice(text).context(DAMAGED),
-        1 => {
-            let mut manifest = serde_json::from_slice::<serde_json::Map<_, _>>(text).context(DAMAGED)?.into();
-            super::migrate::from_1(&mut manifest);
-            serde_json::from_slice(&serde_json::to_vec(&manifest)?).context(DAMAGED)
-        }
+        1 | 2 => serde_json::from_slice::<OldManifest>(text).context(DAMAGED)?.migrate(),
         newer => {
             bail!("it has format {newer}, and this matrix reads up to {FORMAT}\nhint: upgrade matrix on this machine")
         }
@@ -66,7 +85,7 @@ fn read_manifest(text: &[u8]) -> Result<Manifest> {
 }
 
 fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
-    let (store, top) = (workspace.folder()?, workspace.folder()?);
+    let store = workspace.folder()?;
     let mut decoder = zstd::Decoder::new(file)?;
     decoder.window_log_max(WINDOW_LOG)?;
     let mut archive = tar::Archive::new(decoder);
@@ -75,7 +94,7 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
     ensure!(first.path()? == Path::new(MANIFEST), DAMAGED);
     let mut text = Vec::new();
     first.take(MAX_MANIFEST_BYTES).read_to_end(&mut text).context(DAMAGED)?;
-    let Manifest { results, diagnoses, mut cells, tree, .. } = read_manifest(&text)?;
+    let manifest = read_manifest(&text)?;
 
     let stored =
         |digest: &str| digest.chars().all(|c| c.is_ascii_hexdigit()).then(|| store.join(digest)).context(DAMAGED);
@@ -88,36 +107,93 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
     // The checksum, which covers the manifest too, is at the very end.
     std::io::copy(&mut archive.into_inner(), &mut std::io::sink()).context(DAMAGED)?;
 
-    for (path, node) in &tree {
-        let is_link = |above: &Path| matches!(tree.get(above), Some(Node::Link(_)));
-        ensure!(!path.ancestors().skip(1).any(is_link), "the path {} leads through a link", path.display());
-        let target = inside(&top, path)?;
-        fs_err::create_dir_all(target.parent().unwrap_or(&top))?;
-        match node {
-            Node::Folder => fs_err::create_dir_all(&target)?,
-            Node::Link(to) => fs_err::os::unix::fs::symlink(to, &target)?,
-            Node::File { digest, executable, modified, relocatable } => {
-                let source = stored(digest)?;
-                if *relocatable {
-                    fs_err::write(&target, fs_err::read_to_string(&source)?.replace(TOP, &files::text(&top)))?;
-                } else {
-                    fs_err::copy(&source, &target).context(DAMAGED)?;
-                }
-                fs_err::set_permissions(&target, PermissionsExt::from_mode(if *executable { 0o755 } else { 0o644 }))?;
-                std::fs::File::open(&target)?.set_modified(*modified)?;
+    for digest in manifest.digests() {
+        ensure!(stored(digest)?.is_file(), DAMAGED);
+    }
+
+    let contents = Contents { store, workspace, stored_trees: &manifest.trees };
+    let trees: Vec<Arc<FileTree>> =
+        manifest.trees.iter().map(|tree| contents.tree(tree).map(Arc::new)).try_collect()?;
+    let cells = manifest.cells.into_iter().map(|cell| contents.cell(cell, &trees)).try_collect()?;
+    let (text, profile) = manifest.diagnoses.unwrap_or_default();
+    let catalogue = crate::config::catalogue_of(&text, profile.as_deref())?;
+    // The monitor tells a program's own CUPTI by its name, so this copy has the same one.
+    let cupti = manifest
+        .cupti
+        .map(|digest| workspace.library_folder(&[(CUPTI.to_owned(), contents.store.join(digest))].into()));
+    Ok(Unpacked {
+        results: manifest.results,
+        catalogue,
+        cells,
+        cupti: cupti.transpose()?.map(|folder| folder.join(CUPTI)),
+    })
+}
+
+const CUPTI: &str = "libcupti.so";
+
+/// The archive's files, checked and on disk.
+struct Contents<'a> {
+    store: PathBuf,
+    workspace: &'a Workspace,
+    stored_trees: &'a [StoredTree],
+}
+
+impl Contents<'_> {
+    fn tree(&self, stored: &StoredTree) -> Result<FileTree> {
+        check_paths(stored)?;
+        let node = |node: &StoredNode| match node {
+            StoredNode::Folder => Node::Folder,
+            &StoredNode::File { ref digest, executable, modified } => {
+                Node::File(FileNode { source: self.store.join(digest), executable, modified })
             }
+            StoredNode::Link(destination) => Node::Link(destination.clone()),
+            StoredNode::Withheld => Node::Withheld,
+            StoredNode::Removed => Node::Removed,
+        };
+        Ok(FileTree(stored.iter().map(|(path, stored)| (path.clone(), node(stored))).collect()))
+    }
+
+    fn log(&self, stored: StoredLog) -> Log {
+        match stored {
+            StoredLog::Text(text) => Log::Text(text),
+            StoredLog::File(digest) => Log::File(self.store.join(digest)),
         }
     }
-    fs_err::remove_dir_all(store)?;
-    for runnable in cells.iter_mut().filter_map(|cell| cell.runnable.as_mut()) {
-        let ctest = if let Action::CTest { ctest, .. } = &mut runnable.action { Some(ctest) } else { None };
-        let paths =
-            [&mut runnable.folder, &mut runnable.sources].into_iter().chain(ctest).chain(&mut runnable.library_folders);
-        for path in paths.chain(runnable.libraries.values_mut()) {
-            *path = inside(&top, path)?;
+
+    fn artifact(&self, stored: StoredArtifact, trees: &[Arc<FileTree>]) -> Result<Artifact> {
+        let StoredArtifact { sources, outputs, libraries, spec } = stored;
+        ensure!(libraries.keys().all(|name| !name.contains('/')), "a library's name leads out of it");
+        let file = match &spec.action {
+            Action::Program { file } | Action::Kernel { file, .. } | Action::CTest { ctest: file, .. } => Some(file),
+            Action::Script(_) => None,
+        };
+        file.into_iter().chain([&spec.working_folder]).try_for_each(|path| check_inside(path))?;
+        let stored_sources = self.stored_trees.get(sources).context(DAMAGED)?;
+        for path in outputs.keys().chain([&spec.working_folder]) {
+            let is_link = |above: &Path| {
+                matches!(
+                    outputs.get(above).or(stored_sources.get(above)),
+                    Some(StoredNode::Link(_) | StoredNode::Withheld)
+                )
+            };
+            ensure!(!path.ancestors().skip(1).any(is_link), "the path {} leads through a link", path.display());
         }
-        ensure!(runnable.libraries.keys().all(|name| !name.contains('/')), "a library's name leads out of it");
+        Ok(Artifact {
+            sources: trees[sources].clone(),
+            outputs: self.tree(&outputs)?,
+            libraries: libraries.into_iter().map(|(name, digest)| (name, self.store.join(digest))).collect(),
+            top: self.store.clone(),
+            spec,
+        })
     }
-    let (text, profile) = diagnoses.unwrap_or_default();
-    Ok(Unpacked { results, catalogue: crate::config::catalogue_of(&text, profile.as_deref())?, cells })
+
+    fn cell(&self, stored: StoredCell, trees: &[Arc<FileTree>]) -> Result<UnpackedCell> {
+        let log = LogWriter::new(self.workspace.new_path());
+        log.print(&self.log(stored.log).text());
+        let record = CellRecord { cuda: stored.cuda, build: stored.build, run: None };
+        Ok(UnpackedCell {
+            cell: FinishedCell { meta: stored.meta, record, log, compiler_log: self.log(stored.compiler_log) },
+            artifact: stored.artifact.map(|artifact| self.artifact(artifact, trees)).transpose()?,
+        })
+    }
 }

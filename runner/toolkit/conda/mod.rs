@@ -71,6 +71,11 @@ impl Request {
         }
     }
 
+    /// This release works with drivers for CUDA 12 and 13, and in images with an old C library.
+    pub fn cupti() -> Self {
+        Self { title: "CUPTI".into(), ..Self::tools(&["cuda-cupti=12.4"]) }
+    }
+
     /// These also run inside containers, whose C library may be old.
     pub fn tools(names: &[&str]) -> Self {
         let specs = names.iter().map(|name| name.to_string()).collect();

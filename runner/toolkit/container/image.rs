@@ -17,7 +17,10 @@ use std::collections::HashMap;
 
 const REPOSITORY: &str = "cuda-matrix";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
 pub enum Pull {
     /// Pull an image that is not here.
     #[default]
@@ -26,6 +29,7 @@ pub enum Pull {
     Never,
 }
 
+#[derive(Clone)]
 pub struct Image {
     pub id: String,
     /// Its name, with its digest where it came from a registry.

@@ -38,10 +38,12 @@ fn mount(source: &Path, target: &Path, read_only: bool) -> Mount {
 
 impl Container {
     pub(super) fn description(&self, gpu: Option<DeviceRequest>) -> Result<ContainerCreateBody> {
-        let writable = [
-            mount(&self.workspace, &self.workspace, false),
-            mount(&self.workspace.join("tmp"), TEMPORARY.as_ref(), false),
-        ];
+        let mut writable =
+            vec![mount(&self.cache, &self.cache, false), mount(&self.workspace.join("tmp"), TEMPORARY.as_ref(), false)];
+        writable.extend(self.cell_mounts.iter().map(|(source, target)| mount(source, target.as_ref(), false)));
+        // The cache takes the image's files to be unchanged, so only /tmp is writable, unless it holds the sources.
+        let has_own_tmp = !self.read_only.iter().any(|folder| folder == Path::new("/tmp"));
+        let tmpfs = has_own_tmp.then(|| [("/tmp".to_owned(), "exec,mode=1777".to_owned())].into());
         // Sources may be readable through a group alone.
         let (user, groups) = match self.engine.is_rootless {
             true => ("0:0".to_owned(), None),
@@ -63,6 +65,8 @@ impl Container {
             stdin_once: Some(true),
             host_config: Some(HostConfig {
                 mounts: Some(self.read_only.iter().map(|folder| mount(folder, folder, true)).chain(writable).collect()),
+                readonly_rootfs: Some(true),
+                tmpfs,
                 group_add: groups,
                 userns_mode: self.engine.remaps_users.then(|| "host".into()),
                 network_mode: Some("none".into()),

@@ -1,4 +1,4 @@
-//! Toolkits in containers: one container for each, started when first needed.
+//! Toolkits in containers: one container for each toolkit and one for each project cell, started when first needed.
 
 mod engine;
 mod image;
@@ -12,6 +12,7 @@ pub use image::{Image, Pull};
 pub use recipe::Recipe;
 
 use super::command::{Command, Output};
+use super::sandbox::{CELL_ROOT, STANDARD_CUDA_HOME};
 use anyhow::{Context, Result};
 use bollard::models::{DeviceRequest, ExecConfig};
 use bollard::query_parameters::AttachContainerOptions;
@@ -29,7 +30,12 @@ pub struct Container {
     /// Both appear under the paths that they have here, so that commands and logs are the same everywhere.
     read_only: Vec<PathBuf>,
     workspace: PathBuf,
+    /// Holds the workspace and the step cache.
+    cache: PathBuf,
+    /// Folders of this machine, each with the other path that it has in the container.
+    cell_mounts: Vec<(PathBuf, &'static str)>,
     wants_gpu: bool,
+    gpu_refusal: std::sync::OnceLock<String>,
     running: OnceCell<Running>,
     idle: Mutex<Vec<Shell>>,
 }
@@ -38,21 +44,61 @@ struct Running {
     id: String,
     has_gpu: bool,
     /// The container ends and removes itself when this closes, so even SIGKILL leaves nothing behind.
-    _lifeline: Mutex<bollard::container::AttachContainerResults>,
+    _attachment: Mutex<bollard::container::AttachContainerResults>,
 }
 
 impl Container {
-    pub fn new(engine: Engine, image: Image, mut read_only: Vec<PathBuf>, workspace: &Path, wants_gpu: bool) -> Self {
+    pub fn new(
+        engine: Engine,
+        image: Image,
+        mut read_only: Vec<PathBuf>,
+        workspace: &Path,
+        cache: PathBuf,
+        wants_gpu: bool,
+    ) -> Self {
         read_only.retain(|folder| !isolation::is_system(folder));
         read_only.sort();
         read_only.dedup_by(|inner, outer| inner.starts_with(outer));
         let (workspace, running, idle) = (workspace.to_owned(), OnceCell::new(), Mutex::default());
-        Self { engine, image, read_only, workspace, wants_gpu, running, idle }
+        Self {
+            engine,
+            image,
+            read_only,
+            workspace,
+            cache,
+            cell_mounts: Vec::new(),
+            wants_gpu,
+            gpu_refusal: Default::default(),
+            running,
+            idle,
+        }
+    }
+
+    /// Another container of the same image, in which a cell's directory is at `CELL_ROOT`.
+    pub fn for_cell(&self, cell: &Path, sources: &[PathBuf], replaces_cuda_home: bool) -> Self {
+        let read_only = [&self.read_only, sources].concat();
+        let mut cell_mounts = vec![(cell.to_owned(), CELL_ROOT)];
+        if replaces_cuda_home {
+            cell_mounts.push((cell.join("cuda"), STANDARD_CUDA_HOME));
+        }
+        let (engine, image, cache) = (self.engine.clone(), self.image.clone(), self.cache.clone());
+        Self { cell_mounts, ..Self::new(engine, image, read_only, &self.workspace, cache, self.wants_gpu) }
+    }
+
+    /// The folders that are not part of the image.
+    pub fn mounts(&self) -> Vec<PathBuf> {
+        let writable = [self.cache.clone(), "/tmp".into()];
+        self.read_only
+            .iter()
+            .cloned()
+            .chain(writable)
+            .chain(self.cell_mounts.iter().map(|(_, path)| path.into()))
+            .collect()
     }
 
     /// Whether a path in the container is the same file here.
     pub fn shares(&self, path: &Path) -> bool {
-        self.read_only.iter().chain([&self.workspace]).any(|folder| path.starts_with(folder))
+        self.read_only.iter().chain([&self.cache]).any(|folder| path.starts_with(folder))
     }
 
     async fn start(&self, gpu: Option<DeviceRequest>) -> Result<Running> {
@@ -62,11 +108,11 @@ impl Container {
         let id = docker.create_container(None, body).await.context(hint)?.id;
         let attach = AttachContainerOptions { stdin: true, stdout: true, stream: true, ..Default::default() };
         let started = async {
-            let lifeline = docker.attach_container(&id, Some(attach)).await?;
-            docker.start_container(&id, None).await.map(|_| lifeline)
+            let attachment = docker.attach_container(&id, Some(attach)).await?;
+            docker.start_container(&id, None).await.map(|_| attachment)
         };
         match started.await {
-            Ok(lifeline) => Ok(Running { id, has_gpu, _lifeline: Mutex::new(lifeline) }),
+            Ok(attachment) => Ok(Running { id, has_gpu, _attachment: Mutex::new(attachment) }),
             Err(error) => {
                 self.engine.remove_container(&id).await;
                 Err(error).context("can't start a container")
@@ -77,8 +123,9 @@ impl Container {
     async fn running(&self) -> Result<&Running> {
         let start = async || {
             for request in self.engine.gpu_requests().into_iter().filter(|_| self.wants_gpu) {
-                if let Ok(running) = self.start(Some(request)).await {
-                    return Ok(running);
+                match self.start(Some(request)).await {
+                    Ok(running) => return Ok(running),
+                    Err(error) => drop(self.gpu_refusal.set(format!("{error:#}"))),
                 }
             }
             self.start(None).await
@@ -91,13 +138,18 @@ impl Container {
         Ok(self.wants_gpu && self.running().await?.has_gpu)
     }
 
+    /// What the engine answered, if it refused the request for GPUs.
+    pub fn gpu_refusal(&self) -> Option<&String> {
+        self.gpu_refusal.get()
+    }
+
     pub async fn run(&self, command: &Command) -> Result<Output> {
         let idle = self.idle.lock().unwrap().pop();
         let mut shell = match idle {
             Some(shell) => shell,
             None => {
                 let config = ExecConfig { cmd: Some(vec!["/bin/sh".into()]), ..Default::default() };
-                Shell::attach(&self.engine.docker, &self.running().await?.id, config).await?.1
+                Shell::attach(&self.engine.docker, &self.running().await?.id, config).await?
             }
         };
         let output = shell.run(command).await?;

@@ -23,7 +23,8 @@ impl Container {
             tty: Some(tty),
             ..Default::default()
         };
-        let (exec, Shell { mut input, mut output }) = Shell::attach(docker, &self.running().await?.id, config).await?;
+        let Shell { id: exec, mut input, mut output } =
+            Shell::attach(docker, &self.running().await?.id, config).await?;
         let _cooked = tty.then(RawTerminal::enter).transpose()?;
         if tty {
             let (rows, columns) = console::Term::stdout().size();

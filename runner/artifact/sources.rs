@@ -1,0 +1,281 @@
+//! Which of the user's files a cell gets a private copy of.
+//!
+//! The case's folder and the folders that it is seen to use are copied whole. The rest of its repository is copied
+//! while it is small, and appears as read-only links beyond that.
+
+use super::tree::{FileNode, FileTree, Node};
+use crate::config::{Case, is_source};
+use crate::plan::SourceScan;
+use crate::{binary, files};
+use anyhow::Result;
+use itertools::Itertools;
+use std::collections::HashSet;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+/// Inside a cell's directory.
+const SOURCE_FOLDER: &str = "source";
+/// How much is copied that the case is not seen to use.
+const PROJECT_BUDGET: Size = Size { bytes: 32 << 20, entries: 3000 };
+const PROGRAM_BUDGET: Size = Size { bytes: 4 << 20, entries: 200 };
+/// How much is copied of what one link leads to outside the tree.
+const LINK_BUDGET: Size = Size { bytes: 256 << 20, entries: 20_000 };
+const MAX_NESTED_LINKS: u32 = 3;
+/// How far above its folder a case is followed.
+const MAX_LEVELS_UP: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Size {
+    bytes: u64,
+    entries: usize,
+}
+
+impl Size {
+    /// What is left after copying this path, if it fits.
+    fn after(mut self, path: &Path) -> Option<Self> {
+        for entry in walkdir::WalkDir::new(path).follow_root_links(false).into_iter().flatten() {
+            self.entries = self.entries.checked_sub(1)?;
+            self.bytes = self.bytes.checked_sub(entry.metadata().ok()?.len())?;
+        }
+        Some(self)
+    }
+}
+
+pub struct SourceTree {
+    pub files: std::sync::Arc<FileTree>,
+    /// The highest of the user's folders that it holds files of.
+    pub top: PathBuf,
+    /// Libraries and objects with kernels that came with the sources, by their paths in the cell.
+    pub prebuilt: Vec<PathBuf>,
+}
+
+struct Scanner {
+    top: PathBuf,
+    place: PathBuf,
+    nodes: FileTree,
+    /// A read-only link is possible where the tree is laid out.
+    can_link: bool,
+    /// For a project: the files under version control. A build's old outputs are not among them.
+    tracked: Option<HashSet<PathBuf>>,
+    prebuilt: Vec<PathBuf>,
+    own_folders: [PathBuf; 2],
+}
+
+/// The outermost folder of the repository that holds this one. A submodule's history is in its superproject.
+fn repository_of(folder: &Path) -> Option<&Path> {
+    let mut found = None;
+    // A home folder under version control is not a project.
+    for above in folder.ancestors().take_while(|above| Some(*above) != dirs::home_dir().as_deref()) {
+        if above.join(".git").exists() {
+            found = Some(above);
+        }
+        if above.join(".git").is_dir() {
+            break;
+        }
+    }
+    found
+}
+
+impl SourceTree {
+    pub fn scan(case: &Case, config_root: &Path, scan: &SourceScan, can_link: bool) -> Result<Self> {
+        let (folder, is_project) = (case.folder.as_path(), case.is_project());
+        let mut home = folder;
+        if is_project {
+            let candidates =
+                repository_of(folder).into_iter().chain([config_root]).filter(|root| folder.starts_with(root));
+            home = candidates.min_by_key(|root| root.iter().count()).unwrap_or(folder);
+        }
+        let limit =
+            home.ancestors().take(MAX_LEVELS_UP).filter(|above| above.parent().is_some()).last().unwrap_or(home);
+        let used_by_build = scan.folders.iter().filter(|_| is_project);
+        let mut used = used_by_build
+            .chain(&scan.data_paths)
+            .chain(&case.run_files)
+            .filter(|path| path.starts_with(limit))
+            .cloned()
+            .collect_vec();
+        let top =
+            home.ancestors().find(|above| used.iter().all(|path| path.starts_with(above))).unwrap_or(home).to_owned();
+        // Of a folder above the case, not everything is used.
+        used.retain(|path| !folder.starts_with(path));
+        if case.owns_folder || is_project {
+            used.push(folder.to_owned());
+        } else {
+            used.extend(children(folder).into_iter().filter(|path| scan.mentions_file(path)));
+        }
+        used.extend(repository_of(folder).filter(|_| is_project).map(|repository| repository.join(".git")));
+
+        let place = Path::new(SOURCE_FOLDER).join(top.file_name().unwrap_or("root".as_ref()));
+        let tracked = is_project.then(|| files::tracked_by_git(folder).unwrap_or_default());
+        let mut scanner = Scanner::new(&top, &place, can_link, tracked)?;
+        let mut budget = if is_project { PROJECT_BUDGET } else { PROGRAM_BUDGET };
+        let mut pending = std::collections::VecDeque::from([top.clone()]);
+        while let Some(path) = pending.pop_front() {
+            let leads_to_used = folder.starts_with(&path) || used.iter().any(|inner| inner.starts_with(&path));
+            if !is_project && is_source(&path) && !scan.mentions_file(&path) {
+                continue;
+            } else if used.contains(&path) {
+                scanner.add(&path, &scanner.place_of(&path), 0)?;
+            } else if leads_to_used {
+                scanner.nodes.0.insert(scanner.place_of(&path), Node::Folder);
+                pending.extend(children(&path));
+            } else if let Some(left) = budget.after(&path).filter(|_| path.starts_with(home)) {
+                budget = left;
+                scanner.add(&path, &scanner.place_of(&path), 0)?;
+            } else if !scanner.is_output(&path) {
+                scanner.share(&path, &scanner.place_of(&path), is_project && path.starts_with(home))?;
+            }
+        }
+        if is_project {
+            scanner.share_neighbours()?;
+        } else {
+            scanner.nodes.0.retain(|path, _| !is_source(path) || scan.mentions_file(path));
+        }
+        Ok(Self { files: scanner.nodes.into(), top, prebuilt: scanner.prebuilt })
+    }
+
+    /// Where one of the user's paths is inside a cell's directory.
+    pub fn place_of(&self, path: &Path) -> Option<PathBuf> {
+        let place = Path::new(SOURCE_FOLDER).join(self.top.file_name().unwrap_or("root".as_ref()));
+        Some(place.join(path.strip_prefix(&self.top).ok()?).components().collect())
+    }
+
+    /// The user's path that a path inside a cell's directory stands for.
+    pub fn original_of(top: &Path, place: &Path) -> Option<PathBuf> {
+        Some(top.parent()?.join(place.strip_prefix(SOURCE_FOLDER).ok()?))
+    }
+}
+
+/// A whole file or folder, to be laid out at `place`.
+pub(super) fn copy_of(source: &Path, place: &Path) -> Result<FileTree> {
+    let mut scanner = Scanner::new(source, place, false, None)?;
+    scanner.add(source, place, 0)?;
+    Ok(scanner.nodes)
+}
+
+fn children(folder: &Path) -> Vec<PathBuf> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).sorted().collect()
+}
+
+/// The time given to a built file that came with the sources, so that make rebuilds it if it can.
+fn long_ago() -> SystemTime {
+    std::time::UNIX_EPOCH + Duration::from_secs(1)
+}
+
+impl Scanner {
+    fn new(top: &Path, place: &Path, can_link: bool, tracked: Option<HashSet<PathBuf>>) -> Result<Self> {
+        let own_folders = [files::cache_folder()?, files::toolkit_folder()?];
+        let (top, place, nodes, prebuilt) = (top.to_owned(), place.to_owned(), FileTree::default(), Vec::new());
+        Ok(Self { top, place, nodes, can_link, tracked, prebuilt, own_folders })
+    }
+
+    fn place_of(&self, path: &Path) -> PathBuf {
+        self.place.join(path.strip_prefix(&self.top).unwrap_or(path)).components().collect()
+    }
+
+    /// Whether a folder is a cache, a build tree or a folder of reports.
+    fn is_output(&self, folder: &Path) -> bool {
+        let has = |name: &str| folder.join(name).exists();
+        self.own_folders.iter().any(|own| own == folder)
+            || (has("CACHEDIR.TAG") && !has("pyvenv.cfg"))
+            || (has("results.json") && has("junit.xml"))
+            || (has("CMakeCache.txt") && !has("CMakeLists.txt"))
+    }
+
+    fn share(&mut self, source: &Path, place: &Path, is_needed: bool) -> Result<()> {
+        if self.can_link {
+            self.nodes.0.insert(place.to_owned(), Node::Shared { source: source.to_owned(), is_needed });
+        } else if is_needed {
+            self.add(source, place, MAX_NESTED_LINKS)?;
+        }
+        Ok(())
+    }
+
+    /// A build by hand sees what lies beside its repository too.
+    fn share_neighbours(&mut self) -> Result<()> {
+        const MAX_NEIGHBOURS: usize = 500;
+        let neighbours = self.top.parent().map(children).filter(|all| all.len() <= MAX_NEIGHBOURS).unwrap_or_default();
+        for path in neighbours.iter().filter(|path| **path != self.top).collect_vec() {
+            self.share(path, &self.place.with_file_name(path.file_name().unwrap_or_default()), false)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a file, a link or a whole folder. What cannot be read is left out, as a build could not read it either.
+    fn add(&mut self, path: &Path, place: &Path, links_followed: u32) -> Result<()> {
+        let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+        if metadata.is_symlink() {
+            return self.add_link(path, place, links_followed);
+        }
+        if metadata.is_file() {
+            return self.add_file(path, place);
+        }
+        if !metadata.is_dir() || (path != self.top && self.is_output(path)) {
+            return Ok(());
+        }
+        let is_in_git =
+            path.parent().is_some_and(|parent| parent.join("HEAD").is_file() && parent.join("refs").is_dir());
+        if is_in_git && path.ends_with("objects") {
+            // git reads the history where it is, and writes new objects to the copy.
+            self.nodes.0.insert(place.join("info/alternates"), Node::Text(format!("{}\n", path.display())));
+            return Ok(());
+        }
+        if (is_in_git && path.ends_with("lfs")) || path.join("pyvenv.cfg").exists() {
+            return self.share(path, place, false);
+        }
+        self.nodes.0.insert(place.to_owned(), Node::Folder);
+        children(path)
+            .iter()
+            .try_for_each(|child| self.add(child, &place.join(child.file_name().unwrap_or_default()), links_followed))
+    }
+
+    /// What an earlier build left must not pass for this one's.
+    fn add_file(&mut self, path: &Path, place: &Path) -> Result<()> {
+        if std::fs::File::open(path).is_err() {
+            return Ok(());
+        }
+        let mut file = FileNode::of(path)?;
+        let is_built = || {
+            binary::is_elf(path)
+                || path
+                    .extension()
+                    .is_some_and(|extension| ["a", "ptx", "fatbin"].iter().any(|built| extension == *built))
+        };
+        if let Some(tracked) = self.tracked.as_ref().filter(|_| is_built()) {
+            let has_kernels = binary::map(path)
+                .and_then(|bytes| binary::inspect::Contents::of(&bytes))
+                .is_ok_and(|contents| !contents.with_kernels.is_empty());
+            let is_library = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("lib"));
+            if has_kernels && binary::is_elf(path) && !is_library && !tracked.contains(path) {
+                return Ok(());
+            }
+            self.prebuilt.extend(has_kernels.then(|| place.to_owned()));
+            file.modified = long_ago();
+        }
+        self.nodes.0.insert(place.to_owned(), Node::File(file));
+        Ok(())
+    }
+
+    /// No link may lead back to the user's files, or a build would write through it.
+    fn add_link(&mut self, path: &Path, place: &Path, links_followed: u32) -> Result<()> {
+        let written = fs_err::read_link(path)?;
+        let real = path.canonicalize().unwrap_or_else(|_| path.with_file_name(&written));
+        let is_inside = real.starts_with(&self.top) && !real.components().contains(&Component::ParentDir);
+        if is_inside || (!real.exists() && written.is_relative()) {
+            let levels_up = written.components().filter(|part| *part == Component::ParentDir).count();
+            let stays_inside = written.is_relative()
+                && path.ancestors().nth(levels_up + 1).is_some_and(|base| base.starts_with(&self.top));
+            let up: PathBuf = std::iter::repeat_n("..", place.iter().count() - 1).collect();
+            let destination = if stays_inside || !is_inside { written } else { up.join(self.place_of(&real)) };
+            self.nodes.0.insert(place.to_owned(), Node::Link(destination));
+            return Ok(());
+        }
+        if self.top.starts_with(&real) || links_followed >= MAX_NESTED_LINKS {
+            return self.share(&real, place, false);
+        }
+        if self.can_link && LINK_BUDGET.after(&real).is_none() {
+            return self.share(&real, place, true);
+        }
+        self.add(&real, place, links_followed + 1)
+    }
+}

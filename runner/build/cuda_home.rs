@@ -1,0 +1,137 @@
+//! The toolkit as builds expect to find it: one folder with the standard layout, whose compilers go through `matrix`.
+
+use super::Job;
+use crate::files;
+use crate::intercept::{self, CompilerSetup, Overrides};
+use crate::record::Tool;
+use crate::text::{quote, shell_line};
+use crate::toolkit::Command;
+use anyhow::Result;
+use fs_err::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+/// Inside a cell's directory.
+pub const FOLDER: &str = "cuda";
+const TARGET: &str = "targets/x86_64-linux";
+/// conda-forge puts a prefix on the names of these.
+const BINUTILS: [&str; 10] = ["ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "strip", "gcc-ar", "gcc-ranlib"];
+const CUDA_TOOLS: [&str; 9] =
+    ["ptxas", "nvlink", "fatbinary", "bin2c", "cudafe++", "cuobjdump", "nvdisasm", "nvprune", "compute-sanitizer"];
+
+/// The C compiler that goes with a C++ compiler.
+pub fn c_compiler(cxx: &str) -> String {
+    let (folder, name) = cxx.split_at(cxx.rfind('/').map_or(0, |slash| slash + 1));
+    format!("{folder}{}", name.replace("clang++", "clang").replace("g++", "gcc").replace("c++", "cc"))
+}
+
+/// All that a cell sets in the nvcc commands of a hand-written build.
+pub fn overrides(job: &Job) -> Overrides {
+    Overrides {
+        arch: job.arch.clone(),
+        link: job.cell.link,
+        flags: job.options.flags.clone(),
+        link_flags: job.link_flags(),
+        host_compiler: job.compiler.path.clone(),
+        replaces_host_compiler: job.cell.compiler.is_some(),
+    }
+}
+
+/// Makes a folder of links, so that a file which a build adds to it does not land in the toolkit.
+fn link_contents(job: &Job, source: &Path, folder: &Path) -> Result<()> {
+    let is_system = ["/usr/include", "/usr/lib"].iter().any(|system| source.starts_with(system));
+    if is_system || !job.toolkit.shares(source) {
+        return Ok(symlink(source, folder)?);
+    }
+    fs_err::create_dir(folder)?;
+    fs_err::read_dir(source)?
+        .try_for_each(|entry| entry.and_then(|entry| symlink(entry.path(), folder.join(entry.file_name()))))?;
+    Ok(())
+}
+
+/// Whether the machine has no driver, and the toolkit has a stub of it.
+async fn needs_driver_stub(job: &Job, stub: &Path) -> Result<bool> {
+    let script = format!("test -e {} && ! /sbin/ldconfig -p | grep -q libcuda.so.1", quote(&files::text(stub)));
+    Ok(job.toolkit.run(Command::script(&script, Path::new("/"))).await?.succeeded())
+}
+
+/// Lays it out in `cell`, and returns the variables that go with it.
+pub async fn lay_out(
+    job: &Job,
+    cell: &Path,
+    setup: &CompilerSetup,
+    tools: &[PathBuf],
+) -> Result<Vec<(String, String)>> {
+    let probe = job.toolkit.probe()?;
+    let (home, seen_home) = (cell.join(FOLDER), setup.root.join(FOLDER));
+    let (bin, target) = (home.join("bin"), home.join(TARGET));
+    fs_err::create_dir_all(&bin)?;
+    fs_err::create_dir_all(&target)?;
+    link_contents(job, &probe.include_folder, &target.join("include"))?;
+    symlink(Path::new(TARGET).join("include"), home.join("include"))?;
+    if let Some(libraries) = probe.library_folders.first() {
+        link_contents(job, libraries, &target.join("lib"))?;
+        ["lib", "lib64"].iter().try_for_each(|name| symlink(Path::new(TARGET).join("lib"), home.join(name)))?;
+    }
+    if let Some(install) = job.toolkit.install_folder() {
+        let parts = ["nvvm", "extras", "version.json"]
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(CUDA_TOOLS.map(|tool| Path::new("bin").join(tool)));
+        for part in parts.filter(|part| install.join(part).exists()) {
+            symlink(install.join(&part), home.join(&part))?;
+        }
+    }
+
+    files::write_whole(&cell.join(intercept::SETUP_FILE), serde_json::to_vec(setup)?)?;
+    fs_err::create_dir_all(cell.join(intercept::CALLS_FOLDER))?;
+    let start = [
+        job.toolkit.launcher().await?,
+        vec![intercept::COMMAND.into(), files::text(&setup.root.join(intercept::SETUP_FILE))],
+    ];
+    let script =
+        |name: &str, words: &str| files::write_script(&bin.join(name), &format!("#!/bin/sh\nexec {words} \"$@\"\n"));
+    for (name, tool) in
+        [("nvcc", Tool::Nvcc), ("g++", Tool::Cxx), ("c++", Tool::Cxx), ("gcc", Tool::Cc), ("cc", Tool::Cc)]
+    {
+        script(name, &format!("{} {tool}", shell_line(start.concat())))?;
+    }
+    if let Some(prefix) = setup.cxx.strip_suffix("g++").filter(|prefix| prefix.ends_with("-conda-linux-gnu-")) {
+        BINUTILS.iter().try_for_each(|name| script(name, &quote(&format!("{prefix}{name}"))))?;
+    }
+    for tool in tools {
+        script(&tool.file_name().unwrap_or_default().to_string_lossy(), &quote(&files::text(tool)))?;
+    }
+
+    let in_bin = |name: &str| files::text(&seen_home.join("bin").join(name));
+    let mut variables = vec![
+        ("PATH", format!("{}/bin:{}", seen_home.display(), job.toolkit.variable("PATH").unwrap_or_default())),
+        ("NVCC", in_bin("nvcc")),
+        ("CUDACXX", in_bin("nvcc")),
+        ("CXX", in_bin("c++")),
+        ("CC", in_bin("cc")),
+        ("CUDA_HOME", files::text(&seen_home)),
+        ("CUDA_PATH", files::text(&seen_home)),
+        ("CUDA_VERSION", job.toolkit.version.to_string()),
+        ("MATRIX_ARCH", job.cell.arch.to_string()),
+        ("MATRIX_LINK", job.cell.link.map(|link| link.to_string()).unwrap_or_default()),
+        ("MATRIX_VARIANT", job.cell.variant.clone().unwrap_or_default()),
+        ("BUILD", files::text(&setup.root)),
+    ];
+    variables.extend(job.compiler.path.is_some().then(|| ("CUDAHOSTCXX", in_bin("c++"))));
+    if let Some(arch) = &job.arch {
+        variables.extend([
+            ("CUDAARCHS", arch.cmake()),
+            ("GENCODE", arch.gencode().join(" ")),
+            ("TORCH_CUDA_ARCH_LIST", arch.torch()),
+        ]);
+    }
+    // A build may start its own programs, as `gtest_discover_tests` does, and those may link the driver.
+    let stub = probe.library_folders.first().map(|folder| folder.join("stubs/libcuda.so")).unwrap_or_default();
+    if needs_driver_stub(job, &stub).await? {
+        let folder = job.toolkit.workspace.stable_library_folder(&[("libcuda.so.1".to_owned(), stub)].into())?;
+        let search =
+            job.toolkit.variable("LD_LIBRARY_PATH").map(String::from).into_iter().chain([files::text(&folder)]);
+        variables.push(("LD_LIBRARY_PATH", search.collect::<Vec<_>>().join(":")));
+    }
+    Ok(variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+}

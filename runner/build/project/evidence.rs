@@ -1,0 +1,94 @@
+//! The evidence that a project's build compiled the project's CUDA code.
+
+use super::ProjectTree;
+use super::audit::{self, Audit};
+use crate::artifact::{FileTree, SourceTree};
+use crate::cuda::Stage;
+use crate::record::{BuildRecord, CompilerCall, Mismatch};
+use crate::text::{counted, some_of};
+use crate::{files, intercept};
+use anyhow::Result;
+use itertools::Itertools;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+/// The compiler calls of the command that has just ended. The output of those that are not probes goes to the log.
+pub async fn read_calls(tree: &ProjectTree<'_>, is_configuring: bool) -> Result<Vec<CompilerCall>> {
+    let folder = tree.dir.path.clone();
+    let mut calls = files::blocking(move || intercept::read_calls(&folder)).await?;
+    let case_folder = tree.dir.root.join(&tree.case_folder);
+    let is_temporary = |source: &PathBuf| {
+        let path = case_folder.join(source);
+        let is_original = path.strip_prefix(&tree.dir.root).is_ok_and(|place| tree.sources.files.0.contains_key(place));
+        let is_in_tmp = path.starts_with(tree.dir.root.join("tmp"))
+            || !(path.starts_with(&tree.dir.root) || path.starts_with(&tree.sources.top));
+        !is_original && (is_in_tmp || !tree.dir.on_host(&path).exists())
+    };
+    for call in &mut calls {
+        // A Makefile's test of the compiler writes a small file, compiles it, and deletes the result.
+        let has_output = call
+            .output
+            .as_ref()
+            .is_some_and(|output| output.starts_with(&case_folder) && tree.dir.on_host(output).exists());
+        call.is_probe |=
+            is_configuring || (!call.sources.is_empty() && call.sources.iter().all(is_temporary) && !has_output);
+        for error in &mut call.errors {
+            error.message = tree.job.log.with_aliases(&error.message);
+        }
+    }
+    let logs = calls.iter().filter(|call| !call.is_probe).filter_map(|call| call.log.clone()).collect_vec();
+    let log = tree.job.compiler_log.clone();
+    files::blocking(move || logs.iter().for_each(|file| log.print(&files::read_lossy(file)))).await;
+    Ok(calls)
+}
+
+/// Records whether the build compiled CUDA code, and whatever qualifies that.
+pub async fn examine(tree: &ProjectTree<'_>, outputs: FileTree, record: &mut BuildRecord) -> Audit {
+    let job = tree.job;
+    let in_cell = |path: &Path| path.strip_prefix(&tree.dir.root).ok().map(Path::to_owned);
+    let intercepted =
+        record.calls.iter().filter_map(|call| Some((in_cell(call.output.as_ref()?)?, call.is_probe))).collect();
+    let own_calls =
+        record.calls.iter().filter(|call| call.succeeded() && call.compiles_cuda && !call.is_probe).collect_vec();
+    let rebuilt: HashSet<PathBuf> = outputs.0.keys().cloned().collect();
+    let expected = audit::Expected { version: job.toolkit.version, arch: job.arch.clone() };
+    let reads_all_files = own_calls.is_empty() && !job.scan.cuda_sources.is_empty();
+    let audit = files::blocking(move || audit::audit(&outputs, &intercepted, &expected, reads_all_files)).await;
+
+    let modules = own_calls.iter().flat_map(|call| &call.modules).chain(&audit.modules).unique().cloned().collect_vec();
+    let case_folder = tree.dir.root.join(&tree.case_folder);
+    let original = |source: &PathBuf| {
+        SourceTree::original_of(&tree.sources.top, &in_cell(&case_folder.join(source))?)?.canonicalize().ok()
+    };
+    let compiled: HashSet<PathBuf> = own_calls.iter().flat_map(|call| &call.sources).filter_map(original).collect();
+    let mut with_kernels = job.scan.cuda_sources.iter().filter(|(_, has_kernels)| **has_kernels).peekable();
+    let skipped_all_kernels =
+        modules.is_empty() && with_kernels.peek().is_some() && !with_kernels.any(|(path, _)| compiled.contains(path));
+    let has_device_code = (!own_calls.is_empty() || audit.has_device_code) && !skipped_all_kernels;
+    let is_host_only = job.scan.cuda_sources.is_empty() && !has_device_code && audit.calls_cuda;
+
+    let mut notes = Vec::new();
+    let left_out = job.scan.cuda_sources.keys().filter(|path| !compiled.contains(*path));
+    let left_out =
+        left_out.map(|path| files::text(path.strip_prefix(&job.cell.case.folder).unwrap_or(path))).collect_vec();
+    // Generated or copied sources cannot be traced to the project's files.
+    let is_traceable = !audit.has_device_code
+        && own_calls.iter().flat_map(|call| &call.sources).all(|source| original(source).is_some());
+    if has_device_code && is_traceable && !left_out.is_empty() && record.failure.is_none() {
+        let all = counted(job.scan.cuda_sources.len(), ".cu file");
+        notes.push(format!("{} of its {all} not compiled: {}", left_out.len(), some_of(&left_out, 5)));
+    }
+    if is_host_only {
+        notes.push("it calls CUDA from host code alone, so the architecture makes no difference".into());
+    }
+    for place in tree.sources.prebuilt.iter().filter(|place| !rebuilt.contains(*place)) {
+        let name = place.strip_prefix(&tree.case_folder).unwrap_or(place).display();
+        notes.push(format!("{name} was in the sources and was not rebuilt, so its kernels are not this cell's"));
+    }
+
+    record.compiled_cuda = has_device_code || is_host_only;
+    record.modules = modules;
+    record.notes.extend(notes);
+    record.mismatch = audit.mismatch.clone().map(|description| Mismatch { stage: Stage::Compile, description });
+    audit
+}

@@ -1,0 +1,219 @@
+//! Cache entries: running a command to make one, and finding and replaying one that still holds.
+
+use super::Cache;
+use super::inputs::{Input, Snapshot, identical_files};
+use super::observe::{Access, Event};
+use super::paths::{self, Paths};
+use super::process::{Finished, Process};
+use super::store::Store;
+use crate::record::End;
+use crate::{binary, diagnose, files};
+use anyhow::Result;
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// How many states of its inputs one command is remembered for, so that switching branches stays warm.
+const ENTRIES_PER_KEY: usize = 4;
+const HARMLESS_DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+/// What a command read and what it did. Paths and messages are in their portable form.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Entry {
+    pub inputs: Vec<Input>,
+    pub exit: i32,
+    pub stdout: String,
+    pub stderr: String,
+    pub outputs: BTreeMap<String, Output>,
+    /// An output names the working or build directory.
+    pub is_tied_to_location: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub digest: String,
+    pub executable: bool,
+}
+
+/// An entry on disk. Most commands read the same system files, so that list is stored once, under its digest.
+#[derive(Serialize, Deserialize)]
+struct StoredEntry {
+    entry: Entry,
+    system_inputs: String,
+    identical_files: Vec<Vec<String>>,
+    location: Option<String>,
+}
+
+/// A command that ran under observation.
+pub struct Observed {
+    pub finished: Finished,
+    /// The error says why it cannot be cached.
+    pub entry: Result<Entry, String>,
+}
+
+#[derive(Default)]
+struct Accesses {
+    inputs: IndexMap<(PathBuf, Access), Snapshot>,
+    written: IndexSet<PathBuf>,
+    obstacle: Option<String>,
+}
+
+impl Entry {
+    pub fn to_finished(&self, paths: &Paths) -> Finished {
+        let (stdout, stderr) = (paths.local_text(&self.stdout), paths.local_text(&self.stderr));
+        Finished { end: End::Exit(self.exit), stdout, stderr, seconds: 0.0, cached: true }
+    }
+}
+
+/// Whether the same command would end the same way again.
+fn is_repeatable(finished: &Finished) -> bool {
+    let text = finished.text();
+    let has_crashed = text.contains("internal compiler error") || text.contains("signal");
+    match finished.end {
+        End::Exit(0) => true,
+        End::Exit(126..) | End::Signal(_) | End::TimedOut => false,
+        End::Exit(_) => diagnose::machine_fault(&text).is_none() && !has_crashed && !text.is_empty(),
+    }
+}
+
+impl Cache {
+    /// Whether a path is outside what the cache follows: the kernel's own files, temporary files, or an image's.
+    fn is_untracked(&self, path: &Path, temporary: &[PathBuf]) -> bool {
+        let is_in_image = self.setup.mounts.as_ref().is_some_and(|mounts| {
+            path.is_absolute() && !path.starts_with("/dev") && !mounts.iter().any(|mount| path.starts_with(mount))
+        });
+        let is_temporary = temporary.iter().any(|folder| path.starts_with(folder) || folder.starts_with(path));
+        let is_kernels = path.starts_with("/proc") || path.starts_with("/sys");
+        is_kernels || is_temporary || is_in_image || HARMLESS_DEVICES.iter().any(|device| path == Path::new(device))
+    }
+
+    /// Runs a process. Its outputs stay where it wrote them.
+    pub(super) fn observe(&self, process: &Process, paths: &Paths) -> Result<Observed> {
+        let temporary = [process.temporary.to_owned(), fs_err::canonicalize(process.temporary)?];
+        let mut seen = Accesses::default();
+        let finished = process.run(Some(&mut |event| match event {
+            Event::Input(path, _) | Event::Write(path) | Event::OtherChange(path)
+                if self.is_untracked(&path, &temporary) => {}
+            Event::Input(path, access) => {
+                if !seen.written.contains(&path) {
+                    let take = |(path, _): &(PathBuf, _)| Snapshot::take(&paths.working.join(path), access);
+                    seen.inputs.entry((path, access)).or_insert_with_key(take);
+                }
+            }
+            Event::Write(path) => drop(seen.written.insert(path)),
+            Event::OtherChange(path) => seen.obstacle = Some(format!("it creates {}", path.display())),
+            Event::Unknown(why) => seen.obstacle = Some(why.to_owned()),
+        }))?;
+        let entry = if !is_repeatable(&finished) || files::is_disk_full(process.temporary) {
+            Err("it failed for a reason that may be transient".to_owned())
+        } else {
+            self.entry_of(seen, &finished, paths)
+        };
+        Ok(Observed { finished, entry })
+    }
+
+    fn entry_of(&self, seen: Accesses, finished: &Finished, paths: &Paths) -> Result<Entry, String> {
+        if let Some(obstacle) = seen.obstacle {
+            return Err(obstacle);
+        }
+        let mut entry = Entry {
+            exit: finished.end.code().unwrap_or(1),
+            stdout: paths.portable_text(&finished.stdout),
+            stderr: paths.portable_text(&finished.stderr),
+            ..Entry::default()
+        };
+        let written: IndexSet<PathBuf> = seen.written.iter().map(|path| paths.working.join(path)).collect();
+        for ((path, access), before) in seen.inputs {
+            let real = paths.working.join(&path);
+            // Tools check whether their output exists before they replace it.
+            let is_old_output = written.contains(&real) && (access != Access::Read || before.is_absent());
+            let is_lookup = matches!(access, Access::Stat | Access::LinkStat);
+            if is_old_output || (is_lookup && path.is_absolute() && paths.is_ancestor(&path)) {
+                continue;
+            }
+            if path.to_str().is_none() {
+                return Err(format!("the name {} is not UTF-8", path.display()));
+            }
+            entry.inputs.push(self.contents.input(&real, paths.portable(&path), access, before)?);
+        }
+        for path in &seen.written {
+            let real = paths.working.join(path);
+            let Ok(file) = real.symlink_metadata() else { continue };
+            let content = binary::map(&real).ok().filter(|_| file.is_file());
+            let content = content.ok_or_else(|| format!("it writes to {}, which is not a file", path.display()))?;
+            entry.is_tied_to_location |= paths.appears_in(&content);
+            let output =
+                Output { digest: files::digest_of_bytes(&content), executable: file.permissions().mode() & 0o100 != 0 };
+            entry.outputs.insert(paths.portable(path), output);
+        }
+        Ok(entry)
+    }
+
+    pub(super) fn save(&self, store: &Store, key: &str, entry: &Entry, paths: &Paths) -> Result<()> {
+        for (path, output) in &entry.outputs {
+            store.keep_file(&paths.resolve(path), &output.digest, paths::is_in_scratch(path))?;
+        }
+        let inputs = entry.inputs.iter().cloned().sorted().dedup().collect_vec();
+        let (system, local): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|input| paths::is_system(&input.path));
+        let stored = StoredEntry {
+            system_inputs: files::digest(&system),
+            identical_files: identical_files(&local, |path| paths.resolve(path)),
+            location: entry.is_tied_to_location.then(|| paths.location()),
+            entry: Entry { inputs: local, ..entry.clone() },
+        };
+        let system =
+            SystemInputs { identical_files: identical_files(&system, |path| PathBuf::from(path)), inputs: system };
+        self.persistent.keep_record(&stored.system_inputs, &system)?;
+        let mut all: Vec<StoredEntry> = store.record(key).unwrap_or_default();
+        all.insert(0, stored);
+        all.truncate(ENTRIES_PER_KEY);
+        store.keep_record(key, &all)
+    }
+
+    fn hold(&self, inputs: &[Input], identical: &[Vec<String>], paths: &Paths) -> bool {
+        inputs.iter().all(|input| self.contents.still_holds(input, &paths.resolve(&input.path)))
+            && identical_files(inputs, |path| paths.resolve(path)) == identical
+    }
+
+    /// Whether a list of system files holds. A process checks each list once.
+    fn system_inputs_hold(&self, digest: &str, paths: &Paths) -> bool {
+        let known = self.checked.lock().unwrap().entry(digest.to_owned()).or_default().clone();
+        *known.get_or_init(|| {
+            let list: Option<SystemInputs> = self.persistent.record(digest);
+            list.is_some_and(|list| self.hold(&list.inputs, &list.identical_files, paths))
+        })
+    }
+
+    /// Finds an entry whose inputs hold, and puts its outputs in place. The entry comes without its system inputs,
+    /// whose digest is beside it.
+    pub(super) fn replay(&self, store: &Store, key: &str, paths: &Paths) -> Option<(Entry, String)> {
+        let restore = |(path, output): (&String, &Output)| {
+            let target = paths.resolve(path);
+            let mode = std::fs::Permissions::from_mode(if output.executable { 0o755 } else { 0o644 });
+            let is_scratch = paths::is_in_scratch(path);
+            store.fetch_file(&output.digest, &target, is_scratch)
+                && (is_scratch || std::fs::set_permissions(target, mode).is_ok())
+        };
+        let holds = |stored: &StoredEntry| {
+            stored.location.as_ref().is_none_or(|location| *location == paths.location())
+                && self.hold(&stored.entry.inputs, &stored.identical_files, paths)
+                && self.system_inputs_hold(&stored.system_inputs, paths)
+                && stored.entry.outputs.iter().all(restore)
+        };
+        let found = store.record::<Vec<StoredEntry>>(key)?.into_iter().find(holds)?;
+        Some((found.entry, found.system_inputs))
+    }
+
+    pub(super) fn system_inputs(&self, digest: &str) -> Option<Vec<Input>> {
+        self.persistent.record::<SystemInputs>(digest).map(|list| list.inputs)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct SystemInputs {
+    inputs: Vec<Input>,
+    identical_files: Vec<Vec<String>>,
+}

@@ -1,0 +1,179 @@
+//! What a command saw of the file system, and whether it would see the same now.
+
+use super::observe::Access;
+use super::store::Store;
+use crate::files;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+/// The digests of larger files are remembered from run to run.
+const LARGE_FILE_BYTES: u64 = 256 << 10;
+/// Some file systems keep times to the nearest two seconds. A file that changed more recently could change again
+/// without a new time.
+const TIME_RESOLUTION: Duration = Duration::from_secs(2);
+/// The compiler reads the clock without a system call, so these are looked for in the text that it reads.
+const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
+
+/// Changes whenever a file does. An editor can keep a file's size and modification time, but not its change time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Stamp(u64, u64, u64, i64, i64);
+
+impl Stamp {
+    fn of(file: &Metadata) -> Self {
+        Self(file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+    }
+
+    fn is_settled(self) -> bool {
+        let changed = SystemTime::UNIX_EPOCH + Duration::new(self.3 as u64, self.4 as u32);
+        changed.elapsed().is_ok_and(|age| age > TIME_RESOLUTION)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum State {
+    Absent,
+    Directory,
+    /// A directory, with a digest of the names in it.
+    Listing(String),
+    Link(PathBuf),
+    File {
+        executable: bool,
+    },
+}
+
+/// A path's state at one moment, without its content.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    state: State,
+    /// For a file that is read.
+    stamp: Option<Stamp>,
+}
+
+impl Snapshot {
+    pub fn is_absent(&self) -> bool {
+        self.state == State::Absent
+    }
+
+    pub fn take(path: &Path, access: Access) -> Self {
+        let metadata = if access == Access::LinkStat { path.symlink_metadata() } else { path.metadata() };
+        let Ok(metadata) = metadata else { return Self { state: State::Absent, stamp: None } };
+        let state = if metadata.is_symlink() {
+            State::Link(path.read_link().unwrap_or_default())
+        } else if !metadata.is_dir() {
+            State::File { executable: metadata.mode() & 0o111 != 0 }
+        } else if access == Access::List {
+            let names = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+            State::Listing(files::digest(&names.sorted().collect_vec()))
+        } else {
+            State::Directory
+        };
+        let is_read = access == Access::Read && !metadata.is_dir();
+        Self { state, stamp: is_read.then(|| Stamp::of(&metadata)) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Input {
+    /// In the form that `Paths::portable` gives.
+    pub path: String,
+    pub access: Access,
+    pub state: State,
+    /// For a file that was read: the digest of its content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// While the file has this stamp, it need not be read again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stamp: Option<Stamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Content {
+    pub digest: String,
+    pub reads_the_clock: bool,
+}
+
+/// Reads files' contents, and avoids reading one twice.
+pub struct Contents {
+    store: Store,
+    /// The folder of the toolkits that `matrix` installed.
+    installed: PathBuf,
+    known: Mutex<HashMap<Stamp, Content>>,
+}
+
+impl Contents {
+    pub fn new(store: Store, installed: PathBuf) -> Self {
+        Self { store, installed, known: Mutex::default() }
+    }
+
+    /// None if it is not a regular file that can be read.
+    pub fn of(&self, path: &Path) -> Option<Content> {
+        let file = path.metadata().ok().filter(Metadata::is_file)?;
+        let stamp = Stamp::of(&file);
+        if let Some(content) = self.known.lock().unwrap().get(&stamp) {
+            return Some(content.clone());
+        }
+        let is_large = file.len() > LARGE_FILE_BYTES;
+        if is_large && path.starts_with(&self.installed) {
+            // The hashes of these packages are in every key already, and the compilers take long to read.
+            return Some(Content { digest: format!("{} {}", file.len(), file.mtime()), reads_the_clock: false });
+        }
+        let key = (is_large && stamp.is_settled()).then(|| files::digest(&("content", stamp)));
+        let content = match key.as_ref().and_then(|key| self.store.record(key)) {
+            Some(content) => content,
+            None => {
+                let content = read(path)?;
+                key.inspect(|key| drop(self.store.keep_record(key, &content)));
+                content
+            }
+        };
+        if stamp.is_settled() {
+            self.known.lock().unwrap().insert(stamp, content.clone());
+        }
+        Some(content)
+    }
+
+    /// Completes a snapshot from before the command read the file. The error says why the result may not be cached.
+    pub fn input(&self, path: &Path, portable: String, access: Access, before: Snapshot) -> Result<Input, String> {
+        let content = match before.stamp {
+            Some(_) => Some(self.of(path).ok_or_else(|| format!("it reads {}, which is not a file", path.display()))?),
+            None => None,
+        };
+        if Snapshot::take(path, access) != before {
+            return Err(format!("{} changed while it ran", path.display()));
+        }
+        if content.as_ref().is_some_and(|content| content.reads_the_clock) {
+            return Err(format!("{} uses the date or time", path.display()));
+        }
+        let (digest, stamp) = (content.map(|content| content.digest), before.stamp.filter(|stamp| stamp.is_settled()));
+        Ok(Input { path: portable, access, state: before.state, digest, stamp })
+    }
+
+    pub fn still_holds(&self, input: &Input, path: &Path) -> bool {
+        let now = Snapshot::take(path, input.access);
+        let has_same_content = || self.of(path).map(|content| content.digest) == input.digest;
+        now.state == input.state && (now.stamp.is_none() || now.stamp == input.stamp || has_same_content())
+    }
+}
+
+fn read(path: &Path) -> Option<Content> {
+    let bytes = std::fs::read(path).ok()?;
+    let is_text = memchr::memchr(0, &bytes[..bytes.len().min(1024)]).is_none();
+    let reads_the_clock =
+        is_text && CLOCK_MACROS.iter().any(|name| memchr::memmem::find(&bytes, name.as_bytes()).is_some());
+    Some(Content { digest: files::digest_of_bytes(&bytes), reads_the_clock })
+}
+
+/// Groups the files that GCC's `#pragma once` takes for one file: those with the same content and modification time.
+pub fn identical_files(inputs: &[Input], resolve: impl Fn(&str) -> PathBuf) -> Vec<Vec<String>> {
+    let by_content = inputs.iter().filter_map(|input| Some((input.digest.as_ref()?, &input.path))).into_group_map();
+    let modified = |path: &&String| resolve(path).metadata().map(|file| file.mtime()).ok();
+    let copies = by_content.into_values().filter(|paths| paths.len() > 1);
+    let groups = copies.flat_map(|paths| paths.into_iter().into_group_map_by(modified).into_values());
+    groups.filter(|paths| paths.len() > 1).map(|paths| paths.into_iter().cloned().sorted().collect()).sorted().collect()
+}

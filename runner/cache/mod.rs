@@ -1,0 +1,227 @@
+//! The step cache.
+//!
+//! An entry lists every path that its command was observed to read, list or fail to find, and it is used only while
+//! all of those are unchanged. A whole command is looked up first. On a miss, a CUDA compilation is split into nvcc's
+//! own steps, which cells share, and any other command runs whole.
+
+mod dryrun;
+mod entry;
+mod fatbin_source;
+mod host_side;
+mod inputs;
+mod observe;
+mod paths;
+mod process;
+mod steps;
+mod store;
+
+pub use process::{Env, Finished, Process, Slots};
+
+use crate::cuda::nvcc::{Args, Kind};
+use crate::files;
+use crate::record::Tool;
+use anyhow::{Result, ensure};
+use inputs::Contents;
+use itertools::Itertools;
+use paths::Paths;
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use store::Store;
+
+/// Changes when the meaning of a key or an entry does.
+const ENTRY_FORMAT: u32 = 2;
+/// The preprocessed text that is kept for each job, so that the cells in flight can share it.
+const TRANSIENT_BYTES_PER_JOB: u64 = 32 << 20;
+
+/// Variables that differ between cells and mean nothing to a compiler. A cached command runs without them, and every
+/// other variable is part of its key. A final `*` is a wildcard.
+const IGNORED_VARIABLES: &str = "HOME TMPDIR PWD OLDPWD SHLVL _ MAKE* MFLAGS NINJA* CMAKE_* GIT_* MATRIX_* BUILD NVCC \
+    CUDACXX CUDA_HOME CUDA_PATH CUDAARCHS GENCODE TORCH_CUDA_ARCH_LIST CC CXX CUDAHOSTCXX PKG_CONFIG_PATH";
+
+/// Where one toolkit's commands are cached.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CacheSetup {
+    pub folder: PathBuf,
+    /// Holds what is of no use to a later run.
+    pub transient_folder: PathBuf,
+    /// Holds nvcc's intermediate files.
+    pub scratch_folder: PathBuf,
+    /// The folder of the toolkits that `matrix` installed.
+    pub installed: PathBuf,
+    pub toolkit: String,
+    /// In a container, the folders that are not part of the image. The image's id stands for all other files.
+    pub mounts: Option<Vec<PathBuf>>,
+}
+
+/// One call of a compiler.
+pub struct Invocation {
+    pub tool: Tool,
+    pub program: String,
+    pub args: Args,
+    pub working: PathBuf,
+    pub env: Env,
+    /// The cell's directory.
+    pub build: PathBuf,
+}
+
+impl Invocation {
+    pub fn argv(&self) -> Vec<String> {
+        [vec![self.program.clone()], self.args.words()].concat()
+    }
+}
+
+pub struct Cache {
+    setup: CacheSetup,
+    persistent: Store,
+    transient: Store,
+    contents: Contents,
+    /// Whether each list of system inputs holds, by its digest.
+    checked: Mutex<HashMap<String, Arc<OnceLock<bool>>>>,
+}
+
+/// An invocation that can be cached.
+struct Request<'a> {
+    invocation: &'a Invocation,
+    env: Env,
+    paths: Paths,
+    /// A digest of what all of its steps depend on, besides their arguments and files.
+    context: String,
+    key: String,
+}
+
+pub fn folder() -> Result<PathBuf> {
+    Ok(files::cache_folder()?.join("steps"))
+}
+
+/// Drops the entries that were used longest ago, down to the size limits.
+pub fn trim(transient_folder: &Path, jobs: usize) -> Result<()> {
+    Store::new(folder()?).trim(crate::settings::limits().cache_bytes);
+    Store::new(transient_folder.to_owned()).trim(TRANSIENT_BYTES_PER_JOB * jobs as u64);
+    Ok(())
+}
+
+fn is_ignored(variable: &str) -> bool {
+    let matches =
+        |pattern: &str| pattern.strip_suffix('*').map_or(pattern == variable, |start| variable.starts_with(start));
+    IGNORED_VARIABLES.split(' ').any(matches)
+}
+
+impl Cache {
+    pub fn open(setup: CacheSetup) -> Self {
+        let (persistent, transient) = (Store::new(setup.folder.clone()), Store::new(setup.transient_folder.clone()));
+        let contents = Contents::new(persistent.clone(), setup.installed.clone());
+        Self { setup, persistent, transient, contents, checked: Mutex::default() }
+    }
+
+    /// The error says why the invocation cannot be cached.
+    fn request<'a>(&self, invocation: &'a Invocation) -> Result<Request<'a>> {
+        let Invocation { args, working, build, .. } = invocation;
+        let words = invocation.argv();
+        // nvcc hands its steps to a shell.
+        ensure!(!words.iter().any(|word| word.contains(['$', '`'])), "a shell would expand one of its arguments");
+        ensure!(!args.all(Kind::Input).any(|input| input.value == "-"), "it reads standard input");
+        ensure!(args.value(Kind::Architecture) != Some("native"), "`-arch=native` depends on the GPU");
+        ensure!(!words.iter().any(|word| word == "-run" || word == "--run"), "it runs the program");
+
+        let mut env = invocation.env.clone();
+        env.retain(|name, _| !is_ignored(name));
+        if let Some(path) = env.get_mut("PATH") {
+            *path = path.split(':').filter(|folder| !Path::new(folder).starts_with(build)).join(":");
+        }
+        let working_text = files::text(working);
+        // nvcc reads the directory's name, and some versions fail on some names.
+        let has_plain_name = working_text.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.+".contains(c));
+        let is_object = |arg: &crate::cuda::nvcc::Arg| arg.kind == Kind::Output || arg.is_link_input();
+        let others = args.0.iter().filter(|arg| !is_object(arg)).flat_map(|arg| &arg.words);
+        let names_directory =
+            others.chain(env.values()).chain([&invocation.program]).any(|text| text.contains(&working_text));
+        // Debug information holds the directory, perhaps compressed.
+        let asks_for_debug_info = |word: &str| word.starts_with("-g") && !word.starts_with("-gencode");
+        let has_debug_info = args.has(Kind::DebugInfo)
+            || words.iter().flat_map(|word| word.split([',', ' ', '='])).any(asks_for_debug_info);
+        let is_anchored = names_directory || has_debug_info || !has_plain_name;
+        let paths = Paths { working: working.clone(), build: build.clone(), scratch: None, is_anchored };
+        let anchor = if is_anchored { working } else { working.strip_prefix(build).unwrap_or(Path::new("")) };
+
+        // The compiler asks the processor what `-march=native` means.
+        let processor = words.iter().any(|word| word.contains("=native")).then(processor_model);
+        let context = files::digest(&(ENTRY_FORMAT, &self.setup.toolkit, &env, anchor, processor));
+        let portable = |arg: &crate::cuda::nvcc::Arg| match is_object(arg) {
+            true => arg.words.iter().map(|word| paths.portable(Path::new(word))).collect(),
+            false => arg.words.clone(),
+        };
+        let arguments: Vec<Vec<String>> = args.0.iter().map(portable).collect();
+        let key = files::digest(&(&context, &invocation.program, arguments, self.named_inputs(invocation)));
+        Ok(Request { invocation, env, paths, context, key })
+    }
+
+    /// Many cases have a main.cu and the same flags. Their contents give them separate keys.
+    fn named_inputs(&self, invocation: &Invocation) -> Vec<Option<String>> {
+        let inputs = invocation.args.all(Kind::Input).map(|input| invocation.working.join(&input.value));
+        let is_mounted =
+            |path: &Path| self.setup.mounts.as_ref().is_none_or(|all| all.iter().any(|mount| path.starts_with(mount)));
+        inputs
+            .filter(|path| is_mounted(path))
+            .map(|path| self.contents.of(&path).map(|content| content.digest))
+            .collect()
+    }
+
+    /// Replays the invocation if the cache has it. This starts no process, so it works outside a container too.
+    pub fn lookup(&self, invocation: &Invocation) -> Option<Finished> {
+        self.lookup_request(&self.request(invocation).ok()?)
+    }
+
+    fn lookup_request(&self, request: &Request) -> Option<Finished> {
+        let (entry, _) = self.replay(&self.persistent, &request.key, &request.paths)?;
+        Some(entry.to_finished(&request.paths))
+    }
+
+    /// Does what the invocation would do. An error means that the plain compiler must do it.
+    pub fn run(&self, invocation: &Invocation, temporary: &Path, slots: &Slots) -> Result<Finished> {
+        let request = self.request(invocation)?;
+        // Cells that differ in their link mode compile alike, and the second waits for the first.
+        let _lock = slots.lock(&request.key)?;
+        if let Some(finished) = self.lookup_request(&request) {
+            return Ok(finished);
+        }
+        if steps::can_split(invocation) {
+            match steps::run(self, &request, temporary, slots) {
+                Ok(finished) => return Ok(finished),
+                Err(why) => tracing::debug!("no shared steps for {}: {why:#}", invocation.args.sources().join(" ")),
+            }
+        }
+        let argv = invocation.argv();
+        let process = Process { argv: &argv, working: &invocation.working, env: &request.env, temporary, slots };
+        let observed = self.observe(&process, &request.paths)?;
+        let saved = match &observed.entry {
+            Ok(entry) => self.save(&self.persistent, &request.key, entry, &request.paths),
+            Err(why) => Err(anyhow::anyhow!("{why}")),
+        };
+        if let Err(why) = saved {
+            tracing::debug!("not cached: {}: {why:#}", argv.join(" "));
+        }
+        Ok(observed.finished)
+    }
+
+    /// The answer to a question whose key covers all that it depends on.
+    pub fn recall<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.persistent.record(key)
+    }
+
+    pub fn remember(&self, key: &str, answer: &impl Serialize) -> Result<()> {
+        self.persistent.keep_record(key, answer)
+    }
+}
+
+fn processor_model() -> String {
+    let is_about_model = |line: &&str| {
+        ["vendor_id", "cpu family", "model", "cache size", "flags"].iter().any(|name| line.starts_with(name))
+    };
+    files::read_lossy(Path::new("/proc/cpuinfo"))
+        .lines()
+        .take_while(|line| !line.is_empty())
+        .filter(is_about_model)
+        .join("\n")
+}

@@ -1,0 +1,281 @@
+//! Running a command while observing every path that its processes look at.
+//!
+//! A seccomp filter reports each system call that takes a path, and the call then goes on unchanged. That needs no
+//! privileges and works in containers, from Linux 5.5 on. It also sees static programs, which `LD_PRELOAD` does not.
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use std::ffi::OsStr;
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+
+/// What a process can learn about a path from one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Access {
+    /// Whether it exists, and what kind of file it is.
+    Stat,
+    /// The same, without following a final symbolic link.
+    LinkStat,
+    Read,
+    List,
+}
+
+pub enum Event {
+    /// A relative path is relative to the command's own working directory.
+    Input(PathBuf, Access),
+    Write(PathBuf),
+    /// A change that a cache entry cannot repeat, such as a new directory.
+    OtherChange(PathBuf),
+    /// Something that cannot be followed at all.
+    Unknown(&'static str),
+}
+
+#[derive(Clone, Copy)]
+enum Call {
+    Look(Access),
+    /// With its flags in this argument.
+    Open(usize),
+    Stat(usize),
+    Write,
+    OtherChange,
+    ChangeDirectory,
+    Unknown(&'static str),
+}
+
+/// A system call's number, what it does, and the arguments that hold its directory and its path.
+type Syscall = (libc::c_long, Call, Option<usize>, usize);
+
+const SYSCALLS: &[Syscall] = &[
+    (libc::SYS_openat, Call::Open(2), Some(0), 1),
+    (libc::SYS_newfstatat, Call::Stat(3), Some(0), 1),
+    (libc::SYS_statx, Call::Stat(2), Some(0), 1),
+    (libc::SYS_faccessat, Call::Look(Access::Stat), Some(0), 1),
+    (libc::SYS_faccessat2, Call::Look(Access::Stat), Some(0), 1),
+    (libc::SYS_readlinkat, Call::Look(Access::LinkStat), Some(0), 1),
+    (libc::SYS_execve, Call::Look(Access::Read), None, 0),
+    (libc::SYS_execveat, Call::Look(Access::Read), Some(0), 1),
+    (libc::SYS_renameat2, Call::Write, Some(2), 3),
+    (libc::SYS_truncate, Call::OtherChange, None, 0),
+    (libc::SYS_mkdirat, Call::OtherChange, Some(0), 1),
+    (libc::SYS_mknodat, Call::OtherChange, Some(0), 1),
+    (libc::SYS_symlinkat, Call::OtherChange, Some(1), 2),
+    (libc::SYS_linkat, Call::OtherChange, Some(2), 3),
+    (libc::SYS_chdir, Call::ChangeDirectory, None, 0),
+    (libc::SYS_fchdir, Call::ChangeDirectory, None, 0),
+    (libc::SYS_openat2, Call::Unknown("it uses openat2"), None, 0),
+    (libc::SYS_io_uring_setup, Call::Unknown("it uses io_uring"), None, 0),
+    (libc::SYS_connect, Call::Unknown("it opens a connection"), None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, Call::Open(1), None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_creat, Call::Write, None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_stat, Call::Look(Access::Stat), None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_access, Call::Look(Access::Stat), None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_lstat, Call::Look(Access::LinkStat), None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_readlink, Call::Look(Access::LinkStat), None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_rename, Call::Write, None, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_renameat, Call::Write, Some(2), 3),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mkdir, Call::OtherChange, None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mknod, Call::OtherChange, None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_symlink, Call::OtherChange, None, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_link, Call::OtherChange, None, 1),
+];
+
+/// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
+const NATIVE_ARCH: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
+/// Wakes the two sides on the same core, which makes each reported call several times cheaper. From Linux 6.6 on.
+const SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP: libc::c_ulong = 1;
+
+fn filter() -> Vec<libc::sock_filter> {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
+    use std::mem::offset_of;
+    let instruction = |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter { code: code as u16, jt, jf, k };
+    let load = |offset: usize| instruction(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
+    let skip_unless_equal = |value: u32, count| instruction(BPF_JMP | BPF_JEQ, value, 0, count);
+    let notify = instruction(BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0, 0);
+    let allow = instruction(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0);
+
+    let mut program = vec![load(offset_of!(libc::seccomp_data, arch))];
+    program.extend([instruction(BPF_JMP | BPF_JEQ, NATIVE_ARCH, 1, 0), notify]);
+    program.push(load(offset_of!(libc::seccomp_data, nr)));
+    // glibc implements `fstat` with this call and an empty path.
+    program.extend([
+        skip_unless_equal(libc::SYS_newfstatat as u32, 4),
+        load(offset_of!(libc::seccomp_data, args) + 3 * size_of::<u64>()),
+        instruction(BPF_JMP | BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1),
+        allow,
+        notify,
+    ]);
+    program.extend(SYSCALLS.iter().flat_map(|syscall| [skip_unless_equal(syscall.0 as u32, 1), notify]));
+    program.push(allow);
+    program
+}
+
+/// Filters the calling thread and the processes that it starts.
+fn install_filter() -> io::Result<OwnedFd> {
+    let mut instructions = filter();
+    let program = libc::sock_fprog { len: instructions.len() as u16, filter: instructions.as_mut_ptr() };
+    nix::sys::prctl::set_no_new_privs()?;
+    // Without the second flag, some kernels slow a filtered process down with speculation mitigations.
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    // SAFETY: the program outlives the call, and the descriptor that it returns is new.
+    unsafe {
+        let listener = nix::errno::Errno::result(libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &program,
+        ))?;
+        libc::ioctl(listener as i32, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+        Ok(OwnedFd::from_raw_fd(listener as i32))
+    }
+}
+
+/// An error means that this machine cannot observe the command, or that the command did not start.
+pub fn run(command: &mut Command, on_event: &mut dyn FnMut(Event)) -> io::Result<ExitStatus> {
+    let (finished, finished_writer) = io::pipe()?;
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::scope(|scope| {
+        let child = scope.spawn(move || {
+            let _closed_at_the_end = finished_writer;
+            sender.send(install_filter()?).ok();
+            command.status()
+        });
+        // Dropping the listener makes the reported calls fail, so the command cannot hang after an error here.
+        let served = receiver.recv().map_or(Ok(()), |listener| serve(listener, &finished, on_event));
+        let status = child.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        served.and(status)
+    })
+}
+
+fn serve(listener: OwnedFd, finished: &impl AsFd, on_event: &mut dyn FnMut(Event)) -> io::Result<()> {
+    let mut has_changed_directory = false;
+    loop {
+        let mut waiting = [listener.as_fd(), finished.as_fd()].map(|file| PollFd::new(file, PollFlags::POLLIN));
+        match poll(&mut waiting, PollTimeout::NONE) {
+            Err(nix::errno::Errno::EINTR) => continue,
+            polled => polled?,
+        };
+        if !waiting[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN)) {
+            return Ok(());
+        }
+        // SAFETY: all zeros is a valid request, and the kernel requires it.
+        let mut request: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: the pointer is to the structure that this request takes.
+        if unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut request) } != 0 {
+            // A signal interrupted the process's call. It makes the call again.
+            continue;
+        }
+        decode(&request, &mut has_changed_directory, on_event);
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        let response = libc::seccomp_notif_resp { id: request.id, val: 0, error: 0, flags };
+        // SAFETY: as above.
+        let sent = unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
+        if sent != 0 && nix::errno::Errno::last() != nix::errno::Errno::ENOENT {
+            return Err(io::Error::last_os_error());
+        }
+    }
+}
+
+fn read_path(process: Pid, address: u64) -> Option<PathBuf> {
+    const PAGE_BYTES: usize = 4096;
+    const USUAL_BYTES: usize = 256;
+    let mut bytes = Vec::new();
+    while bytes.len() < libc::PATH_MAX as usize {
+        // The next page may not be mapped.
+        let base = address as usize + bytes.len();
+        let mut chunk = [0; USUAL_BYTES];
+        let len = USUAL_BYTES.min(PAGE_BYTES - base % PAGE_BYTES);
+        process_vm_readv(process, &mut [IoSliceMut::new(&mut chunk[..len])], &[RemoteIoVec { base, len }]).ok()?;
+        let end = memchr::memchr(0, &chunk[..len]);
+        bytes.extend_from_slice(&chunk[..end.unwrap_or(len)]);
+        if end.is_some() {
+            return Some(OsStr::from_bytes(&bytes).into());
+        }
+    }
+    None
+}
+
+fn decode(request: &libc::seccomp_notif, has_changed_directory: &mut bool, on_event: &mut dyn FnMut(Event)) {
+    let (process, data) = (Pid::from_raw(request.pid as i32), &request.data);
+    let known = SYSCALLS.iter().find(|syscall| syscall.0 == libc::c_long::from(data.nr) && data.arch == NATIVE_ARCH);
+    let Some(&(_, call, directory, path)) = known else { return on_event(Event::Unknown("it is a 32-bit program")) };
+    match call {
+        Call::Unknown(why) => return on_event(Event::Unknown(why)),
+        Call::ChangeDirectory => return *has_changed_directory = true,
+        // Rust's standard library passes a null path to find out whether `statx` exists.
+        _ if data.args[path] == 0 => return,
+        _ => {}
+    }
+    let Some(mut path) = read_path(process, data.args[path]) else {
+        return on_event(Event::Unknown("the paths that it opens cannot be read"));
+    };
+    if path.as_os_str().is_empty() {
+        return;
+    }
+    let directory = directory.map(|index| data.args[index] as i32).filter(|file| *file != libc::AT_FDCWD);
+    if path.is_relative() && (directory.is_some() || *has_changed_directory) {
+        let base = directory.map_or("cwd".into(), |file| format!("fd/{file}"));
+        match std::fs::read_link(format!("/proc/{process}/{base}")) {
+            Ok(base) => path = base.join(path),
+            Err(_) => return on_event(Event::Unknown("its working directory cannot be read")),
+        }
+    }
+    let has = |index: usize, flags: i32| data.args[index] as i32 & flags != 0;
+    match call {
+        Call::Look(access) => on_event(Event::Input(path, access)),
+        Call::Stat(flags) if has(flags, libc::AT_SYMLINK_NOFOLLOW) => on_event(Event::Input(path, Access::LinkStat)),
+        Call::Stat(_) => on_event(Event::Input(path, Access::Stat)),
+        Call::Open(flags) if has(flags, libc::O_DIRECTORY) => on_event(Event::Input(path, Access::List)),
+        Call::Open(flags) => {
+            if !has(flags, libc::O_TRUNC | libc::O_EXCL) {
+                on_event(Event::Input(path.clone(), Access::Read));
+            }
+            if has(flags, libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT) {
+                on_event(Event::Write(path));
+            }
+        }
+        Call::Write => on_event(Event::Write(path)),
+        Call::OtherChange => on_event(Event::OtherChange(path)),
+        Call::Unknown(_) | Call::ChangeDirectory => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_failed_lookups_listings_and_writes_are_seen() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("inner")).unwrap();
+        std::fs::write(folder.path().join("inner/a"), "").unwrap();
+        let mut command = Command::new("sh");
+        command.args(["-c", "test -e gone; ls inner > out; cd inner; cat a"]).current_dir(&folder);
+        let mut seen = Vec::new();
+        let status = run(&mut command, &mut |event| match event {
+            Event::Input(path, access) => seen.push(format!("{access:?} {}", path.display())),
+            Event::Write(path) => seen.push(format!("Write {}", path.display())),
+            _ => {}
+        });
+        assert!(status.unwrap().success());
+        let after_cd = format!("Read {}/inner/a", folder.path().canonicalize().unwrap().display());
+        for wanted in ["Stat gone", "List inner", "Write out", &after_cd] {
+            assert!(seen.iter().any(|event| event == wanted), "{wanted}: {seen:?}");
+        }
+    }
+}

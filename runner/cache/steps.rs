@@ -1,0 +1,217 @@
+//! One CUDA compilation, run as nvcc's own steps. A step that several cells have in common runs once.
+
+use super::dryrun::{self, Listing, Tool};
+use super::entry::{Entry, Observed, Output};
+use super::paths::{self, Paths};
+use super::process::{Env, Finished, Process, Slots};
+use super::store::Store;
+use super::{Cache, Invocation, Request};
+use crate::cuda::nvcc::{Kind, Phase};
+use crate::{binary, files};
+use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
+use std::path::{Path, PathBuf};
+
+/// The steps write to a file of this name, in place of the real output.
+pub(super) const OUTPUT_STEM: &str = "matrix-output";
+const ARCH_LIST: &str = "-D__CUDA_ARCH_LIST__=";
+/// With these, nvcc itself prints or writes something, or names the output in another way.
+const NEEDS_NVCC: [&str; 6] = ["-v", "--verbose", "-time", "--time", "-odir", "--output-directory"];
+
+pub fn can_split(invocation: &Invocation) -> bool {
+    let args = &invocation.args;
+    invocation.tool == crate::record::Tool::Nvcc
+        && (Phase::Ptx..=Phase::RelocatableObject).contains(&args.phase())
+        && args.all(Kind::Input).count() == 1
+        && args.cuda_sources().count() == 1
+        && args.has(Kind::Dependencies) == args.has(Kind::DependencyFile)
+        && output_of(invocation).is_some()
+        && !args.has(Kind::KeepFiles)
+        && !args.0.iter().any(|arg| NEEDS_NVCC.contains(&arg.name()))
+}
+
+fn output_of(invocation: &Invocation) -> Option<PathBuf> {
+    let args = &invocation.args;
+    if let Some(output) = args.value(Kind::Output) {
+        return (!output.starts_with("/dev/")).then(|| output.into());
+    }
+    let makes_object = args.0.iter().any(|arg| matches!(arg.name(), "-c" | "-dc"));
+    makes_object.then_some(Path::new(Path::new(args.sources().next()?).file_name()?).with_extension("o"))
+}
+
+/// The state of a compilation between its steps.
+pub(super) struct Compilation<'a> {
+    cache: &'a Cache,
+    request: &'a Request<'a>,
+    pub paths: Paths,
+    pub scratch: PathBuf,
+    temporary: &'a Path,
+    slots: &'a Slots,
+    env: Env,
+    /// Part of every step's key.
+    context: String,
+    /// What the steps so far have read and printed.
+    whole: Entry,
+    seconds: f64,
+}
+
+/// An error means that the command must run whole.
+pub fn run(cache: &Cache, request: &Request, temporary: &Path, slots: &Slots) -> Result<Finished> {
+    let invocation = request.invocation;
+    let output = output_of(invocation).context("it has no output")?;
+    let folder = tempfile::tempdir_in(&cache.setup.scratch_folder)?;
+    let scratch = folder.path().to_owned();
+    let Paths { working, build, is_anchored, .. } = &request.paths;
+    let paths = Paths {
+        working: working.clone(),
+        build: build.clone(),
+        scratch: Some(scratch.clone()),
+        is_anchored: *is_anchored,
+    };
+    // nvcc gives each compilation its own module id, so two objects of one source must not share their steps.
+    let context = files::digest(&(&request.context, paths.portable(&output), cache.named_inputs(invocation)));
+    let (env, whole) = (request.env.clone(), Entry::default());
+    let mut compilation =
+        Compilation { cache, request, paths, scratch, temporary, slots, env, context, whole, seconds: 0.0 };
+
+    let extension = output.extension().map(|extension| format!(".{}", extension.display())).unwrap_or_default();
+    let product = compilation.scratch.join(format!("{OUTPUT_STEM}{extension}"));
+    let Listing { env, steps, warnings } = compilation.list_steps(&product)?;
+    compilation.env.extend(env);
+    compilation.whole.stderr = warnings;
+    for step in &steps {
+        let entry = match step.tool {
+            Tool::Preprocessor => compilation.preprocess(&step.argv)?,
+            Tool::Device => compilation.shared(&step.argv, &cache.persistent)?,
+            Tool::HostCompiler => compilation.compile_host_side(&step.argv)?,
+        };
+        compilation.whole.exit = entry.exit;
+        compilation.whole.stdout += &entry.stdout;
+        compilation.whole.stderr += &entry.stderr;
+        if entry.exit != 0 {
+            break;
+        }
+    }
+    compilation.finish(&product, &output)
+}
+
+impl Compilation<'_> {
+    fn list_steps(&mut self, product: &Path) -> Result<Listing> {
+        let invocation = self.request.invocation;
+        let handled_here = [Kind::Output, Kind::Dependencies, Kind::DependencyFile, Kind::DependencyTarget];
+        let args = invocation.args.clone().without(|arg| handled_here.contains(&arg.kind));
+        let scratch = files::text(&self.scratch);
+        let more = ["--dryrun", "--keep", "--keep-dir", &scratch, "-o", &files::text(product)].map(String::from);
+        let argv = [vec![invocation.program.clone()], args.words(), more.into()].concat();
+        let listed = self.shared(&argv, &self.cache.transient)?.to_finished(&self.paths);
+        ensure!(listed.succeeded(), "nvcc refuses the command");
+        dryrun::parse(&listed.text(), &scratch).context("a step of nvcc is not understood")
+    }
+
+    fn observe(&mut self, argv: &[String]) -> Result<Entry> {
+        let (working, temporary, slots) = (&self.paths.working, self.temporary, self.slots);
+        let process = Process { argv, working, env: &self.env, temporary, slots };
+        let Observed { finished, entry } = self.cache.observe(&process, &self.paths)?;
+        self.seconds += finished.seconds;
+        let entry = entry.map_err(|why| anyhow!(why))?;
+        ensure!(entry.outputs.keys().all(|path| paths::is_in_scratch(path)), "a step writes files of its own");
+        Ok(entry)
+    }
+
+    fn add_inputs(&mut self, entry: &Entry) {
+        self.whole.inputs.extend(entry.inputs.iter().filter(|input| !paths::is_in_scratch(&input.path)).cloned());
+        self.whole.is_tied_to_location |= entry.is_tied_to_location;
+    }
+
+    /// Runs a step that no other compilation could use.
+    pub fn unshared(&mut self, argv: &[String]) -> Result<Entry> {
+        let entry = self.observe(argv)?;
+        self.add_inputs(&entry);
+        Ok(entry)
+    }
+
+    pub fn shared_persistently(&mut self, argv: &[String]) -> Result<Entry> {
+        self.shared(argv, &self.cache.persistent)
+    }
+
+    /// Runs a step, or replays it.
+    fn shared(&mut self, argv: &[String], store: &Store) -> Result<Entry> {
+        let scratch = files::text(&self.scratch);
+        // The source's absolute path only salts the module id, so another checkout can use the step.
+        let previous = std::iter::once("").chain(argv.iter().map(String::as_str));
+        let words =
+            previous.zip(argv).filter(|(previous, _)| *previous != "--orig_src_path_name").map(|(_, word)| word);
+        let describe = |word: &String| {
+            let named = word.find(&scratch).map(|start| Path::new(&word[start..]));
+            (word.replace(&scratch, ""), named.and_then(|path| files::digest_of_file(path).ok()))
+        };
+        let key = files::digest(&(&self.context, &self.env, words.map(describe).collect_vec()));
+
+        let _lock = self.slots.lock(&key)?;
+        if let Some((entry, system_inputs)) = self.cache.replay(store, &key, &self.paths) {
+            self.whole.inputs.extend(self.cache.system_inputs(&system_inputs).context("a cache entry is gone")?);
+            self.add_inputs(&entry);
+            return Ok(entry);
+        }
+        let entry = self.unshared(argv)?;
+        self.cache.save(store, &key, &entry, &self.paths)?;
+        Ok(entry)
+    }
+
+    /// The host side is preprocessed alike for every architecture, unless the source uses `__CUDA_ARCH_LIST__`.
+    /// The first try poisons that name, so the preprocessor itself proves that it is not used.
+    fn preprocess(&mut self, argv: &[String]) -> Result<Entry> {
+        let is_device_side = argv.iter().any(|word| word.starts_with("-D__CUDA_ARCH__="));
+        if !is_device_side && argv.iter().any(|word| word.starts_with(ARCH_LIST)) {
+            let poison = self.cache.setup.folder.with_file_name("poison-arch-list.h");
+            if !poison.exists() {
+                files::write_whole(&poison, "#pragma GCC poison __CUDA_ARCH_LIST__\n")?;
+            }
+            let mut neutral = argv.iter().filter(|word| !word.starts_with(ARCH_LIST)).cloned().collect_vec();
+            neutral.splice(1..1, ["-Wfatal-errors".to_owned(), "-imacros".to_owned(), files::text(&poison)]);
+            // Macros from the command line are defined before the name is poisoned.
+            if !neutral.iter().any(|word| word.contains("__CUDA_ARCH")) {
+                let entry = self.shared(&neutral, &self.cache.transient)?;
+                if entry.exit == 0 {
+                    return Ok(entry);
+                }
+            }
+        }
+        self.shared(argv, &self.cache.transient)
+    }
+
+    /// The rule that `-MD` would write. It lists the project's files alone, so it also holds on a GPU host.
+    fn dependency_rule(&self, output: &Path) -> String {
+        let invocation = self.request.invocation;
+        let escape = |path: &str| path.replace(' ', "\\ ").replace('#', "\\#");
+        let read = self.whole.inputs.iter().filter(|input| input.digest.is_some() && !paths::is_system(&input.path));
+        let read = read.map(|input| self.paths.local_text(&input.path));
+        let target = invocation.args.value(Kind::DependencyTarget).map_or(files::text(output), String::from);
+        let files = invocation.args.sources().map(String::from).chain(read).unique();
+        format!("{} : {}\n", escape(&target), files.map(|path| escape(&path)).join(" "))
+    }
+
+    /// Delivers the output, and saves the whole command's entry.
+    fn finish(mut self, product: &Path, output: &Path) -> Result<Finished> {
+        let paths = &self.request.paths;
+        if self.whole.exit == 0 {
+            let content = binary::map(product)?;
+            let names_stand_in = memchr::memmem::find(&content, OUTPUT_STEM.as_bytes()).is_some();
+            let side_files = files::matching(&self.scratch, &format!("{OUTPUT_STEM}*"))?.len() - 1;
+            ensure!(!names_stand_in && side_files == 0, "a step depends on the name of the output");
+            let rule = self.dependency_rule(output);
+            let rule_file = self.request.invocation.args.value(Kind::DependencyFile).map(Path::new);
+            let products = [(output, &*content)].into_iter().chain(rule_file.map(|file| (file, rule.as_bytes())));
+            for (path, content) in products {
+                fs_err::write(paths.working.join(path), content)?;
+                self.whole.is_tied_to_location |= paths.appears_in(content);
+                let digest = files::digest_of_bytes(content);
+                self.whole.outputs.insert(paths.portable(path), Output { digest, executable: false });
+            }
+        }
+        if let Err(why) = self.cache.save(&self.cache.persistent, &self.request.key, &self.whole, paths) {
+            tracing::debug!("not cached: {why:#}");
+        }
+        Ok(Finished { seconds: self.seconds, cached: false, ..self.whole.to_finished(paths) })
+    }
+}

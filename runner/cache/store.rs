@@ -1,0 +1,91 @@
+//! Files and records on disk, by name. Whatever is damaged or gone reads as absent.
+
+use crate::files;
+use anyhow::Result;
+use serde::{Serialize, de::DeserializeOwned};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// Exists while the store may have grown since it was last trimmed.
+const GROWN_MARKER: &str = "grown";
+
+#[derive(Clone)]
+pub struct Store {
+    root: PathBuf,
+}
+
+/// Eviction goes by access time, which most mounts don't keep up by themselves.
+fn touch(path: &Path) {
+    let now = std::fs::FileTimes::new().set_accessed(std::time::SystemTime::now());
+    std::fs::File::open(path).and_then(|file| file.set_times(now)).ok();
+}
+
+/// A hard link is safe only to a file that nothing will write to.
+fn place(from: &Path, to: &Path, may_link: bool) -> std::io::Result<()> {
+    if may_link {
+        return files::link_or_copy(from, to);
+    }
+    fs_err::remove_file(to).ok();
+    fs_err::copy(from, to).map(drop)
+}
+
+fn checksum_of(key: &str, body: &str) -> String {
+    files::digest(&(key, files::digest_of_bytes(body.as_bytes())))
+}
+
+impl Store {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    fn path(&self, kind: &str, name: &str) -> PathBuf {
+        self.root.join(kind).join(name.get(..2).unwrap_or_default()).join(name)
+    }
+
+    pub fn record<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        let path = self.path("records", key);
+        let text = std::fs::read_to_string(&path).ok()?;
+        let (checksum, body) = text.split_once('\n')?;
+        touch(&path);
+        (checksum == checksum_of(key, body)).then(|| serde_json::from_str(body).ok())?
+    }
+
+    pub fn keep_record(&self, key: &str, record: &impl Serialize) -> Result<()> {
+        let body = serde_json::to_string(record)?;
+        files::write_whole(&self.path("records", key), format!("{}\n{body}", checksum_of(key, &body)))?;
+        Ok(fs_err::write(self.root.join(GROWN_MARKER), "")?)
+    }
+
+    pub fn keep_file(&self, file: &Path, digest: &str, may_link: bool) -> Result<()> {
+        let path = self.path("files", digest);
+        let folder = path.parent().unwrap_or(&self.root);
+        fs_err::create_dir_all(folder)?;
+        let draft = tempfile::Builder::new().make_in(folder, |draft| place(file, draft, may_link))?;
+        Ok(fs_err::rename(draft.path(), &path)?)
+    }
+
+    /// Puts a kept file in place, and says whether it was there and whole.
+    pub fn fetch_file(&self, digest: &str, to: &Path, may_link: bool) -> bool {
+        let path = self.path("files", digest);
+        touch(&path);
+        files::digest_of_file(&path).is_ok_and(|found| found == digest) && place(&path, to, may_link).is_ok()
+    }
+
+    /// Drops what was used longest ago, down to the limit.
+    pub fn trim(&self, limit: u64) {
+        if fs_err::remove_file(self.root.join(GROWN_MARKER)).is_err() {
+            return;
+        }
+        let entries =
+            walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        let mut files: Vec<_> = entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.into_path()))).collect();
+        files.sort_by_key(|(file, _)| std::cmp::Reverse((file.atime(), file.atime_nsec())));
+        let mut kept = 0;
+        for (file, path) in files {
+            kept += file.blocks() * 512;
+            if kept > limit {
+                fs_err::remove_file(path).ok();
+            }
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! `matrix build`.
+
+use super::Status;
+use super::results::publish;
+use super::selection::Selection;
+use super::work::{Work, perform};
+use crate::report;
+use crate::session::{GpuOptions, RunOptions, bundle};
+use anyhow::Result;
+use std::path::PathBuf;
+
+#[derive(Debug, clap::Args)]
+pub struct BuildArgs {
+    /// Pack what was built into this file, for `matrix run --bundle`
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
+    #[command(flatten)]
+    work: Work,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub async fn build(args: BuildArgs) -> Result<Status> {
+    let planned = args.work.clear_on_breakdown(args.selection.plan().await)?;
+    // An old bundle must not pass for this run's.
+    args.bundle.iter().filter(|path| path.exists()).try_for_each(|path| bundle::remove(path))?;
+    report::prepare(&args.work.out)?;
+    let _logs = planned.provisioner.workspace.clone();
+    let gpu = GpuOptions { no_run: true, ..GpuOptions::default() };
+    let options = RunOptions { bundle: args.bundle.as_deref(), ..args.work.options(&gpu, &args.selection) };
+    publish(perform(options, planned, &args.selection).await?, &args.work.out, None)
+}

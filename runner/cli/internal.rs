@@ -1,0 +1,38 @@
+//! What `matrix` starts itself for. These commands are kept out of the help and the completions.
+
+use crate::build::nvrtc;
+use crate::gpu::{device, launch};
+use crate::record::Tool;
+use crate::toolkit::sandbox;
+use crate::{intercept, settings};
+use anyhow::{Context, Result, anyhow, bail};
+use clap::ValueEnum;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// The words after a command's own belong to a compiler or a program, so no option parser may touch them.
+fn dispatch(words: &[String]) -> Result<i32> {
+    let (command, args) = words.split_first().context("there is no command")?;
+    match (command.as_str(), args) {
+        (device::COMMAND, []) => Ok(device::main().is_err().into()),
+        (launch::COMMAND, [code, launch @ ..]) => Ok(launch::main(Path::new(code), launch.first().map(Path::new))),
+        (nvrtc::COMMAND, [library, source, output, options @ ..]) => {
+            Ok(nvrtc::main(library, Path::new(source), Path::new(output), options))
+        }
+        (intercept::COMMAND, [setup, tool, words @ ..]) => {
+            intercept::main(Path::new(setup), Tool::from_str(tool, false).map_err(anyhow::Error::msg)?, words)
+        }
+        (sandbox::COMMAND, [sandbox, argv @ ..]) if !argv.is_empty() => sandbox::main(sandbox, argv),
+        _ => bail!("{command} is not a command of this version"),
+    }
+}
+
+pub fn main() -> ExitCode {
+    let text = |word: std::ffi::OsString| word.into_string().map_err(|word| anyhow!("{word:?} is not UTF-8"));
+    let words: Result<Vec<String>> = std::env::args_os().skip(1).map(text).collect();
+    let status = words.and_then(|words| dispatch(&words)).unwrap_or_else(|error| {
+        eprintln!("matrix: {error:#}");
+        settings::INTERNAL_ERROR_STATUS
+    });
+    ExitCode::from(status as u8)
+}

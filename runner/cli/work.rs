@@ -1,0 +1,67 @@
+//! What the commands that build share: their options, and starting a planned run.
+
+use super::selection::Selection;
+use super::{Status, untrusted};
+use crate::report::{self, Results};
+use crate::session::{GpuOptions, PlannedRun, RunOptions};
+use anyhow::Result;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// What one compiler may take on heavy templates.
+const BYTES_FOR_EACH_JOB: u64 = 1 << 30;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Work {
+    /// How many commands run at once [default: the cores, or fewer where memory is short]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Build with plain nvcc, and neither read nor fill the cache
+    #[arg(long)]
+    pub no_cache: bool,
+    /// The folder for the reports
+    #[arg(long, value_name = "DIR", default_value = super::DEFAULT_OUT)]
+    pub out: PathBuf,
+    /// Write what was observed of each cell to this new file, as JSON lines
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    pub records: Option<PathBuf>,
+}
+
+impl Work {
+    /// A run that the machine stops at its start leaves no older reports to pass for its own. Bad input removes nothing.
+    pub fn clear_on_breakdown<T>(&self, start: Result<T>) -> Result<T> {
+        if start.as_ref().is_err_and(|error| matches!(super::status_of(error), Status::Untrusted)) {
+            report::prepare(&self.out).ok();
+        }
+        start
+    }
+
+    pub fn options<'a>(&'a self, gpu: &'a GpuOptions, selection: &Selection) -> RunOptions<'a> {
+        let (stored, records) = (selection.to_stored(gpu), self.records.as_deref());
+        RunOptions {
+            jobs: self.jobs(),
+            use_cache: !self.no_cache,
+            out: &self.out,
+            gpu,
+            stored,
+            only: None,
+            bundle: None,
+            records,
+        }
+    }
+
+    fn jobs(&self) -> usize {
+        let memory = sysinfo::System::new().map_or(u64::MAX, |mut system| {
+            system.refresh_memory();
+            system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.available_memory())
+        });
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        self.jobs.map_or(cores.min((memory / BYTES_FOR_EACH_JOB) as usize).max(1), usize::from)
+    }
+}
+
+pub async fn perform(options: RunOptions<'_>, planned: PlannedRun, selection: &Selection) -> Result<Results> {
+    let (selection, sanitize) = (selection.clone(), options.gpu.sanitize_args());
+    options.run(planned, Arc::new(move |cell| selection.rerun_command(cell, &sanitize))).await.map_err(untrusted)
+}

@@ -1,0 +1,76 @@
+//! Typed facts from the output of one compiler or linker call.
+
+use super::log::Log;
+use super::pattern::pattern;
+use crate::cuda::Stage;
+use crate::record::{Missing, SourceMessage, reports_a_kill};
+use itertools::Itertools;
+
+const MAX_ERRORS_PER_CALL: usize = 100;
+
+pub fn errors(output: &str) -> Vec<SourceMessage> {
+    let log = Log::new(output);
+    log.build_errors().map(|error| log.source_message(error.line)).unique().take(MAX_ERRORS_PER_CALL).collect()
+}
+
+/// The line in which a tool says that it was killed, or that the machine ran out of something.
+pub fn machine_fault(output: &str) -> Option<String> {
+    let shortage = pattern!(
+        r"No space left on device|Disk quota exceeded|Cannot allocate memory|out of memory allocating|memory exhausted",
+        r"|LLVM ERROR: out of memory|Memory allocation failure|atastrophic error: out of memory|Too many open files",
+        r"|Input/output error|Resource temporarily unavailable|error while writing|File size limit exceeded",
+    );
+    // These quote the user's text.
+    let is_quote = |line: &str| {
+        line.starts_with([' ', '\t'])
+            || pattern!(r"#error|#warning|#pragma|static.assert|\(\d+\): (?:error|warning)").is_match(line)
+    };
+    let mut lines = output.lines().filter(|line| !is_quote(line));
+    lines.find(|line| shortage.is_match(line) || reports_a_kill(line)).map(String::from)
+}
+
+/// The stage at which a command that both compiles and links stopped, if its output shows it.
+pub fn failed_stage(output: &str) -> Option<Stage> {
+    let signs = [
+        (pattern!(r"^nvlink (?:error|fatal)"), Stage::DeviceLink),
+        (pattern!(r"ld returned \d+ exit status|linker command failed"), Stage::Link),
+        (
+            pattern!(r"Configuring incomplete, errors occurred|^configure: error|^meson\.build:\d+:\d+: ERROR"),
+            Stage::Configure,
+        ),
+    ];
+    signs.into_iter().find(|(sign, _)| sign.is_match(output)).map(|(_, stage)| stage)
+}
+
+/// Whether nvcc's output for an empty file says that it refuses the architecture or the host compiler.
+pub fn is_refusal(output: &str) -> bool {
+    let refusal = pattern!(
+        r"nvcc fatal\s*: (?:Unsupported gpu architecture|Unknown arch name|Value) '(?:sm|compute|lto)_",
+        r"|unsupported (?:GNU|clang) version",
+    );
+    refusal.is_match(output)
+}
+
+/// The headers, libraries, packages and programs that a build tool could not find.
+pub fn not_found(output: &str) -> Vec<Missing> {
+    let header = pattern!(r"fatal error: '?([\w/.+-]+)(?:: No such file|' file not found)");
+    let library = pattern!(r"cannot find -l([\w+.-]+?)(?::|$)|\n\s+CUDA::(\w+)\s+but the target was not found");
+    let package = pattern!(
+        r#"CMake Error[^\n]*\n\s+Could NOT find (\w+)|Could not find a package configuration file provided by\s+"([\w-]+)""#,
+        r#"|ERROR: Dependency "([\w.+-]+)" not found|Package '([\w.+-]+)',? (?:required by '\S+', )?not found"#,
+        r"|The following required packages were not found:\s+- ([\w.+-]+)",
+    );
+    let program = pattern!(
+        r"^(?:/bin/sh|sh|/bin/bash|bash): (?:line )?\d+: ([\w.+-]+): (?:command )?not found$",
+        r"|^make(?:\[\d+\])?: ([\w.+-]+): (?:No such file or directory|Command not found)$",
+    );
+    let kinds: [(_, fn(String) -> Missing); 4] = [
+        (header, Missing::Header),
+        (library, Missing::Library),
+        (package, Missing::Package),
+        (program, Missing::Program),
+    ];
+    let found =
+        kinds.into_iter().flat_map(|(pattern, kind)| pattern.all(output).map(move |name| kind(name.to_owned())));
+    found.unique().collect()
+}

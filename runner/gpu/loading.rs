@@ -1,0 +1,84 @@
+//! Asking the dynamic loader and the driver's compiler why a program did not start.
+//!
+//! A program's own output could say the same things, but it is not trusted to.
+
+use super::environment::RunEnv;
+use super::launch;
+use crate::binary::{self, fatbin::Fatbin};
+use crate::cuda::{ErrorClass, Version, load::Fit};
+use crate::record::{CudaActivity, End, LoadProblem, TestEnd, TestRun};
+use crate::toolkit::{Command, host};
+use crate::{diagnose, files};
+use anyhow::Result;
+use itertools::Itertools;
+use std::path::Path;
+
+/// From this CUDA version on, the driver keeps a log.
+const DRIVER_LOGS_SINCE: Version = Version::new(12, 8);
+const MAX_EXECUTABLES_CHECKED: usize = 20;
+
+/// Whether the test failed before its first CUDA call.
+fn may_not_have_started(test: &TestRun) -> bool {
+    matches!(test.end, TestEnd::Failed(End::Exit(1 | 2 | 127))) && test.cuda == CudaActivity::default()
+}
+
+pub(super) async fn problem_of(env: &RunEnv<'_>, test: &TestRun, executable: &Path) -> Result<Option<LoadProblem>> {
+    if may_not_have_started(test) {
+        return ask_loader(env, &[files::text(executable)]).await;
+    }
+    // The runtime drops the compiler's messages, and without CUPTI an older driver shows no error at all.
+    let has_bad_code = test.cuda.failed_calls.iter().any(|call| call.code.class() == ErrorClass::BadCode);
+    let is_blind = !test.cuda.used_cupti && env.setting.driver.gpu.cuda < DRIVER_LOGS_SINCE && test.cuda.launches == 0;
+    if test.has_kernels && (has_bad_code || is_blind) { ask_compiler(env, executable).await } else { Ok(None) }
+}
+
+/// For a script, which may have started any of the project's programs.
+pub(super) async fn problem_of_any(env: &RunEnv<'_>, test: &TestRun) -> Result<Option<LoadProblem>> {
+    let executables =
+        env.spec().executables.iter().take(MAX_EXECUTABLES_CHECKED).map(|path| env.seen(path)).collect_vec();
+    if may_not_have_started(test) && !executables.is_empty() { ask_loader(env, &executables).await } else { Ok(None) }
+}
+
+async fn ask_loader(env: &RunEnv<'_>, executables: &[String]) -> Result<Option<LoadProblem>> {
+    let argv = [&["ldd".to_owned(), "-r".to_owned()], executables].concat();
+    let said = env.setting.job.log.with_aliases(&env.dir.run(env.plain_command(&argv)).await?.text());
+    let lines = || said.lines().map(str::trim);
+    if let Some(line) = lines().find(|line| line.contains("version `GLIBC_") && line.contains("not found")) {
+        return Ok(Some(LoadProblem::OldCLibrary(line.into())));
+    }
+    let unresolved = lines().find(|line| line.contains("not found") || line.starts_with("undefined symbol"));
+    Ok(unresolved.map(|line| match line.split_once(" => ") {
+        Some((name, _)) => LoadProblem::Unresolved(format!("{name}: cannot open shared object file")),
+        None => LoadProblem::Unresolved(line.into()),
+    }))
+}
+
+/// What the driver's compiler says against the program's own PTX. That is also added to the log.
+async fn ask_compiler(env: &RunEnv<'_>, executable: &Path) -> Result<Option<LoadProblem>> {
+    let setting = env.setting;
+    let (path, gpu, own) =
+        (env.on_host(executable), setting.driver.gpu.capability, setting.record.build.modules.clone());
+    let extract = move || -> Vec<Vec<u8>> {
+        let Ok(bytes) = binary::map(&path) else { return Vec::new() };
+        let needs_jit =
+            |fatbin: &Fatbin| own.contains(&fatbin.module()) && matches!(fatbin.module().fit(gpu), Fit::Jit(_));
+        binary::own_fatbins(&bytes).into_iter().filter(needs_jit).map(|fatbin| fatbin.bytes.to_vec()).collect()
+    };
+    for fatbin in files::blocking(extract).await {
+        let file = env.dir.path.join(".matrix/module.fatbin");
+        fs_err::write(&file, fatbin)?;
+        // This runs on the host, also for a cell in a container.
+        let command = Command::new([files::this_program()?, launch::COMMAND.into(), files::text(&file)], &env.dir.path);
+        let command = command.with_env(setting.host.workspace.env()).with_env([
+            ("LD_LIBRARY_PATH", files::text(&setting.host.plain_driver_folder)),
+            ("CUDA_VISIBLE_DEVICES", setting.visible_devices.clone()),
+        ]);
+        let said = host::run(&Command { timeout: env.spec().run.timeout, ..command }).await?.stderr;
+        // Relocatable code loads only with the rest of its program.
+        if said.contains("CUDA_ERROR_INVALID_PTX") && !said.contains("Unresolved extern") {
+            setting.job.log.print(&format!("The driver's compiler, given this program's PTX:\n{said}"));
+            return Ok(Some(LoadProblem::InvalidPtx(diagnose::first_error(&said).unwrap_or(said))));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,150 @@
+//! The record of each compiler call: one JSON file and one log, in the cell's directory.
+
+use super::{CALLS_FOLDER, CompilerSetup};
+use crate::cache::{Finished, Invocation};
+use crate::cuda::Stage;
+use crate::cuda::nvcc::{Kind, Phase};
+use crate::record::{CompilerCall, Tool};
+use crate::{binary, diagnose, files};
+use anyhow::Result;
+use itertools::Itertools;
+use std::path::{Path, PathBuf};
+
+/// The folders and files in which CMake, Meson and Autoconf test the compiler.
+const PROBE_NAMES: [&str; 7] =
+    ["CMakeScratch", "CMakeTmp", "CompilerId", "CheckCUDA", "meson-private", "conftest", "flag_check"];
+
+/// CMake keeps a target's objects in `CMakeFiles/NAME.dir`, and Meson in `NAME.p`.
+fn target_in(path: &str) -> Option<String> {
+    let folders = path.rsplit_once('/')?.0.split('/');
+    folders
+        .filter_map(|name| name.strip_suffix(".dir").or_else(|| name.strip_suffix(".p")))
+        .next_back()
+        .map(String::from)
+}
+
+/// Whether a path inside a cell belongs to a build system's test of the compiler.
+pub fn is_probe_path(path: &Path) -> bool {
+    path.iter().any(|name| PROBE_NAMES.iter().any(|start| name.to_string_lossy().starts_with(start)))
+}
+
+fn begun(setup: &CompilerSetup, invocation: &Invocation) -> CompilerCall {
+    let Invocation { args, working, .. } = invocation;
+    let in_case = |path: &str| {
+        let absolute = files::normalize(&working.join(path));
+        absolute.strip_prefix(&setup.case_folder).map_or(absolute.clone(), Path::to_owned)
+    };
+    let sources = args.sources().map(in_case).collect_vec();
+    let default_output = match args.phase() {
+        Phase::Link => Some("a.out".into()),
+        Phase::Ptx => Some("ptx").zip(sources.first()).map(with_extension),
+        Phase::Cubin => Some("cubin").zip(sources.first()).map(with_extension),
+        Phase::Fatbin => Some("fatbin").zip(sources.first()).map(with_extension),
+        _ => Some("o").zip(sources.first()).map(with_extension),
+    };
+    let output = args.value(Kind::Output).map(String::from).or(default_output);
+    let named = output.iter().chain(args.all(Kind::Input).map(|input| &input.value)).collect::<Vec<_>>();
+    let target = named.iter().find_map(|path| target_in(path));
+
+    let inside_cell = |path: PathBuf| path.strip_prefix(&setup.root).map(Path::to_owned).unwrap_or_default();
+    let places = named.iter().map(|path| inside_cell(working.join(path))).collect_vec();
+    let is_probe = places.iter().any(|place| is_probe_path(place))
+        || output.as_deref() == Some("/dev/null")
+        || args.all(Kind::Input).any(|input| input.value == "-" || input.value.starts_with("/dev/"));
+    CompilerCall {
+        tool: invocation.tool,
+        stage: args.phase().stage(),
+        target: target.or_else(|| output.as_deref().map(|output| files::text(&in_case(output)))),
+        output: output.map(|output| files::normalize(&working.join(output))),
+        sources,
+        compiles_cuda: invocation.tool == Tool::Nvcc && args.cuda_sources().next().is_some(),
+        allows_unsupported_compiler: args.has(Kind::AllowUnsupportedCompiler),
+        end: None,
+        seconds: 0.0,
+        cached: false,
+        is_probe,
+        errors: Vec::new(),
+        not_found: Vec::new(),
+        machine_fault: None,
+        modules: Vec::new(),
+        log: None,
+    }
+}
+
+fn with_extension((extension, source): (&str, &PathBuf)) -> String {
+    files::text(&Path::new(source.file_name().unwrap_or_default()).with_extension(extension))
+}
+
+pub fn describe(setup: &CompilerSetup, invocation: &Invocation, finished: &Finished) -> CompilerCall {
+    let mut call = begun(setup, invocation);
+    (call.end, call.seconds, call.cached) = (Some(finished.end), finished.seconds, finished.cached);
+    if finished.succeeded() {
+        if let Some(output) = call.output.as_ref().filter(|_| call.compiles_cuda) {
+            call.modules = binary::own_modules(output);
+        }
+        return call;
+    }
+    let text = finished.text();
+    let first_stage = if call.sources.is_empty() { call.stage } else { Stage::Compile };
+    call.stage = diagnose::failed_stage(&text).unwrap_or(first_stage);
+    call.errors = diagnose::errors(&with_full_paths(&text, &invocation.working, &setup.case_folder));
+    call.not_found = diagnose::not_found(&text);
+    call.machine_fault = diagnose::machine_fault(&text);
+    call
+}
+
+/// Reports take a relative path in a message to start at the case's folder, so any other becomes absolute.
+fn with_full_paths(output: &str, working: &Path, case_folder: &Path) -> String {
+    if working == case_folder {
+        return output.to_owned();
+    }
+    let complete = |line: &str| match diagnose::source_location(line) {
+        Some((file, _)) if line.starts_with(&file) && working.join(&file).is_file() => {
+            line.replacen(&file, &files::text(&files::normalize(&working.join(&file))), 1)
+        }
+        _ => line.to_owned(),
+    };
+    output.split_inclusive('\n').map(complete).collect()
+}
+
+/// A call that is under way. If it is killed, its record has no end.
+pub struct Pending {
+    file: PathBuf,
+    is_probe: bool,
+}
+
+impl Pending {
+    pub fn start(setup: &CompilerSetup, invocation: &Invocation) -> Result<Self> {
+        let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC)?;
+        let name = format!("{:020}-{}.json", std::time::Duration::from(now).as_nanos(), std::process::id());
+        let (file, call) = (setup.root.join(CALLS_FOLDER).join(name), begun(setup, invocation));
+        files::write_whole(&file, serde_json::to_vec(&call)?)?;
+        Ok(Self { file, is_probe: call.is_probe })
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.is_probe
+    }
+
+    pub fn finish(self, setup: &CompilerSetup, invocation: &Invocation, finished: &Finished) -> Result<()> {
+        let mut call = describe(setup, invocation, finished);
+        // A build that discards the errors of a call is ready for it to fail.
+        let discards_errors =
+            || fs_err::read_link("/proc/self/fd/2").is_ok_and(|stderr| stderr == Path::new("/dev/null"));
+        call.is_probe |= !finished.succeeded() && discards_errors();
+        let output = with_full_paths(&finished.text(), &invocation.working, &setup.case_folder);
+        let log = format!("$ {}\n{output}", crate::text::shell_line(invocation.argv()).replace('\n', " "));
+        fs_err::write(self.file.with_extension("log"), log)?;
+        files::write_whole(&self.file, serde_json::to_vec(&call)?)
+    }
+}
+
+/// The calls that were made since the last time that this was asked, in the order of their starts.
+pub fn read_calls(cell_folder: &Path) -> Result<Vec<CompilerCall>> {
+    let read = |file: PathBuf| {
+        let call: CompilerCall = serde_json::from_slice(&fs_err::read(&file)?)?;
+        fs_err::remove_file(&file)?;
+        Ok(CompilerCall { log: Some(file.with_extension("log")), ..call })
+    };
+    files::matching(&cell_folder.join(CALLS_FOLDER), "*.json")?.into_iter().map(read).collect()
+}

@@ -1,0 +1,128 @@
+//! Every compiler call goes through here, whichever build system makes it.
+//!
+//! A cell's `nvcc`, `c++` and `cc` are scripts that start `matrix` again. It applies the cell to the command, runs it
+//! through the cache, and records the call in the cell's directory.
+
+mod calls;
+mod rewrite;
+
+pub use calls::{describe, is_probe_path, read_calls};
+
+use crate::cache::{Cache, CacheSetup, Env, Finished, Invocation, Process, Slots};
+use crate::cuda::nvcc::{Args, Phase};
+use crate::cuda::{Arch, Link};
+use crate::record::{End, Tool};
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+pub const COMMAND: &str = "internal-compile";
+/// Inside a cell's directory.
+pub const SETUP_FILE: &str = ".matrix/setup.json";
+pub const CALLS_FOLDER: &str = ".matrix/calls";
+/// Set for a compiler's own children. They are part of its call.
+const NESTED: &str = "MATRIX_INSIDE_COMPILER";
+
+/// What the cell changes in each nvcc command.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Overrides {
+    /// None leaves the command's own architectures.
+    pub arch: Option<Arch>,
+    pub link: Option<Link>,
+    pub flags: Vec<String>,
+    pub link_flags: Vec<String>,
+    /// For `-ccbin`, where the command names none.
+    pub host_compiler: Option<String>,
+    /// The host compiler is an axis, so it replaces the command's own.
+    pub replaces_host_compiler: bool,
+}
+
+/// What a cell's compiler scripts need to know. Paths are as the cell's commands see them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CompilerSetup {
+    pub nvcc: String,
+    pub cxx: String,
+    pub cc: String,
+    pub overrides: Overrides,
+    pub root: PathBuf,
+    pub case_folder: PathBuf,
+    /// Short, because link-time optimization fails in nvlink 11.8 and 12.0 with a long `TMPDIR`.
+    pub temporary: PathBuf,
+    pub slots: Slots,
+    pub cache: Option<CacheSetup>,
+    /// A named pipe for `--verbose` messages.
+    pub trace: Option<PathBuf>,
+}
+
+impl CompilerSetup {
+    fn program(&self, tool: Tool) -> &str {
+        match tool {
+            Tool::Nvcc => &self.nvcc,
+            Tool::Cxx => &self.cxx,
+            Tool::Cc => &self.cc,
+        }
+    }
+
+    /// The real compiler's call. Its `PATH` lacks the cell's scripts, so that it finds the real tools.
+    pub fn invocation(&self, tool: Tool, args: Args, working: PathBuf, mut env: Env) -> Invocation {
+        if let Some(path) = env.get_mut("PATH") {
+            let scripts = self.root.join("cuda").canonicalize().ok();
+            let is_scripts =
+                |folder: &str| scripts.is_some() && Path::new(folder).with_file_name("").canonicalize().ok() == scripts;
+            *path = path.split(':').filter(|folder| !is_scripts(folder)).join(":");
+        }
+        env.insert(NESTED.into(), "1".into());
+        Invocation { tool, program: self.program(tool).to_owned(), args, working, env, build: self.root.clone() }
+    }
+
+    fn run(&self, invocation: &Invocation, may_cache: bool) -> Result<Finished> {
+        if let Some(setup) = self.cache.as_ref().filter(|_| may_cache) {
+            match Cache::open(setup.clone()).run(invocation, &self.temporary, &self.slots) {
+                Ok(finished) => return Ok(finished),
+                Err(why) => {
+                    tracing::debug!("plain {} for {}: {why:#}", invocation.tool, invocation.args.sources().join(" "))
+                }
+            }
+        }
+        let Invocation { working, env, .. } = invocation;
+        Process { argv: &invocation.argv(), working, env, temporary: &self.temporary, slots: &self.slots }.run(None)
+    }
+}
+
+/// Does one compiler call, and returns its exit status.
+pub fn main(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
+    let setup: CompilerSetup = serde_json::from_slice(&fs_err::read(setup)?)?;
+    if let Some(pipe) = &setup.trace {
+        crate::progress::trace_to(std::fs::OpenOptions::new().read(true).write(true).open(pipe)?);
+    }
+    let working = std::env::current_dir()?;
+    let mut env: Env =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect();
+    let is_nested = env.contains_key(NESTED);
+    let args = match tool {
+        Tool::Nvcc if !is_nested => rewrite::apply(&setup, words, &mut env, &working),
+        _ => Args::parse(words),
+    };
+    let invocation = setup.invocation(tool, args, working, env);
+    if is_nested || invocation.args.phase() == Phase::Query {
+        let mut command = std::process::Command::new(&invocation.program);
+        let error = command.args(invocation.args.words()).env_clear().envs(&invocation.env).exec();
+        return Err(error).with_context(|| format!("can't start {}", invocation.program));
+    }
+
+    let pending = calls::Pending::start(&setup, &invocation)?;
+    // A probe's files have random names, so no later call could use its entry.
+    let finished = setup.run(&invocation, !pending.is_probe())?;
+    pending.finish(&setup, &invocation, &finished)?;
+    // The build may have closed either stream.
+    std::io::stdout().write_all(finished.stdout.as_bytes()).ok();
+    std::io::stderr().write_all(finished.stderr.as_bytes()).ok();
+    Ok(match finished.end {
+        End::Exit(status) => status,
+        End::Signal(signal) => 128 + signal,
+        End::TimedOut => 1,
+    })
+}

@@ -1,0 +1,66 @@
+//! Applying a cell to one nvcc command of a project's build.
+
+use super::CompilerSetup;
+use crate::cache::Env;
+use crate::cuda::nvcc::{Arg, Args, Kind, Phase};
+use std::path::Path;
+
+/// Replaces each options file by its content, if that holds an option which the cell may replace.
+fn inline_options_files(args: Args, working: &Path) -> Args {
+    let inline = |arg: Arg| {
+        if arg.kind != Kind::OptionsFile {
+            return vec![arg];
+        }
+        let read = |name: &str| shlex::split(&fs_err::read_to_string(working.join(name)).ok()?);
+        let words: Option<Vec<Vec<String>>> = arg.values().map(read).collect();
+        let inner = Args::parse(words.unwrap_or_default().concat());
+        let matters =
+            |arg: &Arg| !matches!(arg.kind, Kind::IncludePath | Kind::Library | Kind::LibraryPath | Kind::Other);
+        if inner.0.iter().any(matters) { inner.0 } else { vec![arg] }
+    };
+    Args(args.0.into_iter().flat_map(inline).collect())
+}
+
+/// Whether a `-ccbin` value leads to the cell's own scripts.
+fn is_cells_script(setup: &CompilerSetup, ccbin: &str, env: &Env, working: &Path) -> bool {
+    let found = which::which_in(ccbin, env.get("PATH"), working).unwrap_or_else(|_| ccbin.into());
+    let scripts = setup.root.join("cuda/bin");
+    found.starts_with(&scripts) || found.canonicalize().is_ok_and(|real| real.starts_with(&scripts))
+}
+
+pub fn apply(setup: &CompilerSetup, words: &[String], env: &mut Env, working: &Path) -> Args {
+    let mut args = Args::parse(words);
+    if !args.has(Kind::Input) && !args.has(Kind::OptionsFile) {
+        return args;
+    }
+    let mut take = |name: &str| env.remove(name).and_then(|flags| shlex::split(&flags)).unwrap_or_default();
+    args.prepend(take("NVCC_PREPEND_FLAGS"));
+    args.append(take("NVCC_APPEND_FLAGS"));
+    let mut args = inline_options_files(args, working);
+
+    let overrides = &setup.overrides;
+    let flags = Args::parse(&overrides.flags);
+    args = args.without(|arg| matches!(arg.kind, Kind::Optimize | Kind::Standard) && flags.has(arg.kind));
+    args.0.extend(flags.0);
+    if matches!(args.phase(), Phase::Link | Phase::DeviceLink) {
+        args.append(&overrides.link_flags);
+        if let Some(link) = overrides.link.filter(|_| !args.has(Kind::Runtime)) {
+            args.prepend(["-cudart", link.into()]);
+        }
+    }
+
+    let named = args.value(Kind::HostCompiler);
+    let names_script = named.is_some_and(|ccbin| is_cells_script(setup, ccbin, env, working));
+    // CMake links with the host compiler that `nvcc -v` shows. That must be the script, for those links to be seen.
+    let is_verbose = args.0.iter().any(|arg| arg.name() == "-v");
+    if named.is_none() || (names_script && !is_verbose) || (overrides.replaces_host_compiler && !names_script) {
+        args = args.without(|arg| arg.kind == Kind::HostCompiler);
+        if let Some(ccbin) = &overrides.host_compiler {
+            args.prepend(["-ccbin", ccbin]);
+        }
+    }
+    match &overrides.arch {
+        Some(arch) => args.for_arch(arch),
+        None => args,
+    }
+}

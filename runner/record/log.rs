@@ -1,0 +1,102 @@
+//! A cell's log. It is written as the commands run, and a long one goes to disk.
+
+use std::borrow::Cow;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+/// Most logs are a few lines long, and a file for each would cost more than their cached builds.
+const MAX_BYTES_IN_MEMORY: usize = 32 << 10;
+
+/// A finished log.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Log {
+    Text(String),
+    File(PathBuf),
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        Self::Text(String::new())
+    }
+}
+
+impl Log {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Text(text) if text.is_empty())
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::File(path) => crate::files::read_lossy(path).into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LogWriter(Arc<Mutex<Spool>>);
+
+#[derive(Debug)]
+struct Spool {
+    path: PathBuf,
+    buffer: Vec<u8>,
+    is_on_disk: bool,
+    /// Paths that last for one run, each with the text that is shown in its place.
+    aliases: Vec<(String, String)>,
+}
+
+impl Spool {
+    fn flush(&mut self) {
+        let file = std::fs::OpenOptions::new().create(true).append(true).open(&self.path);
+        // On a full disk the text stays in memory. The build notices the full disk by itself.
+        if file.and_then(|mut file| file.write_all(&self.buffer)).is_ok() {
+            self.buffer.clear();
+            self.is_on_disk = true;
+        }
+    }
+}
+
+impl LogWriter {
+    /// `path` is created only if the log grows long.
+    pub fn new(path: PathBuf) -> Self {
+        Self(Arc::new(Mutex::new(Spool { path, buffer: Vec::new(), is_on_disk: false, aliases: Vec::new() })))
+    }
+
+    pub fn show_as(&self, path: &Path, alias: &str) {
+        self.0.lock().unwrap().aliases.push((crate::files::text(path), alias.to_owned()));
+    }
+
+    /// The text as the log would show it.
+    pub fn with_aliases(&self, text: &str) -> String {
+        let spool = self.0.lock().unwrap();
+        spool.aliases.iter().fold(text.to_owned(), |text, (path, alias)| text.replace(path, alias))
+    }
+
+    pub fn write(&self, bytes: &[u8]) {
+        let text = self.with_aliases(&String::from_utf8_lossy(bytes));
+        let mut spool = self.0.lock().unwrap();
+        spool.buffer.extend_from_slice(text.as_bytes());
+        if spool.buffer.len() > MAX_BYTES_IN_MEMORY {
+            spool.flush();
+        }
+    }
+
+    /// Adds the text as whole lines.
+    pub fn print(&self, text: &str) {
+        if !text.is_empty() {
+            let line_end = if text.ends_with('\n') { "" } else { "\n" };
+            self.write(format!("{text}{line_end}").as_bytes());
+        }
+    }
+
+    /// The log so far.
+    pub fn snapshot(&self) -> Log {
+        let mut spool = self.0.lock().unwrap();
+        if !spool.is_on_disk {
+            return Log::Text(String::from_utf8_lossy(&spool.buffer).into_owned());
+        }
+        spool.flush();
+        Log::File(spool.path.clone())
+    }
+}

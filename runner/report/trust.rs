@@ -1,0 +1,105 @@
+//! Whether a run can be trusted: nothing broke, and it tested what it was asked to test.
+
+use super::{CellResult, Results};
+use crate::cuda::Stage;
+use crate::record::Outcome;
+use crate::text::{brief, counted};
+use indexmap::IndexMap;
+
+/// A reason for distrust that belongs to no cell.
+pub(super) struct Fault {
+    /// What it is about, such as `toolkit 12.4`.
+    pub subject: String,
+    pub reason: String,
+}
+
+impl Fault {
+    fn new(subject: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { subject: subject.into(), reason: reason.into() }
+    }
+}
+
+impl CellResult {
+    fn is_tested(&self) -> bool {
+        matches!(self.outcome, Outcome::Passed | Outcome::Failed | Outcome::Built)
+    }
+
+    /// It passed, or failed once it was started.
+    pub fn ran_on_gpu(&self) -> bool {
+        self.outcome == Outcome::Passed || (self.outcome == Outcome::Failed && self.stage >= Some(Stage::Load))
+    }
+}
+
+impl Results {
+    /// Why the run can't be trusted; empty if it can.
+    pub fn distrust(&self) -> Vec<String> {
+        let mut reasons: Vec<_> = self.faults().into_iter().map(|fault| fault.reason).collect();
+        let errors = self.cells.iter().filter(|cell| cell.outcome == Outcome::Error).count();
+        if errors > 0 {
+            reasons.push(format!("the runner or the machine broke in {}", counted(errors, "cell")));
+        }
+        reasons
+    }
+
+    /// Whether the runner, the machine or a toolkit failed. A gap in coverage is not a breakdown.
+    pub fn has_breakdown(&self) -> bool {
+        !self.breakdowns().is_empty() || self.cells.iter().any(|cell| cell.outcome == Outcome::Error)
+    }
+
+    pub(super) fn faults(&self) -> Vec<Fault> {
+        self.breakdowns().into_iter().chain(self.coverage_gaps()).collect()
+    }
+
+    fn breakdowns(&self) -> Vec<Fault> {
+        let mut faults: Vec<_> = self.problems.iter().map(|problem| Fault::new("run", problem)).collect();
+        for toolkit in self.toolkits.iter().filter(|toolkit| !toolkit.optional) {
+            if let Some(reason) = &toolkit.unavailable {
+                let subject = format!("toolkit {}", toolkit.name);
+                faults.push(Fault::new(&subject, format!("{subject} is missing and not optional: {reason}")));
+            }
+        }
+        faults
+    }
+
+    fn coverage_gaps(&self) -> Vec<Fault> {
+        // More shards than groups of cells leave some with nothing to do.
+        if self.cells.is_empty() && self.is_partial() {
+            return Vec::new();
+        }
+        if !self.cells.iter().any(CellResult::is_tested) {
+            return vec![Fault::new("coverage", "nothing was tested: no cell passed, failed or built")];
+        }
+        let describe = |(case, cells): (&str, Vec<&CellResult>)| {
+            let why = cells.iter().find_map(|cell| cell.reason()).map(brief).unwrap_or_default();
+            Fault::new(format!("case {case}"), format!("no cell of {case} passed, failed or built: {why}"))
+        };
+        let mut gaps: Vec<_> = self.untested_cases().into_iter().map(describe).collect();
+        let requires_gpu = self.options.as_ref().is_some_and(|options| options.require_gpu);
+        if requires_gpu && !self.gpus.is_empty() && !self.cells.iter().any(CellResult::ran_on_gpu) {
+            gaps.push(Fault::new("coverage", "--require-gpu was given, and no cell ran on the GPU"));
+        }
+        gaps
+    }
+
+    /// The cases that no cell tested, each with its cells. One shard cannot tell, nor can an interrupted run.
+    pub fn untested_cases(&self) -> IndexMap<&str, Vec<&CellResult>> {
+        let mut cases = IndexMap::<&str, Vec<&CellResult>>::new();
+        if self.is_partial() || self.was_interrupted() {
+            return cases;
+        }
+        for cell in &self.cells {
+            cases.entry(&cell.case).or_default().push(cell);
+        }
+        let lacks_optional_toolkit = |cell: &CellResult| {
+            let toolkit = self.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit);
+            toolkit.is_some_and(|toolkit| toolkit.optional && toolkit.unavailable.is_some())
+        };
+        cases.retain(|_, cells| {
+            // The user accepts that an optional toolkit may be missing, also if no other toolkit supports the case.
+            let needs_optional_toolkit = cells.iter().any(|cell| lacks_optional_toolkit(cell))
+                && cells.iter().all(|cell| lacks_optional_toolkit(cell) || cell.outcome == Outcome::Unsupported);
+            !needs_optional_toolkit && !cells.iter().any(|cell| cell.is_tested())
+        });
+        cases
+    }
+}

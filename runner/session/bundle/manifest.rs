@@ -1,0 +1,82 @@
+//! manifest.json, as it is stored. tests/formats has a sample of each format, which must always open.
+
+use crate::artifact::ArtifactSpec;
+use crate::cuda::Version;
+use crate::record::BuildRecord;
+use crate::report::Results;
+use crate::session::CellMeta;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+pub const FORMAT: u32 = 3;
+
+/// The name of a file in the archive.
+pub type Digest = String;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    /// Without cells.
+    pub results: Results,
+    /// The text of a matrix.yaml that has its own diagnoses, and the profile.
+    pub diagnoses: Option<(String, Option<String>)>,
+    pub cells: Vec<StoredCell>,
+    /// The trees of sources and tools, which cells share.
+    pub trees: Vec<StoredTree>,
+    pub cupti: Option<Digest>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredCell {
+    pub meta: CellMeta,
+    pub cuda: Option<Version>,
+    pub build: BuildRecord,
+    pub log: StoredLog,
+    pub compiler_log: StoredLog,
+    pub artifact: Option<StoredArtifact>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StoredLog {
+    Text(String),
+    File(Digest),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredArtifact {
+    /// An index into the manifest's trees.
+    pub sources: usize,
+    pub outputs: StoredTree,
+    /// By the name that the loader asks for.
+    pub libraries: BTreeMap<String, Digest>,
+    pub spec: ArtifactSpec,
+}
+
+pub type StoredTree = BTreeMap<PathBuf, StoredNode>;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StoredNode {
+    Folder,
+    File { digest: Digest, executable: bool, modified: SystemTime },
+    Link(PathBuf),
+    Withheld,
+    Removed,
+}
+
+impl Manifest {
+    /// The files that it refers to, in the order of its cells.
+    pub fn digests(&self) -> Vec<&Digest> {
+        let artifacts = || self.cells.iter().filter_map(|cell| cell.artifact.as_ref());
+        let nodes = artifacts().map(|artifact| &artifact.outputs).chain(&self.trees).flat_map(StoredTree::values);
+        let files =
+            nodes.filter_map(|node| if let StoredNode::File { digest, .. } = node { Some(digest) } else { None });
+        let logs = self.cells.iter().flat_map(|cell| [&cell.log, &cell.compiler_log]);
+        let logs = logs.filter_map(|log| if let StoredLog::File(digest) = log { Some(digest) } else { None });
+        let libraries = artifacts().flat_map(|artifact| artifact.libraries.values());
+        files.chain(libraries).chain(&self.cupti).chain(logs).collect()
+    }
+}

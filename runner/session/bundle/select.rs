@@ -1,0 +1,65 @@
+//! Which of the user's files go into a bundle: what the project tracks, and what a case names.
+//!
+//! Pipelines upload bundles, so anything else stays behind. It may be a key or a credential.
+
+use crate::config::Case;
+use crate::files;
+use crate::plan::SourceScan;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+pub struct Selection<'a> {
+    case: &'a Case,
+    scan: &'a SourceScan,
+    /// None if the case is not under version control.
+    tracked: Option<HashSet<PathBuf>>,
+    /// The files that no ignore file matches.
+    not_ignored: HashSet<PathBuf>,
+    /// The files that the run's arguments and commands name.
+    arguments: HashSet<PathBuf>,
+}
+
+impl<'a> Selection<'a> {
+    /// `candidates` are the user's paths that the cell has.
+    pub fn new(case: &'a Case, scan: &'a SourceScan, top: &Path, candidates: HashSet<PathBuf>) -> Self {
+        let has_case = |tracked: &HashSet<PathBuf>| tracked.iter().any(|path| path.starts_with(&case.folder));
+        let mut walk = ignore::WalkBuilder::new(top);
+        walk.hidden(false).require_git(false).filter_entry(move |entry| candidates.contains(entry.path()));
+        let words = case.run_words();
+        let values = words.iter().flat_map(|word| word.split('='));
+        Self {
+            case,
+            scan,
+            tracked: files::tracked_by_git(&case.folder).filter(has_case),
+            not_ignored: walk.build().flatten().map(ignore::DirEntry::into_path).collect(),
+            arguments: values.map(|value| files::normalize(&case.folder.join(value))).collect(),
+        }
+    }
+
+    /// `path` is where the cell sees the file, and `source` is where its content comes from.
+    pub fn includes(&self, path: &Path, source: &Path, top: &Path) -> bool {
+        if self.case.run_files.iter().any(|named| path.starts_with(named)) || self.arguments.contains(path) {
+            return true;
+        }
+        let inside = path.strip_prefix(top).unwrap_or(path);
+        // They differ for a file behind a link that leaves the project.
+        if path != source || inside.iter().any(|name| name == ".git") {
+            return false;
+        }
+        let is_mentioned = self.scan.mentions_file(path) && self.not_ignored.contains(path);
+        let is_tracked = match &self.tracked {
+            Some(tracked) => tracked.contains(path),
+            None => {
+                self.not_ignored.contains(path) && !inside.iter().any(|name| name.as_encoded_bytes().starts_with(b"."))
+            }
+        };
+        let is_under = |folder: &PathBuf| path.starts_with(folder) && !self.case.folder.starts_with(folder);
+        let is_used = if self.case.is_project() {
+            self.tracked.is_some() || path.starts_with(&self.case.folder) || self.scan.folders.iter().any(is_under)
+        } else {
+            let in_folder = path.strip_prefix(&self.case.folder).ok().and_then(|inside| inside.iter().next());
+            in_folder.is_some_and(|name| self.case.owns_folder || self.scan.mentions_file(Path::new(name)))
+        };
+        is_mentioned || (is_tracked && (is_used || self.scan.data_paths.iter().any(is_under)))
+    }
+}

@@ -1,0 +1,229 @@
+//! The one task that collects a run's events into its results.
+
+use super::result::{FinishedCell, Order};
+use crate::diagnose::Catalogue;
+use crate::files;
+use crate::judge::{self, compare};
+use crate::progress::Task;
+use crate::record::{Outcome, ToolkitFacts, to_the_millisecond};
+use crate::report::{self, CellResult, Results};
+use anyhow::Result;
+use itertools::Itertools;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use tokio::sync::mpsc;
+
+const MIN_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
+/// The time between checkpoints is at least this many times what the last one took.
+const CHECKPOINT_COST_FACTOR: u32 = 100;
+
+enum Event {
+    Toolkit(ToolkitFacts),
+    Note(String),
+    /// A toolkit has this many cells, in place of the number that was planned.
+    Recount {
+        planned: usize,
+        actual: usize,
+    },
+    Result(Order, Box<CellResult>),
+    /// A cell that has passed so far, and must agree with the others of its case.
+    ToCompare(Box<FinishedCell>),
+}
+
+/// What the tasks of a run report through.
+#[derive(Clone)]
+pub struct Reporter {
+    events: mpsc::UnboundedSender<Event>,
+    concluder: Arc<Concluder>,
+}
+
+struct Concluder {
+    catalogue: Arc<Catalogue>,
+    /// The file of `--records`.
+    records: Option<Mutex<fs_err::File>>,
+}
+
+impl Concluder {
+    fn conclude(&self, cell: FinishedCell) -> (Order, CellResult) {
+        if let Some(file) = &self.records {
+            let line = serde_json::json!({ "cell": cell.meta.key.id(), "expect": cell.meta.expectation, "record": cell.record });
+            if let Err(error) = writeln!(file.lock().unwrap(), "{}", line.to_string()) {
+                crate::progress::say(&format!("warning: {error}"));
+            }
+        }
+        (cell.meta.order, cell.into_result(&self.catalogue))
+    }
+}
+
+impl Reporter {
+    /// After an interruption, no one is listening.
+    fn send(&self, event: Event) {
+        self.events.send(event).ok();
+    }
+
+    pub fn toolkit(&self, facts: ToolkitFacts) {
+        self.send(Event::Toolkit(facts));
+    }
+
+    pub fn note(&self, note: String) {
+        self.send(Event::Note(note));
+    }
+
+    pub fn recount(&self, planned: usize, actual: usize) {
+        self.send(Event::Recount { planned, actual });
+    }
+
+    pub async fn finished(&self, cells: Vec<FinishedCell>) {
+        let reporter = self.clone();
+        let conclude = move |cell: FinishedCell| {
+            let has_passed = || judge::judge(&cell.record, None, |_| None).verdict.outcome == Outcome::Passed;
+            if cell.meta.compare.is_some() && has_passed() {
+                return reporter.send(Event::ToCompare(Box::new(cell)));
+            }
+            let (order, result) = reporter.concluder.conclude(cell);
+            reporter.send(Event::Result(order, Box::new(result)));
+        };
+        files::blocking(move || cells.into_iter().for_each(conclude)).await
+    }
+}
+
+pub struct ResultCollector {
+    /// Without its cells.
+    pub results: Results,
+    events: mpsc::UnboundedReceiver<Event>,
+    concluder: Arc<Concluder>,
+    progress: Task,
+    cells: Vec<(Order, CellResult)>,
+    to_compare: Vec<FinishedCell>,
+    started: Instant,
+}
+
+impl ResultCollector {
+    pub fn new(
+        results: Results,
+        catalogue: Arc<Catalogue>,
+        planned: usize,
+        records: Option<&Path>,
+    ) -> Result<(Self, Reporter)> {
+        let started = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
+        let results = Results { format: report::FORMAT, runner: env!("CARGO_PKG_VERSION").into(), started, ..results };
+        let records = records
+            .map(|path| fs_err::OpenOptions::new().write(true).create_new(true).open(path).map(Mutex::new))
+            .transpose()?;
+        let (concluder, (sender, events)) = (Arc::new(Concluder { catalogue, records }), mpsc::unbounded_channel());
+        let reporter = Reporter { events: sender, concluder: concluder.clone() };
+        let (progress, cells, to_compare) = (Task::counting(planned), Vec::new(), Vec::new());
+        Ok((Self { results, events, concluder, progress, cells, to_compare, started: Instant::now() }, reporter))
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Toolkit(facts) => {
+                if let Some(known) = self.results.toolkits.iter_mut().find(|known| known.name == facts.name) {
+                    *known = facts;
+                }
+            }
+            Event::Note(note) => self.results.notes.push(note),
+            Event::Recount { planned, actual } => self.progress.recount(planned, actual),
+            Event::Result(order, cell) => self.add(order, *cell),
+            Event::ToCompare(cell) => self.to_compare.push(*cell),
+        }
+    }
+
+    fn add(&mut self, order: Order, cell: CellResult) {
+        // The toolkit's own message has said it for all of its cells.
+        if cell.outcome == Outcome::Unavailable && cell.steps.is_empty() {
+            self.progress.recount(1, 0);
+        } else {
+            self.progress.advance(&report::progress_line(&cell), !cell.expected);
+        }
+        self.cells.push((order, cell));
+    }
+
+    fn with(&self, mut cells: Vec<(Order, CellResult)>) -> Results {
+        cells.sort_unstable_by_key(|(order, _)| *order);
+        let seconds = to_the_millisecond(self.started.elapsed().as_secs_f64());
+        Results { cells: cells.into_iter().map(|(_, cell)| cell).collect(), seconds, ..self.results.clone() }
+    }
+
+    /// Collects events until every reporter is gone. Meanwhile `out` holds the reports that an interruption would
+    /// leave, since SIGKILL gives no time to write them.
+    async fn collect(&mut self, out: &Path, checkpoint: &mut Option<tokio::task::JoinHandle<Duration>>) {
+        let (mut written, mut due) = (0, tokio::time::Instant::now() + MIN_CHECKPOINT_INTERVAL);
+        loop {
+            tokio::select! {
+                event = self.events.recv() => match event {
+                    Some(event) => self.handle(event),
+                    None => return,
+                },
+                cost = async { checkpoint.as_mut().expect("the branch is disabled without one").await }, if checkpoint.is_some() => {
+                    *checkpoint = None;
+                    due = tokio::time::Instant::now() + (cost.unwrap_or_default() * CHECKPOINT_COST_FACTOR).max(MIN_CHECKPOINT_INTERVAL);
+                }
+                () = tokio::time::sleep_until(due), if checkpoint.is_none() && self.cells.len() > written => {
+                    written = self.cells.len();
+                    let (results, out) = (self.with(self.cells.clone()), out.to_owned());
+                    *checkpoint = Some(tokio::task::spawn_blocking(move || write_checkpoint(results, out)));
+                }
+            }
+        }
+    }
+
+    /// Spawns the work and collects its events, unless a signal comes first. Returns whether the work was completed.
+    pub async fn collect_from(&mut self, work: impl Future<Output = ()> + Send + 'static, out: &Path) -> Result<bool> {
+        let (work, mut checkpoint) = (tokio::spawn(work), None);
+        let is_whole = super::unless_interrupted(self.collect(out, &mut checkpoint)).await?.is_some();
+        if !is_whole {
+            // Dropping a task ends the processes that it started.
+            work.abort();
+            self.results.mark_interrupted();
+        }
+        match work.await {
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            _ => {}
+        }
+        if let Some(checkpoint) = checkpoint {
+            checkpoint.await?;
+        }
+        Ok(is_whole)
+    }
+
+    pub fn close(mut self) -> Results {
+        while let Ok(event) = self.events.try_recv() {
+            self.handle(event);
+        }
+        let mut waiting = std::mem::take(&mut self.to_compare);
+        waiting.sort_by_key(|cell| cell.meta.order);
+        waiting.chunk_by_mut(|a, b| a.meta.key.case == b.meta.key.case).for_each(record_differences);
+        for cell in waiting {
+            let (order, result) = self.concluder.conclude(cell);
+            self.add(order, result);
+        }
+        let cells = std::mem::take(&mut self.cells);
+        self.with(cells)
+    }
+}
+
+fn write_checkpoint(mut results: Results, out: PathBuf) -> Duration {
+    let began = Instant::now();
+    results.mark_interrupted();
+    // The last write says what is wrong.
+    report::write(&mut results, &out).ok();
+    began.elapsed()
+}
+
+/// For the cells of one case that have passed so far.
+fn record_differences(cells: &mut [FinishedCell]) {
+    fn output(cell: &FinishedCell) -> &str {
+        cell.record.run.iter().flat_map(|run| run.attempts.last()).next().map_or("", |attempt| &attempt.stdout)
+    }
+    let outputs = cells.iter().map(|cell| (&cell.meta.key, output(cell))).collect_vec();
+    let differences = compare::differences(&outputs, cells[0].meta.compare.unwrap_or_default());
+    let is_alone = cells.len() == 1;
+    for (run, difference) in cells.iter_mut().filter_map(|cell| cell.record.run.as_mut()).zip(differences) {
+        run.difference = difference;
+        run.notes.extend(is_alone.then(|| "no other cell of its case passed, so `compare` checked nothing".into()));
+    }
+}

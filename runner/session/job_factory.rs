@@ -1,0 +1,94 @@
+//! What cells need of their toolkit, and each cell as a job to build.
+
+use crate::build::{BUILD_VARIABLE, Job};
+use crate::config::{ArchSpec, Config, ToolkitSpec};
+use crate::cuda::Version;
+use crate::memo::Memo;
+use crate::plan::{Cell, SourceScan};
+use crate::record::LogWriter;
+use crate::toolkit::{HostCompiler, Needs, Provisioner, Toolkit};
+use anyhow::Result;
+use itertools::Itertools;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+pub struct JobFactory {
+    pub config: Arc<Config>,
+    pub provisioner: Arc<Provisioner>,
+    /// By the case's name, followed by its flags.
+    scans: Mutex<HashMap<Vec<String>, Arc<SourceScan>>>,
+    compilers: Memo<Result<HostCompiler, String>>,
+}
+
+impl JobFactory {
+    pub fn new(config: Arc<Config>, provisioner: Arc<Provisioner>) -> Self {
+        Self { config, provisioner, scans: Mutex::default(), compilers: Memo::default() }
+    }
+
+    pub(super) fn scan(&self, cell: &Cell, cuda: Option<Version>) -> Arc<SourceScan> {
+        let options = cell.options(&self.config, cuda);
+        let key = [vec![cell.case.name.clone()], options.flags, options.link_flags].concat();
+        let mut scans = self.scans.lock().unwrap();
+        scans.entry(key).or_insert_with_key(|key| Arc::new(SourceScan::of(&cell.case, &key[1..]))).clone()
+    }
+
+    pub fn needs(&self, spec: &ToolkitSpec, cells: &[Cell], gpu: bool) -> Needs {
+        let mut needs = Needs { gpu, ..Needs::default() };
+        needs.folders.insert(self.config.root.clone());
+        let cuda = spec.likely_version();
+        for cell in cells.iter().unique_by(|cell| {
+            (&cell.case.name, cell.link, &cell.variant, (!cell.case.file.overrides.is_empty()).then(|| cell.id()))
+        }) {
+            let scan = self.scan(cell, cuda);
+            let packages = scan.packages(&cell.options(&self.config, cuda), cell.link, cuda);
+            needs
+                .packages
+                .extend(packages.into_iter().chain(cell.uses_nvrtc().then_some("cuda-nvrtc")).map(String::from));
+            needs.folders.extend(scan.folders.iter().chain(&scan.data_paths).chain([&cell.case.folder]).cloned());
+        }
+        needs
+    }
+
+    /// The inner error is why the cell is `unavailable`.
+    pub async fn job(
+        &self,
+        cell: &Cell,
+        toolkit: &Arc<Toolkit>,
+        asked: &Arc<BTreeSet<String>>,
+    ) -> Result<Result<Job, String>> {
+        if let ArchSpec::Relative(_) = cell.arch {
+            return Ok(Err(format!("`{}` needs a GPU to take the architecture from, and none is in use", cell.arch)));
+        }
+        let compiler = match cell.compiler {
+            None => Ok(toolkit.compiler.clone()),
+            Some(wanted) => {
+                let find = async {
+                    Ok(self
+                        .provisioner
+                        .host_compiler(toolkit, wanted)
+                        .await
+                        .map_err(|error| crate::text::describe(&error)))
+                };
+                self.compilers.get(&format!("{} {wanted}", toolkit.spec.name), find).await?
+            }
+        };
+        let folder = toolkit.workspace.folder()?;
+        let [log, compiler_log] = [(); 2].map(|()| LogWriter::new(toolkit.workspace.new_path()));
+        if !cell.case.is_project() {
+            log.show_as(&folder, BUILD_VARIABLE);
+        }
+        Ok(compiler.map(|compiler| Job {
+            options: cell.options(&self.config, Some(toolkit.version)),
+            scan: self.scan(cell, Some(toolkit.version)),
+            cell: cell.clone(),
+            toolkit: toolkit.clone(),
+            asked_packages: asked.clone(),
+            arch: cell.arch.fixed().cloned(),
+            config_root: self.config.root.clone(),
+            compiler,
+            folder,
+            log,
+            compiler_log,
+        }))
+    }
+}

@@ -1,0 +1,169 @@
+//! From a cell's records to its result: the judge's verdict, with the diagnosis and the text that go with it.
+
+use crate::cuda::{Arch, Stage, Version};
+use crate::diagnose::{self, Catalogue, Diagnosis, Evidence};
+use crate::judge::{self, CellRecord, Expectation, Verdict};
+use crate::plan::Cell;
+use crate::record::{CellKey, Log, LogWriter, Outcome};
+use crate::report::{AttemptResult, CellResult, TargetResult, TestResult};
+use serde::{Deserialize, Serialize};
+
+const EXCERPT_BYTES: usize = 4000;
+
+/// A cell's place in the reports: its case, its toolkit, and its place among that toolkit's cells.
+pub type Order = (usize, usize, usize);
+
+/// What is known of a cell before anything happens to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CellMeta {
+    pub order: Order,
+    pub key: CellKey,
+    pub expectation: Option<Expectation>,
+    /// The tolerance within which its output must agree with that of its case's other cells.
+    pub compare: Option<f64>,
+    /// The command that repeats it.
+    pub rerun: String,
+}
+
+impl CellMeta {
+    pub fn new(cell: &Cell, order: Order, cuda: Option<Version>, rerun: String) -> Self {
+        let compare = cell.case.file.compare.map(|compare| compare.tolerance);
+        Self { order, key: cell.key(), expectation: cell.expectation(cuda), compare, rerun }
+    }
+}
+
+/// A cell that has been through every step.
+pub struct FinishedCell {
+    pub meta: CellMeta,
+    pub record: CellRecord,
+    pub log: LogWriter,
+    /// The output of a project's own compiler calls. Its build may have printed much else.
+    pub compiler_log: Log,
+}
+
+impl FinishedCell {
+    /// The text that explains a verdict best.
+    fn evidence_for<'a>(&self, verdict: &Verdict, log: &'a str, compiler_log: &'a str) -> &'a str {
+        let build = &self.record.build;
+        let is_in_compiler = build.refusal.is_some() || build.failed_calls().next().is_some();
+        let is_build_stage = matches!(verdict.stage, Some(Stage::Compile | Stage::DeviceLink | Stage::Link));
+        if is_build_stage && is_in_compiler && !compiler_log.is_empty() { compiler_log } else { log }
+    }
+
+    fn evidence<'a>(&self, log: &'a str, stage: Option<Stage>, arch: Option<&'a Arch>) -> Evidence<'a> {
+        let gpu = self.record.run.as_ref().map(|run| &run.gpu);
+        let (cuda, link) = (self.record.cuda, self.meta.key.link);
+        Evidence { log, stage, cuda, arch, link, gpu: gpu.map(|gpu| gpu.capability), driver: gpu.map(|gpu| gpu.cuda) }
+    }
+
+    fn ptx_note(&self, catalogue: &Catalogue, arch: Option<&Arch>) -> Option<String> {
+        let objection = self.record.build.ptx_objection.as_ref()?;
+        let found = catalogue.diagnose(&self.evidence(&objection.output, Some(Stage::Compile), arch));
+        let cause = found
+            .map(|found| format!("{} [{}]", found.cause, found.id))
+            .or_else(|| diagnose::first_error(&objection.output));
+        Some(format!(
+            "ptxas refuses its PTX for {}, so the driver's compiler may too: {}",
+            objection.target,
+            cause.unwrap_or_default()
+        ))
+    }
+
+    /// This reads the whole log, so it belongs on a blocking thread.
+    pub fn into_result(self, catalogue: &Catalogue) -> CellResult {
+        let arch = self.meta.key.arch.parse::<Arch>().ok();
+        let compiler_log = self.compiler_log.text();
+        let (mut diagnosis, mut log_text): (Option<Diagnosis>, String) = Default::default();
+        let judgement = judge::judge(&self.record, self.meta.expectation.as_ref(), |verdict| {
+            log_text = self.log.snapshot().text().into_owned();
+            let has_stopped = matches!(verdict.outcome, Outcome::Failed | Outcome::Unsupported);
+            if let Some(reason) = verdict.reason.as_ref().filter(|reason| has_stopped && !log_text.contains(*reason)) {
+                let line = format!("matrix: error: {reason}\n");
+                self.log.print(&line);
+                log_text += &line;
+            }
+            let evidence =
+                self.evidence(self.evidence_for(verdict, &log_text, &compiler_log), verdict.stage, arch.as_ref());
+            diagnosis = has_stopped.then(|| catalogue.diagnose(&evidence)).flatten();
+            diagnosis.as_ref().map(|found| found.id.clone())
+        });
+
+        let Verdict { outcome, stage, reason } = judgement.verdict.clone();
+        let telling = self.evidence_for(&judgement.verdict, &log_text, &compiler_log);
+        let CellRecord { build, run, .. } = &self.record;
+        let last_line = || telling.trim_end().lines().last().filter(|line| !line.starts_with("$ ")).map(String::from);
+        let status = || build.failure.map(|failure| format!("the command {}", failure.end));
+        let error =
+            reason.or_else(|| stage.and_then(|_| diagnose::first_error(telling).or_else(last_line).or_else(status)));
+        // A build that succeeded has warnings at most.
+        let warnings =
+            if compiler_log.is_empty() || stage == Some(Stage::Configure) { &log_text } else { &*compiler_log };
+        let has_build_errors = outcome == Outcome::Failed && stage.is_some_and(|stage| stage < Stage::Load);
+        let source = if has_build_errors { telling } else { warnings };
+        let mut diagnostics = Vec::new();
+        if has_build_errors || source.contains("deprecated") {
+            diagnostics =
+                catalogue.diagnostics(&self.evidence(source, stage.filter(|_| has_build_errors), arch.as_ref()));
+        }
+
+        let mut notes = judgement.notes;
+        notes.extend(self.ptx_note(catalogue, arch.as_ref()).filter(|_| outcome != Outcome::Failed));
+        notes.extend(judgement.surprise.clone());
+        let attempts = run.iter().flat_map(|run| &run.attempts);
+        let launches = attempts.clone().last().map(|attempt| attempt.tests.iter().map(|test| test.cuda.launches).sum());
+        let compile_steps = || build.steps.iter().filter(|step| step.stage != Stage::Configure);
+        CellResult {
+            outcome,
+            stage,
+            expected: judgement.expected,
+            cached: compile_steps().next().is_some() && compile_steps().all(|step| step.cached),
+            flaky: judgement.flaky,
+            diagnosis,
+            diagnostics,
+            notes,
+            excerpt: if outcome == Outcome::Passed { String::new() } else { excerpt(&log_text, error.as_deref()) },
+            error: error.or(judgement.surprise),
+            gpu: run.as_ref().map(|run| run.gpu.label()),
+            driver: run.as_ref().map(|run| run.gpu.driver.clone()),
+            ran_in: run.as_ref().map(|run| if run.in_container { "container" } else { "host" }.to_owned()),
+            kernels: launches,
+            predicted: build.predicted.clone(),
+            resources: build.resources.clone(),
+            steps: build.steps.iter().chain(attempts.flat_map(|attempt| &attempt.steps)).cloned().collect(),
+            targets: judgement.targets.into_iter().map(|(name, verdict)| target_result(name, verdict)).collect(),
+            tests: judgement
+                .tests
+                .into_iter()
+                .map(|(name, verdict, seconds)| test_result(name, verdict, seconds))
+                .collect(),
+            attempts: judgement
+                .attempts
+                .into_iter()
+                .map(|(reason, verdict)| AttemptResult { reason, outcome: verdict.outcome, error: verdict.reason })
+                .collect(),
+            log: None,
+            log_content: self.log.snapshot(),
+            rerun: self.meta.rerun,
+            key: self.meta.key,
+        }
+    }
+}
+
+fn target_result(name: String, Verdict { outcome, stage, reason }: Verdict) -> TargetResult {
+    TargetResult { name, outcome, stage, error: reason }
+}
+
+fn test_result(name: String, Verdict { outcome, stage, reason }: Verdict, seconds: f64) -> TestResult {
+    TestResult { name, outcome, stage, seconds, error: reason }
+}
+
+/// The part of a log around its first error.
+fn excerpt(log: &str, error: Option<&str>) -> String {
+    if log.lines().all(|line| line.starts_with("$ ") || line.is_empty()) {
+        return String::new();
+    }
+    let at = error.and_then(|error| log.find(error)).unwrap_or(log.len());
+    let start =
+        log.floor_char_boundary(at.saturating_sub(EXCERPT_BYTES / 4).min(log.len().saturating_sub(EXCERPT_BYTES)));
+    log[start..log.floor_char_boundary(start + EXCERPT_BYTES)].to_owned()
+}

@@ -1,0 +1,187 @@
+//! One run over cells, planned or from a bundle: from finding the GPU to the results.
+
+use super::bundle::{Packer, Unpacked, UnpackedCell};
+use super::collector::{Reporter, ResultCollector};
+use super::{Destination, JobFactory, Pipeline, RerunCommand};
+use crate::build::Builder;
+use crate::config::Config;
+use crate::gpu::device::{self, Devices, DriverHandle};
+use crate::gpu::{GpuHost, RunJob, cupti};
+use crate::plan::Plan;
+use crate::record::CellKey;
+use crate::report::{Results, Shard};
+use crate::toolkit::{Provisioner, Workspace};
+use crate::{files, progress, text};
+use anyhow::Result;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio::task::JoinSet;
+
+/// The GPU pool admits fewer. This bounds the tasks that wait for it.
+const MAX_BUNDLE_TASKS: usize = 256;
+
+pub struct PlannedRun {
+    pub config: Arc<Config>,
+    pub provisioner: Arc<Provisioner>,
+    pub plan: Plan,
+    /// Of the plan before sharding.
+    pub digest: String,
+    pub shard: Option<Shard>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct GpuOptions {
+    /// Build, and run nothing
+    #[arg(long, conflicts_with = "require_gpu")]
+    pub no_run: bool,
+    /// Exit 3 unless at least one cell runs on a GPU
+    #[arg(long)]
+    pub require_gpu: bool,
+    /// Run a failing cell up to N more times; one that then passes is marked flaky
+    #[arg(long, value_name = "N", default_value_t)]
+    pub retries: u32,
+    /// Run each cell that passes under these tools of compute-sanitizer too
+    #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',')]
+    pub sanitize: Vec<crate::gpu::sanitizer::Tool>,
+}
+
+impl GpuOptions {
+    pub fn sanitize_args(&self) -> Vec<String> {
+        self.sanitize.iter().map(|tool| format!("--sanitize={tool}")).collect()
+    }
+}
+
+/// The GPUs to run on, if any. What their absence means for the run goes into the results.
+async fn find_host(
+    options: &GpuOptions,
+    workspace: &Arc<Workspace>,
+    jobs: usize,
+    results: &mut Results,
+) -> Result<Option<(Arc<GpuHost>, DriverHandle)>> {
+    if options.no_run {
+        return Ok(None);
+    }
+    match device::find().await {
+        (Devices::Found { gpus, uuids, library }, handle) => {
+            progress::say(&format!("running on {}", gpus[0].label()));
+            if let Some(other) = gpus.iter().find(|gpu| **gpu != gpus[0]) {
+                results.notes.push(format!("the {} was not used; CUDA_VISIBLE_DEVICES chooses it", other.name));
+            }
+            results.gpus = vec![gpus[0].clone()];
+            let mut host = GpuHost::new(&gpus, &uuids, &library, workspace.clone(), jobs)?;
+            (host.retries, host.sanitize) = (options.retries, options.sanitize.clone());
+            return Ok(Some((Arc::new(host), handle)));
+        }
+        (Devices::None(why), _) if options.require_gpu => {
+            results.problems.push(format!("--require-gpu was given, and {why}"))
+        }
+        (Devices::None(why), _) => progress::say(&format!("{why}, so cells are built and not run")),
+        (Devices::Broken(why), _) => results.problems.push(format!("the GPU can't be used: {why}")),
+    }
+    Ok(None)
+}
+
+async fn close(collector: ResultCollector, host: Option<&GpuHost>) -> Results {
+    let mut results = files::blocking(move || collector.close()).await;
+    results.problems.extend(host.and_then(GpuHost::breakdown).cloned());
+    results
+}
+
+pub struct RunOptions<'a> {
+    pub jobs: usize,
+    pub use_cache: bool,
+    pub out: &'a Path,
+    pub gpu: &'a GpuOptions,
+    /// What to store in the results, for `--rerun-failed`.
+    pub stored: crate::report::StoredOptions,
+    /// If given, these planned cells alone.
+    pub only: Option<HashSet<CellKey>>,
+    /// Where to pack what is built.
+    pub bundle: Option<&'a Path>,
+    /// Where to write each cell's records.
+    pub records: Option<&'a Path>,
+}
+
+async fn run_unpacked(
+    cells: Vec<UnpackedCell>,
+    host: Option<Arc<GpuHost>>,
+    cupti: Option<PathBuf>,
+    reporter: Reporter,
+) {
+    let (mut tasks, mut idle) = (JoinSet::new(), Vec::new());
+    for UnpackedCell { mut cell, artifact } in cells {
+        let Some((artifact, host)) = artifact.zip(host.clone()) else {
+            idle.push(cell);
+            continue;
+        };
+        if tasks.len() >= MAX_BUNDLE_TASKS {
+            tasks.join_next().await.transpose().unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        }
+        let keeps_stdout = cell.meta.compare.is_some();
+        let job = RunJob {
+            artifact: Arc::new(artifact),
+            toolkit: None,
+            cupti: cupti.clone(),
+            keeps_stdout,
+            log: cell.log.clone(),
+        };
+        let reporter = reporter.clone();
+        tasks.spawn(async move {
+            if let Err(error) = host.run(&job, &mut cell.record).await {
+                cell.record.build.machine_fault = Some(text::describe(&error));
+            }
+            reporter.finished(vec![cell]).await
+        });
+    }
+    reporter.finished(idle).await;
+    tasks.join_all().await;
+}
+
+impl RunOptions<'_> {
+    pub async fn run_bundle(self, bundle: Unpacked, workspace: &Arc<Workspace>) -> Result<Results> {
+        let Unpacked { mut results, catalogue, cells, cupti: carried } = bundle;
+        results.options = Some(self.stored);
+        let (host, _driver) = find_host(self.gpu, workspace, self.jobs, &mut results).await?.unzip();
+        let cupti = host.as_ref().and_then(|host| cupti::installed(host.gpu.cuda)).or(carried);
+        let (mut collector, reporter) = ResultCollector::new(results, Arc::new(catalogue), cells.len(), self.records)?;
+        collector.collect_from(run_unpacked(cells, host.clone(), cupti, reporter), self.out).await?;
+        Ok(close(collector, host.as_deref()).await)
+    }
+
+    pub async fn run(self, planned: PlannedRun, rerun_command: RerunCommand) -> Result<Results> {
+        let PlannedRun { config, provisioner, plan, digest, shard } = planned;
+        let mut results = super::outline(&config, &plan.cells);
+        (results.configuration, results.notes, results.shards) = (digest, plan.notes, shard.into_iter().collect());
+        results.options = Some(self.stored);
+        let (host, _driver) = find_host(self.gpu, &provisioner.workspace, self.jobs, &mut results).await?.unzip();
+        let native = match &host {
+            Some(host) => Some(host.gpu.capability),
+            None => super::native_for(&plan.cells).await,
+        };
+        let packer = self.bundle.map(|_| Packer::new(&provisioner.workspace).map(Arc::new)).transpose()?;
+        let destination = packer.clone().map(Destination::Bundle).or(host.clone().map(Destination::Gpu));
+        let (mut collector, reporter) =
+            ResultCollector::new(results, config.catalogue.clone(), plan.cells.len(), self.records)?;
+        let pipeline = Pipeline {
+            factory: JobFactory::new(config.clone(), provisioner.clone()),
+            builder: Builder::new(provisioner.clone(), self.jobs, self.use_cache, destination.is_some())?,
+            reporter,
+            destination: destination.unwrap_or(Destination::Nowhere),
+            native,
+            only: self.only,
+            rerun_command,
+        };
+        let is_whole = collector.collect_from(pipeline.run(plan.cells), self.out).await?;
+        provisioner.remove_containers().await;
+        if let Some((packer, path)) = packer.zip(self.bundle).filter(|_| is_whole) {
+            let diagnoses = config.diagnoses_text.clone().map(|text| (text, config.profile.clone()));
+            let (target, outline) = (path.to_owned(), collector.results.clone());
+            match files::blocking(move || packer.write(&target, outline, diagnoses)).await {
+                Ok(size) => progress::say(&format!("wrote {} ({})", path.display(), indicatif::DecimalBytes(size))),
+                Err(error) => collector.results.problems.push(format!("the bundle was not written: {error:#}")),
+            }
+        }
+        Ok(close(collector, host.as_deref()).await)
+    }
+}

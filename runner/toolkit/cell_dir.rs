@@ -1,0 +1,120 @@
+//! A cell's own directory, and running commands that can change nothing else.
+
+use super::container::Container;
+use super::sandbox::{self, CELL_ROOT, HOST_ROOT, Sandbox};
+use super::{Command, Output, Place, Toolkit, Workspace, host};
+use crate::files;
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// What a cell's commands may see and change.
+#[derive(Clone, Default)]
+pub struct Confinement {
+    /// The user's folders that the cell was made from.
+    pub sources: Vec<PathBuf>,
+    /// The commands run in this toolkit's container, if it has one.
+    pub toolkit: Option<Arc<Toolkit>>,
+    /// The directory has a `cuda` folder that should also appear at /usr/local/cuda.
+    pub has_cuda_home: bool,
+}
+
+enum Runner {
+    Host(Sandbox),
+    Container(Box<Container>),
+}
+
+pub struct CellDir {
+    /// Where the directory is on this machine.
+    pub path: PathBuf,
+    /// Where the cell's commands see it.
+    pub root: PathBuf,
+    runner: Runner,
+}
+
+impl CellDir {
+    pub async fn open(workspace: &Workspace, path: PathBuf, confinement: &Confinement) -> Result<Self> {
+        let toolkit = confinement.toolkit.as_deref();
+        let is_standard = |toolkit: &Toolkit| {
+            toolkit.install_folder().is_some_and(|own| own.starts_with(sandbox::STANDARD_CUDA_HOME))
+        };
+        let replaces_cuda_home = confinement.has_cuda_home && toolkit.is_some_and(|toolkit| !is_standard(toolkit));
+        if let Some(Place::Container(shared)) = toolkit.map(|toolkit| &toolkit.place) {
+            let container = shared.for_cell(&path, &confinement.sources, replaces_cuda_home);
+            return Ok(Self { path, root: CELL_ROOT.into(), runner: Runner::Container(Box::new(container)) });
+        }
+        let mut read_only = confinement.sources.clone();
+        read_only.push(files::toolkit_folder()?);
+        read_only.extend(toolkit.and_then(Toolkit::install_folder));
+        // Such a folder holds much besides the project.
+        read_only.retain(|folder| {
+            !["/tmp", "/var/tmp", "/dev/shm", "/usr/local"].iter().any(|shared| Path::new(shared).starts_with(folder))
+        });
+        let has_namespace = workspace.has_namespaces().await;
+        let sandbox = Sandbox {
+            read_only,
+            writable: vec![files::cache_folder()?],
+            cell: has_namespace.then(|| path.clone()),
+            replaces_cuda_home,
+            working: PathBuf::new(),
+        };
+        let root = if has_namespace { CELL_ROOT.into() } else { path.clone() };
+        Ok(Self { path, root, runner: Runner::Host(sandbox) })
+    }
+
+    /// Where the commands see this machine's files, read-only. None if they can only see them writable.
+    pub fn read_only_root(&self) -> Option<&Path> {
+        match &self.runner {
+            Runner::Host(sandbox) => sandbox.cell.is_some().then_some(Path::new(HOST_ROOT)),
+            Runner::Container(_) => Some(Path::new("/")),
+        }
+    }
+
+    /// Whether a path is in /usr/local/cuda, and that is the cell's own `CUDA_HOME`.
+    pub fn has_standard_cuda_home(&self, path: &Path) -> bool {
+        let is_replaced =
+            matches!(&self.runner, Runner::Host(sandbox) if sandbox.cell.is_some() && sandbox.replaces_cuda_home);
+        is_replaced && path.starts_with(sandbox::STANDARD_CUDA_HOME)
+    }
+
+    /// A path of the cell's, as this process sees it.
+    pub fn on_host(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root).map_or(path.to_owned(), |inside| self.path.join(inside))
+    }
+
+    /// The cell's own home and temporary folders, as variables.
+    pub fn private_folders(&self) -> Result<Vec<(String, String)>> {
+        let variable = |(name, folder): (&str, &str)| {
+            fs_err::create_dir_all(self.path.join(folder))?;
+            Ok((name.to_owned(), files::text(&self.root.join(folder))))
+        };
+        [("HOME", "home"), ("TMPDIR", "tmp")].into_iter().map(variable).collect()
+    }
+
+    pub fn container(&self) -> Option<&Container> {
+        if let Runner::Container(container) = &self.runner { Some(container) } else { None }
+    }
+
+    /// The command to start on this machine. For a container it is the command itself.
+    pub fn confined(&self, command: Command) -> Result<Command> {
+        let Runner::Host(sandbox) = &self.runner else { return Ok(command) };
+        let sandbox = serde_json::to_string(&Sandbox { working: command.folder.clone(), ..sandbox.clone() })?;
+        let argv = [vec![files::this_program()?, sandbox::COMMAND.into(), sandbox], command.argv].concat();
+        Ok(Command { argv, folder: "/".into(), ..command })
+    }
+
+    /// An error is the machine's fault, not the command's.
+    pub async fn run(&self, command: Command) -> Result<Output> {
+        if let Some(container) = self.container() {
+            return container.run(&command).await;
+        }
+        let output = host::run(&self.confined(command)?).await?;
+        let has_not_started = output.end.code() == Some(crate::settings::INTERNAL_ERROR_STATUS);
+        anyhow::ensure!(
+            !(has_not_started && output.stderr.starts_with("matrix: can't set up")),
+            "{}",
+            output.stderr.trim()
+        );
+        Ok(output)
+    }
+}
