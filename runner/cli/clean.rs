@@ -3,7 +3,7 @@
 use super::{Status, untrusted};
 use crate::toolkit::Workspace;
 use crate::toolkit::container::Engine;
-use crate::{cache, files, progress};
+use crate::{cache, files, gpu, progress};
 use anyhow::{Context, Result};
 use indicatif::DecimalBytes;
 use std::path::Path;
@@ -14,7 +14,7 @@ pub struct CleanArgs {
     /// The conda toolkits and their downloads
     #[arg(long)]
     toolkits: bool,
-    /// The step cache
+    /// The step cache, and the driver's JIT cache
     #[arg(long)]
     cache: bool,
     /// The images that matrix built from recipes
@@ -41,6 +41,8 @@ pub async fn clean(args: CleanArgs) -> Result<Status> {
         Ok(())
     };
     if everything || args.cache {
+        remove(&files::cache_folder()?.join("links"))?;
+        remove(&gpu::jit_cache_folder()?)?;
         remove(&cache::folder()?)?;
     }
     if everything || args.toolkits {

@@ -13,10 +13,16 @@ cases:
   - { name: abort, path: faults.cu, run: { args: abort }, expect: *run }
   - { name: hang, path: faults.cu, run: { args: hang, timeout: 4s }, archs: sm_90, expect: *run }
   - { name: block, path: faults.cu, run: { args: block }, link: [shared, static], expect: *run }
+  - { name: stripped, path: faults.cu, link_flags: [-Xlinker, -s], run: { args: one-of-two }, expect: *run }
+  - { name: thread, path: faults.cu, link_flags: -lpthread, run: { args: thread }, expect: *run }
+  - { name: quick-exit, path: faults.cu, run: { args: quick-exit }, expect: *run }
+  - { name: names-an-error, path: faults.cu, run: { args: names-an-error }, expect: *run }
+  - { name: assert, path: faults.cu, run: { args: assert }, expect: *run }
+  - { name: allowed-assert, path: faults.cu, run: { args: assert, allow_errors: [assert] } }
   - { name: empty-grid, path: faults.cu, run: { args: empty-grid }, expect: *run }
   - { name: shared, path: faults.cu, run: { args: shared }, expect: *run }
   - { name: one-of-two, path: faults.cu, run: { args: one-of-two, stdout: ^7$ }, expect: *run }
-  - { name: other-gpu, path: faults.cu, run: { args: good }, archs: sm_75 }
+  - { name: other-gpu, path: faults.cu, run: { args: good }, archs: [sm_75, sm_90] }
   - { path: jit.cu, archs: compute_75, expect: { fails: load, because: static-shared-too-large } }
   - { path: static-names.cu, run: { stdout: ^7$ } }
   - { name: unchecked-rdc, path: faults.cu, rdc: true, run: { args: good } }
@@ -39,6 +45,11 @@ cases:
   - { name: steady, path: rounding.cu, compare: { tolerance: 1e-6 } }
 
 profiles:
+  # No cell of these may pass, so this must exit 3.
+  skipped:
+    cases:
+      - { name: idle, path: faults.cu, run: { args: idle } }
+      - { name: waived, path: faults.cu, run: { args: waived, skip_status: 77 } }
   # With --sanitize memcheck,racecheck.
   sanitize:
     archs: sm_90

@@ -7,20 +7,21 @@ use itertools::Itertools;
 use rattler_conda_types::{GenericVirtualPackage, MatchSpec, ParseStrictness, RepoDataRecord, Subdir};
 use rattler_repodata_gateway::{ChannelConfig, Gateway, SourceConfig};
 use rattler_solve::{SolveError, SolverImpl, SolverTask, resolvo::Solver};
-use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Middleware, Next};
 use reqwest_retry::{RetryTransientMiddleware, Retryable, RetryableStrategy, policies::ExponentialBackoff};
 use std::path::Path;
 use std::time::Duration;
 use url::Url;
 
 pub const NAME: &str = "conda-forge";
+const PUBLIC_URL: &str = "https://conda.anaconda.org/conda-forge/";
 
 #[derive(Debug, thiserror::Error)]
 #[error("can't read {NAME}'s index: {0:#}\nhint: check the network, or set MATRIX_CONDA_MIRROR")]
 pub struct Unreachable(anyhow::Error);
 
 pub struct Channel {
-    /// Ends with a slash, and holds no credentials.
+    /// Ends with a slash. It is the public one even with a mirror, because rattler stores it in every prefix.
     pub url: Url,
     pub client: ClientWithMiddleware,
     gateway: Gateway,
@@ -51,6 +52,31 @@ impl RetryableStrategy for WhenBusy {
     }
 }
 
+/// Sends each request for the public channel to this address. Any part of it but the host may be a secret.
+struct ToMirror(Url);
+
+#[async_trait::async_trait]
+impl Middleware for ToMirror {
+    async fn handle(
+        &self,
+        mut request: reqwest::Request,
+        extensions: &mut http::Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
+        if let Some(file) = request.url().as_str().strip_prefix(PUBLIC_URL) {
+            *request.url_mut() = self.0.join(&format!("./{file}")).map_err(reqwest_middleware::Error::middleware)?;
+        }
+        next.run(request, extensions).await
+    }
+}
+
+/// The error with each URL cut down to its host. A mirror's path, or an address that it redirects to, may hold a token.
+pub fn with_hosts_only(error: impl Into<anyhow::Error>) -> anyhow::Error {
+    let url = regex::Regex::new(r"https?://(?:[^/\s]*@)?([^/?#\s]+)\S*?([)'\x22:,]*(?:\s|$))")
+        .expect("the pattern is constant");
+    anyhow!("{}", url.replace_all(&format!("{:#}", error.into()), "$1$2"))
+}
+
 /// reqwest turns the credentials of an address into a header, which the client then sends with every request.
 fn client_for(url: &Url) -> Result<ClientWithMiddleware> {
     let build = |builder: reqwest::ClientBuilder| {
@@ -61,16 +87,18 @@ fn client_for(url: &Url) -> Result<ClientWithMiddleware> {
     let client = build(builder.connect_timeout(Duration::from_secs(30)).read_timeout(Duration::from_secs(120)))?;
     let backoff = ExponentialBackoff::builder().retry_bounds(Duration::from_millis(500), Duration::from_secs(30));
     let retry = RetryTransientMiddleware::new_with_policy_and_strategy(backoff.build_with_max_retries(5), WhenBusy);
-    Ok(ClientBuilder::new(client).with(retry).build())
+    let mut mirror = url.clone();
+    mirror.set_username("").and(mirror.set_password(None)).ok();
+    Ok(ClientBuilder::new(client).with(ToMirror(mirror)).with(retry).build())
 }
 
 pub fn address() -> String {
-    crate::settings::given("MATRIX_CONDA_MIRROR").unwrap_or_else(|| format!("https://conda.anaconda.org/{NAME}"))
+    crate::settings::given("MATRIX_CONDA_MIRROR").unwrap_or_else(|| PUBLIC_URL.into())
 }
 
 impl Channel {
     pub fn connect(toolkits: &Path) -> Result<Self> {
-        let mut url =
+        let url =
             Url::parse(&format!("{}/", address().trim_end_matches('/'))).context("MATRIX_CONDA_MIRROR is not a URL")?;
         // Part of a password would pass for the path, and be shown.
         let is_split = url[url::Position::BeforePath..].contains('@');
@@ -79,12 +107,14 @@ impl Channel {
             "MATRIX_CONDA_MIRROR has `@` after its host\nhint: in a password, write / as %2F, ? as %3F and # as %23"
         );
         let client = client_for(&url)?;
-        url.set_username("").and(url.set_password(None)).ok();
+        // Each mirror has its own index.
+        let index = toolkits.join("index").join(&crate::files::digest(&address())[..16]);
+        let url = if url.scheme() == "file" { url } else { PUBLIC_URL.parse()? };
         // Mirrors seldom have the sharded index.
         let default = SourceConfig { sharded_enabled: false, ..SourceConfig::default() };
         let gateway = Gateway::builder()
             .with_client(client.clone())
-            .with_cache_dir(toolkits.join("index"))
+            .with_cache_dir(index)
             .with_channel_config(ChannelConfig { default, ..ChannelConfig::default() })
             .finish();
         Ok(Self { url, client, gateway })
@@ -93,7 +123,7 @@ impl Channel {
     async fn records(&self, specs: Vec<MatchSpec>, recursive: bool) -> Result<Vec<RepoDataRecord>> {
         let channel = rattler_conda_types::Channel::from_url(self.url.clone());
         let query = self.gateway.query([channel], [Subdir::Linux64, Subdir::NoArch], specs).recursive(recursive);
-        let found = query.await.map_err(|error| Unreachable(anyhow!(error)))?;
+        let found = query.await.map_err(|error| Unreachable(with_hosts_only(error)))?;
         Ok(found.iter().flat_map(|part| part.iter().cloned()).collect())
     }
 

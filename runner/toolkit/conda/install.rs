@@ -19,22 +19,9 @@ pub fn installed(toolkits: &Path) -> Vec<(PathBuf, Packages)> {
     prefixes.filter_map(|prefix| read(&prefix).map(|packages| (prefix, packages))).collect()
 }
 
-/// The folders of one environment start alike, whichever libraries they hold.
-fn family(base: &Packages) -> String {
-    files::digest(base)[..10].to_owned()
-}
-
-/// A prefix that has `packages`. One with more libraries serves too, which keeps the cache warm under `--case`.
-pub(super) fn find(toolkits: &Path, base: &Packages, packages: &Packages) -> Option<PathBuf> {
-    let family = family(base);
-    let serves = |(prefix, held): &(PathBuf, Packages)| {
-        prefix.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&family))
-            && packages.iter().all(|(file, hash)| held.get(file) == Some(hash))
-    };
-    let candidates = installed(toolkits).into_iter().filter(serves);
-    // The oldest, so that the choice never changes.
-    let age = |prefix: &Path| prefix.join(FINISHED).metadata().and_then(|marker| marker.modified()).ok();
-    candidates.map(|(prefix, _)| prefix).min_by_key(|prefix| (age(prefix), prefix.clone()))
+/// The prefix that has exactly these packages. One with more would let an undeclared dependency work.
+pub(super) fn find(toolkits: &Path, packages: &Packages) -> Option<PathBuf> {
+    installed(toolkits).into_iter().filter(|(_, held)| held == packages).map(|(prefix, _)| prefix).min()
 }
 
 fn record(channel: &Channel, file: &str, hash: &str) -> Result<RepoDataRecord> {
@@ -52,13 +39,8 @@ fn record(channel: &Channel, file: &str, hash: &str) -> Result<RepoDataRecord> {
     })
 }
 
-pub(super) async fn install(
-    channel: &Channel,
-    toolkits: &Path,
-    base: &Packages,
-    packages: &Packages,
-) -> Result<PathBuf> {
-    let name = format!("{}-{}", family(base), &files::digest(packages)[..6]);
+pub(super) async fn install(channel: &Channel, toolkits: &Path, packages: &Packages) -> Result<PathBuf> {
+    let name = files::digest(packages)[..16].to_owned();
     let prefix = toolkits.join("conda").join(&name);
     let _turn = files::lock(toolkits.join("locks").join(name)).await?;
     if prefix.join(FINISHED).exists() {
@@ -76,7 +58,8 @@ pub(super) async fn install(
         .with_target_platform(Subdir::Linux64)
         .with_max_concurrent_requests(8)
         .install(&prefix, records.collect::<Result<Vec<_>>>()?)
-        .await?;
+        .await
+        .map_err(channel::with_hosts_only)?;
     files::write_whole(&prefix.join(FINISHED), serde_json::to_vec(packages)?)?;
     Ok(prefix)
 }

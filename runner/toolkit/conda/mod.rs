@@ -85,7 +85,6 @@ impl Request {
 
 pub struct Prefix {
     pub path: PathBuf,
-    /// Those that were asked for. The folder may hold more libraries.
     pub packages: Packages,
 }
 
@@ -166,14 +165,13 @@ impl Conda {
     }
 
     pub async fn provide(&self, request: &Request) -> Result<Prefix> {
-        let Environment { packages: base, mut libraries, .. } = self.resolve(request).await?;
-        let mut packages = base.clone();
+        let Environment { mut packages, mut libraries, .. } = self.resolve(request).await?;
         packages.extend(request.libraries.iter().filter_map(|library| libraries.remove(library)).flatten());
-        let path = match install::find(&self.toolkits, &base, &packages) {
+        let path = match install::find(&self.toolkits, &packages) {
             Some(path) => path,
             None => {
                 let _task = Task::start(&format!("installing {} ({} packages)", request.title, packages.len()));
-                install::install(self.channel().await?, &self.toolkits, &base, &packages).await?
+                install::install(self.channel().await?, &self.toolkits, &packages).await?
             }
         };
         Ok(Prefix { path, packages })
