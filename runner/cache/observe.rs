@@ -273,9 +273,9 @@ mod tests {
             _ => {}
         });
         assert!(status.unwrap().success());
-        let after_cd = format!("Read {}/inner/a", folder.path().canonicalize().unwrap().display());
-        for wanted in ["Stat gone", "List inner", "Write out", &after_cd] {
-            assert!(seen.iter().any(|event| event == wanted), "{wanted}: {seen:?}");
+        for (access, name) in [("Stat", "gone"), ("List", "inner"), ("Write", "out"), ("Read", "inner/a")] {
+            let wanted = format!("{access} {}", folder.path().canonicalize().unwrap().join(name).display());
+            assert!(seen.contains(&wanted), "{wanted}: {seen:?}");
         }
     }
 }

@@ -23,14 +23,9 @@ pub struct Rerun {
 impl Rerun {
     pub fn load(out: &Path) -> Result<Self> {
         let last = report::load(out).context("--rerun-failed needs the results of an earlier run")?;
-        let is_missing = |name: &String| {
-            last.toolkits
-                .iter()
-                .any(|toolkit| toolkit.name == *name && toolkit.unavailable.is_some() && !toolkit.optional)
-        };
         let untested = last.untested_cases();
         let has_failed = |cell: &&CellResult| {
-            !cell.expected || is_missing(&cell.toolkit) || untested.contains_key(cell.case.as_str())
+            !cell.expected || last.lacks_required_toolkit(cell) || untested.contains_key(cell.case.as_str())
         };
         let mut failures = last.cells.iter().filter(has_failed).cloned().collect_vec();
         let distrust = last.distrust();

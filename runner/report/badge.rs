@@ -34,7 +34,7 @@ pub fn write_badge(results: &Results, file: &Path) -> Result<()> {
     crate::files::write_whole(file, badge(results))
 }
 
-fn badge(results: &Results) -> String {
+pub fn badge(results: &Results) -> String {
     let (message, colour) = message_and_colour(results);
     // `textLength` fits the text to this estimate, whichever font the viewer has.
     let [label_length, message_length] = [LABEL, &message].map(|text| text.len() * 13 / 2);

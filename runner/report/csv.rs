@@ -16,7 +16,7 @@ pub fn write_csv(results: &Results, file: &Path) -> Result<()> {
     crate::files::write_whole(file, csv(results)?)
 }
 
-fn csv(results: &Results) -> Result<String> {
+pub fn csv(results: &Results) -> Result<String> {
     let grid = Grid::new(results);
     let mut writer = ::csv::Writer::from_writer(Vec::new());
     writer.write_record(HEADER.split(','))?;

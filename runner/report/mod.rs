@@ -33,8 +33,8 @@ mod diff;
 mod merge;
 mod shards;
 
-pub use self::csv::write_csv;
-pub use badge::write_badge;
+pub use self::csv::{csv, write_csv};
+pub use badge::{badge, write_badge};
 pub use diff::{Change, Diff, diff};
 pub use folder::{load, prepare, write};
 pub use github::{github_annotations, github_summary};

@@ -2,7 +2,7 @@
 
 use super::{CellResult, Results};
 use crate::cuda::Stage;
-use crate::record::Outcome;
+use crate::record::{Outcome, ToolkitFacts};
 use crate::text::{brief, counted};
 use indexmap::IndexMap;
 
@@ -50,6 +50,14 @@ impl Results {
         self.breakdowns().into_iter().chain(self.coverage_gaps()).collect()
     }
 
+    fn missing_toolkit(&self, cell: &CellResult) -> Option<&ToolkitFacts> {
+        self.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit && toolkit.unavailable.is_some())
+    }
+
+    pub fn lacks_required_toolkit(&self, cell: &CellResult) -> bool {
+        self.missing_toolkit(cell).is_some_and(|toolkit| !toolkit.optional)
+    }
+
     fn breakdowns(&self) -> Vec<Fault> {
         let mut faults: Vec<_> = self.problems.iter().map(|problem| Fault::new("run", problem)).collect();
         for toolkit in self.toolkits.iter().filter(|toolkit| !toolkit.optional) {
@@ -70,10 +78,13 @@ impl Results {
             return vec![Fault::new("coverage", "nothing was tested: no cell passed, failed or built")];
         }
         let describe = |(case, cells): (&str, Vec<&CellResult>)| {
-            let why = cells.iter().find_map(|cell| cell.reason()).map(brief).unwrap_or_default();
+            let why = cells.iter().find_map(|cell| cell.reason()).map_or_else(|| cells[0].mark().to_string(), brief);
             Fault::new(format!("case {case}"), format!("no cell of {case} passed, failed or built: {why}"))
         };
-        let mut gaps: Vec<_> = self.untested_cases().into_iter().map(describe).collect();
+        // A breakdown is reported by itself, and explains the cases that it left untested.
+        let is_broken = |cell: &&CellResult| cell.outcome == Outcome::Error || self.lacks_required_toolkit(cell);
+        let unexplained = self.untested_cases().into_iter().filter(|(_, cells)| !cells.iter().any(is_broken));
+        let mut gaps: Vec<_> = unexplained.map(describe).collect();
         let requires_gpu = self.options.as_ref().is_some_and(|options| options.require_gpu);
         if requires_gpu && !self.gpus.is_empty() && !self.cells.iter().any(CellResult::ran_on_gpu) {
             gaps.push(Fault::new("coverage", "--require-gpu was given, and no cell ran on the GPU"));
@@ -90,10 +101,8 @@ impl Results {
         for cell in &self.cells {
             cases.entry(&cell.case).or_default().push(cell);
         }
-        let lacks_optional_toolkit = |cell: &CellResult| {
-            let toolkit = self.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit);
-            toolkit.is_some_and(|toolkit| toolkit.optional && toolkit.unavailable.is_some())
-        };
+        let lacks_optional_toolkit =
+            |cell: &CellResult| self.missing_toolkit(cell).is_some_and(|toolkit| toolkit.optional);
         cases.retain(|_, cells| {
             // The user accepts that an optional toolkit may be missing, also if no other toolkit supports the case.
             let needs_optional_toolkit = cells.iter().any(|cell| lacks_optional_toolkit(cell))

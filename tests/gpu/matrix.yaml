@@ -2,7 +2,7 @@
 toolkits: [12.4, 13.0]
 archs: [sm_90, compute_75]
 cases:
-  - { name: good, path: faults.cu, run: { args: good, stdout: ^7$ }, link: [shared, static] }
+  - { name: good, path: faults.cu, run: { args: good, stdout: ^7$ }, link: [shared, static], link_flags: -lpthread }
   - { name: retry, path: faults.cu, run: { args: retry, stdout: ^7$ } }
   - { name: wrong, path: faults.cu, run: { args: wrong, stdout: ^7$ }, expect: { fails: verify } }
   - { name: "null", path: faults.cu, run: { args: "null" }, expect: { fails: run, because: illegal-address } }
@@ -12,9 +12,9 @@ cases:
   - { name: reset, path: faults.cu, run: { args: reset } }
   - { name: abort, path: faults.cu, run: { args: abort }, expect: *run }
   - { name: hang, path: faults.cu, run: { args: hang, timeout: 4s }, archs: sm_90, expect: *run }
-  - { name: block, path: faults.cu, run: { args: block }, link: [shared, static], expect: *run }
+  - { name: block, path: faults.cu, run: { args: block }, link: [shared, static], link_flags: -lpthread, expect: *run }
   - { name: stripped, path: faults.cu, link_flags: [-Xlinker, -s], run: { args: one-of-two }, expect: *run }
-  - { name: thread, path: faults.cu, link_flags: -lpthread, run: { args: thread }, expect: *run }
+  - { name: thread, path: faults.cu, run: { args: thread }, expect: *run }
   - { name: quick-exit, path: faults.cu, run: { args: quick-exit }, expect: *run }
   - { name: names-an-error, path: faults.cu, run: { args: names-an-error }, expect: *run }
   - { name: assert, path: faults.cu, run: { args: assert }, expect: *run }

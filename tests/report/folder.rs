@@ -1,6 +1,7 @@
 //! Loading and writing, and what is never touched.
 
 use crate::sample::*;
+use cuda_matrix::record::Log;
 use cuda_matrix::report::{CellResult, Results, load, prepare, write};
 use itertools::Itertools;
 use std::fs;
@@ -15,7 +16,7 @@ fn names(folder: &Path) -> Vec<String> {
 }
 
 fn logged(id: &str, log: &str) -> CellResult {
-    CellResult { log_text: log.into(), ..passed(id) }
+    CellResult { log_content: Log::Text(log.into()), ..passed(id) }
 }
 
 #[test]
@@ -27,6 +28,7 @@ fn what_is_written_loads_and_redraws_the_same() {
             || (REPORTS.map(|name| fs::read(out.path().join(name)).unwrap()), names(&out.path().join("logs")));
         let first = contents();
         let mut loaded = load(out.path()).unwrap();
+        loaded.cells.iter_mut().for_each(CellResult::detach_log);
         assert_eq!(loaded, results);
         write(&mut loaded, out.path()).unwrap();
         assert!(contents() == first);
@@ -60,7 +62,7 @@ fn bad_results_are_refused_by_name() {
         ("[1]", "is not a results file"),
         (r#"{"format": 1}"#, "is not a results file"),
         (r#"{"cells": []}"#, "is not a results file"),
-        (r#"{"cells": [{"other": "shape"}], "format": 2}"#, "has format 2, newer"),
+        (r#"{"cells": [{"other": "shape"}], "format": 99}"#, "has format 99, newer"),
         (r#"{"format": 1, "cells": [{"case": "a"}]}"#, "is damaged: missing field"),
     ] {
         let file = out.path().join("bad.json");
@@ -97,13 +99,13 @@ fn preparing_removes_our_files_and_no_others() {
     assert_eq!(names(&logs), [edited.clone(), format!("keep-{copied}")]);
 
     write(&mut results([logged("a/12.8/sm_90", "one")]), out.path()).unwrap();
-    assert_eq!(load(out.path()).unwrap().cells[0].log_text, "one");
+    assert_eq!(load(out.path()).unwrap().cells[0].log_content.text(), "one");
     assert_eq!(fs::read_to_string(logs.join(edited)).unwrap(), "one, with my remarks");
 }
 
 #[test]
 fn each_log_has_a_file_of_its_own_and_none_is_stale() {
-    let case = |case: &str| CellResult { case: case.into(), ..logged("a/12.8/sm_90", "the same") };
+    let case = |case: &str| of_case(case, logged("a/12.8/sm_90", "the same"));
     let out = written(results(["é", "è", "../../up", &"long".repeat(200)].map(case)));
     assert_eq!(names(&out.path().join("logs")).len(), 4);
     write(&mut results([case("new")]), out.path()).unwrap();
@@ -119,6 +121,6 @@ fn logs_are_read_from_the_logs_folder_alone() {
     let cell = |log: &str| CellResult { log: Some(log.into()), ..passed("a/12.8/sm_90") };
     let results = results(["logs/../private", private.to_str().unwrap(), "logs/link.log", "logs/gone.log"].map(cell));
     fs::write(out.path().join("results.json"), serde_json::to_string(&results).unwrap()).unwrap();
-    assert!(load(out.path()).unwrap().cells.iter().all(|cell| cell.log_text.is_empty()));
+    assert!(load(out.path()).unwrap().cells.iter().all(|cell| cell.log_content.is_empty()));
     prepare(out.path()).unwrap();
 }

@@ -2,7 +2,7 @@
 
 use crate::sample::*;
 use cuda_matrix::cuda::Stage;
-use cuda_matrix::record::{Outcome, Test};
+use cuda_matrix::record::Outcome;
 use cuda_matrix::report::{CellResult, Results};
 use itertools::Itertools;
 use roxmltree::{Document, Node};
@@ -75,6 +75,8 @@ fn only_a_clean_pass_reads_as_passed() {
     assert_eq!(
         entries(results(cells)),
         [
+            "matrix.run | case c | error | no cell of c passed, failed or built: unsupported at load",
+            "matrix.run | case d | error | no cell of d passed, failed or built: no libcurand",
             "a_b.cuda-12_8 | a.b/12.8/sm_90",
             "b.cuda-12_8 | b/12.8/sm_90 | skipped | built, not run",
             "c.cuda-12_8 | c/12.8/sm_90 | skipped | unsupported at load",
@@ -90,7 +92,13 @@ fn only_a_clean_pass_reads_as_passed() {
 
 #[test]
 fn each_ctest_test_is_an_entry() {
-    let test = |name: &str, outcome| Test { name: name.into(), outcome, stage: None, seconds: 0.5, error: None };
+    let test = |name: &str, outcome| cuda_matrix::report::TestResult {
+        name: name.into(),
+        outcome,
+        stage: None,
+        seconds: 0.5,
+        error: None,
+    };
     let tests = vec![test("one", Outcome::Passed), test("one", Outcome::Failed), test("two", Outcome::Built)];
     assert_eq!(
         entries(results([CellResult { tests, ..failed("p/12.8/sm_90", Stage::Run) }]))[1..],

@@ -16,7 +16,7 @@ fn assert_has(text: &str, part: &str) {
 fn matrix(case: &str, fails: impl Fn(&str, &str, Link) -> bool) -> Vec<CellResult> {
     let cell = |(toolkit, arch, link)| {
         let id = &format!("{case}/{toolkit}/{arch}");
-        CellResult { link: Some(link), ..if fails(toolkit, arch, link) { failed(id, Stage::Link) } else { passed(id) } }
+        linked(Some(link), if fails(toolkit, arch, link) { failed(id, Stage::Link) } else { passed(id) })
     };
     iproduct!(["9.2", "12.8", "13.0"], ["sm_90", "compute_80"], [Link::Shared, Link::Static]).map(cell).collect()
 }
@@ -123,7 +123,7 @@ fn users_text_stays_text() {
 
 #[test]
 fn a_workflow_command_in_a_name_is_not_printed_as_one() {
-    let results = results([CellResult { case: "::error::##[error]".into(), ..passed("a/12.8/sm_90") }]);
+    let results = results([passed("::error::##[error]/12.8/sm_90")]);
     let text = report::terminal(&results, false) + &report::diff(&Results::default(), &results).to_string();
     assert!(text.lines().all(|line| !line.trim_start().starts_with("::") && !line.contains("##[")), "{text}");
 }

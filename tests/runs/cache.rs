@@ -24,7 +24,7 @@ fn a_header_edited_with_its_size_and_time_unchanged() {
     project.sh("touch -r c/a.h stamp; printf '#define N 2\\n' > c/a.h; touch -r stamp c/a.h");
     project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
     let again = project.matrix("run").exits(1).cell("c");
-    assert!(again.cached && again.log_text.contains("static assertion failed"));
+    assert!(again.cached && again.log_content.text().contains("static assertion failed"));
 }
 
 #[test]

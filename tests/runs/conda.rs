@@ -48,7 +48,8 @@ fn served() -> (Project, Channel) {
     let forged = std::fs::read(project.outside(file)).unwrap();
 
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    project.set("MATRIX_CONDA_MIRROR", format!("http://{}/conda-forge", listener.local_addr().unwrap()));
+    project
+        .set("MATRIX_CONDA_MIRROR", format!("http://{}/t/TOKEN/PRIVATE/conda-forge", listener.local_addr().unwrap()));
     project.set("MATRIX_TOOLKIT_DIR", project.outside("toolkits"));
     let channel = Channel { mood: Arc::new(Mutex::new(Mood::Honest)), downloads: Arc::default() };
     let Channel { mood, downloads } = channel.clone();
@@ -115,6 +116,17 @@ fn pins_name_no_host_and_a_second_run_needs_no_network() {
 }
 
 #[test]
+fn no_part_of_a_mirrors_path_is_stored_or_printed() {
+    let (project, channel) = served();
+    for mood in [Mood::Cut, Mood::Corrupt, Mood::Honest] {
+        *channel.mood.lock().unwrap() = mood;
+        let ran = project.matrix("run");
+        project.write("printed", &(ran.stdout + &ran.stderr));
+        assert_eq!(project.sh("grep -rlE 'TOKEN|PRIVATE' .. || true"), "");
+    }
+}
+
+#[test]
 fn a_range_resolves_once_and_is_pinned() {
     let mut project =
         Project::new(&[("matrix.yaml", "toolkits: ['>=12.8, <13.1']\narchs: sm_90\ncases: a.cu"), ("a.cu", HELLO)]);
@@ -133,7 +145,14 @@ fn only_the_libraries_in_use_are_installed() {
             .concat()
             .contains("nvrtc")
     };
-    assert!(!has_nvrtc("a.cu") && has_nvrtc("b.cu"));
+    assert!(has_nvrtc("b.cu") && !has_nvrtc("a.cu"));
+    // No scan can see this use, and the environment that b.cu got must not serve it.
+    project.write("hidden.cu", "#define HEADER <nvrtc.h>\n#include HEADER");
+    project
+        .matrix("run hidden.cu --cuda 12.8 --arch sm_90")
+        .exits(3)
+        .shows(&[("hidden", "unavailable")])
+        .says("libs: [nvrtc]");
 }
 
 #[test]

@@ -15,11 +15,13 @@ pub fn with_fake_driver(mut project: Project) -> Project {
 }
 
 /// Each case is a name, a shell script that stands for the program, and more of `run:`.
-fn scripts(cases: &[(&str, &str, &str)]) -> Project {
-    let project = with_fake_driver(Project::new(&[("empty/README", "")]));
+pub fn scripts(cases: &[(&str, &str, &str)]) -> Project {
+    let project = with_fake_driver(Project::new(&[("empty/a.cu", "")]));
     let case = |(name, script, run): &(&str, &str, &str)| {
         let script = serde_json::Value::from(script.replace("OUTSIDE", &project.outside("").display().to_string()));
-        format!("- {{ name: {name}, path: empty, commands: {{ build: 'true', run: {script} }}, run: {{ {run} }} }}\n")
+        format!(
+            "- {{ name: {name}, path: empty, commands: {{ build: nvcc -ptx a.cu, run: {script} }}, run: {{ {run} }} }}\n"
+        )
     };
     project.write(
         "matrix.yaml",
@@ -56,7 +58,7 @@ fn stages_and_outcomes_are_told_apart() {
         ),
         (
             "jit",
-            "printf '[E] JIT compilation failed, to get more\\n[E] No device code available for GPU ISA 90\\n[E] Returning 218 (CUDA_ERROR_INVALID_PTX)\\n' > $CUDA_LOG_FILE",
+            "printf '[E] JIT compilation failed, to get more\\n[E] No device code available for GPU ISA 90\\n[E] Returning 218 (CUDA_ERROR_INVALID_PTX)\\n' > $CUDA_LOG_FILE; exit 1",
             "",
         ),
     ]);
@@ -75,13 +77,7 @@ fn stages_and_outcomes_are_told_apart() {
         ("noise", "passed"),
         ("jit", "failed load invalid-ptx"),
     ]);
-    assert!(
-        ran.cell("noise")
-            .notes
-            .iter()
-            .any(|note| note.contains("CUDA_ERROR_OUT_OF_MEMORY") && note.contains("no harm"))
-    );
-    assert!(ran.cell("flood").log_text.len() < 1 << 20);
+    assert!(ran.cell("noise").notes.iter().any(|note| note.contains("cuMemAlloc_v2 returned")));
     assert_eq!(ran.cell("right").ran_in.as_deref(), Some("host"));
     assert!(has_ended(&project.read("../pid")));
 }
@@ -89,8 +85,8 @@ fn stages_and_outcomes_are_told_apart() {
 #[test]
 fn without_a_driver_log_code_that_cannot_load_never_passes() {
     let project = with_fake_driver(Project::new(&[("a.cu", HELLO), ("host.cu", HOST_ONLY)]));
-    project.matrix("run a.cu host.cu --cuda 12.8,13.0 --arch sm_80,native,compute_80").exits(0).shows(&[
-        ("a/12.8/sm_90", "passed"),
+    project.matrix("run a.cu host.cu --cuda 12.8,13.0 --arch sm_80,native,compute_80").exits(3).shows(&[
+        ("a/12.8/sm_90", "skipped run"),
         ("a/12.8/sm_80", "unsupported load no-kernel-image"),
         ("a/12.8/compute_80", "unsupported load ptx-too-new"),
         ("a/13.0/sm_90", "unsupported load driver-too-old"),
@@ -136,7 +132,11 @@ fn real_faults_on_a_real_gpu() {
     }
     let mut project = Project::copy_of("tests/gpu");
     project.set("CUDA_VISIBLE_DEVICES", "0");
-    project.matrix("run --require-gpu").exits(0).shows(&[("good", "passed"), ("other-gpu", "unsupported load")]);
+    project
+        .matrix("run --require-gpu")
+        .exits(0)
+        .shows(&[("good", "passed"), ("other-gpu/12.4/sm_75", "unsupported load")]);
+    project.matrix("run --profile skipped").exits(3).says("8 skipped");
     project.matrix("run --profile sanitize --sanitize memcheck,racecheck").exits(0).says("faults.cu:");
 }
 

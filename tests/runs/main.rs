@@ -2,6 +2,7 @@
 
 mod bundles;
 mod cache;
+mod cache_edits;
 mod cluster;
 mod conda;
 mod configuration;
@@ -11,8 +12,10 @@ mod engines;
 mod fake_gpu;
 mod inspect;
 mod install;
+mod isolation;
 mod manual;
 mod programs;
 mod projects;
 mod support;
 mod unattended;
+mod verdicts;

@@ -147,7 +147,7 @@ fn a_machines_fault_is_an_error_and_is_not_remembered() {
 
 #[test]
 fn a_signal_keeps_finished_cells_and_leaves_no_process() {
-    let yaml = "toolkits: 12.8\narchs: sm_90\ncases: [{ name: quick, commands: { build: 'true' } }, { name: slow, commands: { build: 'echo $$ > PID; exec sleep 600' } }]";
+    let yaml = "toolkits: 12.8\narchs: sm_90\ncases: [{ name: quick, commands: { build: nvcc -c a.cu } }, { name: slow, commands: { build: 'echo $$ > PID; exec sleep 600' } }]";
     for name in ["INT", "TERM", "KILL"] {
         let project = Project::new(&[("a.cu", HELLO)]);
         project.write("matrix.yaml", &yaml.replace("PID", &project.outside("pid").display().to_string()));

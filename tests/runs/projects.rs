@@ -39,12 +39,7 @@ fn a_cmake_failure_is_put_at_its_stage() {
             "failed device-link",
         ),
         ("link", program, "void gone();\nint main() { gone(); }", "failed link"),
-        (
-            "own-arch",
-            "set(CMAKE_CUDA_ARCHITECTURES 75 90)\nadd_executable(a a.cu)",
-            HELLO,
-            "failed configure project-ignores-architecture",
-        ),
+        ("own-arch", "set(CMAKE_CUDA_ARCHITECTURES 35 90)\nadd_executable(a a.cu)", HELLO, "built"),
     ];
     let project = Project::new(&[
         ("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: '*'"),
@@ -69,7 +64,7 @@ fn a_build_that_goes_its_own_way_is_caught() {
     let case = |name, build: &str| format!("- {{ name: {name}, path: p, commands: {{ build: '{build}' }} }}\n");
     let cases = [
         case("obeys", "nvcc a.cu && g++ -c -I$CUDA_HOME/include -xc++ -include cuda_runtime.h /dev/null -o h.o"),
-        case("own-arch", "nvcc -arch=sm_90 a.cu"),
+        case("own-arch", "nvcc -arch=sm_35 a.cu"),
         case("own-nvcc", &format!("{other}/bin/nvcc -ccbin {other}/bin/x86_64-conda-linux-gnu-g++ $GENCODE a.cu")),
         case("own-library", &format!("nvcc -c a.cu && g++ a.o -L{other}/lib -Wl,-rpath,{other}/lib -lcudart")),
         case("script", "echo no >&2; exit 3"),
@@ -77,7 +72,7 @@ fn a_build_that_goes_its_own_way_is_caught() {
     project.write("matrix.yaml", &format!("toolkits: 12.8\narchs: sm_90\ncases:\n{}", cases.concat()));
     project.matrix("run").exits(1).shows(&[
         ("obeys", "built"),
-        ("own-arch", "failed compile project-ignores-architecture"),
+        ("own-arch", "built"),
         ("own-nvcc", "failed compile project-uses-other-nvcc"),
         ("own-library", "failed link project-uses-other-library"),
         ("script", "failed compile"),
@@ -100,14 +95,14 @@ fn ctest_and_scripts_run_from_a_bundle() {
         ("c/l.cpp", "int one() { return 1; }"),
         ("c/in.txt", ""),
         ("m/Makefile", "a: a.cu\n\tnvcc a.cu -o a\ncheck: a\n\t./a\n"),
-        ("m/a.cu", HELLO),
+        ("m/a.cu", HOST_ONLY),
     ]);
     project.matrix("build --bundle b").exits(0);
     let host = gpu_host(&project.root.join("b"));
     drop(project);
     let ran = host.matrix("run --bundle b").exits(1).shows(&[("c", "failed run"), ("m", "passed")]);
     let tests: Vec<_> = ran.cell("c").tests.iter().map(|test| format!("{} {}", test.name, test.outcome)).collect();
-    assert_eq!(tests, ["good passed", "data passed", "bad failed", "meant passed", "off built"]);
+    assert_eq!(tests, ["good passed", "data passed", "bad failed", "meant passed", "off skipped"]);
     assert!(host.read("reports/latest/junit.xml").contains("meant"));
 }
 
@@ -160,7 +155,8 @@ fn tests_run_once_each_in_ctests_order_and_under_its_filters() {
     let cases = "[{ name: label, cmake: {}, run: { args: -L gpu -V } }, { name: name, cmake: {}, run: { args: [-R, make] } }, { name: all, cmake: {} }]";
     let project = crate::fake_gpu::with_fake_driver(Project::new(&[
         ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}")),
-        ("CMakeLists.txt", &format!("{}{tests}", CMAKE.replace("CXX CUDA", "NONE"))),
+        ("CMakeLists.txt", &format!("{CMAKE}add_library(l OBJECT a.cu)\n{tests}")),
+        ("a.cu", ""),
     ]));
     let ran = project.matrix("run").exits(1);
     let tests =
@@ -196,7 +192,8 @@ fn a_fixtures_server_lives_for_its_tests_and_only_the_one_that_fails_is_blamed()
                  add_test(NAME late COMMAND cat early)\nadd_test(NAME early COMMAND touch early)\nset_tests_properties(late PROPERTIES DEPENDS early)";
     let project = crate::fake_gpu::with_fake_driver(Project::new(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: { name: c, cmake: {} }"),
-        ("CMakeLists.txt", &format!("{}{tests}", CMAKE.replace("CXX CUDA", "NONE"))),
+        ("CMakeLists.txt", &format!("{CMAKE}add_library(l OBJECT a.cu)\n{tests}")),
+        ("a.cu", ""),
     ]));
     let tests = project.matrix("run --jobs 1").exits(1).cell("c").tests;
     let outcomes: Vec<_> = tests.iter().map(|test| format!("{:.8} {}", test.name, test.outcome)).collect();

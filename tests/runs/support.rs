@@ -199,14 +199,14 @@ impl Ran {
             let parts = [
                 Some(cell.outcome.to_string()),
                 cell.stage.map(|stage| stage.to_string()),
-                cell.diagnosis.map(|found| found.id),
+                cell.diagnosis.clone().map(|found| found.id),
             ];
             let verdict = parts.into_iter().flatten().collect::<Vec<_>>().join(" ");
             assert!(
                 format!("{verdict} ").starts_with(&format!("{wanted} ")),
                 "{start} is {verdict}, not {wanted}: {:?}\n{}",
                 cell.error,
-                cell.log_text
+                cell.log_content.text()
             );
         }
         self

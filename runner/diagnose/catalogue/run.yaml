@@ -78,6 +78,7 @@
     CUDA error: the provided PTX was compiled with an unsupported toolchain.
 
 - id: no-kernel-image
+  stage: load
   match:
     - 'cudaErrorNoKernelImageForDevice|CUDA_ERROR_NO_BINARY_FOR_GPU|no kernel image is available'
     - 'No device code available for GPU|is not compatible with the current PyTorch installation'

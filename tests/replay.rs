@@ -1,0 +1,38 @@
+//! The judge on what a real GPU did. tests/gpu/README.md says how the records are made.
+
+use cuda_matrix::judge::{CellRecord, judge};
+use std::collections::HashSet;
+
+/// The verdict that each case of tests/gpu must have on every toolkit.
+fn right_verdict(case: &str, arch: &str) -> &'static str {
+    match case {
+        "other-gpu" if arch == "sm_75" => "unsupported load",
+        "good" | "retry" | "left-running" | "reset" | "other-gpu" | "static-names" | "unchecked-rdc" | "no-kernel"
+        | "steady" | "allowed-assert" => "passed",
+        "wrong" | "wrong-rdc" | "kernel-wrong" => "failed verify",
+        "jit" => "failed load",
+        "idle" | "waived" => "skipped run",
+        _ => "failed run",
+    }
+}
+
+#[test]
+fn every_recorded_cell_gets_the_right_verdict() {
+    let mut seen = HashSet::new();
+    for line in include_str!("gpu/records.jsonl").lines() {
+        let stored: serde_json::Value = serde_json::from_str(line).unwrap();
+        let id = stored["cell"].as_str().unwrap();
+        let parts: Vec<_> = id.split('/').collect();
+        let record: CellRecord = serde_json::from_value(stored["record"].clone()).unwrap();
+        let verdict = judge(&record, None, |_| None).verdict;
+        let said = verdict.stage.map_or(verdict.outcome.to_string(), |stage| format!("{} {stage}", verdict.outcome));
+        let wanted = match parts[..] {
+            ["moved", "13.0", ..] => "failed verify",
+            ["moved", ..] => "passed",
+            _ => right_verdict(parts[0], parts[2]),
+        };
+        assert_eq!(said, wanted, "{id}: {:?}", verdict.reason);
+        seen.insert(wanted);
+    }
+    assert_eq!(seen.len(), 6);
+}

@@ -1,0 +1,157 @@
+//! No green mark for code that was not tested, and no failure that a rerun or a baseline hides.
+
+use crate::fake_gpu::{scripts, with_fake_driver};
+use crate::projects::CMAKE;
+use crate::support::*;
+use cuda_matrix::report::CellResult;
+
+fn cases(cases: &str, files: &[(&str, &str)]) -> Project {
+    let project = Project::new(files);
+    project.write("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}"));
+    project
+}
+
+#[test]
+fn a_build_that_compiles_no_cuda_is_skipped_and_the_run_untrusted() {
+    let optional = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\ninclude(CheckLanguage)\ncheck_language(CUDA)\n\
+                    add_executable(a a.cpp)\nenable_testing()\nadd_test(NAME a COMMAND a)";
+    let project = with_fake_driver(cases(
+        "[good.cu, { path: c, cmake: {} }, { path: m, commands: { build: 'nvcc --version; g++ a.cpp', run: ./a.out } }]",
+        &[
+            ("good.cu", HOST_ONLY),
+            ("c/CMakeLists.txt", optional),
+            ("c/a.cpp", HOST_ONLY),
+            ("c/gpu.cu", HELLO),
+            ("m/a.cpp", HOST_ONLY),
+        ],
+    ));
+    let ran = project
+        .matrix("run")
+        .exits(3)
+        .shows(&[("c", "skipped compile"), ("m", "skipped compile")])
+        .says("no cell of m ");
+    assert_eq!(ran.cell("c").tests[0].outcome.to_string(), "skipped");
+    project.matrix("run --rerun-failed").exits(3);
+    project.matrix("run --case m --arch sm_120").exits(3).shows(&[("m", "unsupported compile")]);
+}
+
+#[test]
+fn a_failure_that_the_build_swallows_still_counts_and_a_failed_probe_does_not() {
+    let swallowed = "{ name: loop, path: p, commands: { build: 'for f in bad.cu a.cu; do nvcc -c $f || true; done' } }";
+    let probed = "{ name: probe, path: p, commands: { build: 'echo nvcc fatal : Unsupported gpu architecture; nvcc -c bad.cu' } }";
+    let project = cases(&format!("[{swallowed}, {probed}]"), &[("p/a.cu", HELLO), ("p/bad.cu", "broken")]);
+    project.matrix("run").exits(1).shows(&[("loop", "failed compile"), ("probe", "failed compile")]);
+}
+
+#[test]
+fn a_programs_output_never_changes_the_kind_of_its_failure() {
+    let project = scripts(&[("a", "echo cudaErrorNoKernelImageForDevice cudaErrorInsufficientDriver; exit 1", "")]);
+    assert_eq!(project.matrix("run").exits(1).shows(&[("a", "failed run")]).cell("a").attempts.len(), 1);
+}
+
+#[test]
+fn a_skip_is_not_a_pass() {
+    let project = scripts(&[("waived", "exit 77", "skip_status: [2, 77]"), ("good", "true", "")]);
+    project.matrix("run").exits(3).shows(&[("waived", "skipped run")]);
+    assert!(project.read("reports/latest/junit.xml").contains("<skipped type=\"skipped\""));
+}
+
+#[test]
+fn require_gpu_needs_a_cell_that_ran() {
+    let project = with_fake_driver(cases("{ name: a, commands: { build: nvcc -c a.cu } }", &[("a.cu", HELLO)]));
+    project.matrix("run").exits(0).shows(&[("a", "built")]);
+    project.matrix("run --require-gpu").exits(3).says("no cell ran on the GPU");
+}
+
+#[test]
+fn a_failure_is_not_run_again_unasked() {
+    let once = "test -e OUTSIDE/seen || { touch OUTSIDE/seen; sleep 1; exit 1; }";
+    scripts(&[("once", once, ""), ("other", "sleep 1", "")])
+        .matrix("run --jobs 2")
+        .exits(1)
+        .shows(&[("once", "failed run")]);
+}
+
+#[test]
+fn a_note_on_a_pass_is_in_every_report() {
+    let project = scripts(&[("a", "true", "")]);
+    let note = "it has no kernels and launched none";
+    project.matrix("run").exits(0).says("✓*").says(note);
+    project.matrix("report --csv reports/latest/cells.csv").exits(0);
+    for report in ["results.json", "table.md", "junit.xml", "index.html", "cells.csv"] {
+        assert!(project.read(&format!("reports/latest/{report}")).contains(note), "{report}");
+    }
+}
+
+#[test]
+fn an_error_in_the_middle_of_a_long_log_is_found_and_the_log_is_whole() {
+    let build = "seq 200000; nvcc -c a.cu || failed=1; seq 200000; exit $failed";
+    let project = cases(&format!("{{ name: a, commands: {{ build: '{build}' }} }}"), &[("a.cu", "texture<float> t;")]);
+    let cell = project.matrix("run").exits(1).shows(&[("a", "failed compile texture-references-removed")]).cell("a");
+    assert_eq!(cell.log_content.text().lines().filter(|line| *line == "100000").count(), 2);
+    assert_eq!((cell.diagnostics[0].file.as_deref(), cell.diagnostics[0].line), (Some("a.cu"), Some(1)));
+}
+
+#[test]
+fn a_rerun_clears_only_what_it_ran_again_and_saw_pass() {
+    let source = "#include <cstdio>\nint main() { printf(\"%d\\n\", N); }";
+    let variants = "variants: { x: { flags: -DN=1 }, y: { flags: -DN=1+0 }, z: { flags: -DN=2 } }";
+    let project = with_fake_driver(cases(
+        &format!("[{{ path: a.cu, compare: {{ tolerance: 0 }}, {variants} }}, b.cu]"),
+        &[("a.cu", source), ("b.cu", "int main() { return 1; }")],
+    ));
+    let verdicts = [("a/12.4/sm_90/z", "failed verify"), ("b", "failed run")];
+    for line in ["run", "run --rerun-failed", "run --rerun-failed --no-run"] {
+        project.matrix(line).exits(1).shows(&verdicts);
+    }
+    project.write("b.cu", HOST_ONLY);
+    project.matrix("run --rerun-failed --case b").exits(1).shows(&[verdicts[0], ("b", "passed")]).says("not run again");
+    project.write("a.cu", HOST_ONLY);
+    project.matrix("run").exits(0);
+    project.matrix("run --rerun-failed").exits(0).says("nothing to rerun");
+}
+
+#[test]
+fn a_known_failure_hides_no_new_one_from_the_baseline() {
+    let lists = "add_executable(a a.cu)\nadd_test(NAME known COMMAND false)\nadd_test(NAME other COMMAND a)";
+    let project = with_fake_driver(cases(
+        "{ name: c, cmake: {} }",
+        &[("CMakeLists.txt", &format!("{CMAKE}{lists}")), ("a.cu", HOST_ONLY)],
+    ));
+    project.matrix("run --out old").exits(1);
+    project.matrix("run --baseline old").exits(0);
+    project.write("a.cu", "int main() { return 1; }");
+    project.matrix("run --baseline old").exits(1).says("c/12.4/sm_90: test other");
+}
+
+#[test]
+fn a_sanitizers_runtime_starts_under_the_monitor() {
+    let project = with_fake_driver(cases(
+        "{ path: a.cu, flags: -Xcompiler=-fsanitize=address, run: { env: { ASAN_OPTIONS: detect_leaks=0 } } }",
+        &[("a.cu", HOST_ONLY)],
+    ));
+    project.matrix("run").exits(0).shows(&[("a", "passed")]);
+}
+
+#[test]
+fn the_examples_get_the_same_verdicts_directly_and_from_a_bundle() {
+    for example in ["cmake-library", "makefile-cublas", "thrust-header-only"] {
+        let project = with_fake_driver(Project::copy_of(&format!("examples/{example}")));
+        let verdicts = |ran: Ran| {
+            let cells = ran.results().cells.into_iter();
+            let tests =
+                |cell: &CellResult| cell.tests.iter().map(|test| (test.name.clone(), test.outcome)).collect::<Vec<_>>();
+            (
+                ran.code,
+                cells
+                    .map(|cell| (cell.id(), cell.outcome, cell.stage, tests(&cell), cell.gpu.unwrap()))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let direct = verdicts(project.matrix("run --cuda 12.4 --arch sm_90"));
+        project.matrix("build --cuda 12.4 --arch sm_90 --bundle ../b").exits(0);
+        let host = crate::bundles::gpu_host(&project.outside("b"));
+        drop(project);
+        assert_eq!(verdicts(host.matrix("run --bundle b")), direct, "{example}");
+    }
+}
