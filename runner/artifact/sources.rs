@@ -21,6 +21,9 @@ const PROGRAM_BUDGET: Size = Size { bytes: 4 << 20, entries: 200 };
 /// How much is copied of what one link leads to outside the tree.
 const LINK_BUDGET: Size = Size { bytes: 256 << 20, entries: 20_000 };
 const MAX_NESTED_LINKS: u32 = 3;
+const MAX_NAME_BYTES: usize = 255;
+/// How much older a file that git does not track is in the copy.
+const UNTRACKED_AGE: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
 /// How far above its folder a case is followed.
 const MAX_LEVELS_UP: usize = 4;
 
@@ -57,6 +60,8 @@ struct Scanner {
     can_link: bool,
     /// For a project: the files under version control. A build's old outputs are not among them.
     tracked: Option<HashSet<PathBuf>>,
+    /// The names of the project's `.cu` files, without their extension.
+    cuda_stems: Vec<String>,
     prebuilt: Vec<PathBuf>,
     own_folders: [PathBuf; 2],
 }
@@ -108,6 +113,8 @@ impl SourceTree {
         let place = Path::new(SOURCE_FOLDER).join(top.file_name().unwrap_or("root".as_ref()));
         let tracked = is_project.then(|| files::tracked_by_git(folder).unwrap_or_default());
         let mut scanner = Scanner::new(&top, &place, can_link, tracked)?;
+        scanner.cuda_stems =
+            scan.cuda_sources.keys().filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).collect();
         let mut budget = if is_project { PROJECT_BUDGET } else { PROGRAM_BUDGET };
         let mut pending = std::collections::VecDeque::from([top.clone()]);
         while let Some(path) = pending.pop_front() {
@@ -166,7 +173,7 @@ impl Scanner {
     fn new(top: &Path, place: &Path, can_link: bool, tracked: Option<HashSet<PathBuf>>) -> Result<Self> {
         let own_folders = [files::cache_folder()?, files::toolkit_folder()?];
         let (top, place, nodes, prebuilt) = (top.to_owned(), place.to_owned(), FileTree::default(), Vec::new());
-        Ok(Self { top, place, nodes, can_link, tracked, prebuilt, own_folders })
+        Ok(Self { top, place, nodes, can_link, tracked, cuda_stems: Vec::new(), prebuilt, own_folders })
     }
 
     fn place_of(&self, path: &Path) -> PathBuf {
@@ -229,6 +236,24 @@ impl Scanner {
             .try_for_each(|child| self.add(child, &place.join(child.file_name().unwrap_or_default()), links_followed))
     }
 
+    /// Whether a file with kernels comes from an earlier build of the project, and not from a third party.
+    fn is_leftover(&self, path: &Path) -> bool {
+        let Ok(bytes) = binary::map(path) else { return false };
+        // nvcc's intermediate file is named after the source, and that name stays among the symbols.
+        let ends = memchr::memmem::find_iter(&bytes, b".cudafe1.cpp").collect_vec();
+        let is_library = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("lib"));
+        if ends.is_empty() {
+            return binary::is_elf(path) && !is_library;
+        }
+        let names = ends.iter().map(|end| String::from_utf8_lossy(&bytes[end.saturating_sub(MAX_NAME_BYTES)..*end]));
+        let mut stems = names.map(|name| {
+            name.rsplit_once(".compute_").filter(|(_, arch)| arch.len() < 5).map_or(&*name, |(stem, _)| stem).to_owned()
+        });
+        stems.any(|stem| {
+            self.cuda_stems.iter().any(|own| stem.strip_suffix(own).is_some_and(|start| start.ends_with(['_', '\0'])))
+        })
+    }
+
     /// What an earlier build left must not pass for this one's.
     fn add_file(&mut self, path: &Path, place: &Path) -> Result<()> {
         if std::fs::File::open(path).is_err() {
@@ -245,12 +270,14 @@ impl Scanner {
             let has_kernels = binary::map(path)
                 .and_then(|bytes| binary::inspect::Contents::of(&bytes))
                 .is_ok_and(|contents| !contents.with_kernels.is_empty());
-            let is_library = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("lib"));
-            if has_kernels && binary::is_elf(path) && !is_library && !tracked.contains(path) {
+            if has_kernels && !tracked.contains(path) && self.is_leftover(path) {
                 return Ok(());
             }
             self.prebuilt.extend(has_kernels.then(|| place.to_owned()));
             file.modified = long_ago();
+        } else if self.tracked.as_ref().is_some_and(|tracked| !tracked.is_empty() && !tracked.contains(path)) {
+            // It may be generated, as a header of embedded kernels is. This has make generate it again.
+            file.modified = file.modified.checked_sub(UNTRACKED_AGE).unwrap_or(file.modified).max(long_ago());
         }
         self.nodes.0.insert(place.to_owned(), Node::File(file));
         Ok(())

@@ -28,6 +28,7 @@ pub fn c_compiler(cxx: &str) -> String {
 pub fn overrides(job: &Job) -> Overrides {
     Overrides {
         arch: job.arch.clone(),
+        keeps_own_arch: !job.cell.case.is_project(),
         link: job.cell.link,
         flags: job.options.flags.clone(),
         link_flags: job.link_flags(),

@@ -45,6 +45,12 @@ fn explain(job: &Job, missing: &Missing) -> Option<String> {
 
 /// What the cell lacks, if that accounts for every failure of its build.
 pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> {
+    if let Some(line) = output.lines().find(|line| line.contains("Read-only file system")) {
+        let line = crate::text::brief(line);
+        return Some(format!(
+            "the build writes outside its private copy, so it must name its own files by relative paths: {line}"
+        ));
+    }
     let is_configuring = record.failure.is_some_and(|failure| failure.stage == Stage::Configure);
     let mut failures = record.failed_calls().map(|call| call.not_found.clone()).collect_vec();
     if failures.is_empty() || is_configuring {

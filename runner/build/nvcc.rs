@@ -70,6 +70,7 @@ impl Builder {
             overrides: Overrides::default(),
             root: job.folder.clone(),
             case_folder: job.cell.case.folder.clone(),
+            original: None,
             temporary: job.toolkit.temporary_folder(),
             slots: self.slots.clone(),
             cache: self.uses_cache.then(|| self.cache_setup(job, mounts)).transpose()?,

@@ -71,11 +71,14 @@ impl Entry {
 /// Whether the same command would end the same way again.
 fn is_repeatable(finished: &Finished) -> bool {
     let text = finished.text();
-    let has_crashed = text.contains("internal compiler error") || text.contains("signal");
+    // An entry does not record whether the output could be written.
+    let write_errors =
+        ["Read-only file system", "Permission denied", "can't create", "open output file", "opening dependency file"];
+    let is_accident = ["internal compiler error", "signal"].iter().chain(&write_errors).any(|sign| text.contains(sign));
     match finished.end {
         End::Exit(0) => true,
         End::Exit(126..) | End::Signal(_) | End::TimedOut => false,
-        End::Exit(_) => diagnose::machine_fault(&text).is_none() && !has_crashed && !text.is_empty(),
+        End::Exit(_) => diagnose::machine_fault(&text).is_none() && !is_accident && !text.is_empty(),
     }
 }
 

@@ -144,7 +144,10 @@ impl Contents {
             Some(_) => Some(self.of(path).ok_or_else(|| format!("it reads {}, which is not a file", path.display()))?),
             None => None,
         };
-        if Snapshot::take(path, access) != before {
+        // These files never change, but each new hard link to one gives it another change time.
+        let is_immutable = super::paths::is_in_scratch(&portable) || path.starts_with(&self.installed);
+        let now = Snapshot::take(path, access);
+        if now.state != before.state || (now.stamp != before.stamp && !is_immutable) {
             return Err(format!("{} changed while it ran", path.display()));
         }
         if content.as_ref().is_some_and(|content| content.reads_the_clock) {

@@ -8,11 +8,28 @@ use crate::record::{CompilerCall, Tool};
 use crate::{binary, diagnose, files};
 use anyhow::Result;
 use itertools::Itertools;
+use regex::Regex;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The folders and files in which CMake, Meson and Autoconf test the compiler.
-const PROBE_NAMES: [&str; 7] =
-    ["CMakeScratch", "CMakeTmp", "CompilerId", "CheckCUDA", "meson-private", "conftest", "flag_check"];
+const PROBE_NAMES: [&str; 10] = [
+    "CMakeScratch",
+    "CMakeTmp",
+    "CompilerIdC",
+    "CompilerIdCXX",
+    "CompilerIdCUDA",
+    "CheckCUDA",
+    "__cmake_determine_cuda",
+    "meson-private",
+    "conftest",
+    "flag_check",
+];
+/// What hand-written builds call the sources of their feature checks, or the folders of those.
+static FEATURE_CHECK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)(^|/)((checks|probes|config[_-]?tests|feature[_-]?tests)/|(has|have|probe|detect|try)[_-][^/]*$)")
+        .unwrap()
+});
 
 /// CMake keeps a target's objects in `CMakeFiles/NAME.dir`, and Meson in `NAME.p`.
 fn target_in(path: &str) -> Option<String> {
@@ -25,7 +42,9 @@ fn target_in(path: &str) -> Option<String> {
 
 /// Whether a path inside a cell belongs to a build system's test of the compiler.
 pub fn is_probe_path(path: &Path) -> bool {
-    path.iter().any(|name| PROBE_NAMES.iter().any(|start| name.to_string_lossy().starts_with(start)))
+    let is_probe =
+        |name: &str| PROBE_NAMES.contains(&name.split('.').next().unwrap_or(name)) && !name.ends_with(".dir");
+    path.iter().any(|name| is_probe(&name.to_string_lossy()))
 }
 
 fn begun(setup: &CompilerSetup, invocation: &Invocation) -> CompilerCall {
@@ -107,6 +126,18 @@ fn with_full_paths(output: &str, working: &Path, case_folder: &Path) -> String {
     output.split_inclusive('\n').map(complete).collect()
 }
 
+/// Whether a failed call only tested for a feature. Such a test hides its errors, and a script may hide real ones too.
+fn is_feature_check(call: &CompilerCall) -> bool {
+    let stderr = fs_err::read_link("/proc/self/fd/2").unwrap_or_default();
+    let is_discarded = stderr == Path::new("/dev/null");
+    if !call.compiles_cuda && is_discarded {
+        return true;
+    }
+    let has_checks_name =
+        !call.sources.is_empty() && call.sources.iter().all(|source| FEATURE_CHECK.is_match(&files::text(source)));
+    has_checks_name && (is_discarded || stderr.is_file())
+}
+
 /// A call that is under way. If it is killed, its record has no end.
 pub struct Pending {
     file: PathBuf,
@@ -128,10 +159,7 @@ impl Pending {
 
     pub fn finish(self, setup: &CompilerSetup, invocation: &Invocation, finished: &Finished) -> Result<()> {
         let mut call = describe(setup, invocation, finished);
-        // A build that discards the errors of a call is ready for it to fail.
-        let discards_errors =
-            || fs_err::read_link("/proc/self/fd/2").is_ok_and(|stderr| stderr == Path::new("/dev/null"));
-        call.is_probe |= !finished.succeeded() && discards_errors();
+        call.is_probe |= !finished.succeeded() && is_feature_check(&call);
         let output = with_full_paths(&finished.text(), &invocation.working, &setup.case_folder);
         let log = format!("$ {}\n{output}", crate::text::shell_line(invocation.argv()).replace('\n', " "));
         fs_err::write(self.file.with_extension("log"), log)?;

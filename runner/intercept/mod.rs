@@ -9,7 +9,7 @@ mod rewrite;
 pub use calls::{describe, is_probe_path, read_calls};
 
 use crate::cache::{Cache, CacheSetup, Env, Finished, Invocation, Process, Slots};
-use crate::cuda::nvcc::{Args, Phase};
+use crate::cuda::nvcc::{Args, Kind, Phase};
 use crate::cuda::{Arch, Link};
 use crate::record::{End, Tool};
 use anyhow::{Context, Result};
@@ -31,6 +31,8 @@ const NESTED: &str = "MATRIX_INSIDE_COMPILER";
 pub struct Overrides {
     /// None leaves the command's own architectures.
     pub arch: Option<Arch>,
+    /// A command that names an architecture keeps it, as one that is typed in a program's shell does.
+    pub keeps_own_arch: bool,
     pub link: Option<Link>,
     pub flags: Vec<String>,
     pub link_flags: Vec<String>,
@@ -49,6 +51,8 @@ pub struct CompilerSetup {
     pub overrides: Overrides,
     pub root: PathBuf,
     pub case_folder: PathBuf,
+    /// The user's folder that a project's cell has a copy of.
+    pub original: Option<PathBuf>,
     /// Short, because link-time optimization fails in nvlink 11.8 and 12.0 with a long `TMPDIR`.
     pub temporary: PathBuf,
     pub slots: Slots,
@@ -112,6 +116,12 @@ pub fn main(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
         let error = command.args(invocation.args.words()).env_clear().envs(&invocation.env).exec();
         return Err(error).with_context(|| format!("can't start {}", invocation.program));
     }
+
+    // Not every machine can make the user's files read-only.
+    let output = invocation.args.value(Kind::Output).map(|output| invocation.working.join(output)).unwrap_or_default();
+    let is_users = setup.original.as_ref().is_some_and(|original| output.starts_with(original))
+        && !output.starts_with(&setup.root);
+    anyhow::ensure!(!is_users || output.starts_with(&setup.temporary), "{}: Read-only file system", output.display());
 
     let pending = calls::Pending::start(&setup, &invocation)?;
     // A probe's files have random names, so no later call could use its entry.

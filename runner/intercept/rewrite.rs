@@ -41,7 +41,10 @@ pub fn apply(setup: &CompilerSetup, words: &[String], env: &mut Env, working: &P
     let overrides = &setup.overrides;
     let flags = Args::parse(&overrides.flags);
     args = args.without(|arg| matches!(arg.kind, Kind::Optimize | Kind::Standard) && flags.has(arg.kind));
-    args.0.extend(flags.0);
+    // CMake has been given them too, but a project may set its own in their place.
+    let lacking: Vec<Arg> =
+        flags.0.into_iter().filter(|flag| !args.0.iter().any(|arg| arg.words == flag.words)).collect();
+    args.0.extend(lacking);
     if matches!(args.phase(), Phase::Link | Phase::DeviceLink) {
         args.append(&overrides.link_flags);
         if let Some(link) = overrides.link.filter(|_| !args.has(Kind::Runtime)) {
@@ -60,7 +63,7 @@ pub fn apply(setup: &CompilerSetup, words: &[String], env: &mut Env, working: &P
         }
     }
     match &overrides.arch {
-        Some(arch) => args.for_arch(arch),
-        None => args,
+        Some(arch) if !(overrides.keeps_own_arch && args.has(Kind::Architecture)) => args.for_arch(arch),
+        _ => args,
     }
 }

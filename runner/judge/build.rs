@@ -3,21 +3,35 @@
 use super::Verdict;
 use crate::cuda::Stage;
 use crate::record::{BuildRecord, CompilerCall, End, Outcome};
+use crate::text::{counted, some_of};
+use std::path::PathBuf;
 
 pub fn compiled_own_cuda(call: &CompilerCall) -> bool {
     call.compiles_cuda && call.succeeded() && !call.is_probe
 }
 
+/// The calls that failed, less the probes and those that succeeded when they were made again.
+pub fn failed_among(calls: &[CompilerCall]) -> impl Iterator<Item = &CompilerCall> {
+    let real = || calls.iter().filter(|call| !call.is_probe);
+    real().enumerate().filter(|(_, call)| !call.succeeded()).filter_map(move |(index, failed)| {
+        let is_repeat = |later: &CompilerCall| (&later.sources, &later.output) == (&failed.sources, &failed.output);
+        let has_recovered = real().skip(index + 1).any(|later| later.succeeded() && is_repeat(later));
+        (!has_recovered).then_some(failed)
+    })
+}
+
 impl BuildRecord {
-    /// The calls that failed, less the probes and those that succeeded when they were made again.
     pub fn failed_calls(&self) -> impl Iterator<Item = &CompilerCall> {
-        let real = || self.calls.iter().filter(|call| !call.is_probe);
-        real().enumerate().filter(|(_, call)| !call.succeeded()).filter_map(move |(index, failed)| {
-            let is_repeat = |later: &CompilerCall| (&later.sources, &later.output) == (&failed.sources, &failed.output);
-            let has_recovered = real().skip(index + 1).any(|later| later.succeeded() && is_repeat(later));
-            (!has_recovered).then_some(failed)
-        })
+        failed_among(&self.calls)
     }
+}
+
+/// Names the project's `.cu` files that neither its build nor these later calls compiled.
+pub fn uncompiled_note(build: &BuildRecord, later_calls: &[CompilerCall]) -> Option<String> {
+    let is_left_out = |source: &&PathBuf| !later_calls.iter().any(|call| call.sources.contains(source));
+    let names: Vec<_> =
+        build.uncompiled.iter().filter(is_left_out).map(|source| source.display().to_string()).collect();
+    (!names.is_empty()).then(|| format!("{} not compiled: {}", counted(names.len(), ".cu file"), some_of(&names, 5)))
 }
 
 fn was_killed(end: End) -> bool {
@@ -25,7 +39,7 @@ fn was_killed(end: End) -> bool {
 }
 
 /// What the machine did to a call. A probe counts too, because its failure changes what the project builds.
-fn machine_fault(call: &CompilerCall) -> Option<String> {
+pub fn machine_fault(call: &CompilerCall) -> Option<String> {
     match call.end {
         Some(End::Exit(0)) => None,
         Some(end) if was_killed(end) => Some(format!("a compiler {end}")),
@@ -56,8 +70,8 @@ pub fn verdict(build: &BuildRecord) -> Option<Verdict> {
         }
         return failed_at(build.failed_calls().map(|call| call.stage).min().unwrap_or(failure.stage));
     }
-    // A loop, a pipe or `make -i` can hide nvcc's failure from the build's exit status.
-    if let Some(stage) = build.failed_calls().filter(|call| call.compiles_cuda).map(|call| call.stage).min() {
+    // A loop, a pipe or `make -i` can hide a compiler's failure from the build's exit status.
+    if let Some(stage) = build.failed_calls().map(|call| call.stage).min() {
         return failed_at(stage);
     }
     let mismatch = build.mismatch.as_ref()?;

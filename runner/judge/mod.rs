@@ -102,6 +102,7 @@ pub fn judge(
         notes: build.notes.clone(),
         verdict,
     };
+    judgement.notes.extend(build::uncompiled_note(build, last_attempt.map_or(&[], |attempt| &attempt.calls)));
     if let Some(ran) = ran {
         judgement.flaky = ran.flaky && judgement.verdict.outcome == Outcome::Passed;
         judgement.attempts = ran.attempts;

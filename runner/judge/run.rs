@@ -1,7 +1,7 @@
 //! The verdict on a run: its tests, its attempts, and whether another attempt is called for.
 
 use super::test::Context;
-use super::{CellRecord, Verdict};
+use super::{CellRecord, Verdict, build};
 use crate::cuda::load::{Module, Refusal};
 use crate::cuda::{ErrorClass, ErrorCode, Stage, Version};
 use crate::record::{Attempt, AttemptReason, End, Outcome, RunRecord, SanitizerReport, TestEnd, TestRun};
@@ -48,8 +48,18 @@ impl<'a> AttemptJudge<'a> {
 
     fn verdict(&self) -> Verdict {
         let attempt = self.attempt;
-        if let Some(fault) = &attempt.machine_fault {
+        if let Some(fault) =
+            attempt.machine_fault.clone().or_else(|| attempt.calls.iter().find_map(build::machine_fault))
+        {
             return Verdict::because(Outcome::Error, fault);
+        }
+        // A command such as `make check` may build its tests, and go on after one that does not compile.
+        if let Some(call) = build::failed_among(&attempt.calls).min_by_key(|call| call.stage) {
+            let reason = call.errors.first().map(|error| error.message.clone());
+            return Verdict { outcome: Outcome::Failed, stage: Some(call.stage), reason };
+        }
+        if let Some(missing) = attempt.missing.as_ref().filter(|_| self.tests.is_empty()) {
+            return Verdict::because(Outcome::Unavailable, missing);
         }
         let rank = |verdict: &&Verdict| PRECEDENCE.iter().position(|outcome| *outcome == verdict.outcome);
         let Some(worst) = self.tests.iter().min_by_key(rank) else {
@@ -194,8 +204,8 @@ pub fn rerun_for(record: &CellRecord, run: &RunRecord) -> Rerun {
     let verdict = judge.verdict();
     match verdict.outcome {
         Outcome::Passed => Rerun::Passed,
-        // What the driver refuses to load, it refuses every time.
-        Outcome::Failed if verdict.stage == Some(Stage::Load) => Rerun::Pointless,
+        // What does not compile or load once never will.
+        Outcome::Failed if verdict.stage <= Some(Stage::Load) => Rerun::Pointless,
         Outcome::Failed | Outcome::Error if judge.suffered_contention() => Rerun::Contention,
         Outcome::Failed | Outcome::Error => Rerun::Retryable,
         _ => Rerun::Pointless,

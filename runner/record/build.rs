@@ -31,6 +31,8 @@ pub struct BuildRecord {
     pub compiled_cuda: bool,
     /// The case's own device code that holds kernels.
     pub modules: Vec<Module>,
+    /// The project's `.cu` files that its build left out, relative to the case's folder.
+    pub uncompiled: Vec<PathBuf>,
     pub targets: Vec<Target>,
     /// The names of the tests that a run would start.
     pub tests: Vec<String>,

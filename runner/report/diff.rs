@@ -3,6 +3,7 @@
 use super::mark::{Mark, Status};
 use super::{CellResult, Results, builds};
 use crate::cuda::Stage;
+use crate::diagnose::Severity;
 use crate::record::Outcome;
 use crate::text::{brief, counted, not_a_command, one_line};
 use indexmap::IndexMap;
@@ -40,6 +41,8 @@ pub struct Change {
     /// Set where the change is to one test or one target of the cell.
     pub test: Option<String>,
     pub target: Option<String>,
+    /// Set where a source file has errors, and had none before.
+    pub file: Option<String>,
     pub gpu: Option<String>,
     /// Such as `passed` or `failed at link unexpectedly`; `None` where that run lacks the cell.
     pub before: Option<String>,
@@ -117,6 +120,7 @@ impl Diff {
             cell: cell.id(),
             test: None,
             target: None,
+            file: None,
             gpu: cell.gpu.clone().or_else(|| old?.gpu.clone()),
             before: old.map(|cell| cell.mark_without_notes().to_string()),
             after: new.map(|cell| cell.mark_without_notes().to_string()),
@@ -128,7 +132,7 @@ impl Diff {
     /// Compares a cell's targets and tests one by one, so that a known failure hides no new one. True if any changed.
     fn record_parts(&mut self, old: &CellResult, new: &CellResult) -> bool {
         let mut changed = false;
-        for kind in [PartKind::Target, PartKind::Test] {
+        for kind in [PartKind::Target, PartKind::Test, PartKind::File] {
             let [before, after] = [old, new].map(|cell| parts(cell, kind));
             // A cell that did not get this far in both runs is compared as a whole.
             if before.is_empty() || after.is_empty() {
@@ -140,7 +144,9 @@ impl Diff {
                     (Some(was), Some(is)) if was == is => continue,
                     (Some(was), Some(is)) => self.list_for(was, is, are_on_different_models(old, new)),
                     (None, Some(is)) if is.outcome == Outcome::Failed && !new.expected => &mut self.regressions,
-                    (Some(was), None) if was.outcome != Outcome::Skipped => &mut self.lost_coverage,
+                    (Some(was), None) if was.outcome != Outcome::Skipped && kind != PartKind::File => {
+                        &mut self.lost_coverage
+                    }
                     _ => continue,
                 };
                 changed = true;
@@ -148,6 +154,7 @@ impl Diff {
                     cell: new.id(),
                     test: (kind == PartKind::Test).then(|| name.to_string()),
                     target: (kind == PartKind::Target).then(|| name.to_string()),
+                    file: (kind == PartKind::File).then(|| name.to_string()),
                     gpu: new.gpu.clone(),
                     before: was.map(describe_part),
                     after: is.map(describe_part),
@@ -185,21 +192,29 @@ impl Diff {
 enum PartKind {
     Target,
     Test,
+    /// One of the project's own files, if it has errors.
+    File,
 }
 
-/// A cell's targets or tests by name, each with its error. Of several with one name, the worst stands for all.
+/// A cell's targets, tests or files by name, each with its error. Of several with one name, the worst stands for all.
 fn parts(cell: &CellResult, kind: PartKind) -> IndexMap<&str, (Mark, Option<&str>)> {
     let all = match kind {
         PartKind::Target => {
-            cell.targets.iter().map(|part| (&part.name, part.outcome, part.stage, &part.error)).collect_vec()
+            cell.targets.iter().map(|part| (&part.name, part.outcome, part.stage, part.error.as_deref())).collect_vec()
         }
         PartKind::Test => {
-            cell.tests.iter().map(|part| (&part.name, part.outcome, part.stage, &part.error)).collect_vec()
+            cell.tests.iter().map(|part| (&part.name, part.outcome, part.stage, part.error.as_deref())).collect_vec()
+        }
+        PartKind::File => {
+            let errors = cell.diagnostics.iter().filter(|found| found.severity == Severity::Error);
+            let located = errors.filter_map(|found| Some((found.file.as_ref()?, found.message.as_str())));
+            let own = located.filter(|(file, _)| !file.starts_with(['/', '$']));
+            own.map(|(file, message)| (file, Outcome::Failed, Some(Stage::Compile), Some(message))).collect_vec()
         }
     };
     let mut parts = IndexMap::new();
     for (name, outcome, stage, error) in all {
-        let part = (Mark::new(outcome, stage, true, false), error.as_deref());
+        let part = (Mark::new(outcome, stage, true, false), error);
         let worst = parts.entry(name.as_str()).or_insert(part);
         *worst = part.max(*worst);
     }
@@ -289,7 +304,7 @@ fn describe(changes: &[Change]) -> Vec<String> {
         lines.push(format!("  {before} → {after}{reason}"));
         for change in changes.iter().take(MOST_LISTED) {
             let gpu = change.gpu.as_ref().filter(|_| name_gpus).map(|gpu| format!(" on {gpu}")).unwrap_or_default();
-            let parts = [("test", &change.test), ("target", &change.target)].into_iter();
+            let parts = [("test", &change.test), ("target", &change.target), ("file", &change.file)].into_iter();
             let part = parts.filter_map(|(kind, name)| Some(format!(": {kind} {}", name.as_ref()?))).join("");
             lines.push(format!("    {}", one_line(&format!("{}{gpu}{part}", change.cell))));
         }

@@ -71,3 +71,14 @@ fn an_image_is_compared_by_name_and_by_id() {
     let changes = diff(&with(["cuda:1", "sha256:a"]), &with(["cuda:2", "sha256:b"]));
     assert_eq!(changes.environment, ["toolkit 12.8: cuda:1 → cuda:2, sha256:a → sha256:b"]);
 }
+
+#[test]
+fn a_file_that_gains_errors_is_a_regression_in_a_build_that_failed_already() {
+    let with_error_in = |file: &str| {
+        let error = serde_json::json!({ "severity": "error", "file": file, "line": 1, "message": "no" });
+        let diagnostics = vec![serde_json::from_value(error).unwrap()];
+        results([CellResult { diagnostics, ..failed("a/12.8/sm_90", Stage::Compile) }])
+    };
+    assert!(!diff(&with_error_in("a.cu"), &with_error_in("a.cu")).has_regressions());
+    assert_eq!(diff(&with_error_in("a.cu"), &with_error_in("b.cu")).regressions[0].file.as_deref(), Some("b.cu"));
+}

@@ -81,16 +81,22 @@ fn a_file_that_is_no_bundle_is_not_replaced() {
 
 #[test]
 fn stored_files_of_every_format_still_open() {
-    let second = gpu_host(&repository("tests/formats/2/sample.bundle"));
-    second
-        .matrix("run --bundle b")
-        .exits(0)
-        .shows(&[("sample/nvrtc-11.8/sm_100", "unsupported"), ("script", "passed")]);
-    let host = gpu_host(&repository("tests/formats/1/sample.bundle"));
-    host.matrix("run --bundle b").exits(0).shows(&[("sample/nvrtc-11.8/sm_100", "unsupported"), ("script", "passed")]);
-    let samples = repository("tests/formats/1");
-    host.matrix(&format!("report '{}' --out redrawn", samples.join("results.json").display()))
-        .exits(0)
-        .shows(&[("script", "built")]);
-    assert_eq!(cuda_matrix::toolkit::lock::Pins::read(&samples.join("sample.lock")).unwrap().conda.len(), 2);
+    for format in 1..=3 {
+        let host = gpu_host(&repository(&format!("tests/formats/{format}/sample.bundle")));
+        // No cell of `sample` was built.
+        host.matrix("run --bundle b")
+            .exits(3)
+            .shows(&[("sample/nvrtc-11.8/sm_100", "unsupported"), ("script", "passed")]);
+    }
+    for format in 1..=2 {
+        let results = repository(&format!("tests/formats/{format}/results.json"));
+        Project::new(&[])
+            .matrix(&format!("report '{}' --out redrawn", results.display()))
+            .exits(0)
+            .shows(&[("script", "built")]);
+    }
+    assert_eq!(
+        cuda_matrix::toolkit::lock::Pins::read(&repository("tests/formats/1/sample.lock")).unwrap().conda.len(),
+        2
+    );
 }

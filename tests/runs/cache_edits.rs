@@ -50,6 +50,9 @@ const EDITS: [&str; 22] = [
     "touch -d 200N-01-01 *.cu a.h v1/b.h lib/libl.a",
 ];
 
+/// Follows an edit that broke the build, which would otherwise hide the edits after it.
+const REPAIR: &str = "echo '#define A N' > a.h; rm twin/two.h; cp -p twin/one.h twin/two.h";
+
 fn number_from(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().unwrap())
 }
@@ -78,21 +81,20 @@ fn random_edits_give_the_same_verdict_and_output_with_and_without_the_cache() {
         ((cell.outcome, cell.stage, cell.error, output), cell.steps[0].cached)
     };
     let (mut random, mut hits, mut passes) = (number_from("MATRIX_TEST_SEED", 1), 0, 0);
-    let mut history = Vec::new();
+    let (mut history, mut is_broken) = (Vec::new(), false);
     let edits = number_from("MATRIX_TEST_EDITS", DEFAULT_EDITS);
     for _ in 0..edits {
         random = after(random);
         let digit = ((random >> 20) % 4).to_string();
-        let edit = EDITS[(random >> 33) as usize % EDITS.len()]
-            .replace("OPTIONAL", "@")
-            .replace('N', &digit)
-            .replace('@', "OPTIONAL");
+        let edit = if is_broken { REPAIR } else { EDITS[(random >> 33) as usize % EDITS.len()] };
+        let edit = edit.replace("OPTIONAL", "@").replace('N', &digit).replace('@', "OPTIONAL");
         project.sh(&format!("cd c; {edit}"));
         history.push(edit);
         let ((cached, is_hit), (plain, _)) = (observe(""), observe("--no-cache"));
         assert_eq!(cached, plain, "after:\n{}", history.join("\n"));
         hits += u64::from(is_hit);
-        passes += u64::from(cached.3.is_some());
+        is_broken = cached.3.is_none();
+        passes += u64::from(!is_broken);
     }
     println!("{edits} edits: {hits} compiles came from the cache, and {passes} programs ran");
     assert!(hits > 0 && passes > edits / 4);

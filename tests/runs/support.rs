@@ -154,11 +154,11 @@ impl Project {
     pub fn prefix(&self, version: &str) -> String {
         let other = Self::new(&[("a.cu", HELLO)]);
         other
-            .matrix(&format!("shell a/{version}/sm_90 -- sh -c 'echo $CUDACXX'"))
+            .matrix(&format!("shell a/{version}/sm_90 -- sh -c 'readlink $CUDA_HOME/bin/ptxas'"))
             .exits(0)
             .stdout
             .trim()
-            .replace("/bin/nvcc", "")
+            .replace("/bin/ptxas", "")
     }
 }
 

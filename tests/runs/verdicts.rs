@@ -97,7 +97,7 @@ fn a_rerun_clears_only_what_it_ran_again_and_saw_pass() {
     let source = "#include <cstdio>\nint main() { printf(\"%d\\n\", N); }";
     let variants = "variants: { x: { flags: -DN=1 }, y: { flags: -DN=1+0 }, z: { flags: -DN=2 } }";
     let project = with_fake_driver(cases(
-        &format!("[{{ path: a.cu, compare: {{ tolerance: 0 }}, {variants} }}, b.cu]"),
+        &format!("[{{ path: a.cu, compare: {{ tolerance: 0 }} }}, b.cu]\n{variants}"),
         &[("a.cu", source), ("b.cu", "int main() { return 1; }")],
     ));
     let verdicts = [("a/12.4/sm_90/z", "failed verify"), ("b", "failed run")];
@@ -154,4 +154,46 @@ fn the_examples_get_the_same_verdicts_directly_and_from_a_bundle() {
         drop(project);
         assert_eq!(verdicts(host.matrix("run --bundle b")), direct, "{example}");
     }
+}
+
+/// Each is a name, a `build`, a `run` and the verdict. `bad.cu` is broken on the cell's architecture alone.
+#[test]
+fn habits_of_hand_written_builds() {
+    let bad = format!("#if __CUDA_ARCH__ == 900\n#error broken\n#endif\n{HELLO}");
+    let project = with_fake_driver(Project::new(&[]));
+    let nvcc = format!("{0}/bin/nvcc -ccbin {0}/bin/x86_64-conda-linux-gnu-g++", project.prefix("12.4"));
+    let other_nvcc = format!("nvcc -c a.cu; {nvcc} -arch=sm_70 bad.cu");
+    let absolute = format!("nvcc -c a.cu -o {}/absolute/a.o", project.root.display());
+    let habits = [
+        ("silenced", "nvcc -c a.cu; nvcc -c bad.cu >/dev/null 2>&1 || true", "", "failed compile"),
+        ("host", "nvcc -c a.cu; g++ -c -xc++ bad.cu || true", "", "failed compile"),
+        ("link", "nvcc -c a.cu; nvcc a.o -Xlinker --require-defined=gone || true", "", "failed link"),
+        ("in-run", "nvcc -c a.cu", "nvcc bad.cu || true", "failed compile"),
+        ("check", "nvcc -c a.cu; nvcc -c checks/new.cu >config.log 2>&1 || true", "", "built"),
+        ("other-nvcc", &other_nvcc, "", "failed compile project-ignores-architecture"),
+        ("absolute", &absolute, "", "unavailable"),
+        ("stale", "nvcc -c a.cu; test -e libbad.a || nvcc -c bad.cu", "", "failed compile"),
+        ("vendored", "nvcc -c a.cu; test -e blob.o", "", "built"),
+    ];
+    let mut yaml = "toolkits: 12.4\narchs: sm_90\ncases:\n".to_owned();
+    for (name, build, run, _) in habits {
+        for (file, text) in [("a.cu", HELLO), ("bad.cu", &bad), ("checks/new.cu", "broken")] {
+            project.write(&format!("{name}/{file}"), text);
+        }
+        yaml += &format!("- {{ path: {name}, commands: {{ build: '{build}', run: [{run}] }} }}\n");
+    }
+    project.write("matrix.yaml", &yaml);
+    project.write("../third-party.cu", HELLO);
+    project.sh(&format!("{nvcc} -lib stale/bad.cu -o stale/libbad.a; {nvcc} -c ../third-party.cu -o vendored/blob.o"));
+    project.matrix("run").exits(1).shows(&habits.map(|(name, .., verdict)| (name, verdict)));
+    assert!(!project.root.join("absolute/a.o").exists());
+}
+
+#[test]
+fn a_variants_flags_reach_a_project_that_sets_its_own() {
+    let lists = format!("{CMAKE}set(CMAKE_CUDA_FLAGS -O3)\nadd_library(CheckCUDADevice a.cu)");
+    let project =
+        cases("{ name: c, cmake: {} }", &[("CMakeLists.txt", &lists), ("a.cu", "#ifdef HALF\n#error reached\n#endif")]);
+    project.matrix("run").exits(0).shows(&[("c", "built")]);
+    project.matrix("run -- -DHALF").exits(1).says("reached");
 }

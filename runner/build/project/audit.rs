@@ -57,11 +57,12 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 /// `intercepted` has the outputs of the intercepted calls, each with whether its call was a probe.
+/// `has_uncompiled` says that those calls left some of the project's sources out, which another nvcc may have compiled.
 pub fn audit(
     outputs: &FileTree,
     intercepted: &HashMap<PathBuf, bool>,
     expected: &Expected,
-    reads_all_files: bool,
+    has_uncompiled: bool,
 ) -> Audit {
     let is_projects = |path: &Path| {
         let is_ours = ["cuda", "home", "tmp", ".matrix"].iter().any(|folder| path.starts_with(folder));
@@ -81,8 +82,7 @@ pub fn audit(
         }
         audit.calls_cuda = audit.calls_cuda || binary::calls_cuda(&file.source);
         // Objects tell best. A linked file also holds the code of static libraries, and a loose file may be test data.
-        let is_known = intercepted.contains_key(path) && !is_linked;
-        if is_known || ((is_linked || is_loose) && !reads_all_files) {
+        if intercepted.contains_key(path) || ((is_linked || is_loose) && !has_uncompiled) {
             continue;
         }
         let Ok(bytes) = binary::map(&file.source) else { continue };

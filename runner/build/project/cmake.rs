@@ -93,9 +93,9 @@ impl ProjectKind for CMake<'_> {
         Ok(CMAKE_TOOLS.into())
     }
 
-    /// CMake is given the cell's flags and link mode as its own settings.
+    /// CMake is given the cell's link flags and link mode as its own settings.
     fn overrides(&self, job: &Job) -> Overrides {
-        Overrides { link: None, flags: Vec::new(), link_flags: Vec::new(), ..cuda_home::overrides(job) }
+        Overrides { link: None, link_flags: Vec::new(), ..cuda_home::overrides(job) }
     }
 
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>> {

@@ -32,7 +32,7 @@ impl ProjectKind for Commands<'_> {
     }
 
     async fn action(&self, tree: &ProjectTree, record: &mut BuildRecord) -> Result<Option<(Action, PathBuf)>> {
-        if record.failure.is_some() || record.failed_calls().any(|call| call.compiles_cuda) {
+        if record.failure.is_some() || record.failed_calls().next().is_some() {
             return Ok(None);
         }
         if self.run.is_none() {

@@ -5,7 +5,6 @@ use super::audit::{self, Audit};
 use crate::artifact::{FileTree, SourceTree};
 use crate::cuda::Stage;
 use crate::record::{BuildRecord, CompilerCall, Mismatch};
-use crate::text::{counted, some_of};
 use crate::{files, intercept};
 use anyhow::Result;
 use itertools::Itertools;
@@ -52,15 +51,15 @@ pub async fn examine(tree: &ProjectTree<'_>, outputs: FileTree, record: &mut Bui
         record.calls.iter().filter(|call| call.succeeded() && call.compiles_cuda && !call.is_probe).collect_vec();
     let rebuilt: HashSet<PathBuf> = outputs.0.keys().cloned().collect();
     let expected = audit::Expected { version: job.toolkit.version, arch: job.arch.clone() };
-    let reads_all_files = own_calls.is_empty() && !job.scan.cuda_sources.is_empty();
-    let audit = files::blocking(move || audit::audit(&outputs, &intercepted, &expected, reads_all_files)).await;
-
-    let modules = own_calls.iter().flat_map(|call| &call.modules).chain(&audit.modules).unique().cloned().collect_vec();
     let case_folder = tree.dir.root.join(&tree.case_folder);
     let original = |source: &PathBuf| {
         SourceTree::original_of(&tree.sources.top, &in_cell(&case_folder.join(source))?)?.canonicalize().ok()
     };
     let compiled: HashSet<PathBuf> = own_calls.iter().flat_map(|call| &call.sources).filter_map(original).collect();
+    let has_uncompiled = job.scan.cuda_sources.keys().any(|path| !compiled.contains(path));
+    let audit = files::blocking(move || audit::audit(&outputs, &intercepted, &expected, has_uncompiled)).await;
+
+    let modules = own_calls.iter().flat_map(|call| &call.modules).chain(&audit.modules).unique().cloned().collect_vec();
     let mut with_kernels = job.scan.cuda_sources.iter().filter(|(_, has_kernels)| **has_kernels).peekable();
     let skipped_all_kernels =
         modules.is_empty() && with_kernels.peek().is_some() && !with_kernels.any(|(path, _)| compiled.contains(path));
@@ -70,13 +69,12 @@ pub async fn examine(tree: &ProjectTree<'_>, outputs: FileTree, record: &mut Bui
     let mut notes = Vec::new();
     let left_out = job.scan.cuda_sources.keys().filter(|path| !compiled.contains(*path));
     let left_out =
-        left_out.map(|path| files::text(path.strip_prefix(&job.cell.case.folder).unwrap_or(path))).collect_vec();
+        left_out.map(|path| path.strip_prefix(&job.cell.case.folder).unwrap_or(path).to_owned()).collect_vec();
     // Generated or copied sources cannot be traced to the project's files.
     let is_traceable = !audit.has_device_code
         && own_calls.iter().flat_map(|call| &call.sources).all(|source| original(source).is_some());
-    if has_device_code && is_traceable && !left_out.is_empty() && record.failure.is_none() {
-        let all = counted(job.scan.cuda_sources.len(), ".cu file");
-        notes.push(format!("{} of its {all} not compiled: {}", left_out.len(), some_of(&left_out, 5)));
+    if has_device_code && is_traceable && record.failure.is_none() {
+        record.uncompiled = left_out;
     }
     if is_host_only {
         notes.push("it calls CUDA from host code alone, so the architecture makes no difference".into());

@@ -112,6 +112,7 @@ impl<K: ProjectKind> Project<K> {
             overrides: self.0.overrides(job),
             root: dir.root.clone(),
             case_folder: dir.root.join(&case_folder),
+            original: Some(sources.top.clone()),
             ..builder.compiler_setup(job)?
         };
         if let Some((cache, container)) = setup.cache.as_mut().zip(dir.container()) {

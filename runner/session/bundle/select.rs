@@ -46,13 +46,10 @@ impl<'a> Selection<'a> {
         if path != source || inside.iter().any(|name| name == ".git") {
             return false;
         }
-        let is_mentioned = self.scan.mentions_file(path) && self.not_ignored.contains(path);
-        let is_tracked = match &self.tracked {
-            Some(tracked) => tracked.contains(path),
-            None => {
-                self.not_ignored.contains(path) && !inside.iter().any(|name| name.as_encoded_bytes().starts_with(b"."))
-            }
-        };
+        let is_hidden = inside.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+        let is_ordinary = self.not_ignored.contains(path) && !is_hidden;
+        let is_mentioned = self.scan.mentions_file(path) && is_ordinary;
+        let is_tracked = self.tracked.as_ref().map_or(is_ordinary, |tracked| tracked.contains(path));
         let is_under = |folder: &PathBuf| path.starts_with(folder) && !self.case.folder.starts_with(folder);
         let is_used = if self.case.is_project() {
             self.tracked.is_some() || path.starts_with(&self.case.folder) || self.scan.folders.iter().any(is_under)
