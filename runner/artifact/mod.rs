@@ -10,7 +10,7 @@ pub use sources::SourceTree;
 pub use tree::{FileNode, FileTree, Node};
 
 use crate::config::{RunSpec, kernel::Launch};
-use crate::toolkit::Libraries;
+use crate::toolkit::{Installed, Libraries};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -41,6 +41,12 @@ pub struct ArtifactSpec {
     pub library_folders: Vec<PathBuf>,
     /// The variables that its build had.
     pub env: Vec<(String, String)>,
+    /// Where its `packages` and `pip` were on the machine that built it.
+    #[serde(default)]
+    pub dependencies: Installed,
+    /// The names of the programs in those.
+    #[serde(default)]
+    pub dependency_programs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,4 +66,23 @@ pub enum Action {
         is_partial: bool,
     },
     Script(String),
+    /// Each is a process of its own.
+    Tests(Vec<TestCommand>),
+    /// With these arguments.
+    Pytest(Vec<String>),
+}
+
+/// Its paths are as the build saw them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TestCommand {
+    /// None for a cell's only program.
+    pub name: Option<String>,
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    /// By default the artifact's.
+    pub working_folder: Option<PathBuf>,
+    pub will_fail: bool,
+    pub skip_status: Option<i32>,
+    /// It reports through the Test Anything Protocol.
+    pub prints_tap: bool,
 }

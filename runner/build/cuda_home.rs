@@ -1,13 +1,15 @@
 //! The toolkit as builds expect to find it: one folder with the standard layout, whose compilers go through `matrix`.
 
 use super::Job;
+use crate::config::Source;
 use crate::files;
 use crate::intercept::{self, CompilerSetup, Overrides};
 use crate::record::Tool;
 use crate::text::{quote, shell_line};
-use crate::toolkit::Command;
+use crate::toolkit::{Command, callers_path, host};
 use anyhow::Result;
 use fs_err::os::unix::fs::symlink;
+use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
 /// Inside a cell's directory.
@@ -53,6 +55,17 @@ fn link_contents(job: &Job, source: &Path, folder: &Path) -> Result<()> {
 async fn needs_driver_stub(job: &Job, stub: &Path) -> Result<bool> {
     let script = format!("test -e {} && ! /sbin/ldconfig -p | grep -q libcuda.so.1", quote(&files::text(stub)));
     Ok(job.toolkit.run(Command::script(&script, Path::new("/"))).await?.succeeded())
+}
+
+/// The cell's scripts, the case's dependencies, the toolkit's own folders, the caller's, and then the system's.
+fn search_path(job: &Job, home: &Path) -> String {
+    let own =
+        [home].into_iter().chain(job.dependencies.prefixes().map(PathBuf::as_path)).map(|prefix| prefix.join("bin"));
+    let path = job.toolkit.variable("PATH").unwrap_or_default();
+    let (toolkits, systems) = path.split_at(path.rfind(host::SYSTEM_PATH).unwrap_or(path.len()));
+    let callers = if job.toolkit.is_container() { Vec::new() } else { callers_path() };
+    let folders = own.chain(std::env::split_paths(toolkits)).chain(callers).chain(std::env::split_paths(systems));
+    folders.map(|folder| files::text(&folder)).filter(|folder| !folder.is_empty()).unique().join(":")
 }
 
 /// Lays it out in `cell`, and returns the variables that go with it.
@@ -105,11 +118,15 @@ pub async fn lay_out(
 
     let in_bin = |name: &str| files::text(&seen_home.join("bin").join(name));
     let mut variables = vec![
-        ("PATH", format!("{}/bin:{}", seen_home.display(), job.toolkit.variable("PATH").unwrap_or_default())),
+        ("PATH", search_path(job, &seen_home)),
         ("NVCC", in_bin("nvcc")),
         ("CUDACXX", in_bin("nvcc")),
         ("CXX", in_bin("c++")),
         ("CC", in_bin("cc")),
+        ("OMPI_CXX", in_bin("c++")),
+        ("OMPI_CC", in_bin("cc")),
+        ("MPICH_CXX", in_bin("c++")),
+        ("MPICH_CC", in_bin("cc")),
         ("CUDA_HOME", files::text(&seen_home)),
         ("CUDA_PATH", files::text(&seen_home)),
         ("CUDA_VERSION", job.toolkit.version.to_string()),
@@ -126,6 +143,21 @@ pub async fn lay_out(
             ("TORCH_CUDA_ARCH_LIST", arch.torch()),
         ]);
     }
+    if let Some(prefix) = job.toolkit.install_folder().filter(|_| matches!(job.toolkit.spec.source, Source::Conda(_))) {
+        // NCCL and cuDNN are here. `CMAKE_PREFIX_PATH` would lead CMake to the real nvcc too.
+        variables.extend(
+            [("CMAKE_INCLUDE_PATH", "include"), ("CMAKE_LIBRARY_PATH", "lib")]
+                .map(|(name, folder)| (name, files::text(&prefix.join(folder)))),
+        );
+    }
+    // Cargo and rustup would look in the cell's empty home folder.
+    for (name, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+        let own = std::env::var_os(name).map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(folder)));
+        variables.extend(
+            own.filter(|folder| folder.is_dir() && !job.toolkit.is_container())
+                .map(|folder| (name, files::text(&folder))),
+        );
+    }
     // A build may start its own programs, as `gtest_discover_tests` does, and those may link the driver.
     let stub = probe.library_folders.first().map(|folder| folder.join("stubs/libcuda.so")).unwrap_or_default();
     if needs_driver_stub(job, &stub).await? {
@@ -134,5 +166,5 @@ pub async fn lay_out(
             job.toolkit.variable("LD_LIBRARY_PATH").map(String::from).into_iter().chain([files::text(&folder)]);
         variables.push(("LD_LIBRARY_PATH", search.collect::<Vec<_>>().join(":")));
     }
-    Ok(variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+    Ok(variables.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(job.variables()).collect())
 }

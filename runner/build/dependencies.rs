@@ -4,9 +4,13 @@ use super::Job;
 use crate::config::Source;
 use crate::cuda::Stage;
 use crate::diagnose;
+use crate::files;
 use crate::plan::Library;
 use crate::record::{BuildRecord, Missing};
 use itertools::Itertools;
+use std::path::Path;
+
+const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 
 /// Why a CUDA library that the build missed is not in the toolkit, unless that is the case's mistake.
 fn missing_cuda_library(job: &Job, name: &str) -> Option<String> {
@@ -36,10 +40,85 @@ fn missing_cuda_library(job: &Job, name: &str) -> Option<String> {
         .then(|| format!("this toolkit has no {}{} library", if is_static { "static " } else { "" }, library.stems[0]))
 }
 
+/// The package of conda-forge that has it, if that is known.
+pub fn package_with(missing: &Missing) -> Option<&'static str> {
+    let rows = include_str!("packages.tsv").lines().filter(|line| !line.starts_with('#'));
+    let mut rows = rows.filter_map(|line| line.split('\t').collect_tuple());
+    let has_it = |(_, headers, libraries, packages, programs): &(&str, &str, &str, &str, &str)| match missing {
+        Missing::Header(name) => headers.split_whitespace().any(|start| name.starts_with(start)),
+        Missing::Library(name) => libraries.split_whitespace().contains(name.as_str()),
+        Missing::Package(name) => packages.split_whitespace().contains(name.to_lowercase().as_str()),
+        Missing::Program(name) => programs.split_whitespace().contains(name.as_str()),
+        Missing::PythonModule(_) => false,
+    };
+    rows.find(has_it).map(|(package, ..)| package)
+}
+
+/// Whether the system has a header or library that conda-forge's compiler does not look for there.
+fn is_hidden_by_sysroot(job: &Job, missing: &Missing) -> bool {
+    let file = match missing {
+        Missing::Header(name) => format!("/usr/include/{name}"),
+        Missing::Library(name) => format!("/usr/lib/x86_64-linux-gnu/lib{name}.so"),
+        _ => return false,
+    };
+    let has_sysroot = job.compiler.path.as_ref().is_some_and(|path| path.contains("-conda-linux-gnu-"));
+    has_sysroot && !job.toolkit.is_container() && Path::new(&file).exists()
+}
+
+/// Such as `Makefile:3`.
+fn place_that_names(job: &Job, text: &str) -> Option<String> {
+    let folder = &job.cell.case.folder;
+    let is_small =
+        |entry: &ignore::DirEntry| entry.metadata().is_ok_and(|file| file.is_file() && file.len() < MAX_SEARCHED_BYTES);
+    ignore::Walk::new(folder).flatten().filter(is_small).find_map(|entry| {
+        let line = files::read_lossy(entry.path()).lines().position(|line| line.contains(text))?;
+        Some(format!("{}:{}", entry.path().strip_prefix(folder).ok()?.display(), line + 1))
+    })
+}
+
 fn explain(job: &Job, missing: &Missing) -> Option<String> {
+    let (Missing::Header(name)
+    | Missing::Library(name)
+    | Missing::Package(name)
+    | Missing::Program(name)
+    | Missing::PythonModule(name)) = missing;
+    if matches!(missing, Missing::Header(_) | Missing::Library(_)) && Library::owning(name).is_some() {
+        return missing_cuda_library(job, name);
+    }
+    let listed = &job.options.dependencies.packages;
+    let package = package_with(missing);
+    if let Some(package) = package.filter(|package| !listed.iter().any(|spec| spec.starts_with(package))) {
+        return Some(format!(
+            "{name} was not found; add `packages: [{}]`",
+            listed.iter().map(String::as_str).chain([package]).join(", ")
+        ));
+    }
+    if is_hidden_by_sysroot(job, missing) {
+        return Some(format!(
+            "conda-forge's compiler does not see the system's {name}; add its package to `packages`, or give the toolkit `ccbin: g++`"
+        ));
+    }
     match missing {
-        Missing::Header(name) | Missing::Library(name) => missing_cuda_library(job, name),
-        Missing::Package(_) | Missing::Program(_) => None,
+        // That may be the very incompatibility that a matrix is to show.
+        Missing::Header(_) | Missing::Library(_) => None,
+        Missing::Package(_)
+            if package.is_some() || name.to_lowercase().contains("cuda") || name.starts_with("OpenMP") =>
+        {
+            None
+        }
+        Missing::Package(_) => Some(format!("{name} was not found; add its conda-forge package to `packages`")),
+        Missing::Program(_) if let Some(install) = name.strip_suffix("/bin/nvcc") => {
+            let place = place_that_names(job, install).unwrap_or("the build".into());
+            Some(format!(
+                "{place} hard-codes {install}, which is not the cell's toolkit; use `nvcc` or $(CUDA_HOME) there"
+            ))
+        }
+        Missing::Program(_) => {
+            Some(format!("the program {name} was not found; put it on your PATH, or add its package to `packages`"))
+        }
+        Missing::PythonModule(_) => {
+            Some(format!("the Python module {name} was not found; add its package to `pip`, as in `pip: [{name}]`"))
+        }
     }
 }
 

@@ -8,8 +8,9 @@ use crate::files;
 use crate::plan::{Cell, Library, SourceScan, link_names};
 use crate::record::{BuildRecord, LogWriter, Mismatch};
 use crate::text::shell_line;
-use crate::toolkit::{CellDir, HostCompiler, Libraries, Toolkit};
+use crate::toolkit::{CellDir, HostCompiler, Installed, Libraries, Toolkit};
 use anyhow::Result;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ pub struct Job {
     pub options: Options,
     pub toolkit: Arc<Toolkit>,
     pub compiler: HostCompiler,
+    pub dependencies: Installed,
     /// The conda packages that were asked for, whether or not the channel had them.
     pub asked_packages: Arc<BTreeSet<String>>,
     pub scan: Arc<SourceScan>,
@@ -83,10 +85,30 @@ impl Job {
     pub(super) fn run_spec(&self) -> RunSpec {
         let case = &self.cell.case;
         let uses_libraries = !self.scan.packages(&self.options, None, None).is_empty();
+        let mut spec = case.run.clone();
         if case.file.run.timeout.is_none() && uses_libraries && self.toolkit.version < LAZY_LOADING_SINCE {
-            return RunSpec { timeout: EAGER_JIT_TIMEOUT, ..case.run.clone() };
+            spec.timeout = EAGER_JIT_TIMEOUT;
         }
-        case.run.clone()
+        spec.env = self.options.dependencies.env.clone().into_iter().chain(spec.env).collect();
+        spec.pass_env = self.options.dependencies.pass_env.clone();
+        spec
+    }
+
+    /// The variables that the case's `packages`, `env` and `pass_env` give its build.
+    pub(super) fn variables(&self) -> Vec<(String, String)> {
+        let wanted = &self.options.dependencies;
+        let passed = wanted.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        let mut variables: IndexMap<String, String> = wanted.env.clone().into_iter().chain(passed).collect();
+        // Each of these is a search path, which the case's own value adds to.
+        for (name, folders) in self.dependencies.variables() {
+            variables.entry(name).and_modify(|own| *own = format!("{own}:{folders}")).or_insert(folders);
+        }
+        variables.into_iter().collect()
+    }
+
+    pub(super) fn dependency_programs(&self) -> Vec<String> {
+        let entries = self.dependencies.prefixes().flat_map(|prefix| prefix.join("bin").read_dir()).flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).sorted().collect()
     }
 
     /// The shared libraries that these programs load. One of another toolkit is recorded as a mismatch.
@@ -101,10 +123,12 @@ impl Job {
         let searched =
             flags.all(Kind::LibraryPath).flat_map(|arg| arg.values()).filter(|folder| !folder.ends_with("stubs"));
         let own = searched.map(|folder| self.cell.case.folder.join(folder));
-        let folders = self.compiler.runtime_folder.iter().cloned().chain(own).collect_vec();
+        let from_packages = self.dependencies.conda.iter().map(|prefix| prefix.join("lib"));
+        let folders = self.compiler.runtime_folder.iter().cloned().chain(own).chain(from_packages).collect_vec();
         let libraries = self.toolkit.libraries_of(programs, &folders, dir).await?;
         let is_foreign = |(name, path): &(&String, &PathBuf)| {
             Library::is_in_toolkits(name)
+                && !self.dependencies.prefixes().any(|prefix| path.starts_with(prefix))
                 && !self.toolkit.owns_library(path)
                 && !path.starts_with(&self.cell.case.folder)
         };

@@ -11,6 +11,7 @@ mod program;
 mod project;
 mod refusal;
 
+pub use dependencies::package_with;
 pub use job::{Job, shown};
 
 use crate::artifact::{Artifact, SourceTree};
@@ -46,7 +47,13 @@ fn system_for(kind: &Kind) -> Box<dyn BuildSystem + '_> {
     match kind {
         Kind::Program { sources } => Box::new(program::Program { sources }),
         Kind::Kernel { source, launch } => Box::new(kernel::Kernel { source, launch }),
-        Kind::CMake { source, options } => Box::new(project::Project(project::CMake { source, options })),
+        Kind::CMake { source, preset, targets } => {
+            Box::new(project::Project(project::CMake { source, preset: preset.as_deref(), targets }))
+        }
+        Kind::Meson { source } => Box::new(project::Project(project::Meson { source })),
+        Kind::Python { source, pytest_args, .. } => {
+            Box::new(project::Project(project::Python { source, pytest_args: pytest_args.as_deref() }))
+        }
         Kind::Commands { build, run } => Box::new(project::Project(project::Commands { build, run: run.as_deref() })),
     }
 }

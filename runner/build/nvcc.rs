@@ -84,7 +84,9 @@ impl Builder {
     }
 
     async fn run_one(&self, job: &Job, setup: &Arc<CompilerSetup>, command: &NvccCommand) -> Result<Ran> {
-        let process = job.toolkit.in_environment(Command::new(command.args.words(), &job.cell.case.folder));
+        let process = job
+            .toolkit
+            .in_environment(Command::new(command.args.words(), &job.cell.case.folder).with_env(job.variables()));
         // A hit needs no process, and no container.
         if let Some(cache) = self.cache(job).await? {
             let (setup, args, working, env) =
@@ -103,7 +105,7 @@ impl Builder {
         let start = [intercept::COMMAND.to_owned(), files::text(&setup_file), Tool::Nvcc.to_string()];
         let argv = job.toolkit.launcher().await?.into_iter().chain(start).chain(command.args.words());
         let _turn = self.calls.acquire().await?;
-        let output = job.toolkit.run(Command::new(argv, &job.cell.case.folder)).await?;
+        let output = job.toolkit.run(Command::new(argv, &job.cell.case.folder).with_env(job.variables())).await?;
         Ok(Ran::Process(output.end, output.text()))
     }
 
@@ -178,6 +180,8 @@ impl Builder {
                 executables: is_program.then(|| file.into()).into_iter().collect(),
                 library_folders: Vec::new(),
                 env: Vec::new(),
+                dependencies: job.dependencies.clone(),
+                dependency_programs: job.dependency_programs(),
             },
         })
     }

@@ -38,7 +38,8 @@ const TRANSIENT_BYTES_PER_JOB: u64 = 32 << 20;
 /// Variables that differ between cells and mean nothing to a compiler. A cached command runs without them, and every
 /// other variable is part of its key. A final `*` is a wildcard.
 const IGNORED_VARIABLES: &str = "HOME TMPDIR PWD OLDPWD SHLVL _ MAKE* MFLAGS NINJA* CMAKE_* GIT_* MATRIX_* BUILD NVCC \
-    CUDACXX CUDA_HOME CUDA_PATH CUDAARCHS GENCODE TORCH_CUDA_ARCH_LIST CC CXX CUDAHOSTCXX PKG_CONFIG_PATH";
+    CUDACXX CUDA_HOME CUDA_PATH CUDAARCHS GENCODE TORCH_CUDA_ARCH_LIST CC CXX CUDAHOSTCXX PKG_CONFIG_PATH \
+    PYTHON* FORCE_CUDA";
 
 /// Where one toolkit's commands are cached.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,10 +1,12 @@
 //! The values of the architecture, compiler and variant axes.
 
-use super::list::{Item, NoMap, Words, text_item};
+use super::dependencies::{CondaSpec, Requirement, VariableName};
+use super::list::{Item, List, NoMap, Words, text_item};
 use super::yaml::At;
 use crate::cuda::nvcc::{Args, Kind};
 use crate::cuda::{Arch, Capability, Code, Target};
 use anyhow::Result;
+use indexmap::IndexMap;
 use std::{fmt, str::FromStr};
 
 const PROJECT: &str = "project";
@@ -125,6 +127,17 @@ text_item!(Compiler);
 pub struct Variant {
     /// Extra nvcc flags.
     pub flags: Words,
+    /// More arguments for configuring a CMake or Meson project.
+    pub options: Words,
+    /// Packages from conda-forge, such as eigen.
+    pub packages: List<CondaSpec>,
+    /// Requirements from PyPI, such as "torch==2.11.*".
+    pub pip: List<Requirement>,
+    /// Variables for builds and runs.
+    #[schemars(with = "IndexMap<String, serde_json::Value>")]
+    pub env: IndexMap<VariableName, String>,
+    /// Variables that builds and runs get from the caller.
+    pub pass_env: List<VariableName>,
 }
 
 /// Flags as nvcc takes them. Those that would take a cell's label from it are refused.

@@ -2,8 +2,10 @@
 
 use super::axes::nvcc_flags;
 use super::case_file::{CaseFile, Pattern};
+use super::dependencies::Dependencies;
 use super::kernel::Launch;
 use super::list::{List, Words};
+use super::project;
 use super::selector::{Coordinates, Selector};
 use super::yaml::{self, At, Place, suggest};
 
@@ -38,7 +40,9 @@ pub struct Case {
 pub enum Kind {
     Program { sources: Vec<String> },
     Kernel { source: String, launch: Launch },
-    CMake { source: PathBuf, options: Vec<String> },
+    CMake { source: PathBuf, preset: Option<String>, targets: Vec<String> },
+    Meson { source: PathBuf },
+    Python { source: PathBuf, pytest_args: Option<Vec<String>>, requirements: Vec<String> },
     Commands { build: String, run: Option<String> },
 }
 
@@ -51,6 +55,9 @@ pub struct RunSpec {
     pub stdout: Option<Pattern>,
     pub exclusive: bool,
     pub rules: RunRules,
+    /// Variables that get their values from whoever starts the run. The values are never stored.
+    #[serde(default)]
+    pub pass_env: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -58,13 +65,24 @@ pub struct Options {
     pub flags: Vec<String>,
     pub libs: Vec<String>,
     pub link_flags: Vec<String>,
+    /// Arguments for configuring a CMake or Meson project.
+    pub configure: Vec<String>,
+    pub dependencies: Dependencies,
 }
 
 impl Options {
     fn new(flags: &Words, libs: &List<String>, link_flags: &Words) -> Result<Self> {
         let libs = libs.iter().flat_map(|names| names.split([' ', ','])).filter(|name| !name.is_empty());
         let libs = libs.map(|name| name.strip_prefix("-l").unwrap_or(name).to_owned()).collect();
-        Ok(Self { flags: nvcc_flags(flags)?, libs, link_flags: nvcc_flags(link_flags)? })
+        Ok(Self { flags: nvcc_flags(flags)?, libs, link_flags: nvcc_flags(link_flags)?, ..Self::default() })
+    }
+
+    pub fn extend(&mut self, later: &Self) {
+        self.flags.extend_from_slice(&later.flags);
+        self.libs.extend_from_slice(&later.libs);
+        self.link_flags.extend_from_slice(&later.link_flags);
+        self.configure.extend_from_slice(&later.configure);
+        self.dependencies.extend(&later.dependencies);
     }
 }
 
@@ -104,10 +122,13 @@ impl Case {
     pub(super) fn load(path: &Path, inline: Option<&CaseFile>, place: &Place) -> Result<Self> {
         let is_folder = path.is_dir();
         let folder = fs_err::canonicalize(if is_folder { path } else { path.parent().unwrap_or(path) })?;
-        let file = match inline {
+        let mut file = match inline {
             Some(file) => file.clone(),
             None => yaml::file_in(path, "case")?.map(|file| yaml::read(&file)).transpose()?.unwrap_or_default(),
         };
+        if is_folder && !file.names_its_kind() {
+            project::adopt_build_file(&folder, &mut file);
+        }
         let own_name = if is_folder { path.file_name().or(folder.file_name()) } else { path.file_stem() };
         let name = file.name.clone().unwrap_or_else(|| own_name.unwrap_or_default().to_string_lossy().into_owned());
         let mistake = |message: &str| place.error(format!("case `{name}`: {message}"));
@@ -131,44 +152,59 @@ impl Case {
             sources.iter().map(relative).map(|name| if name.starts_with('-') { format!("./{name}") } else { name });
         let sources: Vec<String> = sources.unique().collect();
 
-        let kind = match (&file.kernel, &file.cmake, &file.commands) {
-            (None, None, None) if sources.is_empty() => {
+        let kind = match (&file.kernel, &project::kinds(&file, &folder, place)?[..]) {
+            (None, []) if sources.is_empty() => {
                 return Err(mistake(
-                    "its folder has no sources\nhint: list `sources:`, or give it `cmake:` or `commands:`",
+                    "its folder has no sources and no build file\nhint: list `sources:`, or give it `commands:`",
                 ));
             }
-            (None, None, None) => Kind::Program { sources },
-            (Some(kernel), None, None) => match &sources[..] {
+            (None, []) => Kind::Program { sources },
+            (Some(kernel), []) => match &sources[..] {
                 [source] => Kind::Kernel { source: source.clone(), launch: kernel.resolve()? },
                 _ => return Err(mistake("a kernel has exactly one source")),
             },
-            (None, Some(cmake), None) => {
-                let source = folder.join(cmake.source.as_deref().map_or(".", String::as_str));
-                if !source.join("CMakeLists.txt").is_file() {
-                    let place = cmake.source.as_ref().map_or(place, |source| &source.0.place);
-                    return Err(place.error(format!("there is no CMakeLists.txt in {}", source.display())));
-                }
-                Kind::CMake { source: fs_err::canonicalize(source)?, options: cmake.options.0.value.clone() }
-            }
-            (None, None, Some(commands)) => Kind::Commands {
-                build: commands.build.iter().join("\n"),
-                run: (!commands.run.is_empty()).then(|| commands.run.iter().join("\n")),
-            },
-            _ => return Err(mistake("give one of `kernel`, `cmake` and `commands`")),
+            (None, [project]) => project.clone(),
+            _ => return Err(mistake("give one of `kernel`, `cmake`, `meson`, `python` and `commands`")),
         };
 
-        if matches!(kind, Kind::CMake { .. } | Kind::Kernel { .. })
-            && (file.run.stdout.is_some() || file.compare.is_some())
-        {
+        let is_project = !matches!(kind, Kind::Program { .. } | Kind::Kernel { .. });
+        let has_one_output =
+            matches!(kind, Kind::Program { .. } | Kind::Commands { .. }) || !file.run.programs.is_empty();
+        if !has_one_output && (file.run.stdout.is_some() || file.compare.is_some()) {
             return Err(mistake(
                 "`run.stdout` and `compare` are for programs and `commands`\nhint: CTest has PASS_REGULAR_EXPRESSION, and a kernel's buffers have `expect`",
             ));
         }
-        let mut additions = vec![(Selector::default(), Options::new(&file.flags, &file.libs, &file.link_flags)?)];
-        for more in file.overrides.iter() {
-            additions.push((more.when.clone(), Options::new(&more.flags, &more.libs, &more.link_flags)?));
+        for pattern in &file.run.programs.items {
+            if !is_project {
+                return Err(pattern.place.error("`run.programs` is for projects; this case's own program is run"));
+            }
+            glob::Pattern::new(pattern)
+                .map_err(|error| pattern.place.error(format!("`{}` is not a glob: {}", **pattern, error.msg)))?;
         }
-        let is_project = matches!(kind, Kind::CMake { .. } | Kind::Commands { .. });
+        let own_options =
+            file.cmake.iter().map(|cmake| &cmake.options).chain(file.meson.iter().map(|meson| &meson.options));
+        let base = Options {
+            configure: own_options.flat_map(|words| words.0.value.clone()).collect(),
+            dependencies: Dependencies::new(&file.packages, &file.pip).with_env(&file.env, &file.pass_env),
+            ..Options::new(&file.flags, &file.libs, &file.link_flags)?
+        };
+        let mut additions = vec![(Selector::default(), base)];
+        for more in file.overrides.iter() {
+            if !more.options.0.value.is_empty() && !matches!(kind, Kind::CMake { .. } | Kind::Meson { .. }) {
+                return Err(more
+                    .options
+                    .0
+                    .place
+                    .error("`options` is for `cmake` and `meson` cases\nhint: nvcc's go in `flags`"));
+            }
+            let options = Options {
+                configure: more.options.0.value.clone(),
+                dependencies: Dependencies::new(&more.packages, &more.pip).with_env(&more.env, &more.pass_env),
+                ..Options::new(&more.flags, &more.libs, &more.link_flags)?
+            };
+            additions.push((more.when.clone(), options));
+        }
         let run = RunSpec {
             args: file.run.args.0.value.clone(),
             env: file.run.env.clone(),
@@ -184,6 +220,7 @@ impl Case {
                 allow_errors: file.run.allow_errors.iter().copied().collect(),
                 allow_failed_launches: file.run.allow_failed_launches,
             },
+            pass_env: Vec::new(),
         };
         let run_files = file.run.files.items.iter().map(|pattern| expand(&folder, pattern)).flatten_ok();
         let run_files = run_files.map_ok(|path| files::normalize(&path)).try_collect()?;
@@ -193,6 +230,11 @@ impl Case {
     /// Whether it has a build of its own.
     pub fn is_project(&self) -> bool {
         !matches!(self.kind, Kind::Program { .. } | Kind::Kernel { .. })
+    }
+
+    /// What its own Python package needs from PyPI.
+    pub fn python_requirements(&self) -> &[String] {
+        if let Kind::Python { requirements, .. } = &self.kind { requirements } else { &[] }
     }
 
     /// The arguments, variables and command words of its run, any of which may name a file.
@@ -207,9 +249,7 @@ impl Case {
     pub fn options(&self, cell: &Coordinates) -> Options {
         let mut all = Options::default();
         for (_, more) in self.additions.iter().filter(|(when, _)| when.matches(cell)) {
-            all.flags.extend_from_slice(&more.flags);
-            all.libs.extend_from_slice(&more.libs);
-            all.link_flags.extend_from_slice(&more.link_flags);
+            all.extend(more);
         }
         all
     }

@@ -1,6 +1,7 @@
 //! case.yaml as it is written.
 
 use super::axes::ArchSpec;
+use super::dependencies::{CondaSpec, Requirement, VariableName};
 use super::kernel::KernelEntry;
 use super::list::{Item, List, NoMap, One, Words, map_item};
 use super::selector::Selector;
@@ -33,6 +34,15 @@ pub struct CaseFile {
     pub link: Option<List<Link>>,
     /// Replaces the matrix's architectures.
     pub archs: Option<List<ArchSpec>>,
+    /// Packages from conda-forge, such as eigen.
+    pub packages: List<CondaSpec>,
+    /// Requirements from PyPI, such as "torch==2.11.*".
+    pub pip: List<Requirement>,
+    /// Variables for builds and runs.
+    #[schemars(with = "IndexMap<String, serde_json::Value>")]
+    pub env: IndexMap<VariableName, String>,
+    /// Variables that builds and runs get from the caller.
+    pub pass_env: List<VariableName>,
     pub run: RunEntry,
     /// Known failures. The first rule that matches counts.
     pub expect: List<Expect>,
@@ -44,7 +54,26 @@ pub struct CaseFile {
     pub compare: Option<Compare>,
     pub kernel: Option<One<KernelEntry>>,
     pub cmake: Option<CMake>,
+    pub meson: Option<Meson>,
+    pub python: Option<Python>,
     pub commands: Option<Commands>,
+}
+
+impl CaseFile {
+    /// Whether it says what kind of case it is, or sets anything that makes it a program.
+    pub(super) fn names_its_kind(&self) -> bool {
+        let is_project =
+            self.cmake.is_some() || self.meson.is_some() || self.python.is_some() || self.commands.is_some();
+        let has_flags = [&self.flags, &self.link_flags, &self.run.args].iter().any(|words| !words.0.value.is_empty());
+        let checks_output = self.run.stdout.is_some() || self.compare.is_some();
+        is_project
+            || self.kernel.is_some()
+            || !self.sources.is_empty()
+            || !self.libs.is_empty()
+            || self.rdc
+            || has_flags
+            || checks_output
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -67,6 +96,8 @@ pub struct RunEntry {
     pub allow_errors: List<ErrorCode>,
     /// Files, folders or globs that the tests read, and that a bundle would otherwise leave out.
     pub files: List<String>,
+    /// For a project: programs or globs, in its build tree or its folder, to run in place of its own tests.
+    pub programs: List<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -86,6 +117,17 @@ pub struct Override {
     pub flags: Words,
     pub libs: List<String>,
     pub link_flags: Words,
+    /// More arguments for configuring a CMake or Meson project.
+    pub options: Words,
+    /// Packages from conda-forge, such as eigen.
+    pub packages: List<CondaSpec>,
+    /// Requirements from PyPI, such as "torch==2.11.*".
+    pub pip: List<Requirement>,
+    /// Variables for builds and runs.
+    #[schemars(with = "IndexMap<String, serde_json::Value>")]
+    pub env: IndexMap<VariableName, String>,
+    /// Variables that builds and runs get from the caller.
+    pub pass_env: List<VariableName>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -93,8 +135,30 @@ pub struct Override {
 pub struct CMake {
     /// The folder that holds CMakeLists.txt. By default the case's.
     pub source: Option<One<String>>,
-    /// Arguments for configuring.
+    /// Arguments for configuring. The cell's variables, such as $MATRIX_ARCH, are expanded.
     pub options: Words,
+    /// A configure preset of CMakePresets.json.
+    pub preset: Option<String>,
+    /// The targets to build. By default all.
+    pub targets: List<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Meson {
+    /// The folder that holds meson.build. By default the case's.
+    pub source: Option<One<String>>,
+    /// Arguments for `meson setup`. The cell's variables, such as $MATRIX_ARCH, are expanded.
+    pub options: Words,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Python {
+    /// The folder that holds setup.py or pyproject.toml. By default the case's.
+    pub source: Option<One<String>>,
+    /// `pytest`, with any arguments. Without it the cell is `built`.
+    pub test: Words,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

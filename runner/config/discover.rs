@@ -1,5 +1,6 @@
 //! Finding the cases that `cases:` and the command line name.
 
+use super::build_file::BuildFile;
 use super::case::{Case, expand, has_extension, sources_in};
 use super::list::{Item, List};
 use super::yaml::{self, At, suggest};
@@ -38,8 +39,10 @@ pub(super) fn discover(root: &Path, entries: &List<CaseEntry>) -> Result<Vec<Cas
         let mut paths = expand(root, &At { value: pattern.to_owned(), place: place.clone() })?;
         if !root.join(pattern).exists() {
             // A glob passes over headers, READMEs and folders without sources.
-            let is_case =
-                |path: &Path| !matches!(yaml::file_in(path, "case"), Ok(None)) || !sources_in(path).is_empty();
+            let has_cuda_build = |path: &Path| BuildFile::all_in(path).iter().any(BuildFile::is_about_cuda);
+            let is_case = |path: &Path| {
+                !matches!(yaml::file_in(path, "case"), Ok(None)) || !sources_in(path).is_empty() || has_cuda_build(path)
+            };
             paths.retain(|path| if path.is_dir() { is_case(path) } else { has_extension(path, &["cu"]) });
             if paths.is_empty() {
                 return Err(place.error(format!("`{pattern}` matches no .cu file and no folder of sources")));

@@ -1,6 +1,7 @@
 //! matrix.yaml as it is written.
 
 use super::axes::{ArchSpec, Compiler, Variant};
+use super::dependencies::{CondaSpec, Requirement, VariableName};
 use super::discover::CaseEntry;
 use super::list::{List, Words};
 use super::selector::Selector;
@@ -17,16 +18,25 @@ use serde::Deserialize;
 pub struct MatrixFile {
     /// Versions, ranges or `latest`; or a map of name to source.
     pub toolkits: Option<ToolkitEntries>,
-    /// Such as sm_90, compute_80, sm_90+ptx, native, oldest or newest. An inner list is one fat binary.
+    /// Such as sm_90, compute_80, sm_90+ptx, project, native, oldest or newest. An inner list is one fat binary.
     pub archs: Option<List<ArchSpec>>,
     /// Left out, nvcc's own default.
     pub link: Option<List<Link>>,
-    /// Named sets of extra flags.
+    /// Named sets of extra flags, options and dependencies.
     pub variants: Option<IndexMap<String, Option<Variant>>>,
     /// Host compilers, such as gcc-12 or clang-18. Left out, each toolkit's own.
     pub compilers: Option<List<Compiler>>,
     /// Paths or globs of .cu files and folders, or cases written in place.
     pub cases: Option<List<CaseEntry>>,
+    /// Packages from conda-forge, such as eigen.
+    pub packages: Option<List<CondaSpec>>,
+    /// Requirements from PyPI, such as "torch==2.11.*".
+    pub pip: Option<List<Requirement>>,
+    /// Variables for builds and runs.
+    #[schemars(with = "Option<IndexMap<String, serde_json::Value>>")]
+    pub env: Option<IndexMap<VariableName, String>>,
+    /// Variables that builds and runs get from the caller.
+    pub pass_env: Option<List<VariableName>>,
     /// Cells to leave out.
     pub exclude: Option<List<Selector>>,
     /// Test only enough cells to cover each pair of axis values.
@@ -64,6 +74,10 @@ impl MatrixFile {
             variants: profile.variants.or(self.variants),
             compilers: profile.compilers.or(self.compilers),
             cases: profile.cases.or(self.cases),
+            packages: profile.packages.or(self.packages),
+            pip: profile.pip.or(self.pip),
+            env: profile.env.or(self.env),
+            pass_env: profile.pass_env.or(self.pass_env),
             exclude: profile.exclude.or(self.exclude),
             pairwise: profile.pairwise.or(self.pairwise),
             diagnoses: profile.diagnoses.or(self.diagnoses),

@@ -1,12 +1,15 @@
 //! matrix.yaml, case.yaml and the command line, to typed values.
 
 mod axes;
+pub mod build_file;
 mod case;
 mod case_file;
+mod dependencies;
 mod discover;
 pub mod kernel;
 mod list;
 mod matrix_file;
+mod project;
 mod rules;
 mod selector;
 mod toolkit;
@@ -15,6 +18,7 @@ pub mod yaml;
 pub use axes::{ArchSpec, Compiler, Family};
 pub use case::{Case, Kind, Options, RunSpec, is_source};
 pub use case_file::{CaseFile, Pattern};
+pub use dependencies::Dependencies;
 pub use list::Item;
 pub use matrix_file::{MatrixFile, Slurm};
 pub use selector::{Coordinates, NamePattern, Selector};
@@ -64,7 +68,9 @@ pub struct Config {
     pub archs: Axis<ArchSpec>,
     pub link: Axis<Link>,
     pub compilers: Vec<Compiler>,
-    pub variants: IndexMap<String, Vec<String>>,
+    pub variants: IndexMap<String, Options>,
+    /// For every case.
+    pub dependencies: Dependencies,
     pub cases: Vec<Arc<Case>>,
     pub exclude: Vec<Selector>,
     /// From the command line, for every cell.
@@ -124,7 +130,10 @@ pub fn load(request: &Request) -> Result<Config> {
 
     let mut variants = IndexMap::new();
     for (name, variant) in file.variants.iter().flatten() {
-        variants.insert(name.clone(), axes::nvcc_flags(&variant.clone().unwrap_or_default().flags)?);
+        let axes::Variant { flags, options, packages, pip, env, pass_env } = variant.clone().unwrap_or_default();
+        let dependencies = Dependencies::new(&packages, &pip).with_env(&env, &pass_env);
+        let (flags, configure) = (axes::nvcc_flags(&flags)?, options.0.value);
+        variants.insert(name.clone(), Options { flags, configure, dependencies, ..Options::default() });
     }
     if let Some(name) = request.variants.iter().find(|name| !variants.contains_key(*name)) {
         bail!("there is no variant `{name}`{}", suggest(name, variants.keys().map(String::as_str)));
@@ -146,6 +155,8 @@ pub fn load(request: &Request) -> Result<Config> {
         link: Axis::new(&request.link, file.link),
         compilers: Axis::new(&request.compilers, file.compilers).values_for(None),
         variants,
+        dependencies: Dependencies::new(&file.packages.unwrap_or_default(), &file.pip.unwrap_or_default())
+            .with_env(&file.env.unwrap_or_default(), &file.pass_env.unwrap_or_default()),
         cases: filter_cases(cases, &request.cases)?,
         exclude: file.exclude.unwrap_or_default().iter().cloned().collect(),
         flags: axes::nvcc_flags(&Words(At::nowhere(request.flags.clone())))?,

@@ -56,7 +56,11 @@ fn check_expected_stages(case: &Case) -> Result<()> {
             (Stage::Verify, Kind::Program { .. }) if case.run.stdout.is_none() && case.file.compare.is_none() => {
                 "it has no `run.stdout` to check"
             }
-            (Stage::Load | Stage::Run | Stage::Verify, Kind::Commands { run: None, .. }) => "it has no `run` command",
+            (Stage::Load | Stage::Run | Stage::Verify, Kind::Commands { run: None, .. })
+                if case.file.run.programs.is_empty() =>
+            {
+                "it has no `run` command"
+            }
             _ => continue,
         };
         return Err(rule.fails.0.place.error(format!("`{}` can never fail at {}: {lack}", case.name, *rule.fails)));

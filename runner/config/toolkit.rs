@@ -238,16 +238,12 @@ impl ToolkitEntry {
                 }
             },
         };
-        if self.ccbin.is_some() && matches!(source, Source::Conda(_)) {
-            return Err(mistake(
-                "a conda toolkit brings its own host compiler\nhint: add gxx=12 to `conda:`, or use `compilers:`",
-            ));
-        }
         if !self.args.is_empty() && self.dockerfile.is_none() {
             return Err(mistake("`args` belongs with `dockerfile`"));
         }
 
-        let ccbin = self.ccbin.as_ref().map(|ccbin| match source.is_local_install() && ccbin.contains('/') {
+        let is_on_host = source.is_local_install() || matches!(source, Source::Conda(_));
+        let ccbin = self.ccbin.as_ref().map(|ccbin| match is_on_host && ccbin.contains('/') {
             true => local(Path::new(ccbin)).display().to_string(),
             false => ccbin.clone(),
         });

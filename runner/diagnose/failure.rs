@@ -61,14 +61,16 @@ pub fn not_found(output: &str) -> Vec<Missing> {
         r"|The following required packages were not found:\s+- ([\w.+-]+)",
     );
     let program = pattern!(
-        r"^(?:/bin/sh|sh|/bin/bash|bash): (?:line )?\d+: ([\w.+-]+): (?:command )?not found$",
-        r"|^make(?:\[\d+\])?: ([\w.+-]+): (?:No such file or directory|Command not found)$",
+        r"^(?:/bin/sh|sh|/bin/bash|bash): (?:line )?\d+: ([\w/.+-]+/nvcc|[\w.+-]+): (?:command )?not found$",
+        r"|^make(?:\[\d+\])?: ([\w/.+-]+/nvcc|[\w.+-]+): (?:No such file or directory|Command not found)$",
+        r"|ERROR: Program '([\w.+-]+)' not found",
     );
-    let kinds: [(_, fn(String) -> Missing); 4] = [
+    let kinds: [(_, fn(String) -> Missing); 5] = [
         (header, Missing::Header),
         (library, Missing::Library),
         (package, Missing::Package),
         (program, Missing::Program),
+        (pattern!(r"^ModuleNotFoundError: No module named '(\w+)'"), Missing::PythonModule),
     ];
     let found =
         kinds.into_iter().flat_map(|(pattern, kind)| pattern.all(output).map(move |name| kind(name.to_owned())));

@@ -1,8 +1,8 @@
 //! Running a cell's tests once, and writing down what they did.
 
 use super::environment::{RunEnv, Setting};
-use super::{ctest, launch, loading, sanitizer};
-use crate::artifact::Action;
+use super::{ctest, launch, loading, pytest, sanitizer};
+use crate::artifact::{Action, TestCommand};
 use crate::record::{Attempt, End, SanitizerReport, TestEnd, TestRun, reports_a_kill};
 use crate::toolkit::{Command, Output};
 use crate::{diagnose, files, intercept};
@@ -14,9 +14,9 @@ const LAUNCH_FILE: &str = ".matrix/launch.json";
 /// How the kernel launcher ends on an error code that is newer than its bindings.
 const SIGILL: End = End::Signal(libc::SIGILL);
 
-/// The command of an action that is one process.
-fn argv_of(env: &RunEnv) -> Result<Vec<String>> {
-    Ok(match &env.spec().action {
+/// The processes that an action starts.
+fn commands_of(env: &RunEnv) -> Result<Vec<TestCommand>> {
+    let argv = match &env.spec().action {
         Action::Program { file } => [vec![env.seen(file)], env.spec().run.args.clone()].concat(),
         Action::Kernel { file, launch } => {
             fs_err::write(env.dir.path.join(LAUNCH_FILE), serde_json::to_vec(launch)?)?;
@@ -24,14 +24,31 @@ fn argv_of(env: &RunEnv) -> Result<Vec<String>> {
         }
         Action::Script(script) => ["/bin/sh", "-ec", script].map(String::from).into(),
         Action::CTest { ctest, .. } => ctest::argv(env, ctest),
-    })
+        Action::Pytest(args) => return Ok(vec![pytest::command(env, args)]),
+        Action::Tests(tests) => return Ok(tests.iter().map(|test| env.relocate(test)).collect()),
+    };
+    Ok(vec![TestCommand { argv, ..TestCommand::default() }])
+}
+
+/// The command with the test's own variables and working folder.
+fn for_test(command: Command, test: &TestCommand) -> Command {
+    Command {
+        folder: test.working_folder.clone().unwrap_or(command.folder.clone()),
+        ..command.with_env(test.env.clone())
+    }
 }
 
 pub(super) async fn run(env: &RunEnv<'_>, attempt: &mut Attempt) -> Result<()> {
     env.expect_compiler_calls()?;
     match &env.spec().action {
         Action::CTest { ctest, is_partial } => ctest::run(env, ctest, *is_partial, attempt).await?,
-        _ => run_process(env, attempt).await?,
+        Action::Pytest(args) => pytest::run(env, args, attempt).await?,
+        _ => {
+            for (number, command) in commands_of(env)?.iter().enumerate() {
+                let test = run_command(env, command, number, attempt).await?;
+                attempt.tests.push(test);
+            }
+        }
     }
     attempt.missing = env.missing();
     let has_failed = attempt.tests.iter().any(|test| test.end != TestEnd::Passed);
@@ -51,15 +68,31 @@ fn out_of_memory_kills() -> Option<String> {
     files::read_lossy(Path::new("/proc/vmstat")).lines().find(|line| line.starts_with("oom_kill ")).map(String::from)
 }
 
-async fn run_process(env: &RunEnv<'_>, attempt: &mut Attempt) -> Result<()> {
+/// Runs one process, whose CUDA calls are recorded under this number.
+pub(super) async fn run_command(
+    env: &RunEnv<'_>,
+    test: &TestCommand,
+    number: usize,
+    attempt: &mut Attempt,
+) -> Result<TestRun> {
     let (job, action) = (env.setting.job, &env.spec().action);
     let kills_before = out_of_memory_kills();
-    let output = env.run_step(env.monitored_command(&argv_of(env)?), &mut attempt.steps).await?;
-    let cuda = env.read_activity(0);
-    attempt.calls = intercept::read_calls(&env.dir.path)?;
+    let command = for_test(env.monitored_command(&test.argv), test).with_env(env.report_variables(number));
+    let output = env.run_step(command, &mut attempt.steps).await?;
+    let cuda = env.read_activity(number);
+    attempt.calls.extend(intercept::read_calls(&env.dir.path)?);
 
     let stopped_at = launch::STATUSES.iter().find(|(_, status)| output.end == End::Exit(*status));
     let end = match (action, output.end) {
+        (_, End::Exit(status)) if Some(status) == test.skip_status => TestEnd::Skipped,
+        (_, End::Exit(0)) if test.will_fail => TestEnd::WrongOutput("it was meant to fail, and succeeded".into()),
+        (_, end) if test.will_fail && end != End::TimedOut && !end.is_kill() => TestEnd::Passed,
+        (_, End::Exit(0))
+            if test.prints_tap
+                && let Some(line) = failure_in_tap(&output.stdout) =>
+        {
+            TestEnd::WrongOutput(line.into())
+        }
         (_, End::Exit(0)) => check_output(env, &output, attempt),
         (Action::Kernel { .. }, _) if let Some((stage, _)) = stopped_at => TestEnd::StoppedAt(*stage),
         (Action::Kernel { .. }, End::Exit(_) | SIGILL) => {
@@ -77,27 +110,35 @@ async fn run_process(env: &RunEnv<'_>, attempt: &mut Attempt) -> Result<()> {
         (_, end) => TestEnd::Failed(end),
     };
     let text = (!output.succeeded()).then(|| job.log.with_aliases(&output.text()));
-    let mut test = TestRun {
-        name: None,
+    let program = Path::new(&test.argv[0]);
+    let has_kernels = match action {
+        Action::Tests(_) => env.has_kernels(program).await,
+        _ => !env.setting.record.build.modules.is_empty() || attempt.calls.iter().any(|call| !call.modules.is_empty()),
+    };
+    let mut run = TestRun {
+        name: test.name.clone(),
         end,
         seconds: output.seconds,
-        has_kernels: !env.setting.record.build.modules.is_empty()
-            || attempt.calls.iter().any(|call| !call.modules.is_empty()),
-        will_fail: false,
+        has_kernels,
+        will_fail: test.will_fail,
         cuda,
         first_error: files::blocking(move || first_error(&text?)).await,
         load_problem: None,
     };
-    test.load_problem = match action {
-        Action::Program { file } => loading::problem_of(env, &test, Path::new(&env.seen(file))).await?,
-        Action::Script(_) => loading::problem_of_any(env, &test).await?,
+    run.load_problem = match action {
+        Action::Program { .. } | Action::Tests(_) => loading::problem_of(env, &run, program).await?,
+        Action::Script(_) => loading::problem_of_any(env, &run).await?,
         _ => None,
     };
-    attempt.tests.push(test);
     if job.keeps_stdout {
-        attempt.stdout = output.stdout;
+        attempt.stdout += &output.stdout;
     }
-    Ok(())
+    Ok(run)
+}
+
+fn failure_in_tap(output: &str) -> Option<&str> {
+    let is_failure = |line: &&str| line.starts_with("not ok") && !line.to_uppercase().contains("# TODO");
+    output.lines().find(|line| is_failure(line) || line.starts_with("Bail out!"))
 }
 
 /// Holds the output of a program that exited with status 0 against `run.stdout`.
@@ -121,11 +162,17 @@ pub(super) async fn sanitize(setting: &Setting<'_>, attempt: &mut Attempt) -> Re
     for &tool in &setting.host.sanitize {
         let env = RunEnv::open(setting).await?;
         ctest::disable(&env, attempt.tests.iter().filter(|test| test.will_fail))?;
-        let command = env.plain_command(&[sanitizer::command(&program, tool), argv_of(&env)?].concat());
-        let timeout = ctest::time_for_all(command.timeout * SANITIZER_SLOWDOWN, attempt.tests.len());
-        let output = env.run_step(Command { timeout, ..command }, &mut attempt.steps).await?;
+        let has_passed =
+            |test: &TestCommand| attempt.tests.iter().all(|run| run.name != test.name || run.end == TestEnd::Passed);
+        let tests: Vec<_> = commands_of(&env)?.into_iter().filter(|test| !test.will_fail && has_passed(test)).collect();
+        for test in tests {
+            let command =
+                for_test(env.plain_command(&[sanitizer::command(&program, tool), test.argv.clone()].concat()), &test);
+            let timeout = ctest::time_for_all(command.timeout * SANITIZER_SLOWDOWN, attempt.tests.len());
+            let output = env.run_step(Command { timeout, ..command }, &mut attempt.steps).await?;
+            attempt.sanitizer = attempt.sanitizer.take().or(sanitizer::report(tool, &output));
+        }
         env.close().await;
-        attempt.sanitizer = sanitizer::report(tool, &output);
         if attempt.sanitizer.is_some() {
             break;
         }

@@ -1,13 +1,13 @@
 //! The fresh directory of one attempt, and the variables that its programs get.
 
 use super::{Driver, GpuHost, RunJob, cupti, monitor};
-use crate::artifact::{Alias, Artifact, ArtifactSpec, FileTree};
+use crate::artifact::{Alias, Artifact, ArtifactSpec, FileTree, TestCommand};
 use crate::build::BUILD_VARIABLE;
 use crate::cuda::Version;
 use crate::judge::CellRecord;
 use crate::plan::Library;
 use crate::record::{CudaActivity, Step};
-use crate::toolkit::{CellDir, Command, Confinement, Output, Toolkit, host, is_driver_library};
+use crate::toolkit::{CellDir, Command, Confinement, Output, Toolkit, callers_path, host, is_driver_library};
 use crate::{files, intercept};
 use anyhow::Result;
 use itertools::Itertools;
@@ -21,8 +21,14 @@ const COMPILERS: [&str; 5] = ["nvcc", "g++", "c++", "gcc", "cc"];
 /// These get such a script only where the machine lacks them.
 const BUILD_TOOLS: [&str; 4] = ["make", "cmake", "ctest", "ninja"];
 const MISSED_TOOL_FILE: &str = ".matrix/missed-tool";
-/// The variables of the caller's that say how to reach the GPU.
-const PASSED_VARIABLES: [&str; 3] = ["CUDA_DEVICE_ORDER", "CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY"];
+/// The variables of the caller's that say how to reach the GPU, and that let root use Open MPI.
+const PASSED_VARIABLES: [&str; 5] = [
+    "OMPI_ALLOW_RUN_AS_ROOT",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
+    "CUDA_DEVICE_ORDER",
+    "CUDA_MPS_PIPE_DIRECTORY",
+    "CUDA_MPS_LOG_DIRECTORY",
+];
 /// The driver's limit. Its default would not hold an old cuBLAS.
 const JIT_CACHE_BYTES: u64 = 4 << 30;
 
@@ -126,6 +132,24 @@ impl<'a> RunEnv<'a> {
         files::text(&self.root.join(inside))
     }
 
+    /// The test, with the directory's present path in place of the one that it was built at.
+    pub fn relocate(&self, test: &TestCommand) -> TestCommand {
+        let Some(built_at) = &self.spec().root else { return test.clone() };
+        let relocate = |text: &String| text.replace(&files::text(built_at), &files::text(&self.root));
+        TestCommand {
+            argv: test.argv.iter().map(relocate).collect(),
+            env: test.env.iter().map(|(name, value)| (name.clone(), relocate(value))).collect(),
+            working_folder: test.working_folder.as_ref().map(|folder| relocate(&files::text(folder)).into()),
+            ..test.clone()
+        }
+    }
+
+    /// Whether this is a program of the cell's own that holds kernels.
+    pub async fn has_kernels(&self, program: &Path) -> bool {
+        let file = self.on_host(program);
+        file.starts_with(&self.dir.path) && files::blocking(move || !crate::binary::own_modules(&file).is_empty()).await
+    }
+
     /// A path that the programs name, as this process sees it.
     pub fn on_host(&self, path: &Path) -> PathBuf {
         path.strip_prefix(&self.root).map_or_else(|_| self.dir.on_host(path), |inside| self.dir.path.join(inside))
@@ -161,7 +185,8 @@ impl<'a> RunEnv<'a> {
         }
         env.extend(from_build);
         env.extend(self.dir.private_folders()?);
-        let passed = PASSED_VARIABLES.iter().filter_map(|name| Some((*name, std::env::var(name).ok()?)));
+        let passed = PASSED_VARIABLES.into_iter().chain(self.spec().run.pass_env.iter().map(String::as_str));
+        let passed = passed.filter_map(|name| Some((name, std::env::var(name).ok()?)));
         let own = [
             ("CUDA_VISIBLE_DEVICES", setting.visible_devices.clone()),
             ("CUDA_CACHE_PATH", files::text(&super::jit_cache_folder()?)),
@@ -178,13 +203,15 @@ impl<'a> RunEnv<'a> {
         let (first, last) = ("cuda/bin", ".matrix/fallback");
         files::discard(&self.dir.path.join(first));
         let marker = crate::text::quote(&self.seen(MISSED_TOOL_FILE));
-        for (folder, name) in
-            COMPILERS.map(|name| (first, name)).into_iter().chain(BUILD_TOOLS.map(|name| (last, name)))
-        {
-            let script = format!("#!/bin/sh\necho {name} >{marker}\necho '{name}: not found' >&2\nexit 127\n");
+        let tools = BUILD_TOOLS.into_iter().chain(self.spec().dependency_programs.iter().map(String::as_str));
+        for (folder, name) in COMPILERS.map(|name| (first, name)).into_iter().chain(tools.map(|name| (last, name))) {
+            let script =
+                format!("#!/bin/sh\necho \"${{0##*/}}\" >{marker}\necho \"${{0##*/}}: not found\" >&2\nexit 127\n");
             files::write_script(&self.dir.path.join(folder).join(name), &script)?;
         }
-        Ok([self.seen(first), host::SYSTEM_PATH.into(), self.seen(last)].join(":"))
+        let found = self.spec().dependencies.prefixes().map(|prefix| prefix.join("bin")).chain(callers_path());
+        let found = found.map(|folder| files::text(&folder));
+        Ok([self.seen(first)].into_iter().chain(found).chain([host::SYSTEM_PATH.into(), self.seen(last)]).join(":"))
     }
 
     /// A build tool or a file that the run asked for and did not get.
@@ -258,6 +285,8 @@ impl<'a> RunEnv<'a> {
             name.strip_prefix("lib").is_some_and(|name| name.starts_with("cudart") || Library::of(name).is_some());
         let is_own = self.setting.job.artifact.libraries.contains_key(&*name)
             || !library.is_absolute()
+            || self.spec().dependencies.prefixes().any(|prefix| library.starts_with(prefix))
+            || library.iter().any(|folder| folder == "site-packages" || folder == "dist-packages")
             || library.starts_with(&self.root)
             || library.starts_with(&self.dir.root)
             || self.setting.toolkit().is_some_and(|toolkit| toolkit.owns_library(library));

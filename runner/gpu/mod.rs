@@ -10,6 +10,7 @@ pub mod launch;
 mod loading;
 mod monitor;
 mod pool;
+mod pytest;
 pub mod sanitizer;
 
 use crate::artifact::{Action, Artifact};
@@ -168,6 +169,11 @@ impl GpuHost {
     async fn attempt(&self, setting: &environment::Setting<'_>, attempt: &mut Attempt) -> Result<()> {
         if let Some(why) = self.breakdown.get() {
             anyhow::bail!("{why}");
+        }
+        if setting.job.artifact.spec.dependencies.python.as_ref().is_some_and(|folder| !folder.exists()) {
+            attempt.missing =
+                Some("a bundle holds no Python environment, so this case must be built where it runs".into());
+            return Ok(());
         }
         let env = RunEnv::open(setting).await?;
         let ran = attempt::run(&env, attempt).await;

@@ -85,7 +85,9 @@ pub fn judge(
         (None, _) if !compiled_cuda => {
             Verdict::at(Outcome::Skipped, Stage::Compile, "the build compiled none of the case's CUDA code")
         }
-        (None, _) if build.selects_no_test => Verdict::at(Outcome::Skipped, Stage::Run, "`run.args` selects no test"),
+        (None, _) if build.selects_no_test => {
+            Verdict::at(Outcome::Skipped, Stage::Run, "`run.args` or `run.programs` selects no test")
+        }
         (None, _) => Verdict::plain(Outcome::Built),
     };
 

@@ -64,10 +64,12 @@ impl Cell {
         Some(Expectation { stage: *rule.fails, because: rule.because.as_deref().cloned() })
     }
 
-    /// The case's flags and libraries, then the variant's flags, then the command line's.
+    /// The matrix's own, then the case's, then the variant's, then the command line's.
     pub fn options(&self, config: &Config, cuda: Option<Version>) -> Options {
-        let mut options = self.case.options(&self.coordinates(cuda));
-        options.flags.extend(self.variant.iter().flat_map(|name| &config.variants[name]).chain(&config.flags).cloned());
+        let mut options = Options { dependencies: config.dependencies.clone(), ..Options::default() };
+        options.extend(&self.case.options(&self.coordinates(cuda)));
+        self.variant.iter().for_each(|name| options.extend(&config.variants[name]));
+        options.flags.extend_from_slice(&config.flags);
         Options { flags: nvcc::Args::parse(&options.flags).last_wins().words(), ..options }
     }
 

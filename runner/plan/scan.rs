@@ -25,11 +25,12 @@ pub struct SourceScan {
 }
 
 impl SourceScan {
-    pub fn of(case: &Case, flags: &[String]) -> Self {
+    pub fn of(case: &Case, options: &Options) -> Self {
+        let flags = &[&options.flags[..], &options.link_flags].concat();
         let files = match &case.kind {
             Kind::Program { sources } => sources.iter().map(|source| case.folder.join(source)).collect(),
             Kind::Kernel { source, .. } => vec![case.folder.join(source)],
-            Kind::CMake { source, .. } => project_files(source),
+            Kind::CMake { source, .. } | Kind::Meson { source } | Kind::Python { source, .. } => project_files(source),
             Kind::Commands { .. } => project_files(&case.folder),
         };
         let mut scan = Self::of_files(&case.folder, files, flags);
@@ -38,8 +39,12 @@ impl SourceScan {
                 .extend(build.split_whitespace().filter_map(|word| word.strip_prefix("-l")).map(String::from));
             scan.folders.extend(paths_above(&case.folder, build));
         }
-        if let Kind::CMake { source, options } = &case.kind {
-            scan.folders.extend(paths_above(&case.folder, &options.join(" ")).chain([source.clone()]));
+        if let Kind::CMake { source, .. } | Kind::Meson { source } | Kind::Python { source, .. } = &case.kind {
+            scan.folders.extend(paths_above(&case.folder, &options.configure.join(" ")).chain([source.clone()]));
+        }
+        // PyTorch's own headers include these.
+        if scan.mentioned.iter().any(|header| header.starts_with("ATen/cuda/")) {
+            scan.mentioned.extend(["cublas_v2.h", "cusparse.h", "cusolverDn.h"].map(String::from));
         }
         for word in case.run_words() {
             scan.note_string(&case.folder, &word);
@@ -88,7 +93,7 @@ impl SourceScan {
             }
             let is_build_script = file
                 .extension()
-                .is_none_or(|end| ["txt", "cmake", "mk", "sh", "build", "py"].iter().any(|known| end == *known));
+                .is_none_or(|end| ["txt", "cmake", "mk", "sh", "build", "py", "rs"].iter().any(|known| end == *known));
             if is_build_script {
                 // A Makefile's `-I../common` or `include ../rules.mk`.
                 for path in paths_above(real.parent().unwrap_or(folder), &String::from_utf8_lossy(&content)) {
@@ -170,8 +175,9 @@ fn paths_above(folder: &Path, text: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 fn is_text(path: &Path) -> bool {
-    const ENDINGS: [&str; 16] =
-        ["cu", "cuh", "h", "hpp", "hh", "hxx", "inl", "c", "cc", "cpp", "cxx", "cmake", "mk", "sh", "build", "py"];
+    const ENDINGS: [&str; 17] = [
+        "rs", "cu", "cuh", "h", "hpp", "hh", "hxx", "inl", "c", "cc", "cpp", "cxx", "cmake", "mk", "sh", "build", "py",
+    ];
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_script = name == "cmakelists.txt" || name.contains("makefile");
     path.is_file() && (is_script || name.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&ending)))

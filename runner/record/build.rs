@@ -121,6 +121,7 @@ pub enum Missing {
     /// As CMake, Meson or pkg-config names it.
     Package(String),
     Program(String),
+    PythonModule(String),
 }
 
 /// An executable or library of a project.

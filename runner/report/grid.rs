@@ -4,7 +4,9 @@ use super::{CellResult, Results};
 use crate::cuda::{Arch, Version};
 use crate::record::{self, ToolkitFacts};
 use itertools::Itertools;
+use regex::Regex;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
 pub const LINE_AXES: usize = record::Axis::ALL.len();
 
@@ -52,11 +54,25 @@ pub struct Column<'a> {
     pub name: &'a str,
     pub version: Option<Version>,
     pub facts: Option<&'a ToolkitFacts>,
+    /// Whether any of its cells uses the toolkit's own host compiler.
+    has_own_compiler: bool,
 }
 
 impl Column<'_> {
     pub fn is_nvrtc(&self) -> bool {
         self.facts.is_some_and(|facts| facts.nvrtc_only)
+    }
+
+    /// The label with the host compiler, which is as often the cause of a failure: `12.8, GCC 13`.
+    pub fn heading(&self) -> String {
+        static MAJOR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:\) |version |^\S+ )(\d+)\.\d").unwrap());
+        let description = self.facts.and_then(|facts| facts.host_compiler.as_deref()).filter(|_| self.has_own_compiler);
+        match description.and_then(|text| Some((text, MAJOR.captures(text)?))) {
+            Some((text, major)) => {
+                format!("{}, {} {}", self.label(), if text.contains("clang") { "Clang" } else { "GCC" }, &major[1])
+            }
+            None => self.label(),
+        }
     }
 
     /// The name, with whatever it leaves unsaid: the version, and that there is no nvcc.
@@ -93,7 +109,13 @@ impl<'a> Grid<'a> {
         let cells = &results.cells;
         let column = |name: &'a str| {
             let facts = results.toolkits.iter().find(|toolkit| toolkit.name == name);
-            Column { name, version: facts.and_then(|facts| facts.cuda).or_else(|| name.parse().ok()), facts }
+            let has_own_compiler = cells.iter().any(|cell| cell.toolkit == name && cell.compiler.is_none());
+            Column {
+                name,
+                version: facts.and_then(|facts| facts.cuda).or_else(|| name.parse().ok()),
+                facts,
+                has_own_compiler,
+            }
         };
         let columns: Vec<_> = (cells.iter().map(|cell| cell.toolkit.as_str()).unique().map(column))
             .sorted_by_key(|column| (column.is_nvrtc(), column.version.is_none(), column.version, column.name))

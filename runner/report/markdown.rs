@@ -51,7 +51,7 @@ fn table(grid: &Grid) -> String {
     if table.rows.is_empty() {
         return String::new();
     }
-    let heads = grid.columns.iter().map(|column| escape(&column.label())).join(" | ");
+    let heads = grid.columns.iter().map(|column| escape(&column.heading())).join(" | ");
     let mut lines = vec![format!("| Case | {heads} |"), format!("| --- |{}", " :-: |".repeat(grid.columns.len()))];
     let stressed = |entry: Entry| match entry.status.is_some_and(Status::needs_attention) {
         true => format!("**{}**", entry.text),

@@ -76,7 +76,8 @@ fn table(grid: &Grid, paint: Paint) -> Vec<String> {
     if table.rows.is_empty() {
         return Vec::new();
     }
-    let heads = ["case".to_owned(), String::new()].into_iter().chain(grid.columns.iter().map(|column| column.label()));
+    let heads =
+        ["case".to_owned(), String::new()].into_iter().chain(grid.columns.iter().map(|column| column.heading()));
     let mut rows = vec![heads.map(|head| paint.bold(&one_line(&head))).collect_vec()];
     let painted = |entries: Vec<Entry>| entries.iter().map(|entry| paint.status(entry.status, &entry.text)).join(" ");
     for row in &table.rows {

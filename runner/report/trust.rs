@@ -50,7 +50,7 @@ impl Results {
         self.breakdowns().into_iter().chain(self.coverage_gaps()).collect()
     }
 
-    fn missing_toolkit(&self, cell: &CellResult) -> Option<&ToolkitFacts> {
+    pub fn missing_toolkit(&self, cell: &CellResult) -> Option<&ToolkitFacts> {
         self.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit && toolkit.unavailable.is_some())
     }
 

@@ -134,7 +134,7 @@ impl ResultCollector {
 
     fn add(&mut self, order: Order, cell: CellResult) {
         // The toolkit's own message has said it for all of its cells.
-        if cell.outcome == Outcome::Unavailable && cell.steps.is_empty() {
+        if self.results.missing_toolkit(&cell).is_some() {
             self.progress.recount(1, 0);
         } else {
             self.progress.advance(&report::progress_line(&cell), !cell.expected);

@@ -6,7 +6,7 @@ use crate::cuda::Version;
 use crate::memo::Memo;
 use crate::plan::{Cell, SourceScan};
 use crate::record::LogWriter;
-use crate::toolkit::{HostCompiler, Needs, Provisioner, Toolkit};
+use crate::toolkit::{HostCompiler, Installed, Needs, Provisioner, Toolkit};
 use anyhow::Result;
 use itertools::Itertools;
 use std::collections::{BTreeSet, HashMap};
@@ -18,18 +18,20 @@ pub struct JobFactory {
     /// By the case's name, followed by its flags.
     scans: Mutex<HashMap<Vec<String>, Arc<SourceScan>>>,
     compilers: Memo<Result<HostCompiler, String>>,
+    dependencies: Memo<Result<Installed, String>>,
 }
 
 impl JobFactory {
     pub fn new(config: Arc<Config>, provisioner: Arc<Provisioner>) -> Self {
-        Self { config, provisioner, scans: Mutex::default(), compilers: Memo::default() }
+        Self { config, provisioner, scans: Mutex::default(), compilers: Memo::default(), dependencies: Memo::default() }
     }
 
     pub(super) fn scan(&self, cell: &Cell, cuda: Option<Version>) -> Arc<SourceScan> {
         let options = cell.options(&self.config, cuda);
-        let key = [vec![cell.case.name.clone()], options.flags, options.link_flags].concat();
+        let key =
+            [std::slice::from_ref(&cell.case.name), &options.flags, &options.link_flags, &options.configure].concat();
         let mut scans = self.scans.lock().unwrap();
-        scans.entry(key).or_insert_with_key(|key| Arc::new(SourceScan::of(&cell.case, &key[1..]))).clone()
+        scans.entry(key).or_insert_with(|| Arc::new(SourceScan::of(&cell.case, &options))).clone()
     }
 
     pub fn needs(&self, spec: &ToolkitSpec, cells: &[Cell], gpu: bool) -> Needs {
@@ -72,13 +74,28 @@ impl JobFactory {
                 self.compilers.get(&format!("{} {wanted}", toolkit.spec.name), find).await?
             }
         };
+        let options = cell.options(&self.config, Some(toolkit.version));
+        let (wanted, declared) = (&options.dependencies, cell.case.python_requirements());
+        let install = async {
+            Ok(self
+                .provisioner
+                .dependencies(toolkit, wanted, declared)
+                .await
+                .map_err(|error| crate::text::describe(&error)))
+        };
+        let key = format!("{:?}", (&toolkit.spec.name, &wanted.packages, &wanted.pip, declared));
+        let dependencies = match self.dependencies.get(&key, install).await? {
+            Ok(installed) => installed,
+            Err(why) => return Ok(Err(why)),
+        };
         let folder = toolkit.workspace.folder()?;
         let [log, compiler_log] = [(); 2].map(|()| LogWriter::new(toolkit.workspace.new_path()));
         if !cell.case.is_project() {
             log.show_as(&folder, BUILD_VARIABLE);
         }
         Ok(compiler.map(|compiler| Job {
-            options: cell.options(&self.config, Some(toolkit.version)),
+            options,
+            dependencies,
             scan: self.scan(cell, Some(toolkit.version)),
             cell: cell.clone(),
             toolkit: toolkit.clone(),

@@ -23,6 +23,9 @@ pub struct Pins {
     /// By the specifications that were asked for.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub conda: BTreeMap<String, Environment>,
+    /// By the requirements that were asked for: each package as `name==version`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pip: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -148,6 +151,7 @@ impl Lock {
         pins.ranges.extend(renewed.ranges);
         pins.images.extend(renewed.images);
         pins.conda.extend(renewed.conda);
+        pins.pip.extend(renewed.pip);
         pins.write(path)
     }
 }

@@ -82,7 +82,7 @@ impl Provisioner {
                     toolkit.version = nvrtc.next().context("it has no NVRTC")?.1.parse().map_err(anyhow::Error::msg)?;
                     return Ok(toolkit);
                 }
-                toolkit.compiler.path = Some(prefix.host_compiler(Family::Gcc));
+                toolkit.compiler.path.get_or_insert_with(|| prefix.host_compiler(Family::Gcc));
                 toolkit.put_first_on_path(&prefix.path.join("bin"));
                 files::text(&prefix.path.join("bin/nvcc"))
             }
@@ -122,7 +122,8 @@ impl Provisioner {
 
     /// A prefix or an image never changes, so its answers are kept. A local install is asked every time.
     async fn probe(&self, toolkit: &mut Toolkit, nvcc: &str) -> Result<()> {
-        let is_local_install = toolkit.spec.source.is_local_install();
+        let is_local_install =
+            toolkit.spec.source.is_local_install() || (toolkit.spec.ccbin.is_some() && !toolkit.is_container());
         toolkit.identity = files::digest(&(&toolkit.identity, &toolkit.compiler.path, env!("CARGO_PKG_VERSION")));
         let kept = files::toolkit_folder()?.join("probes").join(&toolkit.identity);
         let probe = match std::fs::read(&kept).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {

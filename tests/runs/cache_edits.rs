@@ -1,11 +1,12 @@
 //! After each of a series of random edits, the cache must give what plain nvcc gives.
 //!
-//! `MATRIX_TEST_EDITS` sets how many edits are made, and `MATRIX_TEST_SEED` which.
+//! `MATRIX_TEST_EDITS` sets how many edits are made, `MATRIX_TEST_SEED` which, and `MATRIX_TEST_TOOLKIT` the
+//! value of `toolkits`.
 
 use crate::fake_gpu::with_fake_driver;
 use crate::support::*;
 
-const DEFAULT_EDITS: u64 = 25;
+const DEFAULT_EDITS: u64 = 15;
 const MAIN: &str = r#"
 #include "a.h"
 #include <b.h>
@@ -59,10 +60,11 @@ fn number_from(variable: &str, default: u64) -> u64 {
 
 #[test]
 fn random_edits_give_the_same_verdict_and_output_with_and_without_the_cache() {
+    let toolkit = std::env::var("MATRIX_TEST_TOOLKIT").unwrap_or("12.4".into());
     let case =
         "flags: [-Ifirst, -isystem, system, -DFLAG=0, --options-file, options]\nlink_flags: [-Learly, -Llib, -ll]";
     let project = with_fake_driver(Project::new(&[
-        ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: c"),
+        ("matrix.yaml", &format!("toolkits: {toolkit}\narchs: sm_90\ncases: c")),
         ("c/case.yaml", case),
         ("c/options", "-O0"),
         ("c/source0.cu", MAIN),

@@ -8,8 +8,20 @@ use std::collections::BTreeMap;
 
 const TOOLKITS: &str = "[12.0, 12.4, 12.8, 13.0, 13.2]";
 
-/// Each program's device code, less the digits that nvcc derives from a file's path and its own process.
-fn device_code(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
+/// The size of each function, by name. Their bytes hold addresses, which move with the length of nvcc's own names.
+fn host_code(program: &[u8]) -> Vec<u8> {
+    use object::{Object, ObjectSymbol};
+    static SALT: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new(r"\d*(_GLOBAL__N_|_INTERNAL_|__cudaRegisterLinkedBinary|_GLOBAL__sub_I|__sti__).*").unwrap()
+    });
+    let Ok(file) = object::File::parse(program) else { return Vec::new() };
+    let functions = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.is_definition());
+    let lines = functions.map(|symbol| format!("{} {}", SALT.replace(symbol.name().unwrap(), ""), symbol.size()));
+    lines.sorted().join("\n").into_bytes()
+}
+
+/// Each program's host and device code, less the digits that nvcc derives from a file's path and its own process.
+fn code_in(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
     let mut archive =
         tar::Archive::new(zstd::Decoder::new(std::fs::File::open(project.root.join(bundle)).unwrap()).unwrap());
     let folder = project.outside(bundle);
@@ -33,10 +45,16 @@ fn device_code(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>
         let fatbins = binary::fatbins(&bytes).unwrap_or_default();
         let images: Vec<_> =
             fatbins.iter().flat_map(|fatbin| &fatbin.images).map(|image| piece(&image.content().unwrap())).collect();
-        if images.is_empty() { vec![piece(&bytes)] } else { images }
+        if images.is_empty() { vec![piece(&bytes)] } else { [images, vec![host_code(&bytes)]].concat() }
     };
-    let programs = manifest["tree"].as_object().unwrap().iter().filter(|(path, _)| path.starts_with("cells/"));
-    programs.filter_map(|(path, node)| Some((path.clone(), code_of(node["File"]["digest"].as_str()?)))).collect()
+    let mut programs = BTreeMap::new();
+    for cell in manifest["cells"].as_array().unwrap() {
+        for (path, node) in cell["artifact"]["outputs"].as_object().into_iter().flatten() {
+            programs
+                .insert(format!("{} {path}", cell["meta"]["key"]), code_of(node["file"]["digest"].as_str().unwrap()));
+        }
+    }
+    programs
 }
 
 /// Builds both ways, and gives the results once they agree.
@@ -57,10 +75,10 @@ fn both_ways(project: &Project, selection: &str, compare_code: bool) -> Results 
         assert_eq!(left, right);
     }
     if compare_code {
-        let (shared, plain) = (device_code(project, "shared.bundle"), device_code(project, "plain.bundle"));
+        let (shared, plain) = (code_in(project, "shared.bundle"), code_in(project, "plain.bundle"));
         assert!(shared.len() > 10 && shared.len() == plain.len());
         let differing: Vec<_> = shared.keys().filter(|path| shared[*path] != plain[*path]).collect();
-        assert!(differing.is_empty(), "device code differs: {differing:?}");
+        assert!(differing.is_empty(), "the code differs: {differing:?}");
     }
     shared
 }
@@ -118,7 +136,7 @@ fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() 
     }
 }
 
-/// The targets that `inspect` finds in each program of a bundle that `device_code` has unpacked, against cuobjdump's.
+/// The targets that `inspect` finds in each program of a bundle that `code_in` has unpacked, against cuobjdump's.
 fn inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
     // 13.2's refuses the machine code of 12.0.
     let yaml = "toolkits: { tools: { conda: [cuda-version=13.0, cuda-nvcc, cuda-cuobjdump] } }\ncases: a.cu";

@@ -7,6 +7,7 @@ mod cluster;
 mod conda;
 mod configuration;
 mod containers;
+mod dependencies;
 mod differential;
 mod engines;
 mod fake_gpu;

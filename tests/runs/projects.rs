@@ -7,7 +7,9 @@ pub const CMAKE: &str = "cmake_minimum_required(VERSION 3.18)\nproject(p LANGUAG
 
 #[test]
 fn the_examples_run_as_init_leaves_them_and_are_not_written_to() {
-    for example in ["cmake-library", "makefile-cublas", "thrust-header-only"] {
+    for example in
+        ["cmake-library", "cmake-eigen", "makefile-cublas", "meson-library", "pytorch-extension", "thrust-header-only"]
+    {
         let project = Project::copy_of(&format!("examples/{example}"));
         let committed = project.read("matrix.yaml").replace(example, "project");
         project.sh("rm matrix.yaml");

@@ -133,9 +133,10 @@ fn a_sanitizers_runtime_starts_under_the_monitor() {
     project.matrix("run").exits(0).shows(&[("a", "passed")]);
 }
 
+/// A bundle holds no Python environment, so the PyTorch example is not among them.
 #[test]
 fn the_examples_get_the_same_verdicts_directly_and_from_a_bundle() {
-    for example in ["cmake-library", "makefile-cublas", "thrust-header-only"] {
+    for example in ["cmake-library", "cmake-eigen", "makefile-cublas", "meson-library", "thrust-header-only"] {
         let project = with_fake_driver(Project::copy_of(&format!("examples/{example}")));
         let verdicts = |ran: Ran| {
             let cells = ran.results().cells.into_iter();

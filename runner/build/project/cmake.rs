@@ -1,6 +1,6 @@
 //! A CMake project: configuring it for a cell, and reading back its targets and tests.
 
-use super::{ProjectKind, ProjectTree};
+use super::{BUILD_TREE, ProjectKind, ProjectTree};
 use crate::artifact::{Action, ctest};
 use crate::build::{Job, cuda_home};
 use crate::cuda::nvcc::{Args, Kind};
@@ -10,7 +10,7 @@ use crate::intercept::Overrides;
 use crate::record::{BuildRecord, Target};
 use crate::text::shell_line;
 use crate::toolkit::conda::CMAKE_TOOLS;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use itertools::Itertools;
 use regex::Regex;
@@ -18,12 +18,13 @@ use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
 /// Inside the cell's directory.
-const BUILD_TREE: &str = "build";
+const NATIVE_SCRIPT: &str = ".matrix/native.cmake";
 const FILE_API: &str = "build/.cmake/api/v1";
 
 pub struct CMake<'a> {
     pub source: &'a Path,
-    pub options: &'a [String],
+    pub preset: Option<&'a str>,
+    pub targets: &'a [String],
 }
 
 /// A target, as CMake's file API describes it.
@@ -71,19 +72,17 @@ impl CMake<'_> {
             ("CMAKE_CUDA_FLAGS", unless_empty(shell_line(&job.options.flags))),
             ("CMAKE_EXE_LINKER_FLAGS", unless_empty(shell_line(for_host_link(&job.options.link_flags)))),
             ("CMAKE_CUDA_SEPARABLE_COMPILATION", job.cell.case.file.rdc.then(|| "ON".into())),
+            ("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", job.arch.as_ref().map(|_| tree.seen(NATIVE_SCRIPT))),
             ("CUDAToolkit_ROOT", Some(tree.seen(cuda_home::FOLDER))),
             // These two are for the older FindCUDA.
             ("CUDA_TOOLKIT_ROOT_DIR", Some(tree.seen(cuda_home::FOLDER))),
             ("CUDA_USE_STATIC_CUDA_RUNTIME", (job.cell.link == Some(Link::Shared)).then(|| "OFF".into())),
         ];
-        let source = match self.source.strip_prefix(&job.cell.case.folder) {
-            Ok(inside) => files::text(&Path::new(".").join(inside)),
-            Err(_) => tree
-                .seen(tree.sources.place_of(self.source).context("`cmake.source` is too far from the case's folder")?),
-        };
+        let source = tree.source_argument(self.source)?;
         let start = ["cmake", "--no-warn-unused-cli", "-G", "Ninja", "-S", &source, "-B", &tree.seen(BUILD_TREE)];
+        let preset = self.preset.map(|name| format!("--preset={name}"));
         let settings = settings.into_iter().filter_map(|(name, value)| Some(format!("-D{name}={}", value?)));
-        Ok(start.map(String::from).into_iter().chain(settings).chain(self.options.iter().cloned()).collect())
+        Ok(start.map(String::from).into_iter().chain(preset).chain(settings).chain(tree.configure_options()).collect())
     }
 }
 
@@ -100,8 +99,11 @@ impl ProjectKind for CMake<'_> {
 
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>> {
         files::write_whole(&tree.dir.path.join(FILE_API).join("query/codemodel-v2"), "")?;
-        let build = ["cmake", "--build", &tree.seen(BUILD_TREE), "--parallel", &tree.jobs.to_string(), "--", "-k", "0"];
-        Ok(vec![(Stage::Configure, self.configure(tree)?), (Stage::Compile, build.map(String::from).into())])
+        files::write_whole(&tree.dir.path.join(NATIVE_SCRIPT), include_str!("native.cmake"))?;
+        let build = ["cmake", "--build", &tree.seen(BUILD_TREE), "--parallel", &tree.jobs.to_string()];
+        let targets = self.targets.iter().flat_map(|name| ["--target", name]);
+        let build = build.into_iter().chain(targets).chain(["--", "-k", "0"]);
+        Ok(vec![(Stage::Configure, self.configure(tree)?), (Stage::Compile, build.map(String::from).collect())])
     }
 
     fn other_toolkit(&self, tree: &ProjectTree) -> Option<String> {
@@ -146,13 +148,13 @@ impl ProjectKind for CMake<'_> {
             tree.run(&ctest::list_command(&ctest, args, &tree.dir.root.join(list)), Path::new(BUILD_TREE)).await?;
         let list = tree.dir.path.join(list);
         let tests = files::blocking(move || ctest::read_list(&list, &output)).await;
-        let is_partial = record.failure.is_some();
+        let is_partial = record.failure.is_some() || !self.targets.is_empty();
         // The tests of a target that was not built may be impossible to list.
         let tests = if is_partial { tests.unwrap_or_default() } else { tests? };
         let can_run = tests.iter().any(|test| !is_partial || !test.command.is_empty());
         record.tests =
             tests.into_iter().filter(|test| !is_partial || !test.command.is_empty()).map(|test| test.name).collect();
-        if record.tests.is_empty() && !is_partial {
+        if record.tests.is_empty() && record.failure.is_none() {
             record.selects_no_test = !args.is_empty();
             record.notes.extend(args.is_empty().then(|| "it has no CTest tests, so nothing was run".into()));
         }

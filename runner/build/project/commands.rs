@@ -6,7 +6,7 @@ use crate::build::Job;
 use crate::cuda::Stage;
 use crate::record::BuildRecord;
 use crate::toolkit::Command;
-use crate::toolkit::conda::CMAKE_TOOLS;
+use crate::toolkit::conda::{CMAKE_TOOLS, MESON_TOOLS};
 use anyhow::Result;
 use async_trait::async_trait;
 use std::path::{Path, PathBuf};
@@ -21,6 +21,9 @@ impl ProjectKind for Commands<'_> {
     async fn tools(&self, job: &Job) -> Result<Vec<&'static str>> {
         if self.build.contains("cmake") {
             return Ok(CMAKE_TOOLS.into());
+        }
+        if self.build.contains("meson") {
+            return Ok(MESON_TOOLS.into());
         }
         let lacks_make = self.build.contains("make")
             && !job.toolkit.run(Command::script("command -v make", Path::new("/"))).await?.succeeded();

@@ -4,9 +4,14 @@ mod audit;
 mod cmake;
 mod commands;
 mod evidence;
+mod meson;
+mod programs;
+mod python;
 
 pub use cmake::CMake;
 pub use commands::Commands;
+pub use meson::Meson;
+pub use python::Python;
 
 use super::job::shown;
 use super::{BUILD_VARIABLE, BuildEnv, BuildSystem, Builder, Job, cuda_home};
@@ -20,8 +25,12 @@ use crate::{diagnose, files};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use itertools::Itertools;
+use regex::{Captures, Regex};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// Inside the cell's directory.
+const BUILD_TREE: &str = "build";
 
 /// What sets one build system apart from the others.
 #[async_trait]
@@ -34,7 +43,17 @@ pub trait ProjectKind: Send + Sync {
         cuda_home::overrides(job)
     }
 
+    /// More variables for its build and its tests. `root` is the cell's directory.
+    fn variables(&self, _job: &Job, _root: &Path) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>>;
+
+    /// What a failed build's own framework says against the cell's toolkit, host compiler or architecture.
+    fn refusal(&self, _output: &str) -> Option<String> {
+        None
+    }
 
     /// The toolkit that the project chose while it was configured, if that is not the cell's.
     fn other_toolkit(&self, _tree: &ProjectTree) -> Option<String> {
@@ -70,6 +89,27 @@ impl ProjectTree<'_> {
     /// A path in the directory, as the cell's commands see it.
     fn seen(&self, inside: impl AsRef<Path>) -> String {
         files::text(&self.dir.root.join(inside))
+    }
+
+    /// The project's source folder, as an argument of a command that runs in the case's folder.
+    fn source_argument(&self, source: &Path) -> Result<String> {
+        Ok(match source.strip_prefix(&self.job.cell.case.folder) {
+            Ok(inside) => files::text(&Path::new(".").join(inside)),
+            Err(_) => self.seen(self.sources.place_of(source).context("`source` is too far from the case's folder")?),
+        })
+    }
+
+    /// The case's `options`, with the cell's variables expanded. Any other `$` stays, as in `$ORIGIN`.
+    fn configure_options(&self) -> Vec<String> {
+        let variable = Regex::new(r"\$\{(\w+)\}|\$(\w+)").expect("the pattern is constant");
+        let value = |found: &Captures| {
+            let name = found.get(1).or(found.get(2)).map(|name| name.as_str());
+            self.env
+                .iter()
+                .rfind(|(known, _)| Some(known.as_str()) == name)
+                .map_or(found[0].to_owned(), |(_, value)| value.clone())
+        };
+        self.job.options.configure.iter().map(|option| variable.replace_all(option, value).into_owned()).collect()
     }
 
     fn command(&self, argv: &[String], folder: &Path) -> Command {
@@ -118,8 +158,7 @@ impl<K: ProjectKind> Project<K> {
         if let Some((cache, container)) = setup.cache.as_mut().zip(dir.container()) {
             cache.mounts = Some(container.mounts());
         }
-        let mut env = cuda_home::lay_out(job, &dir.path, &setup, &tools).await?;
-        env.extend(dir.private_folders()?);
+        let mut env = dir.private_folders()?;
         let settings = [
             // CMake 4 would refuse projects that older ones build.
             ("CMAKE_POLICY_VERSION_MINIMUM", "3.5"),
@@ -129,6 +168,8 @@ impl<K: ProjectKind> Project<K> {
             ("GIT_OPTIONAL_LOCKS", "0"),
         ];
         env.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        env.extend(self.0.variables(job, &dir.root).into_iter().map(|(name, value)| (name.to_owned(), value)));
+        env.extend(cuda_home::lay_out(job, &dir.path, &setup, &tools).await?);
         Ok(ProjectTree { job, dir, sources, case_folder, tools, env, jobs: builder.jobs })
     }
 
@@ -151,6 +192,7 @@ impl<K: ProjectKind> Project<K> {
                     if stage == Stage::Configure { stage } else { diagnose::failed_stage(&text).unwrap_or(stage) };
                 record.steps.push(Step::new(stage, line, output.end.code(), output.seconds));
                 record.failure = Some(FailedCommand { stage, end: output.end });
+                record.refusal = self.0.refusal(&text).filter(|_| record.failed_calls().next().is_none());
                 return builder.explain_failure(job, record, &text).await;
             }
             if let Some(other) = (stage == Stage::Configure).then(|| self.0.other_toolkit(tree)).flatten() {
@@ -205,7 +247,15 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
         if record.mismatch.is_some() || record.missing.is_some() {
             return Ok(None);
         }
-        let Some((action, working_folder)) = self.0.action(&tree, record).await? else { return Ok(None) };
+        let action = if job.cell.case.file.run.programs.is_empty() {
+            self.0.action(&tree, record).await?
+        } else {
+            programs::action(&tree, &built.linked, record)?
+        };
+        let Some((action, working_folder)) = action else { return Ok(None) };
+        if let Action::Tests(tests) = &action {
+            record.tests = tests.iter().filter_map(|test| test.name.clone()).collect();
+        }
         if !builder.will_run {
             return Ok(None);
         }
@@ -231,8 +281,11 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
                 .env
                 .iter()
                 .filter(|(name, _)| name != "LD_LIBRARY_PATH" && name != "MAKEFLAGS")
+                .filter(|(name, _)| !job.options.dependencies.pass_env.contains(name))
                 .cloned()
                 .collect(),
+            dependencies: job.dependencies.clone(),
+            dependency_programs: job.dependency_programs(),
         };
         Ok(Some(Artifact {
             sources: tree.sources.files.clone(),

@@ -48,7 +48,12 @@ pub fn init(args: InitArgs) -> Result<Status> {
         files.push(("matrix.yaml".into(), STOCK_MATRIX.into()));
         STOCK.iter().for_each(|(name, dir)| stock_files(Path::new(name), dir, &mut files));
     } else if !has_config {
-        files.push(("matrix.yaml".into(), starter::matrix_yaml(&std::env::current_dir()?)?.into()));
+        let starter = starter::matrix_yaml(&std::env::current_dir()?)?;
+        files.push(("matrix.yaml".into(), starter.text.into()));
+        if !starter.unused.is_empty() {
+            let names = crate::text::some_of(&starter.unused, 10);
+            progress::say(&format!("no case uses {names}; a case with `commands:` can run any build"));
+        }
     } else if args.ci.is_none() {
         bail!("matrix.yaml is here already, and nothing was written");
     }

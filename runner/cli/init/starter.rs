@@ -1,8 +1,11 @@
 //! A first matrix.yaml for the project in a folder.
 
+use crate::build;
+use crate::config::build_file::{self, BuildFile, BuildTool, has};
 use crate::config::{DEFAULT_ARCHS, DEFAULT_TOOLKITS};
 use crate::files::{self, read_lossy};
 use crate::plan::SourceScan;
+use crate::record::Missing;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use regex::Regex;
@@ -19,75 +22,121 @@ fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     format!("[{}]", items.into_iter().map(|item| scalar(item.as_ref())).join(", "))
 }
 
-fn has(pattern: &str, text: &str) -> bool {
-    Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
+/// PyPI's builds of PyTorch, each with the toolkits that it suits.
+const TORCH_BUILDS: [(&str, &str); 3] = [("<12.6", "2.6"), (">=12.6, <13", "2.10"), (">=13", "2.11")];
+const MAX_DEPTH: usize = 4;
+
+pub struct Starter {
+    pub text: String,
+    /// The build files that no case uses.
+    pub unused: Vec<String>,
 }
 
-pub fn matrix_yaml(root: &Path) -> Result<String> {
+pub fn matrix_yaml(root: &Path) -> Result<Starter> {
     // The topmost folders that have a build of their own.
-    let walk = ignore::WalkBuilder::new(root).max_depth(Some(3)).sort_by_file_path(Path::cmp).build().flatten();
-    let mut projects =
-        walk.filter_map(|entry| Some((project_case(root, entry.path())?, entry.into_path()))).collect_vec();
-    projects.dedup_by(|inner, outer| inner.1.starts_with(&outer.1));
-    let cases =
-        if projects.is_empty() { loose_cases(root)? } else { projects.into_iter().map(|(case, _)| case).collect() };
-    Ok(format!(
+    let (mut projects, mut unused) = (Vec::<BuildFile>::new(), Vec::new());
+    let walk = ignore::WalkBuilder::new(root).max_depth(Some(MAX_DEPTH)).sort_by_file_path(Path::cmp).build().flatten();
+    for folder in walk.map(ignore::DirEntry::into_path).filter(|path| path.is_dir()) {
+        if projects.iter().any(|project| project.path.parent().is_some_and(|above| folder.starts_with(above))) {
+            continue;
+        }
+        let mut found = BuildFile::all_in(&folder);
+        // A build at the top may leave CUDA to the files that it includes. Further down, it may be the documentation's.
+        let includes_others =
+            |file: &BuildFile| matches!(file.tool, BuildTool::CMake | BuildTool::Meson | BuildTool::Make);
+        let is_usable = |file: &BuildFile| {
+            file.tool != BuildTool::Other && (file.is_about_cuda() || (folder == root && includes_others(file)))
+        };
+        if found.first().is_some_and(is_usable) {
+            projects.push(found.remove(0));
+        }
+        found.retain(|file| folder == root || file.is_about_cuda());
+        unused.extend(found.iter().map(|file| files::text(file.path.strip_prefix(root).unwrap_or(&file.path))));
+    }
+    let cases = if projects.is_empty() {
+        loose_cases(root)?
+    } else {
+        projects.iter().map(|file| project_case(root, file)).collect()
+    };
+    // PyTorch has no architecture of its own where there is no GPU.
+    let has_own_archs = projects.iter().any(|file| file.tool != BuildTool::Python);
+    let archs = has_own_archs.then_some("project").into_iter().chain(DEFAULT_ARCHS).join(", ");
+    let meaning = if has_own_archs { "project is the build's own choice" } else { "also native, oldest, newest" };
+    let text = format!(
         "# `matrix run` builds each case for each toolkit and architecture, and runs it if there is a GPU.\n\
          toolkits: [{}]  # fetched from conda-forge; also \">=12.4\" or latest\n\
-         archs: [{}]  # sm_ is machine code and compute_ is PTX; also native, oldest, newest\n\
+         archs: [{archs}]  # sm_ is machine code and compute_ is PTX; {meaning}\n\
          # link: [shared, static]\n\
          # compilers: [gcc-11, clang-18]\n\
          cases:\n{cases}",
         DEFAULT_TOOLKITS.join(", "),
-        DEFAULT_ARCHS.join(", "),
-    ))
+    );
+    Ok(Starter { text, unused })
 }
 
-fn project_case(root: &Path, folder: &Path) -> Option<String> {
-    let inside = files::text(folder.strip_prefix(root).ok()?);
+fn project_case(root: &Path, file: &BuildFile) -> String {
+    let folder = file.path.parent().unwrap_or(root);
+    let inside = files::text(folder.strip_prefix(root).unwrap_or(folder));
     let heading = match inside.as_str() {
         "" => scalar(&root.file_name().map_or("project".into(), |name| name.to_string_lossy())),
         _ => format!("{}\n    path: {}", scalar(&inside.replace('/', "-")), scalar(&inside)),
     };
-    let makefile =
-        ["GNUmakefile", "makefile", "Makefile"].iter().map(|file| folder.join(file)).find(|path| path.is_file());
-    let is_cmake = folder.join("CMakeLists.txt").is_file();
-    // Below the top, a build may be that of the documentation.
-    let is_about_cuda = |file: &Path| inside.is_empty() || has(r"(?i)cuda|nvcc|\.cu\b", &read_lossy(file));
-    if is_cmake && is_about_cuda(&folder.join("CMakeLists.txt")) {
-        return Some(cmake_case(folder, &heading));
-    }
-    makefile.filter(|file| is_about_cuda(file)).map(|file| make_case(&file, &heading))
+    let text = read_lossy(&file.path);
+    let mut lines = match file.tool {
+        BuildTool::CMake => {
+            vec![format!("cmake: {{ source: ., options: {} }}  # its CTest tests are run", cmake_switches(&text))]
+        }
+        BuildTool::Meson => vec!["meson: { source: ., options: [] }  # its tests are run".into()],
+        BuildTool::Python => python_lines(folder),
+        _ => {
+            let (build, run) = file.commands();
+            vec![
+                "commands:  # run in a private copy, where `nvcc` builds for the cell's architecture".into(),
+                format!("  build: {build}"),
+                run.map_or("  # run: ./my-test  # without this, cells are built and not run".into(), |run| {
+                    format!("  run: {run}")
+                }),
+            ]
+        }
+    };
+    let packages = required_packages(&text);
+    lines.extend((!packages.is_empty()).then(|| format!("packages: {}  # from conda-forge", list(packages))));
+    format!("  - name: {heading}\n{}", lines.iter().map(|line| format!("    {line}\n")).join(""))
 }
 
-fn cmake_case(root: &Path, name: &str) -> String {
-    let text = read_lossy(&root.join("CMakeLists.txt"));
+/// The options that turn a project's tests and CUDA code on.
+fn cmake_switches(text: &str) -> String {
     let switch = Regex::new(r"(?i)\boption\s*\(\s*(\w*(?:TESTS?|TESTING|CUDA))\s").unwrap();
-    let switches = switch
-        .captures_iter(&text)
-        .map(|found| found[1].to_owned())
-        .filter(|name| !has(r"(?i)(^|_)(DISABLE|SKIP|NO|WITHOUT)_", name));
-    let options = list(switches.map(|name| format!("-D{name}=ON")));
-    format!("  - name: {name}\n    cmake: {{ source: ., options: {options} }}  # its CTest tests are run\n")
+    let names = switch.captures_iter(text).map(|found| found[1].to_owned());
+    list(
+        names
+            .filter(|name| !has(r"(?i)(^|_)(DISABLE|SKIP|NO|WITHOUT)_", name))
+            .unique()
+            .map(|name| format!("-D{name}=ON")),
+    )
 }
 
-fn make_case(makefile: &Path, name: &str) -> String {
-    let text = read_lossy(makefile);
-    // A variable on make's command line outranks the Makefile's own.
-    let settings = ["NVCC", "CUDA_HOME", "CUDA_PATH", "GENCODE", "GENCODE_FLAGS"]
-        .into_iter()
-        .filter(|variable| has(&format!(r"(?m)(^|eval)\s*{variable}\s*[:+]?="), &text));
-    let make: String = std::iter::once("make".to_owned())
-        .chain(settings.map(|variable| format!(" {variable}=\"${}\"", variable.trim_end_matches("_FLAGS"))))
-        .collect();
-    let target =
-        ["check", "test", "tests", "run"].into_iter().find(|target| has(&format!(r"(?m)^{target}\s*:"), &text));
-    let run = target.map_or("# run: ./my-test  # without this, cells are built and not run".into(), |target| {
-        format!("run: {make} {target}")
-    });
-    format!(
-        "  - name: {name}\n    commands:  # run in a private copy, where `nvcc` builds for the cell's architecture\n      build: {make}\n      {run}\n"
-    )
+/// The known packages that a CMake project requires in every configuration.
+fn required_packages(text: &str) -> Vec<&'static str> {
+    let required = Regex::new(r"(?mi)^find_package\s*\(\s*([\w-]+)[^)]*\bREQUIRED\b").unwrap();
+    required
+        .captures_iter(text)
+        .filter_map(|found| build::package_with(&Missing::Package(found[1].to_owned())))
+        .unique()
+        .collect()
+}
+
+fn python_lines(folder: &Path) -> Vec<String> {
+    let test = if build_file::has_python_tests(folder) { ", test: pytest" } else { "" };
+    let mut lines = vec![format!("python: {{ source: .{test} }}")];
+    if ["setup.py", "pyproject.toml"].iter().any(|name| has(r"\btorch\b", &read_lossy(&folder.join(name)))) {
+        lines.push("overrides:  # a build of PyTorch that suits each toolkit".into());
+        lines.extend(
+            TORCH_BUILDS
+                .map(|(cuda, torch)| format!("  - {{ when: {{ cuda: \"{cuda}\" }}, pip: [\"torch=={torch}.*\"] }}")),
+        );
+    }
+    lines
 }
 
 fn loose_cases(root: &Path) -> Result<String> {
@@ -97,7 +146,7 @@ fn loose_cases(root: &Path) -> Result<String> {
         files.filter(|path| path.extension().is_some_and(|ending| ending == "cu" || ending == "cpp")).collect_vec();
     if !sources.iter().any(|path| path.extension().is_some_and(|ending| ending == "cu")) {
         bail!(
-            "there is no CMakeLists.txt, Makefile or .cu file here\nhint: `matrix init --stock` writes the stock cases"
+            "there is no CMakeLists.txt, Makefile or other build file, and no .cu file here\nhint: `matrix init --stock` writes the stock cases"
         );
     }
     let is_included =

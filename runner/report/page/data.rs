@@ -103,7 +103,7 @@ impl<'a> Page<'a> {
             json!({ "name": name, "words": status.words(), "count": count, "urgent": status.needs_attention() })
         });
         let columns = self.grid.columns.iter().map(|column| {
-            json!({ "name": plain(column.name), "label": plain(&column.label()), "facts": column.facts.map(toolkit) })
+            json!({ "name": plain(column.name), "label": plain(&column.heading()), "facts": column.facts.map(toolkit) })
         });
         json!({
             "runner": plain(&results.runner),

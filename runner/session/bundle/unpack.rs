@@ -163,9 +163,10 @@ impl Contents<'_> {
     fn artifact(&self, stored: StoredArtifact, trees: &[Arc<FileTree>]) -> Result<Artifact> {
         let StoredArtifact { sources, outputs, libraries, spec } = stored;
         ensure!(libraries.keys().all(|name| !name.contains('/')), "a library's name leads out of it");
+        ensure!(spec.dependency_programs.iter().all(|name| !name.contains('/')), "a program's name leads out of it");
         let file = match &spec.action {
             Action::Program { file } | Action::Kernel { file, .. } | Action::CTest { ctest: file, .. } => Some(file),
-            Action::Script(_) => None,
+            Action::Script(_) | Action::Tests(_) | Action::Pytest(_) => None,
         };
         file.into_iter().chain([&spec.working_folder]).try_for_each(|path| check_inside(path))?;
         let stored_sources = self.stored_trees.get(sources).context(DAMAGED)?;

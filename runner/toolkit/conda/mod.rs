@@ -3,7 +3,7 @@
 mod channel;
 mod install;
 
-pub use channel::{Unreachable, parts, parts_of_name};
+pub use channel::{Unreachable, parts, parts_of_name, with_hosts_only};
 pub use install::installed;
 
 use super::lock::{Environment, Lock, Packages};
@@ -13,12 +13,14 @@ use crate::files;
 use crate::progress::Task;
 use anyhow::{Result, anyhow};
 use channel::Channel;
+use itertools::Itertools;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OnceCell;
 
+pub const MESON_TOOLS: [&str; 2] = ["meson", "ninja"];
 pub const CMAKE_TOOLS: [&str; 2] = ["cmake", "ninja"];
 /// Programs built against it run on RHEL 8, Ubuntu 20.04 and anything later.
 const SYSROOT: &str = "sysroot_linux-64=2.28";
@@ -37,8 +39,13 @@ pub struct Request {
     glibc: &'static str,
 }
 
+/// The toolkits whose newest GCC is 14 accept it, but cannot parse its C++ library under `-std=c++11`.
+fn working_gcc(newest_accepted: u32) -> u32 {
+    if newest_accepted == 14 { 13 } else { newest_accepted }
+}
+
 impl Request {
-    /// A toolkit with nvcc gets the newest GCC that it accepts, unless it names one.
+    /// A toolkit with nvcc gets the newest GCC that is known to work with it, unless it names one.
     pub fn toolkit(
         name: &str,
         specs: &[String],
@@ -48,7 +55,9 @@ impl Request {
     ) -> Self {
         let mut specs = specs.to_vec();
         let names = |start: &str| specs.iter().any(|spec| spec.starts_with(start));
-        let newest = version.and_then(releases::find).map(|release| format!("gxx_linux-64 <{}", release.max_gcc + 1));
+        let newest = version
+            .and_then(releases::find)
+            .map(|release| format!("gxx_linux-64 <{}", working_gcc(release.max_gcc) + 1));
         let compiler = newest.filter(|_| !names("gxx") && !names("gcc")).unwrap_or_else(|| "gxx_linux-64".into());
         let sysroot = (!names("sysroot")).then(|| SYSROOT.to_owned());
         specs.extend([Some(compiler), sysroot].into_iter().flatten().filter(|_| !nvrtc_only));
@@ -69,6 +78,13 @@ impl Request {
             libraries: BTreeSet::new(),
             glibc: "2.28",
         }
+    }
+
+    /// A case's own. Those that depend on CUDA must agree with the toolkit.
+    pub fn packages(names: &[String], cuda: Version) -> Self {
+        let more = [format!("cuda-version={cuda}"), "pkg-config".into()];
+        let specs = names.iter().cloned().sorted().chain(more).collect();
+        Self { title: names.join(", "), specs, libraries: BTreeSet::new(), glibc: "2.28" }
     }
 
     /// This release works with drivers for CUDA 12 and 13, and in images with an old C library.

@@ -1,0 +1,9 @@
+# `matrix run` builds each case for each toolkit and architecture, and runs it if there is a GPU.
+toolkits: [12.4, 12.8, 13.0]  # fetched from conda-forge; also ">=12.4" or latest
+archs: [project, sm_80, sm_90, compute_75]  # sm_ is machine code and compute_ is PTX; project is the build's own choice
+# link: [shared, static]
+# compilers: [gcc-11, clang-18]
+cases:
+  - name: cmake-eigen
+    cmake: { source: ., options: [] }  # its CTest tests are run
+    packages: [eigen]  # from conda-forge

@@ -1,0 +1,70 @@
+//! A Python package with CUDA extensions, such as one for PyTorch.
+
+use super::{ProjectKind, ProjectTree};
+use crate::artifact::Action;
+use crate::build::Job;
+use crate::cuda::Stage;
+use crate::files;
+use crate::record::BuildRecord;
+use crate::toolkit::conda::CMAKE_TOOLS;
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use regex::Regex;
+use std::path::{Path, PathBuf};
+
+/// Inside the cell's directory.
+const SCRIPT: &str = ".matrix/build_package.py";
+const SITE: &str = "site";
+
+pub struct Python<'a> {
+    pub source: &'a Path,
+    /// What follows `pytest`. None if it has no tests to run.
+    pub pytest_args: Option<&'a [String]>,
+}
+
+#[async_trait]
+impl ProjectKind for Python<'_> {
+    async fn tools(&self, _: &Job) -> Result<Vec<&'static str>> {
+        Ok(if self.source.join("CMakeLists.txt").exists() { CMAKE_TOOLS.into() } else { Vec::new() })
+    }
+
+    fn variables(&self, job: &Job, root: &Path) -> Vec<(&'static str, String)> {
+        let mut variables = vec![
+            ("PYTHONPATH", files::text(&root.join(SITE))),
+            ("PYTHONDONTWRITEBYTECODE", "1".into()),
+            // Many packages leave their CUDA code out where they find no GPU, unless this is set.
+            ("FORCE_CUDA", "1".into()),
+        ];
+        // Otherwise PyTorch asks the GPU, and fails without one.
+        variables.extend(job.arch.is_none().then(|| ("TORCH_CUDA_ARCH_LIST", "7.5+PTX".into())));
+        variables
+    }
+
+    fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>> {
+        files::write_whole(&tree.dir.path.join(SCRIPT), include_str!("build_package.py"))?;
+        Ok(vec![(
+            Stage::Compile,
+            vec!["python3".into(), tree.seen(SCRIPT), tree.source_argument(self.source)?, tree.seen(SITE)],
+        )])
+    }
+
+    /// PyTorch checks the toolkit, the host compiler and the architecture before it compiles anything.
+    fn refusal(&self, output: &str) -> Option<String> {
+        let refusal = Regex::new(
+            r"(?s)The detected CUDA version \(.{0,80}?mismatches the version that was used to compile.{0,20}?PyTorch \([^)]*\)[^\n]*|Unknown CUDA arch \([^)]*\) or GPU not supported|The current installed version of \S+ \([^)]*\) is (?:greater|less) than the[^\n]*",
+        );
+        Some(crate::text::one_line(refusal.ok()?.find(output)?.as_str()))
+    }
+
+    async fn action(&self, tree: &ProjectTree, record: &mut BuildRecord) -> Result<Option<(Action, PathBuf)>> {
+        if record.failure.is_some() {
+            return Ok(None);
+        }
+        let Some(args) = self.pytest_args else {
+            record.notes.push("it has no `test`, so nothing was run".into());
+            return Ok(None);
+        };
+        let folder = tree.sources.place_of(self.source).context("`python.source` is too far from the case's folder")?;
+        Ok(Some((Action::Pytest(args.to_vec()), folder)))
+    }
+}

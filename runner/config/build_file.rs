@@ -1,0 +1,139 @@
+//! The build files in a folder, and how each is built when nothing says otherwise.
+
+use crate::files::read_lossy;
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use regex::Regex;
+use serde::Deserialize;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BuildTool {
+    Python,
+    CMake,
+    Meson,
+    Make,
+    Cargo,
+    /// One that only `commands` can build.
+    Other,
+}
+
+/// In the order in which they are preferred.
+const FILE_NAMES: [(&str, BuildTool); 15] = [
+    ("CMakeLists.txt", BuildTool::CMake),
+    ("meson.build", BuildTool::Meson),
+    ("setup.py", BuildTool::Python),
+    ("pyproject.toml", BuildTool::Python),
+    ("GNUmakefile", BuildTool::Make),
+    ("makefile", BuildTool::Make),
+    ("Makefile", BuildTool::Make),
+    ("Cargo.toml", BuildTool::Cargo),
+    ("MODULE.bazel", BuildTool::Other),
+    ("WORKSPACE", BuildTool::Other),
+    ("SConstruct", BuildTool::Other),
+    ("configure", BuildTool::Other),
+    ("configure.ac", BuildTool::Other),
+    ("xmake.lua", BuildTool::Other),
+    ("premake5.lua", BuildTool::Other),
+];
+/// What Makefiles call the toolkit's folder.
+const HOME_VARIABLES: &str = "CUDA_?(?:HOME|PATH|DIR|ROOT|INSTALL_PATH)";
+
+#[derive(Clone, Debug)]
+pub struct BuildFile {
+    pub tool: BuildTool,
+    pub path: PathBuf,
+}
+
+pub fn has(pattern: &str, text: &str) -> bool {
+    Regex::new(pattern).expect("the patterns are constant").is_match(text)
+}
+
+impl BuildFile {
+    /// The best comes first: one that is about CUDA and that `matrix` can build.
+    pub fn all_in(folder: &Path) -> Vec<Self> {
+        let present = FILE_NAMES.iter().map(|&(name, tool)| Self { tool, path: folder.join(name) });
+        let standalone = present.filter(|file| file.path.is_file() && file.stands_alone());
+        standalone
+            .sorted_by_cached_key(|file| (file.tool == BuildTool::Other, !file.is_extension(), !file.is_about_cuda()))
+            .collect()
+    }
+
+    fn beside(&self, name: &str) -> String {
+        read_lossy(&self.path.with_file_name(name))
+    }
+
+    /// False for a file that only a build further up can use, or that holds no build.
+    fn stands_alone(&self) -> bool {
+        let text = read_lossy(&self.path);
+        match self.tool {
+            BuildTool::CMake | BuildTool::Meson => has(r"(?mi)^\s*project\s*\(", &text),
+            BuildTool::Python => self.path.ends_with("setup.py") || text.contains("[build-system]"),
+            _ => true,
+        }
+    }
+
+    /// Whether its CUDA code can only be built as a Python extension.
+    fn is_extension(&self) -> bool {
+        let cmake_needs_python = || has(r"SKBUILD|find_package\s*\(\s*Torch", &self.beside("CMakeLists.txt"));
+        self.tool == BuildTool::Python && (read_lossy(&self.path).contains("CUDAExtension") || cmake_needs_python())
+    }
+
+    pub fn is_about_cuda(&self) -> bool {
+        let text = if self.tool == BuildTool::Cargo { self.beside("build.rs") } else { read_lossy(&self.path) };
+        has(r"(?i)cuda|nvcc|\.cu\b", &text) || self.is_extension()
+    }
+
+    /// The commands that build it and run its tests, for a Makefile or a Cargo crate.
+    pub fn commands(&self) -> (String, Option<String>) {
+        if self.tool == BuildTool::Cargo {
+            return ("cargo test --no-run".into(), Some("cargo test --offline".into()));
+        }
+        let text = read_lossy(&self.path);
+        let assignment =
+            |pattern: &str| Regex::new(&format!(r"(?m)^ *(?:export +)?{pattern}")).expect("the patterns are constant");
+        // A variable on make's command line outranks the Makefile's own. Only a fixed path needs that.
+        let homes = assignment(&format!(r"({HOME_VARIABLES})\s*[:?]?=\s*/"));
+        let homes = homes.captures_iter(&text).map(|found| format!(" {}=\"$CUDA_HOME\"", &found[1]));
+        let nvcc = assignment(r#"NVCC\s*:?=\s*/\S*nvcc([^\n#$"`\\]*)$"#)
+            .captures(&text)
+            .map(|found| format!(" NVCC=\"$NVCC{}\"", found[1].trim_end()));
+        let make = format!("make{}", homes.chain(nvcc).unique().join(""));
+        let target =
+            ["check", "test", "tests", "run"].into_iter().find(|target| has(&format!(r"(?m)^{target}\s*:"), &text));
+        (make.clone(), target.map(|target| format!("{make} {target}")))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct PyProject {
+    build_system: Option<PyBuildSystem>,
+    project: PyMetadata,
+}
+
+#[derive(Deserialize)]
+struct PyBuildSystem {
+    requires: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PyMetadata {
+    dependencies: Vec<String>,
+}
+
+/// What pyproject.toml says that a package needs to be built and imported.
+pub fn python_requirements(folder: &Path) -> Result<Vec<String>> {
+    let file = folder.join("pyproject.toml");
+    let pyproject: PyProject = toml::from_str(read_lossy(&file).trim_start_matches('\u{feff}'))
+        .with_context(|| format!("can't read {}", file.display()))?;
+    let for_build = pyproject.build_system.map_or(vec!["setuptools".to_owned()], |system| system.requires);
+    Ok(for_build.into_iter().chain(pyproject.project.dependencies).collect())
+}
+
+/// Whether a Python package has tests that pytest would find.
+pub fn has_python_tests(folder: &Path) -> bool {
+    let is_test = |name: &str| (name.starts_with("test_") && name.ends_with(".py")) || name.ends_with("_test.py");
+    ignore::Walk::new(folder).flatten().any(|entry| is_test(&entry.file_name().to_string_lossy()))
+}

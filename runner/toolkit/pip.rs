@@ -1,0 +1,110 @@
+//! Python environments from PyPI, resolved and installed by uv.
+
+use super::conda::{Request, with_hosts_only};
+use super::{Command, Output, Provisioner, host};
+use crate::progress::Task;
+use crate::{files, settings};
+use anyhow::{Result, anyhow, ensure};
+use itertools::Itertools;
+use std::path::{Path, PathBuf};
+
+const TOOLS: [&str; 2] = ["python=3.12", "uv"];
+/// Stated and not detected, so that one lock file serves every machine.
+const PLATFORM: &str = "--python-platform=x86_64-manylinux_2_28";
+/// Written last, so that an interrupted install never looks finished.
+const FINISHED: &str = "matrix-requirements.txt";
+/// Prints the interpreter's prefix if it has every requirement that the arguments name.
+const CHECK_SCRIPT: &str = "
+import sys
+from importlib.metadata import version
+from packaging.requirements import Requirement
+wanted = [each for each in map(Requirement, sys.argv[1:]) if not each.marker or each.marker.evaluate()]
+if all(each.specifier.contains(version(each.name), prereleases=True) for each in wanted):
+    print(sys.prefix)
+";
+
+/// With the caller's variables, which may name a mirror or a proxy.
+fn as_caller(argv: &[&str], folder: &Path) -> Command {
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    Command::new(argv.iter().copied(), folder).with_env(variables)
+}
+
+/// The environment of the caller's `python3`, if that meets the requirements and is not the system's own.
+pub(super) async fn callers_environment(requirements: &[String]) -> Option<PathBuf> {
+    let argv = ["python3", "-c", CHECK_SCRIPT].into_iter().chain(requirements.iter().map(String::as_str)).collect_vec();
+    let output = host::run(&as_caller(&argv, Path::new("/"))).await.ok().filter(Output::succeeded)?;
+    let prefix = PathBuf::from(output.stdout.trim());
+    (prefix.is_absolute() && !Path::new("/usr/local").starts_with(&prefix)).then_some(prefix)
+}
+
+struct Uv {
+    program: String,
+    python: String,
+    folder: PathBuf,
+}
+
+impl Uv {
+    async fn provide(provisioner: &Provisioner) -> Result<Self> {
+        let prefix = provisioner.conda.provide(&Request::tools(&TOOLS)).await?.path;
+        let [program, python] = ["bin/uv", "bin/python3"].map(|name| files::text(&prefix.join(name)));
+        Ok(Self { program, python, folder: provisioner.workspace.folder()? })
+    }
+
+    /// The command can read the requirements from requirements.txt.
+    async fn run(&self, args: &[&str], requirements: &[String]) -> Result<String> {
+        fs_err::write(self.folder.join("requirements.txt"), requirements.join("\n"))?;
+        let cache = files::text(&files::toolkit_folder()?.join("uv"));
+        let argv = [&[self.program.as_str(), "--quiet", "--native-tls", "--cache-dir", &cache], args].concat();
+        let index = settings::given("UV_DEFAULT_INDEX").or_else(|| settings::given("PIP_INDEX_URL"));
+        let output =
+            host::run(&as_caller(&argv, &self.folder).with_env(index.map(|url| ("UV_DEFAULT_INDEX", url)))).await?;
+        ensure!(output.succeeded(), with_hosts_only(anyhow!("uv failed: {}", output.stderr.trim())));
+        Ok(output.stdout)
+    }
+}
+
+/// Each package that the requirements need, as `name==version`.
+pub(super) async fn resolve(provisioner: &Provisioner, requirements: &[String]) -> Result<Vec<String>> {
+    let key = requirements.iter().sorted().dedup().join(", ");
+    let pinned = match provisioner.lock.find(|pins| pins.pip.get(&key).cloned()) {
+        Some(pinned) => pinned,
+        None => {
+            let uv = Uv::provide(provisioner).await?;
+            let _task = Task::start(&format!("resolving {key}"));
+            let args = [
+                "pip",
+                "compile",
+                "--no-header",
+                "--no-annotate",
+                PLATFORM,
+                "--python",
+                &uv.python,
+                "requirements.txt",
+            ];
+            uv.run(&args, requirements).await?.lines().map(String::from).collect()
+        }
+    };
+    provisioner.lock.pin(|pins| drop(pins.pip.insert(key.clone(), pinned.clone()))).await?;
+    Ok(pinned)
+}
+
+/// A virtual environment that has exactly the pinned packages.
+pub(super) async fn provide(provisioner: &Provisioner, requirements: &[String]) -> Result<PathBuf> {
+    let pinned = resolve(provisioner, requirements).await?;
+    let uv = Uv::provide(provisioner).await?;
+    let name = files::digest(&(&uv.python, &pinned))[..16].to_owned();
+    let toolkits = files::toolkit_folder()?;
+    let folder = toolkits.join("pip").join(&name);
+    let _turn = files::lock(toolkits.join("locks").join(name)).await?;
+    if !folder.join(FINISHED).exists() {
+        let _task = Task::start(&format!("installing {} packages from PyPI", pinned.len()));
+        files::discard(&folder);
+        let path = files::text(&folder);
+        uv.run(&["venv", "--no-project", "--python", &uv.python, &path], &[]).await?;
+        uv.run(&["pip", "install", "--no-deps", "--python", &path, "--requirement", "requirements.txt"], &pinned)
+            .await?;
+        files::write_whole(&folder.join(FINISHED), pinned.join("\n"))?;
+    }
+    Ok(folder)
+}

@@ -1,0 +1,88 @@
+//! What a project needs besides its toolkit, and the ways of building and running it beyond the defaults.
+
+use crate::fake_gpu::with_fake_driver;
+use crate::projects::CMAKE;
+use crate::support::*;
+
+#[test]
+fn a_missing_dependency_is_unavailable_and_says_how_to_get_it() {
+    let source = "#include <zlib.h>\nint main() { return !zlibVersion(); }";
+    let cases = "- { path: a.cu, libs: z }\n- { name: make, commands: { build: nvcc -c a.cu && g++ a.o -L$CUDA_HOME/lib64 -lcudart -lz, run: ./a.out } }\n\
+                 - { name: cmake, cmake: {} }";
+    let lists = format!(
+        "{CMAKE}find_package(ZLIB REQUIRED)\nadd_executable(a a.cu)\ntarget_link_libraries(a ZLIB::ZLIB)\nadd_test(NAME a COMMAND a)"
+    );
+    let yaml = format!("toolkits: 12.4\narchs: sm_90\ncases:\n{cases}\n");
+    let project =
+        with_fake_driver(Project::new(&[("matrix.yaml", &yaml), ("a.cu", source), ("CMakeLists.txt", &lists)]));
+    project
+        .matrix("run --case a,make")
+        .exits(3)
+        .shows(&[("a", "unavailable"), ("make", "unavailable")])
+        .says("packages: [zlib]");
+    project.write("matrix.yaml", &format!("{yaml}packages: zlib"));
+    project.matrix("run").exits(0).says("3 passed");
+    assert!(project.read("matrix.lock").contains("/zlib-"));
+}
+
+#[test]
+fn a_build_gets_the_callers_tools_and_only_the_variables_that_are_named() {
+    let build = "mybuild; test $FIXED$TOKEN$OTHER != one; nvcc -c a.cu";
+    let yaml = format!(
+        "toolkits: 12.4\narchs: sm_90\nenv: {{ FIXED: one }}\npass_env: TOKEN\n\
+         cases: {{ name: a, commands: {{ build: '{build}', run: 'test -n \"$TOKEN\"' }} }}"
+    );
+    let mut project = with_fake_driver(Project::new(&[
+        ("matrix.yaml", &yaml),
+        ("a.cu", ""),
+        ("../tools/mybuild", "#!/bin/sh\ntest -z \"$OTHER\""),
+    ]));
+    project.set("TOKEN", "secret-value");
+    project.set("OTHER", "leak");
+    project.matrix("run").exits(3).shows(&[("a", "unavailable")]).says("mybuild");
+    project.sh("chmod +x ../tools/mybuild");
+    project.put_on_path(&project.outside("tools"));
+    project.matrix("run").exits(0).shows(&[("a", "passed")]);
+    project.matrix("build --bundle ../b").exits(0);
+    let unpacked = zstd::decode_all(std::fs::File::open(project.outside("b")).unwrap()).unwrap();
+    assert!(!String::from_utf8_lossy(&unpacked).contains("secret-value"));
+}
+
+#[test]
+fn cmake_builds_the_named_targets_with_the_cells_variables_and_runs_the_named_programs() {
+    let lists = "if(NOT GPU STREQUAL sm_90 OR NOT MORE)\nmessage(FATAL_ERROR ${GPU})\nendif()\nset(CMAKE_CUDA_ARCHITECTURES native)\n\
+                 add_executable(test_a a.cu)\nadd_executable(broken broken.cu)";
+    let case = "{ name: c, cmake: { targets: test_a, options: -DGPU=$MATRIX_ARCH }, overrides: { options: -DMORE=1 }, run: { programs: test_* } }";
+    let project = with_fake_driver(Project::new(&[
+        ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {case}")),
+        ("CMakeLists.txt", &format!("{CMAKE}{lists}")),
+        ("a.cu", HOST_ONLY),
+        ("broken.cu", "broken"),
+    ]));
+    assert_eq!(project.matrix("run").exits(0).shows(&[("c", "passed")]).cell("c").tests[0].name, "test_a");
+}
+
+#[test]
+fn a_folder_is_built_with_its_own_build_file_and_mesons_tests_keep_their_meaning() {
+    let meson = "project('p', 'cuda')\na = executable('a', 'a.cu', cuda_args: '-DFROM_MESON')\ntest('good', a)\n\
+                 test('meant', a, args: '1', should_fail: true)\ntest('waived', a, args: '77')\ntest('bad', a, args: '1')";
+    let source =
+        "#include <cstdlib>\nint main(int count, char **argv) { return count > FROM_MESON ? atoi(argv[1]) : 0; }";
+    let project = with_fake_driver(Project::new(&[("m/meson.build", meson), ("m/a.cu", source)]));
+    let tests = project.matrix("run m --cuda 12.4 --arch sm_90").exits(1).cell("m").tests;
+    let outcomes: Vec<_> = tests.iter().map(|test| format!("{} {}", test.name, test.outcome)).collect();
+    assert_eq!(outcomes, ["good passed", "meant passed", "waived skipped", "bad failed"]);
+}
+
+#[test]
+fn bad_dependencies_are_refused_at_their_line() {
+    for (line, message) in [
+        ("pip: [torch=2.11]", "not a requirement"),
+        ("pip: [--index-url=x]", "not a requirement"),
+        ("packages: [nvidia::cudnn]", "not a package"),
+        ("env: { PATH: /opt }", "matrix sets PATH"),
+    ] {
+        let project = Project::new(&[("matrix.yaml", &format!("cases: a.cu\n{line}")), ("a.cu", "")]);
+        project.matrix("list").exits(2).says("matrix.yaml:2").says(message);
+    }
+}
