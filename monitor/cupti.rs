@@ -1,7 +1,7 @@
 //! Receiving the result of each CUDA call from CUPTI.
 
-use crate::report::{self, Api};
 use crate::libc;
+use crate::report::{self, Api};
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 

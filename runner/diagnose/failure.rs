@@ -65,8 +65,8 @@ pub fn not_found(output: &str) -> Vec<Missing> {
         r"|^make(?:\[\d+\])?: ([\w/.+-]+/nvcc|[\w.+-]+): (?:No such file or directory|Command not found)$",
         r"|ERROR: Program '([\w.+-]+)' not found",
     );
-    let kinds: [(_, fn(String) -> Missing); 5] = [
-        (header, Missing::Header),
+    let kinds = [
+        (header, Missing::Header as fn(String) -> Missing),
         (library, Missing::Library),
         (package, Missing::Package),
         (program, Missing::Program),

@@ -50,6 +50,8 @@ pub struct Diagnostic {
 impl std::fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match (&self.file, self.line) {
+            // A compiler's message starts with its place.
+            (Some(file), _) if self.message.contains(file) => f.write_str(&self.message),
             (Some(file), Some(line)) => write!(f, "{file}:{line}: {}", self.message),
             (Some(file), None) => write!(f, "{file}: {}", self.message),
             (None, _) => f.write_str(&self.message),

@@ -129,6 +129,8 @@ impl<'a> AttemptJudge<'a> {
             notes.push(format!("{} of {all} skipped: {}", skipped.len(), some_of(&skipped, 5)));
         }
         let failed = tests.iter().filter(|test| !test.will_fail).flat_map(|test| self.context.failed_calls(test));
+        // Libraries call `cuCtxGetDevice` to learn whether the thread has a context yet.
+        let failed = failed.filter(|call| !call.function.starts_with("cuCtxGetDevice"));
         let failed = failed.filter(|call| call.code.class() != ErrorClass::Status).unique_by(|call| call.code);
         let failed = failed.map(ToString::to_string).collect_vec();
         if !failed.is_empty() {

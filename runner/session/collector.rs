@@ -49,7 +49,7 @@ impl Concluder {
     fn conclude(&self, cell: FinishedCell) -> (Order, CellResult) {
         if let Some(file) = &self.records {
             let line = serde_json::json!({ "cell": cell.meta.key.id(), "expect": cell.meta.expectation, "record": cell.record });
-            if let Err(error) = writeln!(file.lock().unwrap(), "{}", line.to_string()) {
+            if let Err(error) = file.lock().unwrap().write_all(format!("{line}\n").as_bytes()) {
                 crate::progress::say(&format!("warning: {error}"));
             }
         }

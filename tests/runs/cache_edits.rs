@@ -8,6 +8,7 @@ use crate::support::*;
 
 const DEFAULT_EDITS: u64 = 15;
 const MAIN: &str = r#"
+#include <cstdio>
 #include "a.h"
 #include <b.h>
 #include "twin/one.h"
@@ -21,7 +22,7 @@ const MAIN: &str = r#"
 #ifndef FLAG
 #define FLAG 0
 #endif
-extern "C" int library(), printf(const char *, ...);
+extern "C" int library();
 __device__ int on_device = A + B + OPTIONAL + FLAG;
 int main() { printf("%d %d %d %d %d %s\n", A, B, OPTIONAL, FLAG, library(), __FILE__); }
 "#;
