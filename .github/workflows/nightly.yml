@@ -20,36 +20,38 @@ env:
 
 jobs:
   plan:
-    # The oldest runner, so that the binary also starts on an older GPU host.
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
+    # An old C library, so that the binary also starts on an older GPU host.
+    container: rust:bookworm
+    defaults: { run: { shell: bash } }
     outputs:
       jobs: ${{ steps.list.outputs.jobs }}
     steps:
-      - uses: actions/checkout@v4
-      - run: cargo install --path . --locked --root "$RUNNER_TEMP"
+      - uses: actions/checkout@v5
+      - run: cargo install --path . --locked --root installed
       - id: list
         run: |
           read -ra selection <<<"$SELECTION"
-          jobs=$("$RUNNER_TEMP/bin/matrix" list --format github "${selection[@]}")
+          jobs=$(installed/bin/matrix list --format github "${selection[@]}")
           echo "jobs=$jobs" >>"$GITHUB_OUTPUT"
-      - uses: actions/upload-artifact@v4
-        with: { name: matrix, path: "${{ runner.temp }}/bin/matrix", retention-days: 1 }
+      - uses: actions/upload-artifact@v6
+        with: { name: matrix, path: installed/bin/matrix, retention-days: 1 }
 
   build:
     needs: plan
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.jobs) }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v7
         with: { name: matrix, path: "${{ runner.temp }}" }
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: ${{ env.MATRIX_TOOLKIT_DIR }}
           key: cuda-toolkits-${{ matrix.index }}-${{ hashFiles('matrix.lock', 'matrix.yaml') }}
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: ${{ env.MATRIX_CACHE_DIR }}
           key: cuda-steps-${{ matrix.index }}-${{ github.run_id }}
@@ -63,7 +65,7 @@ jobs:
           read -ra selection <<<"$SELECTION"
           chmod +x "$RUNNER_TEMP/matrix"
           "$RUNNER_TEMP/matrix" build --shard "$SHARD" --bundle "$BUNDLE" "${selection[@]}" || test -f "$BUNDLE"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with: { name: "bundle-${{ matrix.index }}", path: "${{ runner.temp }}/*.bundle", compression-level: 0, retention-days: 1 }
 
   run:
@@ -75,9 +77,9 @@ jobs:
       MATRIX_TOOLKIT_DIR: ""
       MATRIX_CACHE_DIR: ""
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with: { path: "${{ runner.temp }}/work", merge-multiple: true }
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with: { path: "${{ runner.temp }}/last-night", key: "cuda-results-${{ github.run_id }}", restore-keys: cuda-results- }
       - name: Run on the GPU
         working-directory: ${{ runner.temp }}/work
@@ -93,10 +95,10 @@ jobs:
           if [ -d ../last-night ]; then baseline=(--baseline ../last-night); fi
           ./matrix merge ran-* --out report "${baseline[@]}"
           ./matrix report report --out ../last-night >/dev/null
-      # Only a good night becomes the baseline, so a regression stays red until it is mended or expected.
-      - uses: actions/cache/save@v4
+      # Only a good night becomes the baseline, so a regression stays red until it is fixed or expected.
+      - uses: actions/cache/save@v5
         with: { path: "${{ runner.temp }}/last-night", key: "cuda-results-${{ github.run_id }}" }
       - name: Publish junit.xml and the page
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with: { name: cuda-report, path: "${{ runner.temp }}/work/report" }

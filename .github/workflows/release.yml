@@ -12,7 +12,7 @@ jobs:
   binary:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - uses: mamba-org/setup-micromamba@v2
       - run: tools/release.sh
       - run: gh release create "$GITHUB_REF_NAME" --notes-file CHANGELOG.md target/dist/matrix-x86_64-linux.tar.gz*

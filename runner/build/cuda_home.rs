@@ -20,12 +20,6 @@ const BINUTILS: [&str; 10] = ["ar", "as", "ld", "nm", "objcopy", "objdump", "ran
 const CUDA_TOOLS: [&str; 9] =
     ["ptxas", "nvlink", "fatbinary", "bin2c", "cudafe++", "cuobjdump", "nvdisasm", "nvprune", "compute-sanitizer"];
 
-/// The C compiler that goes with a C++ compiler.
-pub fn c_compiler(cxx: &str) -> String {
-    let (folder, name) = cxx.split_at(cxx.rfind('/').map_or(0, |slash| slash + 1));
-    format!("{folder}{}", name.replace("clang++", "clang").replace("g++", "gcc").replace("c++", "cc"))
-}
-
 /// All that a cell sets in the nvcc commands of a hand-written build.
 pub fn overrides(job: &Job) -> Overrides {
     Overrides {

@@ -130,6 +130,9 @@ pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> 
             "the build writes outside its private copy, so it must name its own files by relative paths: {line}"
         ));
     }
+    if let Some(line) = diagnose::failed_download(output).filter(|_| record.failed_calls().next().is_none()) {
+        return Some(format!("the build could not download a dependency: {}", crate::text::brief(line)));
+    }
     let is_configuring = record.failure.is_some_and(|failure| failure.stage == Stage::Configure);
     let mut failures = record.failed_calls().map(|call| call.not_found.clone()).collect_vec();
     if failures.is_empty() || is_configuring {

@@ -80,6 +80,8 @@ pub struct Builder {
     projects: Semaphore,
     transient_folder: PathBuf,
     scratch_folder: PathBuf,
+    /// Holds what projects download while they are built.
+    downloads: PathBuf,
     trace_pipe: Option<PathBuf>,
     caches: Memo<Arc<Cache>>,
     refusals: Memo<Option<refusal::Refusal>>,
@@ -96,6 +98,7 @@ impl Builder {
             projects: Semaphore::new(jobs),
             transient_folder: workspace.folder()?,
             scratch_folder: workspace.folder()?,
+            downloads: workspace.folder()?,
             trace_pipe: is_verbose.then(|| relay_messages(workspace.new_path())).transpose()?,
             caches: Memo::default(),
             refusals: Memo::default(),

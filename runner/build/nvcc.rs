@@ -9,7 +9,7 @@ use crate::cuda::nvcc::{Args, Kind};
 use crate::files;
 use crate::intercept::{self, CompilerSetup, Overrides};
 use crate::record::{BuildRecord, CompilerCall, End, FailedCommand, Step, Tool};
-use crate::toolkit::{Command, Libraries, Place};
+use crate::toolkit::{Command, Libraries, Place, c_compiler};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -65,7 +65,7 @@ impl Builder {
         let cxx = job.compiler.path.clone().filter(|path| !Path::new(path).is_dir()).unwrap_or_else(|| "g++".into());
         Ok(CompilerSetup {
             nvcc: job.toolkit.probe()?.nvcc.clone(),
-            cc: cuda_home::c_compiler(&cxx),
+            cc: c_compiler(&cxx),
             cxx,
             overrides: Overrides::default(),
             root: job.folder.clone(),

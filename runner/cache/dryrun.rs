@@ -41,6 +41,8 @@ pub fn parse(text: &str, scratch: &str) -> Option<Listing> {
         }
         let cicc = listing.env.iter().find(|(name, _)| name == "CICC_PATH").map_or("$", |(_, path)| path);
         let line = line.replace("$CICC_PATH", cicc);
+        // Before 10.0, nvcc redirects the preprocessor's output.
+        let line = if line.contains(" -E ") { line.replacen(" > ", " -o ", 1) } else { line };
         if line.contains(['$', '`', '<', '>', '|', ';', '&']) {
             return None;
         }
@@ -68,6 +70,8 @@ mod tests {
     fn one_strange_line_spoils_the_listing() {
         let known = "#$ CICC_PATH=/cuda/nvvm\n#$ \"$CICC_PATH/cicc\" \"/s/a b.ii\" -o /s/a.ptx\n#$ rm /s/a.ptx\n";
         assert_eq!(parse(known, "/s").unwrap().steps[0].argv, ["/cuda/nvvm/cicc", "/s/a b.ii", "-o", "/s/a.ptx"]);
+        let redirected = parse("#$ gcc -E -x c++ \"a.cu\" > \"/s/a.cpp1.ii\"", "/s").unwrap();
+        assert_eq!(redirected.steps[0].argv, ["gcc", "-E", "-x", "c++", "a.cu", "-o", "/s/a.cpp1.ii"]);
         for strange in
             ["#$ tileiras /s/a.tile", "#$ -- Filter Dependencies -- > a.d", "#$ ptxas $FLAGS", "#$ rm /etc/a", "hello"]
         {

@@ -98,11 +98,31 @@ impl BuildFile {
         let nvcc = assignment(r#"NVCC\s*:?=\s*/\S*nvcc([^\n#$"`\\]*)$"#)
             .captures(&text)
             .map(|found| format!(" NVCC=\"$NVCC{}\"", found[1].trim_end()));
-        let make = format!("make{}", homes.chain(nvcc).unique().join(""));
+        let make = format!("make{}", homes.chain(nvcc).chain(cuda_switches(&text)).unique().join(""));
         let target =
             ["check", "test", "tests", "run"].into_iter().find(|target| has(&format!(r"(?m)^{target}\s*:"), &text));
-        (make.clone(), target.map(|target| format!("{make} {target}")))
+        // A target called `test` may be a program, and then making it runs nothing.
+        let is_program =
+            |target: &&str| has(&format!(r"(?m)^{target}\s*:.*\n(\t.*\n)*\t.*-o *(\$@|{target})(\s|$)"), &text);
+        match target.filter(is_program) {
+            Some(program) => (format!("{make} && {make} {program}"), Some(format!("./{program}"))),
+            None => (make.clone(), target.map(|target| format!("{make} {target}"))),
+        }
     }
+}
+
+/// The arguments that turn a Makefile's CUDA code on, such as ` USE_CUDA=1`.
+fn cuda_switches(makefile: &str) -> Vec<String> {
+    const NAME: &str = "(?i:(?:build_|use_|with_|enable_)?(?:cuda|gpu))";
+    let test = Regex::new(&format!(
+        r#"(?m)^ *(?:ifdef +({NAME}) *$|ifeq *\("?\$[({{]({NAME})[)}}]"?, *"?((?i:1|yes|true|on))"?\))"#
+    ))
+    .expect("the pattern is constant");
+    let switch = |found: regex::Captures| match found.get(1) {
+        Some(name) => format!(" {}=1", name.as_str()),
+        None => format!(" {}={}", &found[2], &found[3]),
+    };
+    test.captures_iter(makefile).map(switch).collect()
 }
 
 #[derive(Default, Deserialize)]

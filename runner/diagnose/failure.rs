@@ -51,6 +51,15 @@ pub fn is_refusal(output: &str) -> bool {
     refusal.is_match(output)
 }
 
+/// The line in which CMake, git, Meson or Cargo says that a download failed.
+pub fn failed_download(output: &str) -> Option<&str> {
+    let failure = pattern!(
+        r"Failed to clone repository|error: downloading '[^']+' failed|file DOWNLOAD (?:cannot compute hash on failed|HASH mismatch)",
+        r"|^fatal: unable to access|ERROR: could not get \S+ is the internet available|^error: failed to (?:download|get `)",
+    );
+    output.lines().find(|line| failure.is_match(line)).map(str::trim)
+}
+
 /// The headers, libraries, packages and programs that a build tool could not find.
 pub fn not_found(output: &str) -> Vec<Missing> {
     let header = pattern!(r"fatal error: '?([\w/.+-]+)(?:: No such file|' file not found)");

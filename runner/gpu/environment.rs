@@ -81,7 +81,7 @@ impl<'a> RunEnv<'a> {
         let dir = CellDir::open(
             workspace,
             path,
-            &Confinement { sources: vec![artifact.top.clone()], toolkit, has_cuda_home },
+            &Confinement { sources: vec![artifact.top.clone()], toolkit, has_cuda_home, needs_network: false },
         )
         .await?;
 

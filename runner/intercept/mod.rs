@@ -4,6 +4,7 @@
 //! through the cache, and records the call in the cell's directory.
 
 mod calls;
+pub mod git;
 mod rewrite;
 
 pub use calls::{describe, is_probe_path, read_calls};

@@ -22,6 +22,8 @@ pub struct SourceScan {
     file_names: HashSet<String>,
     /// Its `.cu` files that no other file includes, each with whether it defines a kernel.
     pub cuda_sources: BTreeMap<PathBuf, bool>,
+    /// Its CMake files download something.
+    pub downloads: bool,
 }
 
 impl SourceScan {
@@ -70,6 +72,12 @@ impl SourceScan {
         });
         static STRING: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"(?-u)#\s*include[^\n]*|'\\?.'|"((?:[^"\\\n]|\\.){0,255})""#).unwrap());
+        static DOWNLOAD: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(
+                r"(?im-u)^\s*(?:(?:FetchContent_\w+|CPM\w+Package|ExternalProject_Add)\s*\(|file\s*\(\s*DOWNLOAD)",
+            )
+            .unwrap()
+        });
         let mut scan = Self::default();
         let mut included = HashSet::new();
         let words = flags.iter().flat_map(|flag| flag.split(['=', ',']));
@@ -95,6 +103,7 @@ impl SourceScan {
                 .extension()
                 .is_none_or(|end| ["txt", "cmake", "mk", "sh", "build", "py", "rs"].iter().any(|known| end == *known));
             if is_build_script {
+                scan.downloads |= DOWNLOAD.is_match(&content);
                 // A Makefile's `-I../common` or `include ../rules.mk`.
                 for path in paths_above(real.parent().unwrap_or(folder), &String::from_utf8_lossy(&content)) {
                     pending.extend(is_text(&path).then(|| path.clone()));

@@ -3,18 +3,20 @@
 use super::grid::Grid;
 use super::mark::Status;
 use super::problems::{Problem, problems};
-use super::trust::Fault;
 use super::{CellResult, Results, markdown, remarks};
-use crate::diagnose::source_location;
+use crate::diagnose::{Severity, source_location};
 use crate::text::{brief, clip, plain, some_of};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 /// GitHub drops a summary of more than 1 MiB.
 const MOST_SUMMARY_BYTES: usize = 1_000_000;
-/// GitHub shows no more than this for a job.
-const MOST_ANNOTATIONS: usize = 50;
+/// GitHub shows no more than this of each level for a step.
+const MOST_ANNOTATIONS: usize = 10;
+/// GitHub cuts an annotation's message here.
+const MOST_MESSAGE_BYTES: usize = 4096;
 
 pub fn github_summary(results: &Results) -> String {
     let mut summary = format!("## CUDA matrix\n\n{}", markdown(results));
@@ -26,47 +28,97 @@ pub fn github_summary(results: &Results) -> String {
     summary
 }
 
+struct Annotation {
+    level: &'static str,
+    place: Option<(String, u32)>,
+    title: String,
+    message: String,
+}
+
 /// Workflow commands: one for each cause and source line. `prefix` is matrix.yaml's folder within the repository.
 pub fn github_annotations(results: &Results, prefix: &Path) -> String {
     let grid = Grid::new(results);
-    let fault = |fault: Fault| command("error", &[("title", "This run can't be trusted".into())], &fault.reason);
-    let mut annotations: Vec<_> = results.faults().into_iter().map(|found| (0, fault(found))).collect();
+    let general = |level, title: &str, message| Annotation { level, place: None, title: title.into(), message };
+    let faults =
+        results.faults().into_iter().map(|fault| (0, general("error", "This run can't be trusted", fault.reason)));
+    let mut ranked = faults.collect_vec();
     let qualifications = remarks::qualifications(results).join("\n");
     if !qualifications.is_empty() {
-        annotations.push((
-            0,
-            command("notice", &[("title", "Some cells passed or were built with notes".into())], &qualifications),
-        ));
+        ranked.push((0, general("notice", "Some cells passed or were built with notes", qualifications)));
     }
-    for problem in problems(&grid).iter().filter(|problem| problem.status >= Status::Flaky).take(MOST_ANNOTATIONS) {
+    for problem in problems(&grid).iter().filter(|problem| problem.status >= Status::Flaky) {
         let mut places = IndexMap::<_, Vec<_>>::new();
         for &cell in &problem.cells {
-            places.entry(place(results, cell, prefix)).or_default().push(cell);
+            let first = cell.error.as_deref().and_then(source_location);
+            places
+                .entry(first.and_then(|(file, line)| place(results, cell, prefix, &file, line)))
+                .or_default()
+                .push(cell);
         }
         let annotation =
             |(place, cells)| annotate(&grid, place, &Problem { cells, evidence: problem.evidence.clone(), ..*problem });
-        annotations.extend(places.into_iter().take(MOST_ANNOTATIONS).map(annotation).enumerate());
+        ranked.extend(places.into_iter().map(annotation).enumerate());
     }
     // Every cause gets its first annotation before any gets a second.
-    annotations.sort_by_key(|(round, _)| *round);
-    annotations.into_iter().take(MOST_ANNOTATIONS).map(|(_, annotation)| annotation).collect()
+    ranked.sort_by_key(|(round, _)| *round);
+    let mut annotations = ranked.into_iter().map(|(_, annotation)| annotation).collect_vec();
+    let mut seen: HashSet<_> =
+        annotations.iter().map(|annotation| (annotation.level, annotation.place.clone())).collect();
+    annotations.extend(of_diagnostics(results, prefix).filter(|found| seen.insert((found.level, found.place.clone()))));
+
+    let of_level = |level| annotations.iter().filter(|annotation| annotation.level == level).collect_vec();
+    ["error", "warning", "notice"].map(|level| within_limit(&of_level(level))).concat()
 }
 
-fn annotate(grid: &Grid, place: Option<(String, u32)>, problem: &Problem) -> String {
-    let mut properties = Vec::new();
-    if let Some((file, line)) = place {
-        properties.extend([("file", file), ("line", line.to_string())]);
+/// The last annotation that GitHub shows lists those that it would drop.
+fn within_limit(annotations: &[&Annotation]) -> String {
+    if annotations.len() <= MOST_ANNOTATIONS {
+        return annotations.iter().map(|annotation| command(annotation)).collect();
     }
-    properties.push(("title", brief(&format!("{} in {}", problem.headline(), problem.extent()))));
+    let (shown, rest) = annotations.split_at(MOST_ANNOTATIONS - 1);
+    let line = |annotation: &&Annotation| match &annotation.place {
+        Some((file, line)) => format!("{file}:{line}: {}", annotation.title),
+        None => annotation.title.clone(),
+    };
+    let message = clip(&rest.iter().map(line).join("\n"), MOST_MESSAGE_BYTES).into_owned();
+    let summary = Annotation { level: rest[0].level, place: None, title: format!("{} more", rest.len()), message };
+    shown.iter().copied().chain([&summary]).map(command).collect()
+}
+
+/// The errors of unexpected cells, and all deprecations.
+fn of_diagnostics<'a>(results: &'a Results, prefix: &'a Path) -> impl Iterator<Item = Annotation> + 'a {
+    let all = results.cells.iter().flat_map(|cell| cell.diagnostics.iter().map(move |found| (cell, found)));
+    all.filter_map(move |(cell, found)| {
+        let level = match found.severity {
+            Severity::Error if cell.mark().status.needs_attention() => "error",
+            Severity::Error => return None,
+            Severity::Deprecation => "warning",
+        };
+        let place = place(results, cell, prefix, found.file.as_ref()?, found.line?)?;
+        let title = brief(found.diagnosis.as_ref().map_or(&found.message, |diagnosis| &diagnosis.cause));
+        let fix = found.diagnosis.as_ref().map(|diagnosis| format!("\nfix: {}", diagnosis.fix)).unwrap_or_default();
+        Some(Annotation {
+            level,
+            place: Some(place),
+            title,
+            message: format!("{}: {}{fix}", cell.id(), brief(&found.message)),
+        })
+    })
+}
+
+fn annotate(grid: &Grid, place: Option<(String, u32)>, problem: &Problem) -> Annotation {
     let names: Vec<_> = problem.cells.iter().map(|cell| grid.name_of(cell)).collect();
     let details = problem.details().into_iter().map(|(name, text)| format!("{name}: {}", clip(&text, 1000)));
-    let message = details.chain([format!("cells: {}", some_of(&names, 5))]).join("\n");
-    command(if problem.status == Status::Flaky { "warning" } else { "error" }, &properties, &message)
+    Annotation {
+        level: if problem.status == Status::Flaky { "warning" } else { "error" },
+        place,
+        title: brief(&format!("{} in {}", problem.headline(), problem.extent())),
+        message: details.chain([format!("cells: {}", some_of(&names, 5))]).join("\n"),
+    }
 }
 
-/// The line that the first error names, if its file is in the repository and not, say, among a toolkit's headers.
-fn place(results: &Results, cell: &CellResult, prefix: &Path) -> Option<(String, u32)> {
-    let (file, line) = source_location(cell.error.as_deref()?)?;
+/// A file's path in the repository. None if it is elsewhere, such as among a toolkit's headers.
+fn place(results: &Results, cell: &CellResult, prefix: &Path, file: &str, line: u32) -> Option<(String, u32)> {
     let case = results.cases.iter().find(|case| case.name == cell.case)?;
     let mut path = PathBuf::new();
     for component in prefix.join(&case.folder).join(file).components() {
@@ -80,9 +132,11 @@ fn place(results: &Results, cell: &CellResult, prefix: &Path) -> Option<(String,
     Some((path.to_str()?.to_owned(), line))
 }
 
-fn command(level: &str, properties: &[(&str, String)], message: &str) -> String {
+fn command(annotation: &Annotation) -> String {
     let escape = |text: &str| plain(text).replace('%', "%25").replace('\n', "%0A");
     let property =
-        |(name, value): &(&str, String)| format!("{name}={}", escape(value).replace(':', "%3A").replace(',', "%2C"));
-    format!("::{level} {}::{}\n", properties.iter().map(property).join(","), escape(message))
+        |(name, value): (&str, String)| format!("{name}={}", escape(&value).replace(':', "%3A").replace(',', "%2C"));
+    let place = annotation.place.iter().flat_map(|(file, line)| [("file", file.clone()), ("line", line.to_string())]);
+    let properties = place.chain([("title", annotation.title.clone())]).map(property).join(",");
+    format!("::{} {properties}::{}\n", annotation.level, escape(&annotation.message))
 }

@@ -88,7 +88,10 @@ fn entries(grid: &Grid, cell: &CellResult, room: &Room) -> Vec<TestCase> {
     };
     let mut own = entry(name.clone(), cell.seconds(), result(cell.mark(), cell.reason(), room, || account(cell)));
     if own.is_success() {
-        own.system_out = character_data(&cell.notes.join("\n"), room.other_body);
+        own.system_out = character_data(
+            &cell.notes.iter().cloned().chain(diagnostic_lines(cell)).collect::<Vec<_>>().join("\n"),
+            room.other_body,
+        );
     }
     std::iter::once(own).chain(cell.tests.iter().map(test_entry)).collect()
 }
@@ -119,9 +122,18 @@ fn account(cell: &CellResult) -> String {
     lines.extend(cell.notes.iter().map(|note| format!("note: {note}")));
     let failed_targets = cell.targets.iter().filter(|target| target.outcome == Outcome::Failed);
     lines.extend(failed_targets.map(|target| format!("failed target: {}", target.name)));
+    lines.extend(diagnostic_lines(cell));
     lines.extend(cell.log.iter().map(|log| format!("log: {log}")));
     lines.extend((!cell.excerpt.is_empty()).then(|| format!("\n{}", cell.excerpt)));
     lines.join("\n")
+}
+
+/// Each error after the first, and each deprecation.
+fn diagnostic_lines(cell: &CellResult) -> impl Iterator<Item = String> {
+    cell.diagnostics.iter().filter(|found| cell.error.as_ref() != Some(&found.message)).map(|found| {
+        let cause = found.diagnosis.as_ref().map(|diagnosis| format!(" [{}]", diagnosis.cause)).unwrap_or_default();
+        format!("{}: {}{cause}", found.severity, clip(&found.to_string(), 300))
+    })
 }
 
 /// One line that takes at most `bytes` once it is escaped.

@@ -10,12 +10,17 @@ use crate::text::{brief, counted, some_of};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use regex::Regex;
-use std::{borrow::Cow, cmp::Reverse, collections::HashMap, sync::LazyLock};
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
 /// Finding evidence takes a pass over a problem's cases, and nobody reads this far down.
 const MOST_WITH_EVIDENCE: usize = 200;
 const MOST_WORDINGS: usize = 3;
-const MAX_OTHER_ERRORS: usize = 5;
+const MAX_OTHER_ERRORS: usize = 50;
 
 pub struct Problem<'a> {
     pub status: Status,
@@ -111,7 +116,9 @@ impl<'a> Problem<'a> {
         if !diagnoses().all(|diagnosis| shown.contains(&diagnosis)) {
             details.push(("note", "the details differ from cell to cell".into()));
         }
-        details.extend(other_errors(example).into_iter().map(|error| ("also", error.into())));
+        if urgent {
+            details.extend(self.other_errors().into_iter().map(|(name, text)| (name, text.into())));
+        }
         details.extend(failed_parts(example).map(|parts| ("note", parts.into())));
         if urgent || self.status == Status::Flaky {
             details.extend(example.notes.iter().take(3).map(|note| ("note", note.into())));
@@ -120,17 +127,35 @@ impl<'a> Problem<'a> {
         details.retain(|(_, text)| !text.is_empty());
         details
     }
+
+    /// The distinct errors of its cells besides their first, and each fix that has not been given yet.
+    fn other_errors(&self) -> Vec<(&'static str, String)> {
+        let firsts: HashSet<_> = self.cells.iter().filter_map(|cell| errors_of(cell).next()).map(identity).collect();
+        let all = self.cells.iter().flat_map(|cell| errors_of(cell));
+        let others =
+            all.filter(|error| !firsts.contains(&identity(error))).unique_by(|error| identity(error)).collect_vec();
+        let mut fixes: HashSet<_> = self.example().diagnosis.iter().map(|diagnosis| &diagnosis.fix).collect();
+        let mut lines = Vec::new();
+        for error in others.iter().take(MAX_OTHER_ERRORS) {
+            lines.push(("also", brief(&error.to_string())));
+            if let Some(diagnosis) = error.diagnosis.as_ref().filter(|diagnosis| fixes.insert(&diagnosis.fix)) {
+                lines.extend([("cause", diagnosis.cause.clone()), ("fix", diagnosis.fix.clone())]);
+            }
+        }
+        if others.len() > MAX_OTHER_ERRORS {
+            lines.push(("also", format!("{} more, which index.html lists", others.len() - MAX_OTHER_ERRORS)));
+        }
+        lines
+    }
 }
 
-/// The errors of a cell's build that have another cause than its first.
-fn other_errors(cell: &CellResult) -> Vec<String> {
-    let errors = cell.diagnostics.iter().filter(|found| found.severity == Severity::Error);
-    let causes = errors.unique_by(|found| found.diagnosis.as_ref().map(|diagnosis| &diagnosis.id).ok_or(&found.file));
-    let describe = |found: &Diagnostic| match &found.diagnosis {
-        Some(diagnosis) => format!("{} [{}]", brief(&found.to_string()), diagnosis.id),
-        None => brief(&found.to_string()),
-    };
-    causes.skip(1).take(MAX_OTHER_ERRORS).map(describe).collect()
+fn errors_of(cell: &CellResult) -> impl Iterator<Item = &Diagnostic> {
+    cell.diagnostics.iter().filter(|found| found.severity == Severity::Error)
+}
+
+/// What is the same in an error of two cells, whose toolkits have different paths.
+fn identity(error: &Diagnostic) -> (Option<u32>, Option<&str>, String) {
+    (error.line, error.file.as_deref().and_then(|file| file.rsplit('/').next()), gist(&error.message))
 }
 
 /// Such as `2 of 31 targets failed: solver, demo`.

@@ -1,7 +1,7 @@
 //! What a reader must know about cells that did not fail: their notes, and the deprecations in their builds.
 
 use super::{CellResult, Results};
-use crate::diagnose::Severity;
+use crate::diagnose::{Diagnostic, Severity};
 use crate::text::{brief, counted, some_of};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -42,6 +42,12 @@ pub fn qualifications(results: &Results) -> Vec<String> {
 pub fn deprecations(results: &Results) -> Vec<String> {
     grouped(results.cells.iter().flat_map(|cell| {
         let found = cell.diagnostics.iter().filter(|found| found.severity == Severity::Deprecation);
-        found.map(move |found| (found.to_string(), cell))
+        found.map(move |found| (deprecation_line(found), cell))
     }))
+}
+
+/// Such as `main.cu:7: cudaThreadSynchronize is deprecated, and CUDA 13.0 removes it.`
+fn deprecation_line(found: &Diagnostic) -> String {
+    let message = found.diagnosis.as_ref().map_or(&found.message, |diagnosis| &diagnosis.cause);
+    Diagnostic { message: message.clone(), ..found.clone() }.to_string()
 }

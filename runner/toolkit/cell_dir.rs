@@ -17,6 +17,8 @@ pub struct Confinement {
     pub toolkit: Option<Arc<Toolkit>>,
     /// The directory has a `cuda` folder that should also appear at /usr/local/cuda.
     pub has_cuda_home: bool,
+    /// A container gets this machine's network. Other commands always have it.
+    pub needs_network: bool,
 }
 
 enum Runner {
@@ -40,7 +42,7 @@ impl CellDir {
         };
         let replaces_cuda_home = confinement.has_cuda_home && toolkit.is_some_and(|toolkit| !is_standard(toolkit));
         if let Some(Place::Container(shared)) = toolkit.map(|toolkit| &toolkit.place) {
-            let container = shared.for_cell(&path, &confinement.sources, replaces_cuda_home);
+            let container = shared.for_cell(&path, &confinement.sources, replaces_cuda_home, confinement.needs_network);
             return Ok(Self { path, root: CELL_ROOT.into(), runner: Runner::Container(Box::new(container)) });
         }
         let mut read_only = confinement.sources.clone();

@@ -21,7 +21,7 @@ pub use cell_dir::{CellDir, Confinement};
 pub use command::{Command, Output};
 pub use dependencies::{Installed, callers_path};
 pub use probe::Probe;
-pub use provision::{Needs, Provisioner};
+pub use provision::{Needs, Provisioner, c_compiler};
 pub use runtime::{Libraries, is_driver_library, listed_by_ldd};
 pub use workspace::Workspace;
 

@@ -162,7 +162,11 @@ impl Provisioner {
             return Ok(own);
         }
         let prefix = self.conda.provide(&conda::Request::compiler(compiler)).await?;
-        let installed = describe(&prefix.host_compiler(compiler.family)).await?;
+        let mut program = prefix.host_compiler(compiler.family);
+        if toolkit.probe().is_ok_and(|probe| probe.include_folder == Path::new("/usr/include")) {
+            program = with_system_root(&program, driver)?;
+        }
+        let installed = describe(&program).await?;
         let installed =
             installed.with_context(|| format!("conda-forge's {compiler} does not start in this toolkit"))?;
         Ok(HostCompiler { runtime_folder: Some(prefix.path.join("lib")), ..installed })
@@ -178,4 +182,22 @@ impl Provisioner {
             }
         }
     }
+}
+
+/// A distribution's toolkit is in /usr, where conda-forge's compilers do not look. Returns a script that makes one look there.
+fn with_system_root(compiler: &str, driver: &str) -> Result<String> {
+    const FLAGS: &str = "--sysroot=/ -idirafter /usr/include/x86_64-linux-gnu -B/usr/lib/x86_64-linux-gnu";
+    let folder = files::toolkit_folder()?.join("compilers").join(&files::digest(&(compiler, FLAGS))[..16]);
+    for (name, real) in [(driver.to_owned(), compiler.to_owned()), (c_compiler(driver), c_compiler(compiler))] {
+        if !folder.join(&name).exists() {
+            files::write_script(&folder.join(name), &format!("#!/bin/sh\nexec {} {FLAGS} \"$@\"\n", quote(&real)))?;
+        }
+    }
+    Ok(files::text(&folder.join(driver)))
+}
+
+/// The C compiler that goes with a C++ compiler.
+pub fn c_compiler(cxx: &str) -> String {
+    let (folder, name) = cxx.split_at(cxx.rfind('/').map_or(0, |slash| slash + 1));
+    format!("{folder}{}", name.replace("clang++", "clang").replace("g++", "gcc").replace("c++", "cc"))
 }

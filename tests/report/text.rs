@@ -140,6 +140,31 @@ fn annotations_point_at_the_source_line_once() {
 }
 
 #[test]
+fn every_error_and_deprecation_is_listed_within_githubs_limits() {
+    use cuda_matrix::diagnose::{Diagnostic, Severity};
+    let found = |line| Diagnostic {
+        severity: if line < 30 { Severity::Error } else { Severity::Deprecation },
+        file: Some("main.cu".into()),
+        line: Some(line),
+        message: format!("main.cu({line}): problem"),
+        diagnosis: None,
+    };
+    let cell = CellResult { diagnostics: (7..=30).map(found).collect(), ..failed("a/13.0/sm_90", Stage::Compile) };
+    let results = results([cell]);
+    let (annotations, terminal) =
+        (report::github_annotations(&results, Path::new("")), report::terminal(&results, false));
+    let junit = std::fs::read_to_string(written(results).path().join("junit.xml")).unwrap();
+    for line in 8..=30 {
+        assert!(
+            [&annotations, &terminal, &junit].iter().all(|text| text.contains(&format!("main.cu({line})"))),
+            "{line}"
+        );
+    }
+    assert_eq!(annotations.lines().filter(|line| line.starts_with("::error")).count(), 10);
+    assert_has(&annotations, "::warning file=cases/a/main.cu,line=30,");
+}
+
+#[test]
 fn the_summary_fits_github() {
     let cell = |number| passed(&format!("{number:x>500}/12.8/sm_90"));
     let summary = report::github_summary(&results((0..2500).map(cell).chain([failed("z/12.8/sm_90", Stage::Run)])));

@@ -8,13 +8,13 @@ use std::process::{Command, Stdio};
 on_each_engine!(
     cuda_11_builds_in_a_container_and_runs_on_the_host,
     a_cmake_project_builds_in_a_container,
-    one_container_serves_a_run_and_never_outlives_it,
+    no_container_outlives_its_run,
     an_engine_that_dies_is_the_machines_fault,
     a_recipe_is_built_again_only_when_it_changes,
     an_image_is_pulled_with_the_users_credentials_and_pinned
 );
 
-fn debian(suite: &str, files: &[(&str, &str)], rest: &str) -> Project {
+pub fn debian(suite: &str, files: &[(&str, &str)], rest: &str) -> Project {
     let project = Project::new(files);
     let recipe = repository("docker/debian.Dockerfile");
     project.write(
@@ -91,7 +91,7 @@ fn a_cmake_project_builds_in_a_container(engine: Engine) {
     assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), cuda);
 }
 
-fn one_container_serves_a_run_and_never_outlives_it(engine: Engine) {
+fn no_container_outlives_its_run(engine: Engine) {
     for end in ["INT", "KILL", "the container dies"] {
         let mut project = debian(
             "bullseye",
@@ -101,10 +101,11 @@ fn one_container_serves_a_run_and_never_outlives_it(engine: Engine) {
         let _engine = engine.serve(&mut project);
         let mut child = project.spawn("run --pull never --jobs 2");
         eventually("both builds have begun", || project.sh("find .. -name begun 2>/dev/null | wc -l") == "2");
-        let [container] = &containers(&project)[..] else { panic!("not one container") };
+        // The toolkit has one, and so has each cell of a project.
+        let running = containers(&project).join(" ");
         match end {
             "INT" | "KILL" => signal(&child, end),
-            _ => drop(project.sh(&format!("docker kill {container}"))),
+            _ => drop(project.sh(&format!("docker kill {running}"))),
         }
         assert_eq!(child.wait().unwrap().code(), (end != "KILL").then_some(3));
         eventually("the container is gone", || containers(&project).is_empty());
@@ -208,6 +209,13 @@ fn an_image_is_pulled_with_the_users_credentials_and_pinned(engine: Engine) {
     assert!(project.read("matrix.lock").contains(pinned.split_once('@').unwrap().1));
     project.matrix("run").says(&format!("pulling {pinned}"));
     project.sh(&format!("docker rmi {pinned}"));
+}
+
+#[test]
+fn a_host_compiler_from_conda_finds_a_toolkit_that_is_in_usr() {
+    let mut project = debian("bullseye", &[("a.cu", HELLO)], "archs: sm_80\ncompilers: gcc-9\ncases: a.cu");
+    let _engine = Engine::Docker.serve(&mut project);
+    project.matrix("run --pull never").exits(0).shows(&[("a", "built")]);
 }
 
 #[test]

@@ -86,3 +86,42 @@ fn bad_dependencies_are_refused_at_their_line() {
         project.matrix("list").exits(2).says("matrix.yaml:2").says(message);
     }
 }
+
+#[test]
+fn fetch_content_downloads_once_for_all_cells_and_each_gets_its_own_copy() {
+    if !has("Docker", "docker info") {
+        return;
+    }
+    let port = free_port();
+    let lists = format!(
+        "{CMAKE}include(FetchContent)\n\
+         FetchContent_Declare(cloned GIT_REPOSITORY http://127.0.0.1:{port}/repo/.git GIT_TAG v1)\n\
+         FetchContent_Declare(packed URL http://127.0.0.1:{port}/packed.tar.gz PATCH_COMMAND sh -c \"echo 'int once = 1 + 1' >>b.h\")\n\
+         FetchContent_MakeAvailable(cloned packed)\nfile(APPEND ${{cloned_SOURCE_DIR}}/a.h \"int also_once;\")\n\
+         add_library(a OBJECT a.cu)\ntarget_include_directories(a PRIVATE ${{cloned_SOURCE_DIR}} ${{packed_SOURCE_DIR}})"
+    );
+    let files = [("CMakeLists.txt", lists.as_str()), ("a.cu", "#include <a.h>\n#include <b.h>\n;")];
+    let project = crate::containers::debian("bullseye", &files, "archs: [sm_75, sm_80]\ncases: { name: c, cmake: {} }");
+    project.write("matrix.yaml", &project.read("matrix.yaml").replace("{ deb:", "{ '12.4': {}, deb:"));
+    project
+        .matrix("run --pull never --cuda 12.4 --arch sm_80")
+        .exits(3)
+        .shows(&[("c", "unavailable")])
+        .says("download");
+    project.sh(
+        "mkdir -p ../www/repo; cd ../www; touch b.h repo/a.h; tar -czf packed.tar.gz b.h; cd repo; git init -q; git add .
+        git -c user.name=test -c user.email=test@example.org commit -qm test; git tag v1; git update-server-info",
+    );
+    let mut server = std::process::Command::new("python3");
+    server.args(["-m", "http.server", "--bind", "127.0.0.1", &port.to_string()]).current_dir(project.outside("www"));
+    let log = std::fs::File::create(project.outside("requests")).unwrap();
+    let _server = Server(server.stdout(std::process::Stdio::null()).stderr(log).spawn().unwrap());
+    eventually("the server listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    project.matrix("run --pull never").exits(0).says("4 built");
+    let requests = project.read("../requests");
+    assert_eq!(
+        (requests.matches("packed.tar.gz").count(), requests.matches("info/refs").count()),
+        (1, 1),
+        "{requests}"
+    );
+}

@@ -3,6 +3,8 @@
 use crate::projects::CMAKE;
 use crate::support::*;
 
+const CASE_PAGES: [&str; 2] = ["docs/cases.md", "docs/projects.md"];
+
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = std::fs::read_to_string(repository(page)).unwrap();
     text.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
@@ -36,8 +38,11 @@ fn each_command_works() {
 
 #[test]
 fn each_matrix_file_plans_and_builds() {
-    let examples: Vec<_> =
-        pages().iter().filter(|page| *page != "docs/cases.md").flat_map(|page| blocks(page, "yaml")).collect();
+    let examples: Vec<_> = pages()
+        .iter()
+        .filter(|page| !CASE_PAGES.contains(&page.as_str()))
+        .flat_map(|page| blocks(page, "yaml"))
+        .collect();
     assert!(examples.len() >= 4);
     for example in examples {
         let cases = if example.contains("\ncases:") { "" } else { "cases: tests/*.cu" };
@@ -59,8 +64,8 @@ fn each_matrix_file_plans_and_builds() {
 #[test]
 fn each_case_file_builds() {
     let read = |path| std::fs::read_to_string(repository(path)).unwrap();
-    let examples = blocks("docs/cases.md", "yaml");
-    assert!(examples.len() >= 6);
+    let examples = CASE_PAGES.map(|page| blocks(page, "yaml")).concat();
+    assert!(examples.len() >= 10);
     for example in examples {
         let (source, verdict) = match example.split(':').next().unwrap() {
             "expect" => ("texture<float> t;".into(), "failed compile"),
@@ -73,6 +78,19 @@ fn each_case_file_builds() {
             ("c/CMakeLists.txt", &format!("{CMAKE}add_executable(a main.cu)")),
             ("c/Makefile", "a: main.cu\n\tnvcc main.cu -o a\n"),
         ]);
+        // A folder with a build file is a project.
+        if !["cmake:", "commands:"].iter().any(|key| example.contains(key)) {
+            project.sh("rm c/CMakeLists.txt c/Makefile");
+        }
+        if example.starts_with("meson:") {
+            project.write("c/meson.build", "project('p', 'cuda')\nexecutable('a', 'main.cu')");
+        }
+        // examples/pytorch-extension is built by another test.
+        if example.starts_with("python:") {
+            project.write("c/setup.py", "");
+            project.matrix("list c --cuda 13.0").exits(0).says("c/13.0/");
+            continue;
+        }
         if example.contains("triple.cu") {
             project.write("c/triple.cu", "");
         }

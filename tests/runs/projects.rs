@@ -201,3 +201,14 @@ fn a_fixtures_server_lives_for_its_tests_and_only_the_one_that_fails_is_blamed()
     let outcomes: Vec<_> = tests.iter().map(|test| format!("{:.8} {}", test.name, test.outcome)).collect();
     assert_eq!(outcomes, ["start passed", "a.client passed", "bad failed", "early passed", "late passed"]);
 }
+
+#[test]
+fn init_turns_a_makefiles_cuda_on_and_runs_a_program_called_test() {
+    let makefile = "all:\nifeq ($(USE_CUDA), yes)\ntest: a.cu\n\tnvcc a.cu -o $@\nendif\n";
+    let project = crate::fake_gpu::with_fake_driver(Project::new(&[
+        ("Makefile", makefile),
+        ("a.cu", "int main() { return 1; }"),
+    ]));
+    project.matrix("init").exits(0);
+    project.matrix("run --cuda 12.4 --arch sm_90").exits(1).shows(&[("project", "failed run")]);
+}

@@ -2,17 +2,35 @@
 
 import importlib
 import os
+import re
 import shutil
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import tomllib
 
 site = Path(sys.argv[2])
 os.chdir(sys.argv[1])
-pyproject = Path("pyproject.toml")
+pyproject, setup = Path("pyproject.toml"), Path("setup.py")
+
+# Many a setup.py leaves its CUDA code out, or stops, where PyTorch finds no GPU.
+if setup.exists() and b"torch.cuda" in setup.read_bytes():
+    cuda = importlib.import_module("torch.cuda")
+    if not cuda.is_available():
+        major, minor = map(int, re.findall(r"\d+", os.environ["TORCH_CUDA_ARCH_LIST"])[:2])
+        device = SimpleNamespace(name="GPU", major=major, minor=minor)
+        vars(cuda).update(
+            is_available=lambda: True,
+            device_count=lambda: 1,
+            current_device=lambda: 0,
+            get_device_capability=lambda *_: (major, minor),
+            get_device_name=lambda *_: device.name,
+            get_device_properties=lambda *_: device,
+        )
+
 system = tomllib.loads(pyproject.read_text("utf-8-sig")).get("build-system", {}) if pyproject.exists() else {}
 sys.path[:0] = system.get("backend-path", [])
 module, _, attribute = system.get("build-backend", "setuptools.build_meta:__legacy__").partition(":")

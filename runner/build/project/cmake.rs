@@ -18,7 +18,7 @@ use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
 /// Inside the cell's directory.
-const NATIVE_SCRIPT: &str = ".matrix/native.cmake";
+const SETUP_SCRIPT: &str = ".matrix/setup.cmake";
 const FILE_API: &str = "build/.cmake/api/v1";
 
 pub struct CMake<'a> {
@@ -72,7 +72,7 @@ impl CMake<'_> {
             ("CMAKE_CUDA_FLAGS", unless_empty(shell_line(&job.options.flags))),
             ("CMAKE_EXE_LINKER_FLAGS", unless_empty(shell_line(for_host_link(&job.options.link_flags)))),
             ("CMAKE_CUDA_SEPARABLE_COMPILATION", job.cell.case.file.rdc.then(|| "ON".into())),
-            ("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", job.arch.as_ref().map(|_| tree.seen(NATIVE_SCRIPT))),
+            ("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", Some(tree.seen(SETUP_SCRIPT))),
             ("CUDAToolkit_ROOT", Some(tree.seen(cuda_home::FOLDER))),
             // These two are for the older FindCUDA.
             ("CUDA_TOOLKIT_ROOT_DIR", Some(tree.seen(cuda_home::FOLDER))),
@@ -99,7 +99,7 @@ impl ProjectKind for CMake<'_> {
 
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>> {
         files::write_whole(&tree.dir.path.join(FILE_API).join("query/codemodel-v2"), "")?;
-        files::write_whole(&tree.dir.path.join(NATIVE_SCRIPT), include_str!("native.cmake"))?;
+        files::write_whole(&tree.dir.path.join(SETUP_SCRIPT), include_str!("setup.cmake"))?;
         let build = ["cmake", "--build", &tree.seen(BUILD_TREE), "--parallel", &tree.jobs.to_string()];
         let targets = self.targets.iter().flat_map(|name| ["--target", name]);
         let build = build.into_iter().chain(targets).chain(["--", "-k", "0"]);

@@ -3,6 +3,7 @@
 mod audit;
 mod cmake;
 mod commands;
+mod downloads;
 mod evidence;
 mod meson;
 mod programs;
@@ -140,8 +141,12 @@ impl<K: ProjectKind> Project<K> {
         let tools = builder.provisioner.tools(&job.toolkit, &names).await.context("can't get the build tools")?;
         let workspace = &job.toolkit.workspace;
         let sources = builder.sources(job, job.toolkit.is_container() || workspace.has_namespaces().await).await?;
-        let confinement =
-            Confinement { sources: vec![sources.top.clone()], toolkit: Some(job.toolkit.clone()), has_cuda_home: true };
+        let confinement = Confinement {
+            sources: vec![sources.top.clone()],
+            toolkit: Some(job.toolkit.clone()),
+            has_cuda_home: true,
+            needs_network: job.scan.downloads,
+        };
         let dir = CellDir::open(workspace, job.folder.clone(), &confinement).await?;
         let (tree, folder, read_only_root) =
             (sources.files.clone(), dir.path.clone(), dir.read_only_root().map(Path::to_owned));
@@ -170,6 +175,20 @@ impl<K: ProjectKind> Project<K> {
         env.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
         env.extend(self.0.variables(job, &dir.root).into_iter().map(|(name, value)| (name.to_owned(), value)));
         env.extend(cuda_home::lay_out(job, &dir.path, &setup, &tools).await?);
+        if job.scan.downloads {
+            env.extend(downloads::variables(job, &builder.downloads));
+            let git = match which::which("git") {
+                Ok(git) if !job.toolkit.is_container() => git,
+                _ => builder.provisioner.tools(&job.toolkit, &["git"]).await.context("can't get git")?.remove(0),
+            };
+            downloads::write_git_script(
+                job,
+                &dir.path.join(cuda_home::FOLDER).join("bin/git"),
+                &git,
+                &builder.downloads,
+            )
+            .await?;
+        }
         Ok(ProjectTree { job, dir, sources, case_folder, tools, env, jobs: builder.jobs })
     }
 
@@ -281,6 +300,9 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
                 .env
                 .iter()
                 .filter(|(name, _)| name != "LD_LIBRARY_PATH" && name != "MAKEFLAGS")
+                .filter(|(name, _)| {
+                    name != downloads::FOLDER_VARIABLE && !downloads::NETWORK_VARIABLES.contains(&name.as_str())
+                })
                 .filter(|(name, _)| !job.options.dependencies.pass_env.contains(name))
                 .cloned()
                 .collect(),

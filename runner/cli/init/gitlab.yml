@@ -1,6 +1,6 @@
-# Builds the CUDA matrix on CPU runners, runs it on a GPU runner, and compares it with the last night.
-# Start it from a pipeline schedule.
-stages: [prepare, build, run]
+# Builds and runs the CUDA matrix on a GPU runner, and compares it with the last night.
+# Start it from a pipeline schedule, and set the CI/CD variable MATRIX_GIT_URL to the git repository of matrix.
+stages: [prepare, run]
 
 workflow:
   rules:
@@ -18,32 +18,23 @@ matrix-binary:
   stage: prepare
   image: rust:bookworm
   script:
-    - cargo install cuda-matrix --locked --root .matrix
+    - cargo install --git "${MATRIX_GIT_URL:?set it to the repository of matrix}" --tag v@VERSION@ cuda-matrix --locked --root .matrix
   cache: { key: matrix-binary, paths: [.matrix/bin, .matrix/.crates.toml, .matrix/.crates2.json] }
   artifacts: { paths: [.matrix/bin/matrix], expire_in: 1 day }
 
-cuda-build:
-  stage: build
-  image: buildpack-deps:bookworm
-  parallel: 3
-  script:
-    # Cells that fail travel in the bundle, and the last job judges them.
-    - .matrix/bin/matrix build --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --bundle ".matrix/$CI_NODE_INDEX.bundle" $SELECTION || test -f ".matrix/$CI_NODE_INDEX.bundle"
-  cache: { key: cuda-$CI_NODE_INDEX, paths: [.matrix/toolkits, .matrix/cache], when: always }
-  artifacts: { paths: [.matrix/*.bundle], expire_in: 1 day }
-
+# One job builds and runs, because a bundle with CUDA's libraries exceeds GitLab's default limit of 100 MB for artifacts.
 cuda-run:
   stage: run
   image: buildpack-deps:bookworm
-  # The tag of your GPU runner. It needs the driver alone.
+  # The tag of your GPU runner. For container toolkits it needs the shell executor, and Docker or Podman.
   tags: [gpu]
-  when: always
   script:
-    - for bundle in .matrix/*.bundle; do .matrix/bin/matrix run --bundle "$bundle" --require-gpu --out "$bundle.ran" || test -d "$bundle.ran"; done
-    - .matrix/bin/matrix merge .matrix/*.ran --out cuda-report $(test -d .matrix/last-night && echo --baseline .matrix/last-night)
-    # Only a good night becomes the baseline, so a regression stays red until it is mended or expected.
+    - .matrix/bin/matrix run --require-gpu --out cuda-report $(test -d .matrix/last-night && echo --baseline .matrix/last-night) $SELECTION
+    # Only a good night becomes the baseline, so a regression stays red until it is fixed or expected.
     - .matrix/bin/matrix report cuda-report --out .matrix/last-night >/dev/null
-  cache: { key: cuda-results, paths: [.matrix/last-night] }
+  cache:
+    - { key: cuda-results, paths: [.matrix/last-night] }
+    - { key: cuda-toolkits, paths: [.matrix/toolkits, .matrix/cache], when: always }
   artifacts:
     when: always
     expose_as: CUDA compatibility table

@@ -57,9 +57,10 @@ pub fn init(args: InitArgs) -> Result<Status> {
     } else if args.ci.is_none() {
         bail!("matrix.yaml is here already, and nothing was written");
     }
+    let pinned = |pipeline: &str| pipeline.replace("@VERSION@", env!("CARGO_PKG_VERSION")).into_bytes();
     files.extend(args.ci.map(|ci| match ci {
-        Ci::Github => (".github/workflows/cuda-matrix.yml".into(), include_str!("github.yml").into()),
-        Ci::Gitlab => (".gitlab-ci.yml".into(), include_str!("gitlab.yml").into()),
+        Ci::Github => (".github/workflows/cuda-matrix.yml".into(), pinned(include_str!("github.yml"))),
+        Ci::Gitlab => (".gitlab-ci.yml".into(), pinned(include_str!("gitlab.yml"))),
     }));
     files.retain(|(path, content)| !std::fs::read(path).is_ok_and(|present| present == *content));
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {

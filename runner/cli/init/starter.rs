@@ -48,7 +48,9 @@ pub fn matrix_yaml(root: &Path) -> Result<Starter> {
             file.tool != BuildTool::Other && (file.is_about_cuda() || (folder == root && includes_others(file)))
         };
         if found.first().is_some_and(is_usable) {
-            projects.push(found.remove(0));
+            let chosen = found.remove(0);
+            found.retain(|file| file.tool != chosen.tool);
+            projects.push(chosen);
         }
         found.retain(|file| folder == root || file.is_about_cuda());
         unused.extend(found.iter().map(|file| files::text(file.path.strip_prefix(root).unwrap_or(&file.path))));

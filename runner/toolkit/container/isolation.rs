@@ -69,7 +69,7 @@ impl Container {
                 tmpfs,
                 group_add: groups,
                 userns_mode: self.engine.remaps_users.then(|| "host".into()),
-                network_mode: Some("none".into()),
+                network_mode: Some(if self.has_network { "host" } else { "none" }.into()),
                 cap_drop: Some(vec!["ALL".into()]),
                 // Root reads other users' sources here, and should do so there.
                 cap_add: getuid().is_root().then(|| vec!["DAC_OVERRIDE".into()]),

@@ -34,6 +34,7 @@ pub struct Container {
     cache: PathBuf,
     /// Folders of this machine, each with the other path that it has in the container.
     cell_mounts: Vec<(PathBuf, &'static str)>,
+    has_network: bool,
     wants_gpu: bool,
     gpu_refusal: std::sync::OnceLock<String>,
     running: OnceCell<Running>,
@@ -67,6 +68,7 @@ impl Container {
             workspace,
             cache,
             cell_mounts: Vec::new(),
+            has_network: false,
             wants_gpu,
             gpu_refusal: Default::default(),
             running,
@@ -75,14 +77,14 @@ impl Container {
     }
 
     /// Another container of the same image, in which a cell's directory is at `CELL_ROOT`.
-    pub fn for_cell(&self, cell: &Path, sources: &[PathBuf], replaces_cuda_home: bool) -> Self {
+    pub fn for_cell(&self, cell: &Path, sources: &[PathBuf], replaces_cuda_home: bool, has_network: bool) -> Self {
         let read_only = [&self.read_only, sources].concat();
         let mut cell_mounts = vec![(cell.to_owned(), CELL_ROOT)];
         if replaces_cuda_home {
             cell_mounts.push((cell.join("cuda"), STANDARD_CUDA_HOME));
         }
         let (engine, image, cache) = (self.engine.clone(), self.image.clone(), self.cache.clone());
-        Self { cell_mounts, ..Self::new(engine, image, read_only, &self.workspace, cache, self.wants_gpu) }
+        Self { cell_mounts, has_network, ..Self::new(engine, image, read_only, &self.workspace, cache, self.wants_gpu) }
     }
 
     /// The folders that are not part of the image.
