@@ -78,6 +78,8 @@ impl Builder {
     pub(super) async fn explain_failure(&self, job: &Job, record: &mut BuildRecord, output: &str) -> Result<()> {
         if files::is_disk_full(&job.folder) {
             record.machine_fault = Some("the disk is full".into());
+        } else if let Some(fault) = diagnose::machine_fault(output) {
+            record.machine_fault = Some(fault);
         } else if !self.refuses_architecture(job, record).await? && !self.refuses_host_compiler(job, record).await? {
             record.missing = dependencies::missing(job, record, output);
         }

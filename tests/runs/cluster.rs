@@ -22,7 +22,7 @@ fn slurm_builds_runs_merges_and_cancels() {
     }
     let cases = "cases: [a.cu, broken.cu, { name: slow, commands: { build: 'touch BEGUN; sleep 600' } }]";
     let yaml = format!("toolkits: 12.4\narchs: sm_90\nslurm: {{ partition: gpu, gres: 'gpu:1', shards: 2 }}\n{cases}");
-    let mut project = crate::fake_gpu::with_fake_driver(Project::new(&[("a.cu", HELLO), ("broken.cu", "broken")]));
+    let mut project = crate::fake_gpu::with_fake_driver(Project::new(&[("a.cu", HOST_ONLY), ("broken.cu", "broken")]));
     project.write("matrix.yaml", &yaml.replace("BEGUN", project.outside("begun").to_str().unwrap()));
     let mut cluster = Command::new(repository("tests/setup/slurm.sh"));
     cluster.arg(project.outside("slurm")).args([free_port(), free_port()].map(|port| port.to_string()));

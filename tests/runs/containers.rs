@@ -14,12 +14,13 @@ on_each_engine!(
     an_image_is_pulled_with_the_users_credentials_and_pinned
 );
 
-pub fn debian(suite: &str, files: &[(&str, &str)], rest: &str) -> Project {
+/// With Debian 11's CUDA 11.2. An image takes minutes to build and 5 GB in each engine, so all tests use this one.
+pub fn debian(files: &[(&str, &str)], rest: &str) -> Project {
     let project = Project::new(files);
     let recipe = repository("docker/debian.Dockerfile");
     project.write(
         "matrix.yaml",
-        &format!("toolkits: {{ deb: {{ dockerfile: '{}', args: {{ SUITE: {suite} }} }} }}\n{rest}", recipe.display()),
+        &format!("toolkits: {{ deb: {{ dockerfile: '{}', args: {{ SUITE: bullseye }} }} }}\n{rest}", recipe.display()),
     );
     project
 }
@@ -41,17 +42,17 @@ fn cuda_11_builds_in_a_container_and_runs_on_the_host(engine: Engine) {
         ("host.cu", "int main() { return !cudaGetErrorName(cudaSuccess); }"),
     ];
     let mut project = crate::fake_gpu::with_fake_driver(debian(
-        "bullseye",
         &files,
         "archs: [sm_80, sm_90]\nlink: shared\ncases: ['größe x', host.cu]",
     ));
     let _engine = engine.serve(&mut project);
     for how in ["", "--no-cache"] {
-        let ran = project.matrix(&format!("run --pull never {how}")).exits(0).shows(&[
-            ("größe x/deb/sm_90", "unsupported compile arch-too-new"),
-            ("größe x/deb/sm_80", "unsupported load"),
-            ("host/deb/sm_80", "passed"),
-        ]);
+        let ran =
+            project.matrix(&format!("run --pull never {how}")).exits(3).says("no cell of größe x passed").shows(&[
+                ("größe x/deb/sm_90", "unsupported compile arch-too-new"),
+                ("größe x/deb/sm_80", "unsupported load"),
+                ("host/deb/sm_80", "passed"),
+            ]);
         assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "11.2");
         assert_eq!(ran.cell("host/deb/sm_80").ran_in.as_deref(), Some("host"));
         assert_eq!(containers(&project), Vec::<String>::new());
@@ -79,22 +80,16 @@ fn a_cmake_project_builds_in_a_container(engine: Engine) {
     let lists = format!(
         "{CMAKE}find_package(CUDAToolkit REQUIRED)\nadd_executable(a a.cu)\ntarget_link_libraries(a CUDA::cublas)\nset_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)"
     );
-    // Each image takes 5 to 7 GB in each engine.
-    let (suite, cuda) = if engine == Engine::Docker { ("trixie", "12.4") } else { ("bullseye", "11.2") };
-    let mut project = debian(
-        suite,
-        &[("CMakeLists.txt", &lists), ("a.cu", HELLO)],
-        "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]",
-    );
+    let mut project =
+        debian(&[("CMakeLists.txt", &lists), ("a.cu", HELLO)], "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]");
     let _engine = engine.serve(&mut project);
     let ran = project.matrix("run --pull never").exits(0).shows(&[("p", "built"), ("a", "built")]);
-    assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), cuda);
+    assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "11.2");
 }
 
 fn no_container_outlives_its_run(engine: Engine) {
     for end in ["INT", "KILL", "the container dies"] {
         let mut project = debian(
-            "bullseye",
             &[],
             "archs: [sm_75, sm_80]\ncases: { name: slow, commands: { build: 'touch $BUILD/begun; sleep 600' } }",
         );
@@ -116,9 +111,8 @@ fn no_container_outlives_its_run(engine: Engine) {
 }
 
 fn an_engine_that_dies_is_the_machines_fault(engine: Engine) {
-    let cases = "[a.cu, { name: slow, commands: { build: 'touch $BUILD/begun; sleep $(cat pause)' } }]";
-    let mut project =
-        debian("bullseye", &[("a.cu", HELLO), ("pause", "600")], &format!("archs: sm_80\ncases: {cases}"));
+    let cases = "[a.cu, { name: slow, commands: { build: 'touch $BUILD/begun; sleep $(cat pause); nvcc -ptx a.cu' } }]";
+    let mut project = debian(&[("a.cu", HELLO), ("pause", "600")], &format!("archs: sm_80\ncases: {cases}"));
     let server = engine.serve(&mut project);
     let mut child = project.spawn("run --pull never --jobs 2");
     eventually("one cell is done and one is under way", || {
@@ -213,7 +207,7 @@ fn an_image_is_pulled_with_the_users_credentials_and_pinned(engine: Engine) {
 
 #[test]
 fn a_host_compiler_from_conda_finds_a_toolkit_that_is_in_usr() {
-    let mut project = debian("bullseye", &[("a.cu", HELLO)], "archs: sm_80\ncompilers: gcc-9\ncases: a.cu");
+    let mut project = debian(&[("a.cu", HELLO)], "archs: sm_80\ncompilers: gcc-9\ncases: a.cu");
     let _engine = Engine::Docker.serve(&mut project);
     project.matrix("run --pull never").exits(0).shows(&[("a", "built")]);
 }

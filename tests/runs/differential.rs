@@ -1,4 +1,6 @@
 //! Shared steps against plain nvcc, and both against what was measured for the corpus.
+//!
+//! Each case is built on one toolkit, or on all five if `MATRIX_TEST_ALL_TOOLKITS` is set.
 
 use crate::support::*;
 use cuda_matrix::binary;
@@ -6,16 +8,41 @@ use cuda_matrix::report::Results;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 
-const TOOLKITS: &str = "[12.0, 12.4, 12.8, 13.0, 13.2]";
+/// A macro of nvcc defines this function. Compiled from preprocessed text at -O0, it has one more `nop`.
+const MACRO_FUNCTION: &str = "____nv_dummy_param_ref";
+const TOOLKITS: [&str; 5] = ["12.0", "12.4", "12.8", "13.0", "13.2"];
 
-/// The size of each function, by name. Their bytes hold addresses, which move with the length of nvcc's own names.
+/// The `exclude` rules that leave each case the toolkit that is given for it.
+fn one_toolkit_each<'a>(cases: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let cases = cases.filter(|_| std::env::var_os("MATRIX_TEST_ALL_TOOLKITS").is_none());
+    cases.map(|(case, toolkit)| format!("{{ case: {case:?}, cuda: '!={toolkit}' }}, ")).collect()
+}
+
+/// An object's instructions and relocations. For a program, the size of each function, since its bytes hold addresses
+/// that move with the length of nvcc's own names.
 fn host_code(program: &[u8]) -> Vec<u8> {
-    use object::{Object, ObjectSymbol};
+    use object::{Object, ObjectSection, ObjectSymbol};
     static SALT: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         regex::Regex::new(r"\d*(_GLOBAL__N_|_INTERNAL_|__cudaRegisterLinkedBinary|_GLOBAL__sub_I|__sti__).*").unwrap()
     });
     let Ok(file) = object::File::parse(program) else { return Vec::new() };
+    if file.kind() == object::ObjectKind::Relocatable {
+        let mut lines = Vec::new();
+        for section in file.sections().filter(|section| section.kind() == object::SectionKind::Text) {
+            if section.name().unwrap().contains(MACRO_FUNCTION) {
+                continue;
+            }
+            lines.push(hex::encode(section.data().unwrap()));
+            for (offset, relocation) in section.relocations() {
+                let object::RelocationTarget::Symbol(index) = relocation.target() else { continue };
+                let symbol = file.symbol_by_index(index).unwrap().name().unwrap();
+                lines.push(format!("{offset} {} {}", SALT.replace(symbol, ""), relocation.addend()));
+            }
+        }
+        return lines.join("\n").into_bytes();
+    }
     let functions = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.is_definition());
+    let functions = functions.filter(|symbol| !symbol.name().unwrap().contains(MACRO_FUNCTION));
     let lines = functions.map(|symbol| format!("{} {}", SALT.replace(symbol.name().unwrap(), ""), symbol.size()));
     lines.sorted().join("\n").into_bytes()
 }
@@ -49,7 +76,9 @@ fn code_in(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
     };
     let mut programs = BTreeMap::new();
     for cell in manifest["cells"].as_array().unwrap() {
-        for (path, node) in cell["artifact"]["outputs"].as_object().into_iter().flatten() {
+        let outputs = cell["artifact"]["outputs"].as_object().into_iter().flatten();
+        // The others are the scripts and links that a project's cell is given.
+        for (path, node) in outputs.filter(|(path, _)| !path.contains('/') || path.ends_with(".o")) {
             programs
                 .insert(format!("{} {path}", cell["meta"]["key"]), code_of(node["file"]["digest"].as_str().unwrap()));
         }
@@ -64,7 +93,9 @@ fn both_ways(project: &Project, selection: &str, compare_code: bool) -> Results 
         project.matrix(&format!("build {bundle} --out {name} {how} {selection}")).results()
     };
     let (shared, plain) = (build("shared", ""), build("plain", "--no-cache"));
-    assert_eq!((shared.cells.len(), shared.distrust()), (plain.cells.len(), Vec::<String>::new()));
+    assert_eq!((shared.cells.len(), shared.distrust()), (plain.cells.len(), plain.distrust()));
+    assert!(shared.cells.iter().all(|cell| cell.outcome.to_string() != "error"));
+    assert!(shared.toolkits.iter().all(|toolkit| toolkit.unavailable.is_none()));
     // A message names nvcc's temporary file, whose name differs between the two.
     let temporary = regex::Regex::new(r"\S*\.(ptx|cudafe1\.cpp)").unwrap();
     for (shared, plain) in shared.cells.iter().zip(&plain.cells) {
@@ -89,14 +120,27 @@ fn the_stock_cases_build_alike_and_as_expected() {
     project.sh(&format!("cp -r '{}'/* .", repository("kernels").display()));
     // Those that link large libraries are left to the reference run, but for the ones that fail to.
     let cases = "--case '!cublas,!cublas-handle,!cufft*,!curand,!cusparse,!cusolver'";
-    let few_ptx = "exclude: [{ arch: compute_80, cuda: '!=12.8' }, { case: cublas-*, code: ptx }]";
-    project.write("matrix.yaml", &format!("toolkits: {TOOLKITS}\narchs: [sm_90, compute_80]\ncases: '*'\n{few_ptx}"));
+    let folders = project.sh("ls -d */ | tr -d /");
+    // The mirror of conda-forge may lack a library for some toolkits, so those cases keep them all.
+    let rotated = folders.lines().filter(|name| !name.starts_with("cublas") && !name.contains("nvrtc"));
+    let others = one_toolkit_each(rotated.zip(TOOLKITS.into_iter().cycle()));
+    let exclude = format!("exclude: [{others}{{ arch: compute_80, cuda: '<12.8' }}, {{ case: cublas-*, code: ptx }}]");
+    project.write("matrix.yaml", &format!("toolkits: {TOOLKITS:?}\narchs: [sm_90, compute_80]\ncases: '*'\n{exclude}"));
     let results = both_ways(&project, cases, true);
     inspect_agrees_with_cuobjdump(&project.outside("shared.bundle"));
     assert_eq!(
         results.cells.iter().filter(|cell| !cell.expected).map(|cell| cell.id()).collect::<Vec<_>>(),
         Vec::<String>::new()
     );
+}
+
+#[test]
+fn host_objects_have_the_same_instructions() {
+    let project = Project::copy_of("cases");
+    let build = "nvcc -c -O3 vector-add/main.cu -o a.o; nvcc -c -Xcompiler -ffunction-sections managed-memory/main.cu -o b.o; nvcc -dc -O1 graphs/main.cu -o c.o";
+    let case = format!("{{ name: objects, commands: {{ build: '{build}', run: 'true' }} }}");
+    project.write("matrix.yaml", &format!("toolkits: [12.4, 13.0]\narchs: [sm_80, sm_90]\ncases: {case}"));
+    both_ways(&project, "", true);
 }
 
 #[test]
@@ -114,9 +158,14 @@ fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() 
             truth["report"].is_string().then(|| (folder.file_name().unwrap().to_str().unwrap().to_owned(), truth)),
         );
     }
-    project.write("matrix.yaml", &format!("toolkits: {TOOLKITS}\ncases: {:?}", truths.keys().collect::<Vec<_>>()));
+    let failing = truths.iter().enumerate().filter_map(|(index, (case, truth))| {
+        let mut rotated = TOOLKITS.into_iter().cycle().skip(index).take(TOOLKITS.len());
+        Some((case.as_str(), rotated.find(|toolkit| truth["results"][toolkit]["stage"] != "ok")?))
+    });
+    let (cases, others) = (truths.keys().collect_vec(), one_toolkit_each(failing));
+    project.write("matrix.yaml", &format!("toolkits: {TOOLKITS:?}\ncases: {cases:?}\nexclude: [{others}]"));
     let results = both_ways(&project, "", false);
-    assert_eq!(results.cells.len(), 5 * truths.len());
+    assert!(results.cells.len() >= truths.len());
     for cell in results.cells {
         let (truth, id) = (&truths[&cell.case], cell.id());
         let measured = &truth["results"][&cell.toolkit];
@@ -162,5 +211,5 @@ fn inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
         assert_eq!(ours, listed.captures_iter(&theirs).map(name).sorted().collect_vec(), "{}", path.display());
         compared += usize::from(!ours.is_empty());
     }
-    assert!(compared > 100);
+    assert!(compared > 30);
 }

@@ -18,7 +18,7 @@ impl Engine {
         };
         has(
             &format!("{what} and the images of tests/setup/images.sh"),
-            &format!("{check} image inspect debian:bullseye debian:trixie"),
+            &format!("{check} image inspect debian:bullseye"),
         )
     }
 

@@ -10,7 +10,7 @@ fn project() -> Project {
 
 const RIGHT: [(&str, &str); 4] = [
     ("a/12.4/sm_80", "unsupported load"),
-    ("a/12.4/sm_90", "passed"),
+    ("a/12.4/sm_90", "skipped run"),
     ("broken/12.4/sm_80", "failed compile"),
     ("broken/12.4/sm_90", "failed compile"),
 ];
@@ -69,7 +69,7 @@ fn a_folder_that_a_build_locked_is_removed_all_the_same() {
         "matrix.yaml",
         &format!("toolkits: 12.4\narchs: sm_90\ncases: {{ commands: {{ build: '{build}' }} }}"),
     )]);
-    project.matrix("run").exits(0);
+    project.matrix("run").shows(&[("project", "skipped")]);
     assert_eq!(project.sh("ls ../cache/*/work"), "");
 }
 
@@ -128,7 +128,7 @@ fn a_process_that_sheds_its_group_and_environment_still_ends() {
         eventually("it has started", || std::fs::read_to_string(&pid).is_ok_and(|pid| pid.ends_with('\n')));
         if is_killed {
             child.kill().and_then(|()| child.wait()).unwrap();
-            project.matrix("run --case next").exits(0);
+            project.matrix("run --case next").shows(&[("next", "skipped")]);
         }
         child.wait().unwrap();
         eventually("it has ended", || has_ended(&project.read("../pid")));

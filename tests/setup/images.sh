@@ -1,8 +1,9 @@
 #!/bin/sh
 # Makes the Debian base images that the container tests start from, without an image registry. Needs mmdebstrap.
-# For a user who is not root, Podman gets them too.
+# The arguments name other suites. For a user who is not root, Podman gets them too.
 set -eu
-for suite in bullseye trixie; do
+[ $# -gt 0 ] || set -- bullseye
+for suite; do
     if ! docker image inspect "debian:$suite" >/dev/null 2>&1; then
         archive=$(mktemp --suffix .tar)
         # Debian's official images have these three suites.
