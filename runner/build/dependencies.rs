@@ -76,6 +76,20 @@ fn place_that_names(job: &Job, text: &str) -> Option<String> {
     })
 }
 
+/// The project's git submodules that are not checked out.
+fn empty_submodules(job: &Job) -> Vec<String> {
+    let top =
+        job.cell.case.folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&job.cell.case.folder);
+    let listing = files::read_lossy(&top.join(".gitmodules"));
+    let paths = listing.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim().strip_prefix('='));
+    let is_empty = |path: &&str| top.join(path).read_dir().into_iter().flatten().next().is_none();
+    paths.map(str::trim).filter(is_empty).map(String::from).collect()
+}
+
+fn submodule_advice(path: &str) -> String {
+    format!("the submodule {path} is not checked out; run `git submodule update --init --recursive`")
+}
+
 fn explain(job: &Job, missing: &Missing) -> Option<String> {
     let (Missing::Header(name)
     | Missing::Library(name)
@@ -98,15 +112,18 @@ fn explain(job: &Job, missing: &Missing) -> Option<String> {
             "conda-forge's compiler does not see the system's {name}; add its package to `packages`, or give the toolkit `ccbin: g++`"
         ));
     }
+    let is_toolkits = ["cuda", "cccl", "thrust", "cub", "openmp"].iter().any(|part| name.to_lowercase().contains(part));
     match missing {
         // That may be the very incompatibility that a matrix is to show.
-        Missing::Header(_) | Missing::Library(_) => None,
-        Missing::Package(_)
-            if package.is_some() || name.to_lowercase().contains("cuda") || name.starts_with("OpenMP") =>
-        {
-            None
+        Missing::Header(_) | Missing::Package(_) if is_toolkits => None,
+        Missing::Header(_) => empty_submodules(job).first().map(|path| submodule_advice(path)),
+        Missing::Library(_) => None,
+        Missing::Package(_) if listed.is_empty() => {
+            Some(format!("{name} was not found; add its conda-forge package to `packages`"))
         }
-        Missing::Package(_) => Some(format!("{name} was not found; add its conda-forge package to `packages`")),
+        Missing::Package(_) => Some(format!(
+            "`packages` has no {name} that suits the build; add its package or another version, or use the system's with `ccbin: g++`"
+        )),
         Missing::Program(_) if let Some(install) = name.strip_suffix("/bin/nvcc") => {
             let place = place_that_names(job, install).unwrap_or("the build".into());
             Some(format!(
@@ -122,6 +139,20 @@ fn explain(job: &Job, missing: &Missing) -> Option<String> {
     }
 }
 
+fn stopped_before_compiling(job: &Job, output: &str) -> Option<String> {
+    if let Some(line) = diagnose::failed_download(output) {
+        return Some(format!("the build could not download a dependency: {}", crate::text::brief(line)));
+    }
+    if let Some(path) = empty_submodules(job).iter().find(|path| output.contains(*path)) {
+        return Some(submodule_advice(path));
+    }
+    let request = diagnose::unset_option(output)?;
+    Some(format!(
+        "the build needs a setting, in the case's `options` or `commands`: {}",
+        crate::text::brief(request.trim())
+    ))
+}
+
 /// What the cell lacks, if that accounts for every failure of its build.
 pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> {
     if let Some(line) = output.lines().find(|line| line.contains("Read-only file system")) {
@@ -130,8 +161,10 @@ pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> 
             "the build writes outside its private copy, so it must name its own files by relative paths: {line}"
         ));
     }
-    if let Some(line) = diagnose::failed_download(output).filter(|_| record.failed_calls().next().is_none()) {
-        return Some(format!("the build could not download a dependency: {}", crate::text::brief(line)));
+    if record.failed_calls().next().is_none()
+        && let Some(reason) = stopped_before_compiling(job, output)
+    {
+        return Some(reason);
     }
     let is_configuring = record.failure.is_some_and(|failure| failure.stage == Stage::Configure);
     let mut failures = record.failed_calls().map(|call| call.not_found.clone()).collect_vec();

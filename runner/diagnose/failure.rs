@@ -60,6 +60,16 @@ pub fn failed_download(output: &str) -> Option<&str> {
     output.lines().find(|line| failure.is_match(line)).map(str::trim)
 }
 
+/// The message with which a project's CMakeLists.txt or Makefile asks its user for a setting.
+pub fn unset_option(output: &str) -> Option<String> {
+    let message = pattern!(r"^CMake Error at \S+ \(message\):\n((?:  .*\n)+)|^\S+:\d+: \*\*\* (.*)\.  Stop\.$");
+    let request = pattern!(
+        r"(?i)\b(?:unspecified|must be (?:set|specified|defined)|(?:is|was) not (?:set|specified|defined))\b",
+        r"|(?i)\b(?:please|must|need to) (?:set|specify|define)\b",
+    );
+    message.all(output).map(crate::text::one_line).find(|message| request.is_match(message))
+}
+
 /// The headers, libraries, packages and programs that a build tool could not find.
 pub fn not_found(output: &str) -> Vec<Missing> {
     let header = pattern!(r"fatal error: '?([\w/.+-]+)(?:: No such file|' file not found)");
@@ -68,6 +78,7 @@ pub fn not_found(output: &str) -> Vec<Missing> {
         r#"CMake Error[^\n]*\n\s+Could NOT find (\w+)|Could not find a package configuration file provided by\s+"([\w-]+)""#,
         r#"|ERROR: Dependency "([\w.+-]+)" not found|Package '([\w.+-]+)',? (?:required by '\S+', )?not found"#,
         r"|The following required packages were not found:\s+- ([\w.+-]+)",
+        r#"|so\s+package\s+"([\w-]+)"\s+is\s+considered\s+to\s+be\s+NOT|Could not find a configuration file for package\s+"([\w-]+)""#,
     );
     let program = pattern!(
         r"^(?:/bin/sh|sh|/bin/bash|bash): (?:line )?\d+: ([\w/.+-]+/nvcc|[\w.+-]+): (?:command )?not found$",

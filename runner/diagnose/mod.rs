@@ -16,7 +16,7 @@ mod template;
 
 pub use catalogue::Catalogue;
 pub use entry::Entry;
-pub use failure::{errors, failed_download, failed_stage, is_refusal, machine_fault, not_found};
+pub use failure::{errors, failed_download, failed_stage, is_refusal, machine_fault, not_found, unset_option};
 pub use log::{first_error, source_location};
 
 use crate::cuda::{Arch, Capability, Link, Stage, Version};

@@ -52,7 +52,10 @@ pub fn apply(setup: &CompilerSetup, words: &[String], env: &mut Env, working: &P
         }
     }
 
-    let named = args.value(Kind::HostCompiler);
+    // A compiler that only the project's author has says nothing about the toolkit.
+    let is_installed =
+        |ccbin: &&str| working.join(ccbin).is_dir() || which::which_in(ccbin, env.get("PATH"), working).is_ok();
+    let named = args.value(Kind::HostCompiler).filter(is_installed);
     let names_script = named.is_some_and(|ccbin| is_cells_script(setup, ccbin, env, working));
     // CMake links with the host compiler that `nvcc -v` shows. That must be the script, for those links to be seen.
     let is_verbose = args.0.iter().any(|arg| arg.name() == "-v");

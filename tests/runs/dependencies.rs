@@ -125,3 +125,34 @@ fn fetch_content_downloads_once_for_all_cells_and_each_gets_its_own_copy() {
         "{requests}"
     );
 }
+
+#[test]
+fn what_a_checkout_or_the_machine_lacks_is_not_the_projects_failure() {
+    let plain = "cmake_minimum_required(VERSION 3.18)\nproject(p NONE)\n";
+    let project = Project::new(&[
+        ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: '*/'"),
+        ("submodule/CMakeLists.txt", &format!("{plain}add_subdirectory(third/lib)")),
+        ("submodule/.gitmodules", "[submodule \"lib\"]\n\tpath = third/lib\n"),
+        ("option/CMakeLists.txt", &format!("{plain}message(FATAL_ERROR \"MODEL must be set\")")),
+        ("version/CMakeLists.txt", &format!("{plain}message(FATAL_ERROR \"CUDA 12 is not supported\")")),
+        ("variant/CMakeLists.txt", &format!("{plain}find_package(Dep REQUIRED PATHS .)")),
+        ("variant/DepConfig.cmake", "set(Dep_FOUND FALSE)"),
+        ("ccbin/Makefile", "a.o:\n\tnvcc -ccbin /usr/bin/gcc-4.8 -c a.cu\n"),
+        ("ccbin/a.cu", HELLO),
+    ]);
+    let verdicts = [
+        ("submodule", "unavailable"),
+        ("option", "unavailable"),
+        ("variant", "unavailable"),
+        ("version", "failed configure"),
+        ("ccbin", "built"),
+    ];
+    project.matrix("run").shows(&verdicts).says("git submodule update").says("MODEL must be set");
+}
+
+#[test]
+fn init_finds_the_headers_of_loose_files() {
+    let project = Project::new(&[("gpu/a.cu", &format!("#include \"util/timer.h\"\n{HELLO}")), ("util/timer.h", "")]);
+    project.matrix("init").exits(0);
+    project.matrix("run --cuda 12.4 --arch sm_90").exits(0).shows(&[("a", "built")]);
+}

@@ -197,7 +197,10 @@ impl<K: ProjectKind> Project<K> {
         for (stage, argv) in self.0.commands(tree)? {
             let line = shown(&argv, &tree.dir.root);
             job.log.print(&format!("$ {line}"));
-            let output = tree.dir.run(tree.command(&argv, &tree.case_folder).logged_to(&job.log)).await?;
+            // Two pipes would let one stream's lines land in the middle of the other's messages.
+            let merged =
+                ["/bin/sh", "-c", "exec \"$@\" 2>&1", "sh"].map(String::from).into_iter().chain(argv).collect_vec();
+            let output = tree.dir.run(tree.command(&merged, &tree.case_folder).logged_to(&job.log)).await?;
             let calls = evidence::read_calls(tree, stage == Stage::Configure).await?;
             let own_calls = || calls.iter().filter(|call| !call.is_probe);
             let cached = own_calls().next().is_some() && own_calls().all(|call| call.cached);

@@ -141,11 +141,29 @@ fn python_lines(folder: &Path) -> Vec<String> {
     lines
 }
 
+/// For each quoted `#include` that is not beside these sources, the folder of the one file that it can mean.
+fn include_folders<'a>(
+    sources: &'a [PathBuf],
+    text: &'a str,
+    all_files: &'a [PathBuf],
+) -> impl Iterator<Item = PathBuf> + 'a {
+    let names =
+        text.lines().filter(|line| line.trim_start().starts_with("#include")).filter_map(|line| line.split('"').nth(1));
+    let elsewhere = names.filter(|name| !sources.iter().any(|source| source.with_file_name(name).exists()));
+    elsewhere.filter_map(|name| {
+        let header = all_files.iter().filter(|path| path.ends_with(name)).exactly_one().ok()?;
+        header.ancestors().nth(Path::new(name).components().count()).map(Path::to_owned)
+    })
+}
+
 fn loose_cases(root: &Path) -> Result<String> {
-    let files =
-        ignore::WalkBuilder::new(root).sort_by_file_path(Path::cmp).build().flatten().map(ignore::DirEntry::into_path);
-    let sources =
-        files.filter(|path| path.extension().is_some_and(|ending| ending == "cu" || ending == "cpp")).collect_vec();
+    let walk = ignore::WalkBuilder::new(root).sort_by_file_path(Path::cmp).build().flatten();
+    let all_files = walk.map(ignore::DirEntry::into_path).collect_vec();
+    let sources = all_files
+        .iter()
+        .cloned()
+        .filter(|path| path.extension().is_some_and(|ending| ending == "cu" || ending == "cpp"))
+        .collect_vec();
     if !sources.iter().any(|path| path.extension().is_some_and(|ending| ending == "cu")) {
         bail!(
             "there is no CMakeLists.txt, Makefile or other build file, and no .cu file here\nhint: `matrix init --stock` writes the stock cases"
@@ -161,7 +179,10 @@ fn loose_cases(root: &Path) -> Result<String> {
     let (programs, parts): (Vec<&PathBuf>, Vec<_>) = units.partition(|path| has(r"\bmain\s*\(", &read_lossy(path)));
     // Files without `main` belong to the programs, or else are only compiled.
     let (heads, parts) = if programs.is_empty() { (parts, Vec::new()) } else { (programs, parts) };
-    let relative = |path: &Path| files::text(path.strip_prefix(root).unwrap_or(path));
+    let relative = |path: &Path| match path.strip_prefix(root) {
+        Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
+        inside => files::text(inside.unwrap_or(path)),
+    };
     let flags = ["include", "inc", "src"]
         .into_iter()
         .filter(|folder| root.join(folder).is_dir())
@@ -179,9 +200,10 @@ fn loose_cases(root: &Path) -> Result<String> {
             part.parent() == head.parent() || !heads.iter().any(|other| other.parent() == part.parent())
         };
         let own = std::iter::once(head).chain(parts.iter().filter(is_its)).map(|path| path.to_path_buf()).collect_vec();
-        let libs = SourceScan::of_files(root, own.clone(), &flags).library_names();
-        let mut flags = flags.clone();
         let text: String = own.iter().map(|path| read_lossy(path)).collect();
+        let found = include_folders(&own, &text, &all_files).map(|folder| format!("-I{}", relative(&folder)));
+        let mut flags = flags.iter().cloned().chain(found).unique().collect_vec();
+        let libs = SourceScan::of_files(root, own.clone(), &flags).library_names();
         flags.extend(has(r"\]\s*(__host__\s+)?__device__", &text).then(|| "--extended-lambda".into()));
         if own.len() == 1 && flags.is_empty() && libs.is_empty() && is_unique {
             cases += &format!("  - {}\n", scalar(&relative(head)));
