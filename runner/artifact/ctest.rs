@@ -4,6 +4,7 @@ use crate::toolkit::Output;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
+use std::io::Write;
 use std::path::Path;
 
 #[derive(Deserialize)]
@@ -61,4 +62,17 @@ pub fn read_list(file: &Path, output: &Output) -> Result<Vec<ListedTest>> {
     let listing: Listing =
         serde_json::from_str(json).with_context(|| format!("ctest lists no tests: {}", output.stderr.trim()))?;
     Ok(listing.tests)
+}
+
+/// Sets a property of each of these tests. ctest applies it by name, whichever directory defines the test.
+pub fn set_property<'a>(
+    build_tree: &Path,
+    property: &str,
+    values: impl Iterator<Item = (&'a str, String)>,
+) -> Result<()> {
+    let line = |(name, value): (&str, String)| {
+        format!("set_tests_properties([====[{name}]====] PROPERTIES {property} [====[{value}]====])\n")
+    };
+    let mut file = fs_err::OpenOptions::new().append(true).open(build_tree.join("CTestTestfile.cmake"))?;
+    Ok(file.write_all(format!("\n{}", values.map(line).collect::<String>()).as_bytes())?)
 }

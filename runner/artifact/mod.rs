@@ -81,6 +81,9 @@ pub struct TestCommand {
     pub env: Vec<(String, String)>,
     /// By default the artifact's.
     pub working_folder: Option<PathBuf>,
+    /// The project's own limit. `run.timeout` applies too.
+    #[serde(default)]
+    pub timeout: Option<std::time::Duration>,
     pub will_fail: bool,
     pub skip_status: Option<i32>,
     /// It reports through the Test Anything Protocol.

@@ -15,6 +15,7 @@ use std::time::{Duration, SystemTime};
 
 /// Inside a cell's directory.
 const SOURCE_FOLDER: &str = "source";
+const REPOSITORIES_FOLDER: &str = "repositories";
 /// How much is copied that the case is not seen to use.
 const PROJECT_BUDGET: Size = Size { bytes: 32 << 20, entries: 3000 };
 const PROGRAM_BUDGET: Size = Size { bytes: 4 << 20, entries: 200 };
@@ -164,6 +165,12 @@ fn children(folder: &Path) -> Vec<PathBuf> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).sorted().collect()
 }
 
+/// The folder that a linked worktree's `.git` file names by an absolute path.
+fn linked_git_folder(file: &Path) -> Option<PathBuf> {
+    let text = file.ends_with(".git").then(|| files::read_lossy(file))?;
+    Some(PathBuf::from(text.strip_prefix("gitdir:")?.trim())).filter(|folder| folder.is_absolute())?.canonicalize().ok()
+}
+
 /// The time given to a built file that came with the sources, so that make rebuilds it if it can.
 fn long_ago() -> SystemTime {
     std::time::UNIX_EPOCH + Duration::from_secs(1)
@@ -214,6 +221,9 @@ impl Scanner {
         if metadata.is_symlink() {
             return self.add_link(path, place, links_followed);
         }
+        if let Some(git_folder) = metadata.is_file().then(|| linked_git_folder(path)).flatten() {
+            return self.add_linked_repository(&git_folder, place);
+        }
         if metadata.is_file() {
             return self.add_file(path, place);
         }
@@ -234,6 +244,17 @@ impl Scanner {
         children(path)
             .iter()
             .try_for_each(|child| self.add(child, &place.join(child.file_name().unwrap_or_default()), links_followed))
+    }
+
+    /// Gives the cell its own copy of a worktree's repository, so that git in a build cannot change the user's.
+    fn add_linked_repository(&mut self, git_folder: &Path, place: &Path) -> Result<()> {
+        let common = files::normalize(&git_folder.join(files::read_lossy(&git_folder.join("commondir")).trim()));
+        let copy = Path::new(REPOSITORIES_FOLDER).join(&files::digest(&common)[..8]).join(".git");
+        self.add(&common, &copy, MAX_NESTED_LINKS)?;
+        let up: PathBuf = std::iter::repeat_n("..", place.iter().count() - 1).collect();
+        let destination = up.join(copy).join(git_folder.strip_prefix(&common).unwrap_or(Path::new("")));
+        self.nodes.0.insert(place.to_owned(), Node::Text(format!("gitdir: {}\n", destination.display())));
+        Ok(())
     }
 
     /// Whether a file with kernels comes from an earlier build of the project, and not from a third party.

@@ -6,7 +6,7 @@ use crate::cuda::Stage;
 use crate::diagnose;
 use crate::files;
 use crate::plan::Library;
-use crate::record::{BuildRecord, Missing};
+use crate::record::{BuildRecord, CompilerCall, Missing};
 use itertools::Itertools;
 use std::path::Path;
 
@@ -61,8 +61,11 @@ fn is_hidden_by_sysroot(job: &Job, missing: &Missing) -> bool {
         Missing::Library(name) => format!("/usr/lib/x86_64-linux-gnu/lib{name}.so"),
         _ => return false,
     };
-    let has_sysroot = job.compiler.path.as_ref().is_some_and(|path| path.contains("-conda-linux-gnu-"));
-    has_sysroot && !job.toolkit.is_container() && Path::new(&file).exists()
+    has_sysroot(job) && !job.toolkit.is_container() && Path::new(&file).exists()
+}
+
+fn has_sysroot(job: &Job) -> bool {
+    job.compiler.path.as_ref().is_some_and(|path| path.contains("-conda-linux-gnu-"))
 }
 
 /// Such as `Makefile:3`.
@@ -116,7 +119,11 @@ fn explain(job: &Job, missing: &Missing) -> Option<String> {
     match missing {
         // That may be the very incompatibility that a matrix is to show.
         Missing::Header(_) | Missing::Package(_) if is_toolkits => None,
-        Missing::Header(_) => empty_submodules(job).first().map(|path| submodule_advice(path)),
+        Missing::Header(_) => {
+            let commands = job.compiler_log.snapshot();
+            let is_named = |path: &&String| commands.text().contains(path.rsplit('/').next().unwrap_or(path));
+            empty_submodules(job).iter().find(is_named).map(|path| submodule_advice(path))
+        }
         Missing::Library(_) => None,
         Missing::Package(_) if listed.is_empty() => {
             Some(format!("{name} was not found; add its conda-forge package to `packages`"))
@@ -165,6 +172,10 @@ pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> 
         && let Some(reason) = stopped_before_compiling(job, output)
     {
         return Some(reason);
+    }
+    let needs_newer_glibc = |call: &CompilerCall| call.errors.iter().any(|error| error.message.contains("@GLIBC_"));
+    if has_sysroot(job) && record.failed_calls().next().is_some() && record.failed_calls().all(needs_newer_glibc) {
+        return Some("it links a library that needs a newer glibc than conda-forge's compiler has; give the toolkit `ccbin: g++`".into());
     }
     let is_configuring = record.failure.is_some_and(|failure| failure.stage == Stage::Configure);
     let mut failures = record.failed_calls().map(|call| call.not_found.clone()).collect_vec();

@@ -79,9 +79,9 @@ impl Builder {
         if files::is_disk_full(&job.folder) {
             record.machine_fault = Some("the disk is full".into());
         } else if let Some(fault) = diagnose::machine_fault(output) {
-            record.machine_fault = Some(fault);
+            record.machine_fault = Some(job.log.without_secrets(&fault));
         } else if !self.refuses_architecture(job, record).await? && !self.refuses_host_compiler(job, record).await? {
-            record.missing = dependencies::missing(job, record, output);
+            record.missing = dependencies::missing(job, record, output).map(|why| job.log.without_secrets(&why));
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ const LARGE_FILE_BYTES: u64 = 256 << 10;
 /// without a new time.
 const TIME_RESOLUTION: Duration = Duration::from_secs(2);
 /// The compiler reads the clock without a system call, so these are looked for in the text that it reads.
-const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
+pub const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 
 /// Changes whenever a file does. An editor can keep a file's size and modification time, but not its change time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -109,6 +109,18 @@ fn is_ignored(variable: &str) -> bool {
     IGNORED_VARIABLES.split(' ').any(matches)
 }
 
+/// Only these are known not to read the ignored variables. A wrapper such as `mpicxx` does.
+fn is_gcc_or_clang(compiler: &str, invocation: &Invocation) -> bool {
+    let Ok(path) = which::which_in(compiler, invocation.env.get("PATH"), &invocation.working) else {
+        // It names a folder, or a file that only a container has.
+        return true;
+    };
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let has_compilers_name =
+        name.split('-').any(|part| ["gcc", "g++", "cc", "c++", "clang", "clang++"].contains(&part));
+    has_compilers_name && crate::binary::is_elf(&path)
+}
+
 impl Cache {
     pub fn open(setup: CacheSetup) -> Self {
         let (persistent, transient) = (Store::new(setup.folder.clone()), Store::new(setup.transient_folder.clone()));
@@ -122,7 +134,19 @@ impl Cache {
         let words = invocation.argv();
         // nvcc hands its steps to a shell.
         ensure!(!words.iter().any(|word| word.contains(['$', '`'])), "a shell would expand one of its arguments");
-        ensure!(!args.all(Kind::Input).any(|input| input.value == "-"), "it reads standard input");
+        let names_stream =
+            words.iter().any(|word| ["/dev/stdin", "/dev/fd/", "/proc/self/"].iter().any(|path| word.contains(path)));
+        ensure!(!names_stream && !args.all(Kind::Input).any(|input| input.value == "-"), "it reads standard input");
+        ensure!(
+            !words.iter().any(|word| inputs::CLOCK_MACROS.iter().any(|name| word.contains(name))),
+            "it uses the date or time"
+        );
+        let host_compiler =
+            if invocation.tool == Tool::Nvcc { args.value(Kind::HostCompiler) } else { Some(&*invocation.program) };
+        ensure!(
+            host_compiler.is_none_or(|name| is_gcc_or_clang(name, invocation)),
+            "its host compiler is a wrapper, which may read any variable"
+        );
         ensure!(args.value(Kind::Architecture) != Some("native"), "`-arch=native` depends on the GPU");
         ensure!(!words.iter().any(|word| word == "-run" || word == "--run"), "it runs the program");
 

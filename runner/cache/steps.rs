@@ -180,15 +180,22 @@ impl Compilation<'_> {
         self.shared(argv, &self.cache.transient)
     }
 
-    /// The rule that `-MD` would write. It lists the project's files alone, so it also holds on a GPU host.
+    /// The rule that `-MD` would write. It leaves out the toolkit's and the system's headers, so it also holds on a GPU host.
     fn dependency_rule(&self, output: &Path) -> String {
-        let invocation = self.request.invocation;
+        let args = &self.request.invocation.args;
         let escape = |path: &str| path.replace(' ', "\\ ").replace('#', "\\#");
-        let read = self.whole.inputs.iter().filter(|input| input.digest.is_some() && !paths::is_system(&input.path));
+        let searched = args.all(Kind::IncludePath).flat_map(|arg| arg.values()).collect_vec();
+        let is_listed =
+            |path: &str| !paths::is_system(path) || searched.iter().any(|folder| Path::new(path).starts_with(folder));
+        let read = self.whole.inputs.iter().filter(|input| input.digest.is_some() && is_listed(&input.path));
         let read = read.map(|input| self.paths.local_text(&input.path));
-        let target = invocation.args.value(Kind::DependencyTarget).map_or(files::text(output), String::from);
-        let files = invocation.args.sources().map(String::from).chain(read).unique();
-        format!("{} : {}\n", escape(&target), files.map(|path| escape(&path)).join(" "))
+        let target = args.value(Kind::DependencyTarget).map_or(files::text(output), String::from);
+        let files = args.sources().map(String::from).chain(read).unique().map(|path| escape(&path)).collect_vec();
+        let mut rule = format!("{} : {}\n", escape(&target), files.join(" "));
+        if args.0.iter().any(|arg| matches!(arg.name(), "-MP" | "--generate-dependency-targets")) {
+            rule.extend(files[1..].iter().map(|header| format!("\n{header}:\n")));
+        }
+        rule
     }
 
     /// Delivers the output, and saves the whole command's entry.

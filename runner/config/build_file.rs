@@ -76,7 +76,8 @@ impl BuildFile {
     /// Whether its CUDA code can only be built as a Python extension.
     fn is_extension(&self) -> bool {
         let cmake_needs_python = || has(r"SKBUILD|find_package\s*\(\s*Torch", &self.beside("CMakeLists.txt"));
-        self.tool == BuildTool::Python && (read_lossy(&self.path).contains("CUDAExtension") || cmake_needs_python())
+        self.tool == BuildTool::Python
+            && (has("CUDAExtension|scikit.build|skbuild|mesonpy", &read_lossy(&self.path)) || cmake_needs_python())
     }
 
     pub fn is_about_cuda(&self) -> bool {
@@ -93,8 +94,12 @@ impl BuildFile {
         let assignment =
             |pattern: &str| Regex::new(&format!(r"(?m)^ *(?:export +)?{pattern}")).expect("the patterns are constant");
         // A variable on make's command line outranks the Makefile's own. Only a fixed path needs that.
-        let homes = assignment(&format!(r"({HOME_VARIABLES})\s*[:?]?=\s*/"));
-        let homes = homes.captures_iter(&text).map(|found| format!(" {}=\"$CUDA_HOME\"", &found[1]));
+        let homes = assignment(&format!(
+            r"(?:({HOME_VARIABLES})\s*[:?]?=\s*/|(\w+)\s*[:?]?=\s*/(?:usr/local|opt)/cuda[-.\d]*/?\s*$)"
+        ));
+        let homes = homes
+            .captures_iter(&text)
+            .filter_map(|found| Some(format!(" {}=\"$CUDA_HOME\"", found.get(1).or(found.get(2))?.as_str())));
         let nvcc = assignment(r#"NVCC\s*:?=\s*/\S*nvcc([^\n#$"`\\]*)$"#)
             .captures(&text)
             .map(|found| format!(" NVCC=\"$NVCC{}\"", found[1].trim_end()));

@@ -67,7 +67,11 @@ pub fn unset_option(output: &str) -> Option<String> {
         r"(?i)\b(?:unspecified|must be (?:set|specified|defined)|(?:is|was) not (?:set|specified|defined))\b",
         r"|(?i)\b(?:please|must|need to) (?:set|specify|define)\b",
     );
-    message.all(output).map(crate::text::one_line).find(|message| request.is_match(message))
+    let refusal = pattern!(r"(?i)support|version|too (?:old|new)|at least|CUDA \d");
+    message
+        .all(output)
+        .map(crate::text::one_line)
+        .find(|message| request.is_match(message) && !refusal.is_match(message))
 }
 
 /// The headers, libraries, packages and programs that a build tool could not find.
@@ -92,6 +96,8 @@ pub fn not_found(output: &str) -> Vec<Missing> {
         (program, Missing::Program),
         (pattern!(r"^ModuleNotFoundError: No module named '(\w+)'"), Missing::PythonModule),
     ];
+    // CMake warns of an optional package in the same words.
+    let output = &pattern!(r"^CMake Warning.*\n(?:(?: .*)?\n)*").replace_all(output, "");
     let found =
         kinds.into_iter().flat_map(|(pattern, kind)| pattern.all(output).map(move |name| kind(name.to_owned())));
     found.unique().collect()

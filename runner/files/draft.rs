@@ -70,10 +70,23 @@ pub fn rewrite(path: &Path, text: &str) -> Result<()> {
     Draft::of(&path, text)?.with_permissions(fs_err::metadata(&path)?.permissions())?.publish()
 }
 
+/// Fails for a device, a pipe or a folder, which renaming a draft would replace.
+pub fn ensure_regular(path: &Path) -> Result<()> {
+    // /dev/stdout leads to a regular file if the output is redirected to one.
+    let is_special = path.starts_with("/dev") && !path.starts_with("/dev/shm");
+    anyhow::ensure!(
+        !is_special && (path.is_file() || !path.exists()),
+        "{} is not a regular file; name one",
+        path.display()
+    );
+    Ok(())
+}
+
 /// Fails if the file holds anything that `matrix` did not write. `is_ours` is given the start of the file.
 pub fn ensure_replaceable(path: &Path, is_ours: impl FnOnce(&str) -> bool) -> Result<()> {
     const HEAD_BYTES: u64 = 4096;
-    if !path.is_file() {
+    ensure_regular(path)?;
+    if !path.exists() {
         return Ok(());
     }
     let mut head = Vec::new();

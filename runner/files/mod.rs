@@ -5,7 +5,7 @@ mod draft;
 mod folders;
 
 pub use digest::{digest, digest_of_bytes, digest_of_file};
-pub use draft::{Draft, ensure_replaceable, is_draft, rewrite, write_script, write_whole};
+pub use draft::{Draft, ensure_regular, ensure_replaceable, is_draft, rewrite, write_script, write_whole};
 pub use folders::{cache_folder, toolkit_folder};
 
 use anyhow::{Context, Result};

@@ -34,6 +34,7 @@ fn commands_of(env: &RunEnv) -> Result<Vec<TestCommand>> {
 fn for_test(command: Command, test: &TestCommand) -> Command {
     Command {
         folder: test.working_folder.clone().unwrap_or(command.folder.clone()),
+        timeout: test.timeout.map_or(command.timeout, |own| own.min(command.timeout)),
         ..command.with_env(test.env.clone())
     }
 }

@@ -11,7 +11,6 @@ use crate::{binary, files};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use std::collections::HashMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -37,16 +36,8 @@ pub(super) fn argv(env: &RunEnv, ctest: &Path) -> Vec<String> {
     [vec![env.seen(ctest)], env.spec().run.args.clone()].concat()
 }
 
-/// Sets a property of each of these tests. ctest applies it by name, whichever directory defines the test.
 fn set_property<'a>(env: &RunEnv, property: &str, values: impl Iterator<Item = (&'a str, String)>) -> Result<()> {
-    let line = |(name, value): (&str, String)| {
-        format!("set_tests_properties([====[{name}]====] PROPERTIES {property} [====[{value}]====])\n")
-    };
-    let path = env.dir.path.join(&env.spec().working_folder).join("CTestTestfile.cmake");
-    Ok(fs_err::OpenOptions::new()
-        .append(true)
-        .open(path)?
-        .write_all(format!("\n{}", values.map(line).join("")).as_bytes())?)
+    crate::artifact::ctest::set_property(&env.dir.path.join(&env.spec().working_folder), property, values)
 }
 
 pub(super) fn disable<'a>(env: &RunEnv, tests: impl Iterator<Item = &'a TestRun>) -> Result<()> {

@@ -72,6 +72,7 @@ fn uses_cupti_itself(artifact: &Artifact) -> bool {
 impl<'a> RunEnv<'a> {
     pub async fn open(setting: &'a Setting<'a>) -> Result<Self> {
         let (artifact, workspace) = (&setting.job.artifact, &setting.host.workspace);
+        setting.job.log.hide_variables(&artifact.spec.run.pass_env);
         let built_at = artifact.spec.root.as_ref();
         let free_path = built_at.filter(|root| root.starts_with(workspace.root()) && !root.exists());
         let path = free_path.cloned().unwrap_or_else(|| workspace.new_path());
@@ -216,7 +217,12 @@ impl<'a> RunEnv<'a> {
 
     /// A build tool or a file that the run asked for and did not get.
     pub fn missing(&self) -> Option<String> {
-        let wanted = self.setting.job.artifact.sources.withheld_and_wanted(&self.dir.path);
+        let Artifact { sources, outputs, .. } = &*self.setting.job.artifact;
+        let wanted = [sources, outputs]
+            .into_iter()
+            .flat_map(|files| files.withheld_and_wanted(&self.dir.path))
+            .unique()
+            .collect_vec();
         if !wanted.is_empty() {
             let names =
                 wanted.iter().map(|path| path.iter().skip(2).collect::<PathBuf>().display().to_string()).collect_vec();

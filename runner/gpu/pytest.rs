@@ -18,7 +18,14 @@ pub(super) fn command(env: &RunEnv, args: &[String]) -> TestCommand {
     TestCommand { argv: [&start, args, &env.spec().run.args].concat(), ..TestCommand::default() }
 }
 
-fn read_test(node: roxmltree::Node, process: &TestRun) -> TestRun {
+/// The message says only "collection failure" for a module that could not be imported. The traceback names the cause.
+fn cause_of<'a>(problem: roxmltree::Node<'a, '_>) -> Option<&'a str> {
+    let message = problem.attribute("message")?.lines().next()?;
+    let exception = problem.text().and_then(|text| text.lines().rev().find_map(|line| line.strip_prefix("E   ")));
+    Some(exception.filter(|_| message == "collection failure").unwrap_or(message))
+}
+
+fn read_test(env: &RunEnv, node: roxmltree::Node, process: &TestRun) -> TestRun {
     let problem = node.children().find(|child| child.has_tag_name("failure") || child.has_tag_name("error"));
     let is_skipped = node.children().any(|child| child.has_tag_name("skipped"));
     let (end, cuda) = match problem {
@@ -35,7 +42,7 @@ fn read_test(node: roxmltree::Node, process: &TestRun) -> TestRun {
         has_kernels: false,
         will_fail: false,
         cuda,
-        first_error: problem.and_then(|problem| problem.attribute("message")?.lines().next()).map(String::from),
+        first_error: problem.and_then(cause_of).map(|line| env.setting.job.log.with_aliases(line)),
         load_problem: None,
     }
 }
@@ -47,7 +54,7 @@ pub(super) async fn run(env: &RunEnv<'_>, args: &[String], attempt: &mut Attempt
     let text = files::read_lossy(&env.dir.path.join(REPORT));
     if let Ok(report) = roxmltree::Document::parse(&text) {
         let tests = report.descendants().filter(|node| node.has_tag_name("testcase"));
-        attempt.tests.extend(tests.map(|node| read_test(node, &process)));
+        attempt.tests.extend(tests.map(|node| read_test(env, node, &process)));
     }
     let has_failure = attempt.tests.iter().any(|test| matches!(test.end, TestEnd::Failed(_)));
     let has_pass = attempt.tests.iter().any(|test| test.end == TestEnd::Passed);

@@ -27,7 +27,7 @@ const PROBE_NAMES: [&str; 10] = [
 ];
 /// What hand-written builds call the sources of their feature checks, or the folders of those.
 static FEATURE_CHECK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)(^|/)((checks|probes|config[_-]?tests|feature[_-]?tests)/|(has|have|probe|detect|try)[_-][^/]*$)")
+    Regex::new(r"(?i)(^|/)((checks|probes|config[_-]?tests|feature[_-]?tests)/|((has|have|probe)[_-]|(detect|try)[_-](cuda|gpu|arch|nvcc))[^/]*$)")
         .unwrap()
 });
 
@@ -130,7 +130,7 @@ fn with_full_paths(output: &str, working: &Path, case_folder: &Path) -> String {
 fn is_feature_check(call: &CompilerCall) -> bool {
     let stderr = fs_err::read_link("/proc/self/fd/2").unwrap_or_default();
     let is_discarded = stderr == Path::new("/dev/null");
-    if !call.compiles_cuda && is_discarded {
+    if call.sources.is_empty() && is_discarded {
         return true;
     }
     let has_checks_name =

@@ -107,10 +107,11 @@ pub fn main(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
     let mut env: Env =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect();
     let is_nested = env.contains_key(NESTED);
-    let args = match tool {
+    let mut args = match tool {
         Tool::Nvcc if !is_nested => rewrite::apply(&setup, words, &mut env, &working),
         _ => Args::parse(words),
     };
+    rewrite::prefer_own_c_library(&setup, &mut args);
     let invocation = setup.invocation(tool, args, working, env);
     if is_nested || invocation.args.phase() == Phase::Query {
         let mut command = std::process::Command::new(&invocation.program);

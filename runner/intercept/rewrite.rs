@@ -70,3 +70,15 @@ pub fn apply(setup: &CompilerSetup, words: &[String], env: &mut Env, working: &P
         _ => args,
     }
 }
+
+/// conda-forge's compiler has a C library of its own. A project's `-L/usr/lib64` would mix the system's into the link.
+pub fn prefer_own_c_library(setup: &CompilerSetup, args: &mut Args) {
+    let Some(prefix) = setup.cxx.strip_suffix("/bin/x86_64-conda-linux-gnu-g++") else { return };
+    let has_c_library = |folder: &str| Path::new(folder).join("libc.so").exists() && !folder.starts_with(prefix);
+    if !args.has(Kind::HostCompiler) || args.value(Kind::HostCompiler) == Some(&setup.cxx) {
+        let sysroot = format!("{prefix}/x86_64-conda-linux-gnu/sysroot");
+        if args.all(Kind::LibraryPath).flat_map(|arg| arg.values()).any(has_c_library) {
+            args.prepend([format!("-L{sysroot}/usr/lib64"), format!("-L{sysroot}/lib64")]);
+        }
+    }
+}

@@ -8,6 +8,9 @@ use std::sync::{Arc, Mutex};
 /// Most logs are a few lines long, and a file for each would cost more than their cached builds.
 const MAX_BYTES_IN_MEMORY: usize = 32 << 10;
 
+/// A shorter value, such as `1` or `true`, would match all over a log.
+const MIN_SECRET_BYTES: usize = 8;
+
 /// A finished log.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Log {
@@ -44,6 +47,8 @@ struct Spool {
     is_on_disk: bool,
     /// Paths that last for one run, each with the text that is shown in its place.
     aliases: Vec<(String, String)>,
+    /// The values of the caller's variables, each with the text that is shown in its place.
+    secrets: Vec<(String, String)>,
 }
 
 impl Spool {
@@ -60,17 +65,37 @@ impl Spool {
 impl LogWriter {
     /// `path` is created only if the log grows long.
     pub fn new(path: PathBuf) -> Self {
-        Self(Arc::new(Mutex::new(Spool { path, buffer: Vec::new(), is_on_disk: false, aliases: Vec::new() })))
+        Self(Arc::new(Mutex::new(Spool {
+            path,
+            buffer: Vec::new(),
+            is_on_disk: false,
+            aliases: Vec::new(),
+            secrets: Vec::new(),
+        })))
     }
 
     pub fn show_as(&self, path: &Path, alias: &str) {
         self.0.lock().unwrap().aliases.push((crate::files::text(path), alias.to_owned()));
     }
 
+    /// Has the log show `$NAME` in place of the caller's value of each of these variables.
+    pub fn hide_variables(&self, names: &[String]) {
+        let given = names.iter().filter_map(|name| Some((std::env::var(name).ok()?, format!("${name}"))));
+        self.0.lock().unwrap().secrets.extend(given.filter(|(value, _)| value.len() >= MIN_SECRET_BYTES));
+    }
+
+    pub fn without_secrets(&self, text: &str) -> String {
+        let spool = self.0.lock().unwrap();
+        crate::text::redact(
+            &spool.secrets.iter().fold(text.to_owned(), |text, (value, name)| text.replace(value, name)),
+        )
+    }
+
     /// The text as the log would show it.
     pub fn with_aliases(&self, text: &str) -> String {
+        let text = self.without_secrets(text);
         let spool = self.0.lock().unwrap();
-        spool.aliases.iter().fold(text.to_owned(), |text, (path, alias)| text.replace(path, alias))
+        spool.aliases.iter().fold(text, |text, (path, alias)| text.replace(path, alias))
     }
 
     pub fn write(&self, bytes: &[u8]) {

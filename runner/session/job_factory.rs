@@ -90,6 +90,8 @@ impl JobFactory {
         };
         let folder = toolkit.workspace.folder()?;
         let [log, compiler_log] = [(); 2].map(|()| LogWriter::new(toolkit.workspace.new_path()));
+        log.hide_variables(&wanted.pass_env);
+        compiler_log.hide_variables(&wanted.pass_env);
         if !cell.case.is_project() {
             log.show_as(&folder, BUILD_VARIABLE);
         }

@@ -61,7 +61,8 @@ impl Pins {
     fn write(&self, path: &Path) -> Result<()> {
         let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
         let body = serde_saphyr::to_string_with_options(&Self { format: FORMAT, ..self.clone() }, options)?;
-        files::write_whole(path, format!("# Written by matrix. Commit it; `matrix lock` updates it.\n{body}"))
+        let text = format!("# Written by matrix. Commit it; `matrix lock` updates it.\n{body}");
+        if path.exists() { files::rewrite(path, &text) } else { files::write_whole(path, text) }
     }
 }
 

@@ -41,6 +41,7 @@ pub(super) async fn callers_environment(requirements: &[String]) -> Option<PathB
 struct Uv {
     program: String,
     python: String,
+    cache: String,
     folder: PathBuf,
 }
 
@@ -48,14 +49,17 @@ impl Uv {
     async fn provide(provisioner: &Provisioner) -> Result<Self> {
         let prefix = provisioner.conda.provide(&Request::tools(&TOOLS)).await?.path;
         let [program, python] = ["bin/uv", "bin/python3"].map(|name| files::text(&prefix.join(name)));
-        Ok(Self { program, python, folder: provisioner.workspace.folder()? })
+        // uv's cache holds the addresses of an index, which may hold a token, and CI keeps the toolkit folder.
+        let names_index = |name: &str| (name.starts_with("UV_") || name.starts_with("PIP_")) && name.contains("INDEX");
+        let has_own_index = std::env::vars_os().any(|(name, _)| names_index(&name.to_string_lossy()));
+        let parent = if has_own_index { provisioner.workspace.root().to_owned() } else { files::toolkit_folder()? };
+        Ok(Self { program, python, cache: files::text(&parent.join("uv")), folder: provisioner.workspace.folder()? })
     }
 
     /// The command can read the requirements from requirements.txt.
     async fn run(&self, args: &[&str], requirements: &[String]) -> Result<String> {
         fs_err::write(self.folder.join("requirements.txt"), requirements.join("\n"))?;
-        let cache = files::text(&files::toolkit_folder()?.join("uv"));
-        let argv = [&[self.program.as_str(), "--quiet", "--native-tls", "--cache-dir", &cache], args].concat();
+        let argv = [&[self.program.as_str(), "--quiet", "--native-tls", "--cache-dir", &self.cache], args].concat();
         let index = settings::given("UV_DEFAULT_INDEX").or_else(|| settings::given("PIP_INDEX_URL"));
         let output =
             host::run(&as_caller(&argv, &self.folder).with_env(index.map(|url| ("UV_DEFAULT_INDEX", url)))).await?;

@@ -176,3 +176,21 @@ fn cases_whose_files_have_one_name_all_stay_warm() {
     (0..6).for_each(|index| project.write(&format!("c{index}/main.cu"), &format!("int value = {index};")));
     warm(&project);
 }
+
+#[test]
+fn a_wrapper_keeps_its_variables_and_a_dependency_file_its_rules() {
+    let build =
+        "nvcc -ccbin $PWD/wrapper -ptx a.cu; nvcc -I$OUTSIDE -MD -MP -MF a.d -c a.cu; grep \"^$OUTSIDE/b.h:\" a.d";
+    let project = Project::new(&[
+        ("a.cu", "#if __has_include(<b.h>)\n#include <b.h>\n#endif"),
+        ("../include/b.h", ""),
+        ("wrapper", "#!/bin/sh\ntest -d \"$HOME\" && exec \"$CXX\" \"$@\""),
+    ]);
+    let env = format!("env: {{ OUTSIDE: {} }}", project.outside("include").display());
+    project.write(
+        "matrix.yaml",
+        &format!("toolkits: 12.4\narchs: sm_90\n{env}\ncases: {{ name: a, commands: {{ build: '{build}' }} }}"),
+    );
+    project.sh("chmod +x wrapper");
+    project.matrix("run").exits(0).shows(&[("a", "built")]);
+}

@@ -27,7 +27,7 @@ fn a_missing_dependency_is_unavailable_and_says_how_to_get_it() {
 
 #[test]
 fn a_build_gets_the_callers_tools_and_only_the_variables_that_are_named() {
-    let build = "mybuild; test $FIXED$TOKEN$OTHER != one; nvcc -c a.cu";
+    let build = "mybuild; echo $TOKEN https://me:pass$((6 * 7))@proxy; test $FIXED$TOKEN$OTHER != one; nvcc -c a.cu";
     let yaml = format!(
         "toolkits: 12.4\narchs: sm_90\nenv: {{ FIXED: one }}\npass_env: TOKEN\n\
          cases: {{ name: a, commands: {{ build: '{build}', run: 'test -n \"$TOKEN\"' }} }}"
@@ -46,12 +46,14 @@ fn a_build_gets_the_callers_tools_and_only_the_variables_that_are_named() {
     project.matrix("build --bundle ../b").exits(0);
     let unpacked = zstd::decode_all(std::fs::File::open(project.outside("b")).unwrap()).unwrap();
     assert!(!String::from_utf8_lossy(&unpacked).contains("secret-value"));
+    assert_eq!(project.sh("grep -rl -e secret-value -e pass42 reports || true"), "");
 }
 
 #[test]
 fn cmake_builds_the_named_targets_with_the_cells_variables_and_runs_the_named_programs() {
     let lists = "if(NOT GPU STREQUAL sm_90 OR NOT MORE)\nmessage(FATAL_ERROR ${GPU})\nendif()\nset(CMAKE_CUDA_ARCHITECTURES native)\n\
-                 add_executable(test_a a.cu)\nadd_executable(broken broken.cu)";
+                 add_executable(test_a a.cu)\nadd_executable(broken broken.cu)\n\
+                 add_test(NAME a COMMAND test_a)\nadd_test(NAME broken COMMAND env $<TARGET_FILE:broken>)";
     let case = "{ name: c, cmake: { targets: test_a, options: -DGPU=$MATRIX_ARCH }, overrides: { options: -DMORE=1 }, run: { programs: test_* } }";
     let project = with_fake_driver(Project::new(&[
         ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {case}")),
@@ -60,18 +62,25 @@ fn cmake_builds_the_named_targets_with_the_cells_variables_and_runs_the_named_pr
         ("broken.cu", "broken"),
     ]));
     assert_eq!(project.matrix("run").exits(0).shows(&[("c", "passed")]).cell("c").tests[0].name, "test_a");
+    project.write("matrix.yaml", &project.read("matrix.yaml").replace("programs: test_*", ""));
+    project.matrix("run").exits(0).shows(&[("c", "passed")]).says("1 of 2 tests skipped");
 }
 
 #[test]
 fn a_folder_is_built_with_its_own_build_file_and_mesons_tests_keep_their_meaning() {
     let meson = "project('p', 'cuda')\na = executable('a', 'a.cu', cuda_args: '-DFROM_MESON')\ntest('good', a)\n\
-                 test('meant', a, args: '1', should_fail: true)\ntest('waived', a, args: '77')\ntest('bad', a, args: '1')";
+                 test('meant', a, args: '1', should_fail: true)\ntest('waived', a, args: '77')\ntest('bad', a, args: '1')\n\
+                 test('meant', a, args: '1', suite: 'other')\ntest('slow', find_program('sleep'), args: '60', timeout: 1)\n\
+                 test('manual', a, args: '1', suite: 'manual')\nadd_test_setup('ci', exclude_suites: 'manual', is_default: true)";
     let source =
         "#include <cstdlib>\nint main(int count, char **argv) { return count > FROM_MESON ? atoi(argv[1]) : 0; }";
     let project = with_fake_driver(Project::new(&[("m/meson.build", meson), ("m/a.cu", source)]));
     let tests = project.matrix("run m --cuda 12.4 --arch sm_90").exits(1).cell("m").tests;
     let outcomes: Vec<_> = tests.iter().map(|test| format!("{} {}", test.name, test.outcome)).collect();
-    assert_eq!(outcomes, ["good passed", "meant passed", "waived skipped", "bad failed"]);
+    assert_eq!(
+        outcomes,
+        ["good passed", "meant passed", "waived skipped", "bad failed", "meant failed", "slow failed"]
+    );
 }
 
 #[test]
@@ -137,6 +146,10 @@ fn what_a_checkout_or_the_machine_lacks_is_not_the_projects_failure() {
         ("version/CMakeLists.txt", &format!("{plain}message(FATAL_ERROR \"CUDA 12 is not supported\")")),
         ("variant/CMakeLists.txt", &format!("{plain}find_package(Dep REQUIRED PATHS .)")),
         ("variant/DepConfig.cmake", "set(Dep_FOUND FALSE)"),
+        (
+            "optional/CMakeLists.txt",
+            &format!("{plain}find_package(Dep)\nmessage(FATAL_ERROR \"Please set CUDA_HOME to CUDA 11\")"),
+        ),
         ("ccbin/Makefile", "a.o:\n\tnvcc -ccbin /usr/bin/gcc-4.8 -c a.cu\n"),
         ("ccbin/a.cu", HELLO),
     ]);
@@ -145,6 +158,7 @@ fn what_a_checkout_or_the_machine_lacks_is_not_the_projects_failure() {
         ("option", "unavailable"),
         ("variant", "unavailable"),
         ("version", "failed configure"),
+        ("optional", "failed configure"),
         ("ccbin", "built"),
     ];
     project.matrix("run").shows(&verdicts).says("git submodule update").says("MODEL must be set");

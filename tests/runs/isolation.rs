@@ -109,3 +109,39 @@ fn no_option_replaces_a_file_that_matrix_did_not_write() {
     project.matrix("lock").exits(2).says("matrix.lock");
     assert_eq!(project.read("matrix.lock"), conflicted);
 }
+
+const COMMIT: &str = "git init -q; git add .; git -c user.name=test -c user.email=test@example.org commit -qm test";
+
+#[test]
+fn git_in_a_build_leaves_the_repository_of_a_worktree_alone() {
+    let yaml = "toolkits: 12.4\narchs: sm_90\ncases: { name: a, commands: { build: git tag built; git describe --tags; nvcc -ptx a.cu } }";
+    let mut project = Project::new(&[("matrix.yaml", yaml), ("a.cu", "")]);
+    project.sh(&format!("{COMMIT}; git worktree add -q ../linked"));
+    project.root = project.outside("linked");
+    project.matrix("run").exits(0).shows(&[("a", "built")]);
+    assert_eq!(project.sh("git tag"), "");
+}
+
+#[test]
+fn a_secret_that_the_build_touches_or_copies_stays_out_of_the_bundle() {
+    let build = "touch key.pem; cp key.pem $BUILD/copy; echo more >>.env; nvcc -ptx a.cu";
+    let yaml =
+        format!("toolkits: 12.4\narchs: sm_90\ncases: {{ name: a, commands: {{ build: '{build}', run: 'true' }} }}");
+    let project = Project::new(&[("matrix.yaml", &yaml), ("a.cu", "")]);
+    project.sh(&format!("{COMMIT}; echo first-secret >key.pem; echo second-secret >.env"));
+    project.matrix("build --bundle ../b").exits(0);
+    let unpacked = zstd::decode_all(std::fs::File::open(project.outside("b")).unwrap()).unwrap();
+    assert!(
+        !["first-secret", "second-secret"].iter().any(|secret| String::from_utf8_lossy(&unpacked).contains(secret))
+    );
+}
+
+#[test]
+fn a_pipe_or_a_linked_lock_file_is_not_replaced() {
+    let project = Project::new(&[("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: a.cu"), ("a.cu", "")]);
+    project.sh("mkfifo pipe; echo 'format: 1' >../shared.lock; ln -sf ../shared.lock matrix.lock");
+    project.matrix("run").exits(0);
+    project.matrix("report --csv pipe").says("not a regular file");
+    project.matrix("build --bundle pipe").says("not a regular file");
+    project.sh("test -p pipe; test -L matrix.lock; grep -q cuda-nvcc ../shared.lock");
+}

@@ -15,6 +15,7 @@ use async_trait::async_trait;
 use itertools::Itertools;
 use regex::Regex;
 use serde::Deserialize;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 /// Inside the cell's directory.
@@ -40,6 +41,19 @@ struct CodeModelTarget {
 #[derive(Deserialize)]
 struct CodeModelArtifact {
     path: PathBuf,
+}
+
+impl CodeModelArtifact {
+    fn seen(&self, tree: &ProjectTree) -> PathBuf {
+        tree.dir.root.join(BUILD_TREE).join(&self.path)
+    }
+}
+
+fn described_targets(tree: &ProjectTree) -> Vec<CodeModelTarget> {
+    let replies = files::matching(&tree.dir.path.join(FILE_API), "reply/target-*.json").unwrap_or_default();
+    let described =
+        replies.iter().filter_map(|file| serde_json::from_slice::<CodeModelTarget>(&std::fs::read(file).ok()?).ok());
+    described.filter(|target| !target.imported).collect()
 }
 
 /// CMake links with the host compiler, which knows nothing of nvcc's ways to pass options on.
@@ -125,14 +139,8 @@ impl ProjectKind for CMake<'_> {
     }
 
     fn targets(&self, tree: &ProjectTree, record: &BuildRecord) -> Vec<Target> {
-        let replies = files::matching(&tree.dir.path.join(FILE_API), "reply/target-*.json").unwrap_or_default();
-        let described = replies
-            .iter()
-            .filter_map(|file| serde_json::from_slice::<CodeModelTarget>(&std::fs::read(file).ok()?).ok());
-        let exists = |artifact: &CodeModelArtifact| {
-            tree.dir.on_host(&tree.dir.root.join(BUILD_TREE).join(&artifact.path)).exists()
-        };
-        let targets = described.filter(|target| !target.imported && !target.artifacts.is_empty());
+        let exists = |artifact: &CodeModelArtifact| tree.dir.on_host(&artifact.seen(tree)).exists();
+        let targets = described_targets(tree).into_iter().filter(|target| !target.artifacts.is_empty());
         let targets = targets.map(|target| Target { is_built: target.artifacts.iter().all(exists), name: target.name });
         // In a build that succeeded, the others are not part of `all`.
         targets
@@ -151,9 +159,20 @@ impl ProjectKind for CMake<'_> {
         let is_partial = record.failure.is_some() || !self.targets.is_empty();
         // The tests of a target that was not built may be impossible to list.
         let tests = if is_partial { tests.unwrap_or_default() } else { tests? };
-        let can_run = tests.iter().any(|test| !is_partial || !test.command.is_empty());
+        let artifacts =
+            described_targets(tree).into_iter().flat_map(|target| target.artifacts).map(|artifact| artifact.seen(tree));
+        let unbuilt: HashSet<PathBuf> =
+            artifacts.filter(|path| is_partial && !tree.dir.on_host(path).exists()).collect();
+        // ctest itself notices a missing program only if that is the command's first word.
+        let (launched, tests): (Vec<_>, Vec<_>) =
+            tests.into_iter().partition(|test| test.command.iter().any(|word| unbuilt.contains(Path::new(word))));
+        let disabled = launched.iter().map(|test| (test.name.as_str(), "TRUE".to_owned())).collect_vec();
+        if !disabled.is_empty() {
+            ctest::set_property(&tree.dir.path.join(BUILD_TREE), "DISABLED", disabled.into_iter())?;
+        }
         record.tests =
             tests.into_iter().filter(|test| !is_partial || !test.command.is_empty()).map(|test| test.name).collect();
+        let can_run = !record.tests.is_empty();
         if record.tests.is_empty() && record.failure.is_none() {
             record.selects_no_test = !args.is_empty();
             record.notes.extend(args.is_empty().then(|| "it has no CTest tests, so nothing was run".into()));

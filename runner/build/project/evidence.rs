@@ -4,7 +4,7 @@ use super::ProjectTree;
 use super::audit::{self, Audit};
 use crate::artifact::{FileTree, SourceTree};
 use crate::cuda::Stage;
-use crate::record::{BuildRecord, CompilerCall, Mismatch};
+use crate::record::{BuildRecord, CompilerCall, Mismatch, SourceMessage};
 use crate::{files, intercept};
 use anyhow::Result;
 use itertools::Itertools;
@@ -12,7 +12,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 /// The compiler calls of the command that has just ended. The output of those that are not probes goes to the log.
-pub async fn read_calls(tree: &ProjectTree<'_>, is_configuring: bool) -> Result<Vec<CompilerCall>> {
+/// `printed` is the command's own output.
+pub async fn read_calls(tree: &ProjectTree<'_>, is_configuring: bool, printed: &str) -> Result<Vec<CompilerCall>> {
     let folder = tree.dir.path.clone();
     let mut calls = files::blocking(move || intercept::read_calls(&folder)).await?;
     let case_folder = tree.dir.root.join(&tree.case_folder);
@@ -29,8 +30,13 @@ pub async fn read_calls(tree: &ProjectTree<'_>, is_configuring: bool) -> Result<
             .output
             .as_ref()
             .is_some_and(|output| output.starts_with(&case_folder) && tree.dir.on_host(output).exists());
-        call.is_probe |=
-            is_configuring || (!call.sources.is_empty() && call.sources.iter().all(is_temporary) && !has_output);
+        // make deletes a generated source too. But a test of the compiler keeps its errors out of the build's output.
+        let was_printed =
+            |error: &SourceMessage| printed.contains(error.message.rsplit('/').next().unwrap_or_default());
+        let has_shown_errors = call.stage == Stage::Compile && call.errors.iter().any(was_printed);
+        let tests_compiler =
+            !call.sources.is_empty() && call.sources.iter().all(is_temporary) && !has_output && !has_shown_errors;
+        call.is_probe |= is_configuring || tests_compiler;
         for error in &mut call.errors {
             error.message = tree.job.log.with_aliases(&error.message);
         }

@@ -10,16 +10,11 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// By this status a test tells Meson that it skipped itself.
 const SKIP_STATUS: i32 = 77;
-/// Meson's introspection does not say which tests should fail, so that is read from its own list.
-const LIST_FAILING: &str = "import pickle
-for test in pickle.load(open('meson-private/meson_test_setup.dat', 'rb')):
-    if getattr(test, 'should_fail', False) or getattr(test, 'expected_fail', False):
-        print(test.name)";
 
 pub struct Meson<'a> {
     pub source: &'a Path,
@@ -35,15 +30,19 @@ struct ListedTarget {
 #[derive(Deserialize)]
 struct ListedTest {
     name: String,
-    cmd: Vec<String>,
+    wrapper: Vec<String>,
+    command: Vec<String>,
     env: IndexMap<String, String>,
     workdir: Option<PathBuf>,
-    protocol: String,
+    /// In seconds. 0 is no limit.
+    timeout: f64,
+    will_fail: bool,
+    prints_tap: bool,
 }
 
-fn introspect<T: DeserializeOwned>(tree: &ProjectTree, subject: &str) -> Result<Vec<T>> {
-    let file = tree.dir.path.join(BUILD_TREE).join(format!("meson-info/intro-{subject}.json"));
-    serde_json::from_slice(&fs_err::read(file)?).with_context(|| format!("can't read Meson's list of {subject}"))
+fn listed_targets(tree: &ProjectTree) -> Option<Vec<ListedTarget>> {
+    serde_json::from_slice(&std::fs::read(tree.dir.path.join(BUILD_TREE).join("meson-info/intro-targets.json")).ok()?)
+        .ok()
 }
 
 #[async_trait]
@@ -66,33 +65,34 @@ impl ProjectKind for Meson<'_> {
             let is_built = target.filename.iter().all(|file| tree.dir.on_host(file).exists());
             (is_built || target.build_by_default).then_some(Target { name: target.name, is_built })
         };
-        introspect(tree, "targets").unwrap_or_default().into_iter().filter_map(describe).collect()
+        listed_targets(tree).unwrap_or_default().into_iter().filter_map(describe).collect()
     }
 
     async fn action(&self, tree: &ProjectTree, record: &mut BuildRecord) -> Result<Option<(Action, PathBuf)>> {
-        let mut listed: Vec<ListedTest> = introspect(tree, "tests")?;
+        let argv = ["meson", "runpython", "-c", include_str!("meson_tests.py")].map(String::from);
+        let output = tree.run(&argv, Path::new(BUILD_TREE)).await?;
+        let mut listed: Vec<ListedTest> = serde_json::from_str(&output.stdout)
+            .with_context(|| format!("can't read Meson's tests: {}", output.stderr.trim()))?;
         if listed.is_empty() && record.failure.is_none() {
             record.notes.push("it has no tests, so nothing was run".into());
         }
         let is_built = |program: &String| {
             !Path::new(program).starts_with(&tree.dir.root) || tree.dir.on_host(Path::new(program)).exists()
         };
-        listed.retain(|test| test.cmd.first().is_some_and(is_built));
+        listed.retain(|test| test.command.first().is_some_and(is_built));
         if listed.is_empty() {
             return Ok(None);
         }
-        let argv = ["meson", "runpython", "-c", LIST_FAILING].map(String::from);
-        let failing = tree.run(&argv, Path::new(BUILD_TREE)).await?;
-        anyhow::ensure!(failing.succeeded(), "can't read Meson's tests: {}", failing.stderr.trim());
         let describe = |test: ListedTest| TestCommand {
-            will_fail: failing.stdout.lines().any(|name| name == test.name),
+            will_fail: test.will_fail,
             name: Some(test.name),
-            argv: test.cmd,
+            argv: [test.wrapper, test.command].concat(),
+            timeout: Duration::try_from_secs_f64(test.timeout).ok().filter(|limit| !limit.is_zero()),
             // The run has its own library path, which holds the project's libraries.
             env: test.env.into_iter().filter(|(name, _)| name != "LD_LIBRARY_PATH").collect(),
             working_folder: test.workdir,
             skip_status: Some(SKIP_STATUS),
-            prints_tap: test.protocol == "tap",
+            prints_tap: test.prints_tap,
         };
         Ok(Some((Action::Tests(listed.into_iter().map(describe).collect()), BUILD_TREE.into())))
     }

@@ -169,8 +169,8 @@ impl<K: ProjectKind> Project<K> {
             ("CMAKE_POLICY_VERSION_MINIMUM", "3.5"),
             // One broken target must not hide the rest.
             ("MAKEFLAGS", "k"),
-            // In a linked worktree, git would refresh the index of the user's own repository.
-            ("GIT_OPTIONAL_LOCKS", "0"),
+            // A call that ccache answers would not be seen.
+            ("CCACHE_DISABLE", "1"),
         ];
         env.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
         env.extend(self.0.variables(job, &dir.root).into_iter().map(|(name, value)| (name.to_owned(), value)));
@@ -195,13 +195,13 @@ impl<K: ProjectKind> Project<K> {
     async fn run_commands(&self, builder: &Builder, tree: &ProjectTree<'_>, record: &mut BuildRecord) -> Result<()> {
         let job = tree.job;
         for (stage, argv) in self.0.commands(tree)? {
-            let line = shown(&argv, &tree.dir.root);
+            let line = job.log.without_secrets(&shown(&argv, &tree.dir.root));
             job.log.print(&format!("$ {line}"));
             // Two pipes would let one stream's lines land in the middle of the other's messages.
             let merged =
                 ["/bin/sh", "-c", "exec \"$@\" 2>&1", "sh"].map(String::from).into_iter().chain(argv).collect_vec();
             let output = tree.dir.run(tree.command(&merged, &tree.case_folder).logged_to(&job.log)).await?;
-            let calls = evidence::read_calls(tree, stage == Stage::Configure).await?;
+            let calls = evidence::read_calls(tree, stage == Stage::Configure, &output.stdout).await?;
             let own_calls = || calls.iter().filter(|call| !call.is_probe);
             let cached = own_calls().next().is_some() && own_calls().all(|call| call.cached);
             record.calls.extend(calls);

@@ -1,7 +1,7 @@
 //! Writing a bundle.
 
 use super::manifest::{Digest, FORMAT, Manifest, StoredArtifact, StoredCell, StoredLog, StoredNode, StoredTree};
-use super::select::Selection;
+use super::select::{Selection, WithheldFiles};
 use super::{MANIFEST, WINDOW_LOG};
 use crate::artifact::{Action, Artifact, FileNode, FileTree, Node, SourceTree};
 use crate::build::Job;
@@ -152,7 +152,9 @@ impl Packer {
         Ok(*known.entry(key).or_insert(manifest.trees.len() - 1))
     }
 
-    fn add_outputs(&self, artifact: &Artifact) -> Result<StoredTree> {
+    /// `sources` is the place of its sources among the manifest's trees.
+    fn add_outputs(&self, artifact: &Artifact, sources: usize) -> Result<StoredTree> {
+        let withheld = WithheldFiles::new(&artifact.sources, &self.manifest.lock().unwrap().trees[sources]);
         let is_ctest = matches!(artifact.spec.action, Action::CTest { .. });
         let is_packed = |path: &Path| {
             let is_machines =
@@ -164,6 +166,7 @@ impl Packer {
             let stored = match node {
                 Node::Folder => StoredNode::Folder,
                 Node::Link(destination) => StoredNode::Link(destination.clone()),
+                Node::File(file) if withheld.are_in(path, &file.source) => StoredNode::Withheld,
                 Node::File(file) => Self::stored_file(file, self.stage_bytes(&binary::map(&file.source)?)?),
                 _ => StoredNode::Removed,
             };
@@ -226,7 +229,8 @@ impl Packer {
         scan: &SourceScan,
         cmake: Option<&PortableCMake>,
     ) -> Result<StoredArtifact> {
-        let mut outputs = self.add_outputs(&artifact)?;
+        let sources = self.add_sources(case, scan, &artifact.sources, &artifact.top)?;
+        let mut outputs = self.add_outputs(&artifact, sources)?;
         let mut spec = artifact.spec.clone();
         if let (Action::CTest { ctest, .. }, Some(cmake)) = (&mut spec.action, cmake) {
             self.add_cmake(cmake, &artifact, &mut outputs)?;
@@ -240,7 +244,7 @@ impl Packer {
             Ok((name.clone(), self.stage_lasting(&fs_err::canonicalize(path)?, true)?))
         };
         Ok(StoredArtifact {
-            sources: self.add_sources(case, scan, &artifact.sources, &artifact.top)?,
+            sources,
             outputs,
             libraries: artifact.libraries.iter().map(library).collect::<Result<_>>()?,
             spec,

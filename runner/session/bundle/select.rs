@@ -2,16 +2,19 @@
 //!
 //! Pipelines upload bundles, so anything else stays behind. It may be a key or a credential.
 
+use super::manifest::{StoredNode, StoredTree};
+use crate::artifact::FileTree;
 use crate::config::Case;
-use crate::files;
 use crate::plan::SourceScan;
-use std::collections::HashSet;
+use crate::{binary, files};
+use itertools::Itertools;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 pub struct Selection<'a> {
     case: &'a Case,
     scan: &'a SourceScan,
-    /// None if the case is not under version control.
+    /// None outside a repository.
     tracked: Option<HashSet<PathBuf>>,
     /// The files that no ignore file matches.
     not_ignored: HashSet<PathBuf>,
@@ -22,7 +25,6 @@ pub struct Selection<'a> {
 impl<'a> Selection<'a> {
     /// `candidates` are the user's paths that the cell has.
     pub fn new(case: &'a Case, scan: &'a SourceScan, top: &Path, candidates: HashSet<PathBuf>) -> Self {
-        let has_case = |tracked: &HashSet<PathBuf>| tracked.iter().any(|path| path.starts_with(&case.folder));
         let mut walk = ignore::WalkBuilder::new(top);
         walk.hidden(false).require_git(false).filter_entry(move |entry| candidates.contains(entry.path()));
         let words = case.run_words();
@@ -30,7 +32,7 @@ impl<'a> Selection<'a> {
         Self {
             case,
             scan,
-            tracked: files::tracked_by_git(&case.folder).filter(has_case),
+            tracked: files::tracked_by_git(&case.folder),
             not_ignored: walk.build().flatten().map(ignore::DirEntry::into_path).collect(),
             arguments: values.map(|value| files::normalize(&case.folder.join(value))).collect(),
         }
@@ -58,5 +60,35 @@ impl<'a> Selection<'a> {
             in_folder.is_some_and(|name| self.case.owns_folder || self.scan.mentions_file(Path::new(name)))
         };
         is_mentioned || (is_tracked && (is_used || self.scan.data_paths.iter().any(is_under)))
+    }
+}
+
+/// The user's files that a bundle leaves out. A build that touches, extends or copies one has not produced it.
+pub struct WithheldFiles {
+    by_place: HashMap<PathBuf, PathBuf>,
+    by_size: HashMap<u64, Vec<PathBuf>>,
+}
+
+impl WithheldFiles {
+    pub fn new(sources: &FileTree, stored: &StoredTree) -> Self {
+        let is_withheld = |place: &Path| {
+            place.iter().any(|name| name == ".git") || matches!(stored.get(place), Some(StoredNode::Withheld))
+        };
+        let withheld = sources.files().filter(|(place, _)| is_withheld(place));
+        let by_place: HashMap<_, _> = withheld.map(|(place, file)| (place.to_owned(), file.source.clone())).collect();
+        let by_size =
+            by_place.values().filter_map(|file| Some((file.metadata().ok()?.len(), file.clone()))).into_group_map();
+        Self { by_place, by_size }
+    }
+
+    /// Whether an output of the build holds one of them. A program may equal the one that the user built by hand.
+    pub fn are_in(&self, place: &Path, output: &Path) -> bool {
+        let Ok(content) = binary::map(output) else { return false };
+        let mut originals =
+            self.by_size.get(&(content.len() as u64)).into_iter().flatten().chain(self.by_place.get(place));
+        let is_start = |original: &PathBuf| {
+            binary::map(original).is_ok_and(|start| !start.is_empty() && content.starts_with(&start))
+        };
+        !binary::is_elf(output) && originals.any(is_start)
     }
 }

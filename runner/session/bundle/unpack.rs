@@ -54,6 +54,7 @@ pub(super) fn check_paths(tree: &StoredTree) -> Result<()> {
 
 /// Removes an earlier bundle, and refuses any other file.
 pub fn remove(path: &Path) -> Result<()> {
+    files::ensure_regular(path)?;
     let mut start = [0; MANIFEST.len()];
     let is_ours =
         zstd::Decoder::new(fs_err::File::open(path)?)?.read_exact(&mut start).is_ok() && start == MANIFEST.as_bytes();
