@@ -6,11 +6,10 @@ import re
 import shutil
 import sys
 import tempfile
+import tomllib
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
-
-import tomllib
 
 site = Path(sys.argv[2])
 os.chdir(sys.argv[1])

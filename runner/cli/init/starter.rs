@@ -161,8 +161,8 @@ fn loose_cases(root: &Path) -> Result<String> {
     let all_files = walk.map(ignore::DirEntry::into_path).collect_vec();
     let sources = all_files
         .iter()
-        .cloned()
         .filter(|path| path.extension().is_some_and(|ending| ending == "cu" || ending == "cpp"))
+        .cloned()
         .collect_vec();
     if !sources.iter().any(|path| path.extension().is_some_and(|ending| ending == "cu")) {
         bail!(
