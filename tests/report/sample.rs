@@ -147,7 +147,7 @@ pub fn nightly(cases: usize) -> Results {
     let mut results = results(cells);
     if let [oldest, .., nvrtc] = &mut results.toolkits[..] {
         (oldest.optional, oldest.nvcc, oldest.unavailable) = (true, None, Some("its image is not here".into()));
-        nvrtc.nvrtc_only = true;
+        (nvrtc.nvrtc_only, nvrtc.host_compiler) = (true, None);
     }
     results
 }

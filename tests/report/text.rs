@@ -51,9 +51,9 @@ fn many_red_cells_read_as_few_problems() {
 fn a_small_table_is_spelled_out() {
     let results = results(matrix("a", |toolkit, _, link| toolkit == "13.0" && link == Link::Static));
     let table = "\
-case                             9.2       12.8      13.0
-a     compute_80, sm_90; shared  ✓ passed  ✓ passed  ✓ passed
-a     compute_80, sm_90; static  ✓ passed  ✓ passed  ✗! link
+case                             9.2, GCC 12  12.8, GCC 12  13.0, GCC 12
+a     compute_80, sm_90; shared  ✓ passed     ✓ passed      ✓ passed
+a     compute_80, sm_90; static  ✓ passed     ✓ passed      ✗! link
 ";
     assert_has(&report::terminal(&results, false), table);
     assert_eq!(cuda_matrix::text::plain_text(&report::terminal(&results, true)), report::terminal(&results, false));
@@ -66,7 +66,7 @@ fn a_large_table_is_compact_and_hides_nothing() {
     let text = report::markdown(&results);
     assert_eq!(text.lines().filter(|line| line.starts_with('|')).count(), 2 + 41);
     assert!(text.len() < 12_000);
-    assert_has(&text, "| 13.0 | 13.2 | 10.2 (NVRTC) |");
+    assert_has(&text, "| 13.0, GCC 12 | 13.2, GCC 12 | 10.2 (NVRTC) |");
     assert_has(&text, "| texture-reference | ? | –l ✓ –c –c | –l ✓ ✓ ✓ | ✗ compile |");
     assert_has(&text, "are for sm_80, compute_80, sm_90, compute_90, in that order");
     assert_has(&text, "fix: Use `cudaTextureObject_t`.");

@@ -79,11 +79,21 @@ fn a_host_compiler_or_toolkit_replaced_at_the_same_path() {
     let project = project("#if defined(OTHER) || __CUDACC_VER_MAJOR__ == 13\n#error replaced\n#endif", "", &[]);
     let (old, new) = (project.prefix("12.8"), project.prefix("13.0"));
     project.write("matrix.yaml", "toolkits: { here: { path: ../cuda, ccbin: ../g++ } }\narchs: sm_90\ncases: c");
+    // A script would count as a wrapper, which is never cached.
     let compiler = |flag| {
-        project.write("../g++", &format!("#!/bin/sh\nexec {old}/bin/x86_64-conda-linux-gnu-g++ {flag} \"$@\"\n"))
+        let source = format!(
+            r#"#include <unistd.h>
+            int main(int count, char **given) {{
+                char *words[1000] = {{"{old}/bin/x86_64-conda-linux-gnu-g++", "{flag}"}};
+                for (int i = 1; i < count; i++) words[i + 1] = given[i];
+                return execv(words[0], words);
+            }}"#
+        );
+        project.write("../compiler.c", &source);
+        project.sh("cc ../compiler.c -o ../g++");
     };
     compiler("-DFIRST");
-    project.sh(&format!("chmod +x ../g++; ln -s {old} ../cuda"));
+    project.sh(&format!("ln -s {old} ../cuda"));
     warm(&project);
     compiler("-DOTHER");
     project.matrix("run").exits(1).says("replaced");

@@ -212,3 +212,13 @@ fn init_turns_a_makefiles_cuda_on_and_runs_a_program_called_test() {
     project.matrix("init").exits(0);
     project.matrix("run --cuda 12.4 --arch sm_90").exits(1).shows(&[("project", "failed run")]);
 }
+
+#[test]
+fn init_lists_the_packages_that_the_configured_build_requires() {
+    let top = "project(p CUDA)\noption(ENABLE_TESTS \"\" OFF)\nif(ENABLE_TESTS)\n  add_subdirectory(test)\nelse()\n\
+               find_package(PNG REQUIRED)\nendif()\nif(WIN32)\nfind_package(Boost REQUIRED)\nendif()\nfind_package(ZLIB)";
+    let project = Project::new(&[("CMakeLists.txt", top), ("test/CMakeLists.txt", "find_package(Eigen3 REQUIRED)")]);
+    project.matrix("init").exits(0);
+    let written = project.read("matrix.yaml");
+    assert!(written.contains("options: [-DENABLE_TESTS=ON]") && written.contains("packages: [eigen]"), "{written}");
+}

@@ -83,11 +83,8 @@ fn project_case(root: &Path, file: &BuildFile) -> String {
         "" => scalar(&root.file_name().map_or("project".into(), |name| name.to_string_lossy())),
         _ => format!("{}\n    path: {}", scalar(&inside.replace('/', "-")), scalar(&inside)),
     };
-    let text = read_lossy(&file.path);
-    let mut lines = match file.tool {
-        BuildTool::CMake => {
-            vec![format!("cmake: {{ source: ., options: {} }}  # its CTest tests are run", cmake_switches(&text))]
-        }
+    let lines = match file.tool {
+        BuildTool::CMake => cmake_lines(folder),
         BuildTool::Meson => vec!["meson: { source: ., options: [] }  # its tests are run".into()],
         BuildTool::Python => python_lines(folder),
         _ => {
@@ -101,31 +98,51 @@ fn project_case(root: &Path, file: &BuildFile) -> String {
             ]
         }
     };
-    let packages = required_packages(&text);
-    lines.extend((!packages.is_empty()).then(|| format!("packages: {}  # from conda-forge", list(packages))));
     format!("  - name: {heading}\n{}", lines.iter().map(|line| format!("    {line}\n")).join(""))
 }
 
-/// The options that turn a project's tests and CUDA code on.
-fn cmake_switches(text: &str) -> String {
-    let switch = Regex::new(r"(?i)\boption\s*\(\s*(\w*(?:TESTS?|TESTING|CUDA))\s").unwrap();
-    let names = switch.captures_iter(text).map(|found| found[1].to_owned());
-    list(
-        names
-            .filter(|name| !has(r"(?i)(^|_)(DISABLE|SKIP|NO|WITHOUT)_", name))
-            .unique()
-            .map(|name| format!("-D{name}=ON")),
-    )
+fn cmake_lines(folder: &Path) -> Vec<String> {
+    let switches = cmake_switches(&read_lossy(&folder.join("CMakeLists.txt")));
+    let options = list(switches.iter().map(|name| format!("-D{name}=ON")));
+    let mut lines = vec![format!("cmake: {{ source: ., options: {options} }}  # its CTest tests are run")];
+    let packages = required_packages(folder, &switches, MAX_DEPTH);
+    lines.extend((!packages.is_empty()).then(|| format!("packages: {}  # from conda-forge", list(packages))));
+    lines
 }
 
-/// The known packages that a CMake project requires in every configuration.
-fn required_packages(text: &str) -> Vec<&'static str> {
-    let required = Regex::new(r"(?mi)^find_package\s*\(\s*([\w-]+)[^)]*\bREQUIRED\b").unwrap();
-    required
-        .captures_iter(text)
-        .filter_map(|found| build::package_with(&Missing::Package(found[1].to_owned())))
-        .unique()
-        .collect()
+/// The options that turn a project's tests and CUDA code on.
+fn cmake_switches(text: &str) -> Vec<String> {
+    let switch = Regex::new(r"(?i)\boption\s*\(\s*(\w*(?:TESTS?|TESTING|CUDA))\s").unwrap();
+    let names = switch.captures_iter(text).map(|found| found[1].to_owned());
+    names.filter(|name| !has(r"(?i)(^|_)(DISABLE|SKIP|NO|WITHOUT)_", name)).unique().collect()
+}
+
+/// The known packages that a CMake project requires when these options are on, `depth` subdirectories down.
+fn required_packages(folder: &Path, switches: &[String], depth: usize) -> Vec<&'static str> {
+    let command = Regex::new(r"(?m)^\s*(\w+)\s*\(([^)]*)").unwrap();
+    // For each enclosing `if`, whether it is known to hold.
+    let mut conditions = Vec::new();
+    let mut packages = Vec::new();
+    for found in command.captures_iter(&read_lossy(&folder.join("CMakeLists.txt"))) {
+        let words = found[2].split_whitespace().collect_vec();
+        let is_reached = !conditions.contains(&false);
+        match (found[1].to_lowercase().as_str(), &words[..]) {
+            ("if", _) => conditions.push(switches.contains(&words.join(" "))),
+            ("else" | "elseif", _) => {
+                conditions.pop();
+                conditions.push(false);
+            }
+            ("endif", _) => drop(conditions.pop()),
+            ("find_package", [name, rest @ ..]) if is_reached && rest.contains(&"REQUIRED") => {
+                packages.extend(build::package_with(&Missing::Package(name.to_string())));
+            }
+            ("add_subdirectory", [inner, ..]) if is_reached && depth > 0 => {
+                packages.extend(required_packages(&folder.join(inner), switches, depth - 1));
+            }
+            _ => {}
+        }
+    }
+    packages.into_iter().unique().collect()
 }
 
 fn python_lines(folder: &Path) -> Vec<String> {
