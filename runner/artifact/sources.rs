@@ -277,7 +277,9 @@ impl Scanner {
 
     /// What an earlier build left must not pass for this one's.
     fn add_file(&mut self, path: &Path, place: &Path) -> Result<()> {
-        if std::fs::File::open(path).is_err() {
+        // A draft is a report that this run is writing, and it is about to be renamed.
+        let is_draft = files::is_draft(&path.file_name().unwrap_or_default().to_string_lossy());
+        if is_draft || std::fs::File::open(path).is_err() {
             return Ok(());
         }
         let mut file = FileNode::of(path)?;

@@ -71,14 +71,17 @@ pub fn apply(setup: &CompilerSetup, words: &[String], env: &mut Env, working: &P
     }
 }
 
-/// conda-forge's compiler has a C library of its own. A project's `-L/usr/lib64` would mix the system's into the link.
+/// conda-forge's compiler has C and C++ libraries of its own. A project's `-L/usr/lib64` would mix the system's into
+/// the link, so the compiler's folders go in front of it.
 pub fn prefer_own_c_library(setup: &CompilerSetup, args: &mut Args) {
     let Some(prefix) = setup.cxx.strip_suffix("/bin/x86_64-conda-linux-gnu-g++") else { return };
-    let has_c_library = |folder: &str| Path::new(folder).join("libc.so").exists() && !folder.starts_with(prefix);
-    if !args.has(Kind::HostCompiler) || args.value(Kind::HostCompiler) == Some(&setup.cxx) {
-        let sysroot = format!("{prefix}/x86_64-conda-linux-gnu/sysroot");
-        if args.all(Kind::LibraryPath).flat_map(|arg| arg.values()).any(has_c_library) {
-            args.prepend([format!("-L{sysroot}/usr/lib64"), format!("-L{sysroot}/lib64")]);
-        }
+    if args.value(Kind::HostCompiler).is_some_and(|named| named != setup.cxx) {
+        return;
+    }
+    let is_systems = |folder: &str| Path::new(folder).join("libc.so").exists() && !folder.starts_with(prefix);
+    let first = args.0.iter().position(|arg| arg.kind == Kind::LibraryPath && arg.values().any(is_systems));
+    if let Some(first) = first {
+        let own = ["x86_64-conda-linux-gnu/sysroot/usr/lib64", "x86_64-conda-linux-gnu/sysroot/lib64", "lib"];
+        args.0.splice(first..first, Args::parse(own.map(|folder| format!("-L{prefix}/{folder}"))).0);
     }
 }

@@ -42,7 +42,9 @@ impl Installed {
 pub fn callers_path() -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_system = |folder: &PathBuf| std::env::split_paths(host::SYSTEM_PATH).contains(folder);
-    let is_usable = |folder: &PathBuf| folder.is_absolute() && (is_system(folder) || !folder.join("nvcc").exists());
+    // With a folder that it may not search, a shell reports every missing program as "Permission denied".
+    let lacks_nvcc = |folder: &PathBuf| matches!(folder.join("nvcc").try_exists(), Ok(false));
+    let is_usable = |folder: &PathBuf| folder.is_absolute() && (is_system(folder) || lacks_nvcc(folder));
     std::env::split_paths(&path).filter(is_usable).collect()
 }
 

@@ -137,7 +137,7 @@ fn fetch_content_downloads_once_for_all_cells_and_each_gets_its_own_copy() {
 
 #[test]
 fn what_a_checkout_or_the_machine_lacks_is_not_the_projects_failure() {
-    let plain = "cmake_minimum_required(VERSION 3.18)\nproject(p NONE)\n";
+    let plain = "cmake_minimum_required(VERSION 3.18)\nproject(cuda NONE)\n";
     let project = Project::new(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: '*/'"),
         ("submodule/CMakeLists.txt", &format!("{plain}add_subdirectory(third/lib)")),

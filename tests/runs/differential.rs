@@ -8,8 +8,12 @@ use cuda_matrix::report::Results;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 
-/// A macro of nvcc defines this function. Compiled from preprocessed text at -O0, it has one more `nop`.
-const MACRO_FUNCTION: &str = "____nv_dummy_param_ref";
+/// nvcc's macros make these functions. Compiled from preprocessed text at -O0, they have one more `nop`.
+/// `host_objects_have_the_same_instructions` compares them in optimised objects.
+fn is_made_by_macros(name: &str) -> bool {
+    name.contains("____nv_dummy_param_ref") || name.contains("__device_stub__")
+}
+
 const TOOLKITS: [&str; 5] = ["12.0", "12.4", "12.8", "13.0", "13.2"];
 
 /// The `exclude` rules that leave each case the toolkit that is given for it.
@@ -29,7 +33,7 @@ fn host_code(program: &[u8]) -> Vec<u8> {
     if file.kind() == object::ObjectKind::Relocatable {
         let mut lines = Vec::new();
         for section in file.sections().filter(|section| section.kind() == object::SectionKind::Text) {
-            if section.name().unwrap().contains(MACRO_FUNCTION) {
+            if is_made_by_macros(section.name().unwrap()) {
                 continue;
             }
             lines.push(hex::encode(section.data().unwrap()));
@@ -42,7 +46,7 @@ fn host_code(program: &[u8]) -> Vec<u8> {
         return lines.join("\n").into_bytes();
     }
     let functions = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.is_definition());
-    let functions = functions.filter(|symbol| !symbol.name().unwrap().contains(MACRO_FUNCTION));
+    let functions = functions.filter(|symbol| !is_made_by_macros(symbol.name().unwrap()));
     let lines = functions.map(|symbol| format!("{} {}", SALT.replace(symbol.name().unwrap(), ""), symbol.size()));
     lines.sorted().join("\n").into_bytes()
 }
@@ -78,7 +82,9 @@ fn code_in(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
     for cell in manifest["cells"].as_array().unwrap() {
         let outputs = cell["artifact"]["outputs"].as_object().into_iter().flatten();
         // The others are the scripts and links that a project's cell is given.
-        for (path, node) in outputs.filter(|(path, _)| !path.contains('/') || path.ends_with(".o")) {
+        for (path, node) in
+            outputs.filter(|(path, _)| !path.contains('/') || path.starts_with("source/") && path.ends_with(".o"))
+        {
             programs
                 .insert(format!("{} {path}", cell["meta"]["key"]), code_of(node["file"]["digest"].as_str().unwrap()));
         }
