@@ -11,7 +11,9 @@ use std::collections::BTreeMap;
 /// nvcc's macros make these functions. Compiled from preprocessed text at -O0, they have one more `nop`.
 /// `host_objects_have_the_same_instructions` compares them in optimised objects.
 fn is_made_by_macros(name: &str) -> bool {
-    name.contains("____nv_dummy_param_ref") || name.contains("__device_stub__")
+    ["____nv_dummy_param_ref", "__device_stub__", "__nv_cudaEntityRegisterCallback"]
+        .iter()
+        .any(|part| name.contains(part))
 }
 
 const TOOLKITS: [&str; 5] = ["12.0", "12.4", "12.8", "13.0", "13.2"];
@@ -81,6 +83,7 @@ fn code_in(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
     let mut programs = BTreeMap::new();
     for cell in manifest["cells"].as_array().unwrap() {
         let outputs = cell["artifact"]["outputs"].as_object().into_iter().flatten();
+        let outputs = outputs.filter(|(_, node)| node["file"].is_object());
         // The others are the scripts and links that a project's cell is given.
         for (path, node) in
             outputs.filter(|(path, _)| !path.contains('/') || path.starts_with("source/") && path.ends_with(".o"))
