@@ -6,6 +6,8 @@ use std::time::Duration;
 
 /// The exit status of a helper process that could not do its job. `env` and `docker run` use it in the same way.
 pub const INTERNAL_ERROR_STATUS: i32 = 125;
+/// Every command of a run has this variable, which names the run's own folder.
+pub const WORKSPACE_VARIABLE: &str = "MATRIX_WORKSPACE";
 
 pub struct Limits {
     pub build_time: Duration,

@@ -4,7 +4,6 @@ use super::Job;
 use crate::config::Source;
 use crate::files;
 use crate::intercept::{self, CompilerSetup, Overrides};
-use crate::record::Tool;
 use crate::text::{quote, shell_line};
 use crate::toolkit::{Command, callers_path, host};
 use anyhow::Result;
@@ -90,17 +89,14 @@ pub async fn lay_out(
         }
     }
 
+    let setup = &CompilerSetup { launcher: job.toolkit.launcher().await?, ..setup.clone() };
     files::write_whole(&cell.join(intercept::SETUP_FILE), serde_json::to_vec(setup)?)?;
     fs_err::create_dir_all(cell.join(intercept::CALLS_FOLDER))?;
-    let start = [
-        job.toolkit.launcher().await?,
-        vec![intercept::COMMAND.into(), files::text(&setup.root.join(intercept::SETUP_FILE))],
-    ];
+    let start =
+        [setup.launcher.clone(), vec![intercept::COMMAND.into(), files::text(&setup.root.join(intercept::SETUP_FILE))]];
     let script =
         |name: &str, words: &str| files::write_script(&bin.join(name), &format!("#!/bin/sh\nexec {words} \"$@\"\n"));
-    for (name, tool) in
-        [("nvcc", Tool::Nvcc), ("g++", Tool::Cxx), ("c++", Tool::Cxx), ("gcc", Tool::Cc), ("cc", Tool::Cc)]
-    {
+    for (name, tool) in intercept::SCRIPTS {
         script(name, &format!("{} {tool}", shell_line(start.concat())))?;
     }
     if let Some(prefix) = setup.cxx.strip_suffix("g++").filter(|prefix| prefix.ends_with("-conda-linux-gnu-")) {

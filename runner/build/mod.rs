@@ -1,5 +1,6 @@
 //! Building a cell: a program, a kernel, or a project with a build of its own.
 
+mod cache_summary;
 mod cuda_home;
 mod dependencies;
 mod device_code;
@@ -86,6 +87,7 @@ pub struct Builder {
     caches: Memo<Arc<Cache>>,
     refusals: Memo<Option<refusal::Refusal>>,
     sources: Memo<Arc<SourceTree>>,
+    cache_summary: std::sync::Mutex<cache_summary::CacheSummary>,
 }
 
 impl Builder {
@@ -103,6 +105,7 @@ impl Builder {
             caches: Memo::default(),
             refusals: Memo::default(),
             sources: Memo::default(),
+            cache_summary: Default::default(),
             provisioner,
             jobs,
             uses_cache,
@@ -116,7 +119,9 @@ impl Builder {
 
     pub async fn build(&self, job: &Job) -> (BuildRecord, Option<Artifact>) {
         let mut record = BuildRecord::default();
-        match system_for(&job.cell.case.kind).build(self, job, &mut record).await {
+        let built = system_for(&job.cell.case.kind).build(self, job, &mut record).await;
+        self.cache_summary.lock().unwrap().add(job, &record);
+        match built {
             Ok(artifact) => (record, artifact),
             Err(error) => (BuildRecord { machine_fault: Some(crate::text::describe(&error)), ..record }, None),
         }
@@ -125,6 +130,11 @@ impl Builder {
     /// Sets a cell up for building by hand.
     pub async fn prepare(&self, job: &Job) -> Result<BuildEnv> {
         system_for(&job.cell.case.kind).prepare(self, job).await
+    }
+
+    /// None if the cache was not asked.
+    pub fn cache_summary(&self) -> Option<String> {
+        self.cache_summary.lock().unwrap().line()
     }
 
     pub fn trim_cache(&self) -> Result<()> {

@@ -68,6 +68,7 @@ impl Builder {
             cc: c_compiler(&cxx),
             cxx,
             overrides: Overrides::default(),
+            launcher: Vec::new(),
             root: job.folder.clone(),
             case_folder: job.cell.case.folder.clone(),
             original: None,

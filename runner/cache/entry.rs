@@ -1,6 +1,7 @@
 //! Cache entries: running a command to make one, and finding and replaying one that still holds.
 
 use super::Cache;
+use super::cell_changes::Change;
 use super::inputs::{Input, Snapshot, identical_files};
 use super::observe::{Access, Event};
 use super::paths::{self, Paths};
@@ -28,6 +29,9 @@ pub struct Entry {
     pub stdout: String,
     pub stderr: String,
     pub outputs: BTreeMap<String, Output>,
+    /// For a whole build command, in place of `outputs`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
     /// An output names the working or build directory.
     pub is_tied_to_location: bool,
 }
@@ -64,7 +68,7 @@ struct Accesses {
 impl Entry {
     pub fn to_finished(&self, paths: &Paths) -> Finished {
         let (stdout, stderr) = (paths.local_text(&self.stdout), paths.local_text(&self.stderr));
-        Finished { end: End::Exit(self.exit), stdout, stderr, seconds: 0.0, cached: true }
+        Finished { end: End::Exit(self.exit), stdout, stderr, seconds: 0.0, cached: true, miss: None }
     }
 }
 
@@ -84,11 +88,11 @@ fn is_repeatable(finished: &Finished) -> bool {
 
 impl Cache {
     /// Whether a path is outside what the cache follows: the kernel's own files, temporary files, or an image's.
-    fn is_untracked(&self, path: &Path, temporary: &[PathBuf]) -> bool {
+    pub(super) fn is_untracked(&self, path: &Path, temporary: &[PathBuf]) -> bool {
         let is_in_image = self.setup.mounts.as_ref().is_some_and(|mounts| {
             path.is_absolute() && !path.starts_with("/dev") && !mounts.iter().any(|mount| path.starts_with(mount))
         });
-        let is_temporary = temporary.iter().any(|folder| path.starts_with(folder) || folder.starts_with(path));
+        let is_temporary = temporary.iter().any(|folder| path.starts_with(folder));
         let is_kernels = path.starts_with("/proc") || path.starts_with("/sys");
         is_kernels || is_temporary || is_in_image || HARMLESS_DEVICES.iter().any(|device| path == Path::new(device))
     }
@@ -98,8 +102,14 @@ impl Cache {
         let temporary = [process.temporary.to_owned(), fs_err::canonicalize(process.temporary)?];
         let mut seen = Accesses::default();
         let finished = process.run(Some(&mut |event| match event {
-            Event::Input(path, _) | Event::Write(path) | Event::OtherChange(path)
-                if self.is_untracked(&path, &temporary) => {}
+            Event::Input(path, _) | Event::Write(path) | Event::OtherChange(path) | Event::Moved(path)
+                if self.is_untracked(&path, &temporary) || temporary.iter().any(|folder| folder.starts_with(&path)) => {
+            }
+            Event::Moved(path) => {
+                if !seen.written.contains(&path) {
+                    seen.obstacle = Some(format!("it moves {}", path.display()));
+                }
+            }
             Event::Input(path, access) => {
                 if !seen.written.contains(&path) {
                     let take = |(path, _): &(PathBuf, _)| Snapshot::take(&paths.working.join(path), access);
@@ -177,8 +187,12 @@ impl Cache {
     }
 
     fn hold(&self, inputs: &[Input], identical: &[Vec<String>], paths: &Paths) -> bool {
-        inputs.iter().all(|input| self.contents.still_holds(input, &paths.resolve(&input.path)))
-            && identical_files(inputs, |path| paths.resolve(path)) == identical
+        if let Some(input) = inputs.iter().find(|input| !self.contents.still_holds(input, &paths.resolve(&input.path)))
+        {
+            tracing::debug!("an entry does not hold, because {} has changed", paths.local_text(&input.path));
+            return false;
+        }
+        identical_files(inputs, |path| paths.resolve(path)) == identical
     }
 
     /// Whether a list of system files holds. A process checks each list once.
@@ -200,11 +214,22 @@ impl Cache {
             store.fetch_file(&output.digest, &target, is_scratch)
                 && (is_scratch || std::fs::set_permissions(target, mode).is_ok())
         };
+        self.find(store, key, paths, |entry| entry.outputs.iter().all(restore))
+    }
+
+    /// The same without touching the outputs, for the first entry that `accepts` takes.
+    pub(super) fn find(
+        &self,
+        store: &Store,
+        key: &str,
+        paths: &Paths,
+        accepts: impl Fn(&Entry) -> bool,
+    ) -> Option<(Entry, String)> {
         let holds = |stored: &StoredEntry| {
             stored.location.as_ref().is_none_or(|location| *location == paths.location())
                 && self.hold(&stored.entry.inputs, &stored.identical_files, paths)
                 && self.system_inputs_hold(&stored.system_inputs, paths)
-                && stored.entry.outputs.iter().all(restore)
+                && accepts(&stored.entry)
         };
         let found = store.record::<Vec<StoredEntry>>(key)?.into_iter().find(holds)?;
         Some((found.entry, found.system_inputs))

@@ -56,13 +56,20 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub const ABSENT: Self = Self { state: State::Absent, stamp: None };
+
+    /// For a path whose content was not read.
+    pub fn into_input(self, portable: String, access: Access) -> Input {
+        Input { path: portable, access, state: self.state, digest: None, stamp: None }
+    }
+
     pub fn is_absent(&self) -> bool {
         self.state == State::Absent
     }
 
     pub fn take(path: &Path, access: Access) -> Self {
         let metadata = if access == Access::LinkStat { path.symlink_metadata() } else { path.metadata() };
-        let Ok(metadata) = metadata else { return Self { state: State::Absent, stamp: None } };
+        let Ok(metadata) = metadata else { return Self::ABSENT };
         let state = if metadata.is_symlink() {
             State::Link(path.read_link().unwrap_or_default())
         } else if !metadata.is_dir() {

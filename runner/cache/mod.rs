@@ -4,6 +4,9 @@
 //! all of those are unchanged. A whole command is looked up first. On a miss, a CUDA compilation is split into nvcc's
 //! own steps, which cells share, and any other command runs whole.
 
+mod cell_changes;
+mod cell_inputs;
+mod command;
 mod dryrun;
 mod entry;
 mod fatbin_source;
@@ -15,11 +18,12 @@ mod process;
 mod steps;
 mod store;
 
+pub use command::{BuildCommand, Observation};
 pub use process::{Env, Finished, Process, Slots};
 
 use crate::cuda::nvcc::{Args, Kind};
 use crate::files;
-use crate::record::Tool;
+use crate::record::{CacheMiss, Tool};
 use anyhow::{Result, ensure};
 use inputs::Contents;
 use itertools::Itertools;
@@ -57,6 +61,7 @@ pub struct CacheSetup {
 }
 
 /// One call of a compiler.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Invocation {
     pub tool: Tool,
     pub program: String,
@@ -211,9 +216,11 @@ impl Cache {
         if let Some(finished) = self.lookup_request(&request) {
             return Ok(finished);
         }
+        let is_known = self.persistent.record::<serde::de::IgnoredAny>(&request.key).is_some();
+        let mut miss = if is_known { CacheMiss::InputChanged } else { CacheMiss::New };
         if steps::can_split(invocation) {
             match steps::run(self, &request, temporary, slots) {
-                Ok(finished) => return Ok(finished),
+                Ok(finished) => return Ok(Finished { miss: finished.miss.or(Some(miss)), ..finished }),
                 Err(why) => tracing::debug!("no shared steps for {}: {why:#}", invocation.args.sources().join(" ")),
             }
         }
@@ -226,8 +233,9 @@ impl Cache {
         };
         if let Err(why) = saved {
             tracing::debug!("not cached: {}: {why:#}", argv.join(" "));
+            miss = CacheMiss::Uncacheable(format!("{why:#}"));
         }
-        Ok(observed.finished)
+        Ok(Finished { miss: Some(miss), ..observed.finished })
     }
 
     /// The answer to a question whose key covers all that it depends on.

@@ -30,6 +30,8 @@ pub enum Event {
     Write(PathBuf),
     /// A change that a cache entry cannot repeat, such as a new directory.
     OtherChange(PathBuf),
+    /// The old name of a file that is renamed or linked.
+    Moved(PathBuf),
     /// Something that cannot be followed at all.
     Unknown(&'static str),
 }
@@ -42,11 +44,14 @@ enum Call {
     Stat(usize),
     Write,
     OtherChange,
+    Move,
     ChangeDirectory,
+    Connect,
     Unknown(&'static str),
 }
 
-/// A system call's number, what it does, and the arguments that hold its directory and its path.
+/// A system call's number, what it does, and the arguments that hold its directory and its path. A call with two paths
+/// has two rows.
 type Syscall = (libc::c_long, Call, Option<usize>, usize);
 
 const SYSCALLS: &[Syscall] = &[
@@ -58,17 +63,20 @@ const SYSCALLS: &[Syscall] = &[
     (libc::SYS_readlinkat, Call::Look(Access::LinkStat), Some(0), 1),
     (libc::SYS_execve, Call::Look(Access::Read), None, 0),
     (libc::SYS_execveat, Call::Look(Access::Read), Some(0), 1),
+    (libc::SYS_renameat2, Call::Move, Some(0), 1),
     (libc::SYS_renameat2, Call::Write, Some(2), 3),
+    (libc::SYS_unlinkat, Call::Look(Access::LinkStat), Some(0), 1),
     (libc::SYS_truncate, Call::OtherChange, None, 0),
     (libc::SYS_mkdirat, Call::OtherChange, Some(0), 1),
     (libc::SYS_mknodat, Call::OtherChange, Some(0), 1),
     (libc::SYS_symlinkat, Call::OtherChange, Some(1), 2),
+    (libc::SYS_linkat, Call::Move, Some(0), 1),
     (libc::SYS_linkat, Call::OtherChange, Some(2), 3),
+    (libc::SYS_chdir, Call::Look(Access::Stat), None, 0),
     (libc::SYS_chdir, Call::ChangeDirectory, None, 0),
     (libc::SYS_fchdir, Call::ChangeDirectory, None, 0),
     (libc::SYS_openat2, Call::Unknown("it uses openat2"), None, 0),
-    (libc::SYS_io_uring_setup, Call::Unknown("it uses io_uring"), None, 0),
-    (libc::SYS_connect, Call::Unknown("it opens a connection"), None, 0),
+    (libc::SYS_connect, Call::Connect, None, 1),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_open, Call::Open(1), None, 0),
     #[cfg(target_arch = "x86_64")]
@@ -82,7 +90,13 @@ const SYSCALLS: &[Syscall] = &[
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_readlink, Call::Look(Access::LinkStat), None, 0),
     #[cfg(target_arch = "x86_64")]
+    (libc::SYS_unlink, Call::Look(Access::LinkStat), None, 0),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_rename, Call::Move, None, 0),
+    #[cfg(target_arch = "x86_64")]
     (libc::SYS_rename, Call::Write, None, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_renameat, Call::Move, Some(0), 1),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_renameat, Call::Write, Some(2), 3),
     #[cfg(target_arch = "x86_64")]
@@ -91,6 +105,8 @@ const SYSCALLS: &[Syscall] = &[
     (libc::SYS_mknod, Call::OtherChange, None, 0),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_symlink, Call::OtherChange, None, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_link, Call::Move, None, 0),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_link, Call::OtherChange, None, 1),
 ];
@@ -112,6 +128,9 @@ fn filter() -> Vec<libc::sock_filter> {
     let mut program = vec![load(offset_of!(libc::seccomp_data, arch))];
     program.extend([instruction(BPF_JMP | BPF_JEQ, NATIVE_ARCH, 1, 0), notify]);
     program.push(load(offset_of!(libc::seccomp_data, nr)));
+    // What goes through io_uring cannot be seen. Programs such as CMake do without it, as they must in most containers.
+    let refuse = instruction(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0);
+    program.extend([skip_unless_equal(libc::SYS_io_uring_setup as u32, 1), refuse]);
     // glibc implements `fstat` with this call and an empty path.
     program.extend([
         skip_unless_equal(libc::SYS_newfstatat as u32, 4),
@@ -180,7 +199,12 @@ fn serve(listener: OwnedFd, finished: &impl AsFd, on_event: &mut dyn FnMut(Event
             // A signal interrupted the process's call. It makes the call again.
             continue;
         }
-        decode(&request, &mut has_changed_directory, on_event);
+        if request.data.arch != NATIVE_ARCH {
+            on_event(Event::Unknown("it is a 32-bit program"));
+        }
+        for syscall in SYSCALLS.iter().filter(|syscall| syscall.0 == libc::c_long::from(request.data.nr)) {
+            decode(&request, syscall, &mut has_changed_directory, on_event);
+        }
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         let response = libc::seccomp_notif_resp { id: request.id, val: 0, error: 0, flags };
         // SAFETY: as above.
@@ -210,11 +234,27 @@ fn read_path(process: Pid, address: u64) -> Option<PathBuf> {
     None
 }
 
-fn decode(request: &libc::seccomp_notif, has_changed_directory: &mut bool, on_event: &mut dyn FnMut(Event)) {
+/// Connecting to a local socket counts as reading it, which can be cached only where there is none.
+fn connection(process: Pid, address: u64) -> Event {
+    let family = read_path(process, address);
+    let is_local = family.is_some_and(|family| family.as_os_str().as_bytes() == [libc::AF_UNIX as u8]);
+    let socket = read_path(process, address + std::mem::offset_of!(libc::sockaddr_un, sun_path) as u64);
+    match socket.filter(|socket| is_local && socket.is_absolute()) {
+        Some(socket) => Event::Input(socket, Access::Read),
+        None => Event::Unknown("it opens a connection"),
+    }
+}
+
+fn decode(
+    request: &libc::seccomp_notif,
+    syscall: &Syscall,
+    has_changed_directory: &mut bool,
+    on_event: &mut dyn FnMut(Event),
+) {
     let (process, data) = (Pid::from_raw(request.pid as i32), &request.data);
-    let known = SYSCALLS.iter().find(|syscall| syscall.0 == libc::c_long::from(data.nr) && data.arch == NATIVE_ARCH);
-    let Some(&(_, call, directory, path)) = known else { return on_event(Event::Unknown("it is a 32-bit program")) };
+    let &(_, call, directory, path) = syscall;
     match call {
+        Call::Connect => return on_event(connection(process, data.args[path])),
         Call::Unknown(why) => return on_event(Event::Unknown(why)),
         Call::ChangeDirectory => return *has_changed_directory = true,
         // Rust's standard library passes a null path to find out whether `statx` exists.
@@ -251,7 +291,8 @@ fn decode(request: &libc::seccomp_notif, has_changed_directory: &mut bool, on_ev
         }
         Call::Write => on_event(Event::Write(path)),
         Call::OtherChange => on_event(Event::OtherChange(path)),
-        Call::Unknown(_) | Call::ChangeDirectory => {}
+        Call::Move => on_event(Event::Moved(path)),
+        Call::Unknown(_) | Call::ChangeDirectory | Call::Connect => {}
     }
 }
 

@@ -1,7 +1,7 @@
 //! Starting the compilers, no more than `--jobs` at a time.
 
 use super::observe::{self, Event};
-use crate::record::End;
+use crate::record::{CacheMiss, End};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -50,6 +50,7 @@ pub struct Finished {
     /// Without the time spent waiting for a slot or for another cell's step.
     pub seconds: f64,
     pub cached: bool,
+    pub miss: Option<CacheMiss>,
 }
 
 impl Finished {
@@ -92,7 +93,14 @@ impl Process<'_> {
         drop(slot);
         let end = status.with_context(|| format!("can't start {}", self.argv[0]))?.into();
         tracing::debug!("{seconds:.3} s {}", self.argv.join(" "));
-        Ok(Finished { end, stdout: text_of(&mut stdout)?, stderr: text_of(&mut stderr)?, seconds, cached: false })
+        Ok(Finished {
+            end,
+            stdout: text_of(&mut stdout)?,
+            stderr: text_of(&mut stderr)?,
+            seconds,
+            cached: false,
+            miss: None,
+        })
     }
 }
 

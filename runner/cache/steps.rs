@@ -7,6 +7,7 @@ use super::process::{Env, Finished, Process, Slots};
 use super::store::Store;
 use super::{Cache, Invocation, Request};
 use crate::cuda::nvcc::{Kind, Phase};
+use crate::record::CacheMiss;
 use crate::{binary, files};
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
@@ -216,9 +217,8 @@ impl Compilation<'_> {
                 self.whole.outputs.insert(paths.portable(path), Output { digest, executable: false });
             }
         }
-        if let Err(why) = self.cache.save(&self.cache.persistent, &self.request.key, &self.whole, paths) {
-            tracing::debug!("not cached: {why:#}");
-        }
-        Ok(Finished { seconds: self.seconds, cached: false, ..self.whole.to_finished(paths) })
+        let saved = self.cache.save(&self.cache.persistent, &self.request.key, &self.whole, paths);
+        let miss = saved.err().map(|why| CacheMiss::Uncacheable(format!("{why:#}")));
+        Ok(Finished { seconds: self.seconds, cached: false, miss, ..self.whole.to_finished(paths) })
     }
 }

@@ -22,6 +22,9 @@ fn dispatch(words: &[String]) -> Result<i32> {
         (intercept::COMMAND, [setup, tool, words @ ..]) => {
             intercept::main(Path::new(setup), Tool::from_str(tool, false).map_err(anyhow::Error::msg)?, words)
         }
+        (intercept::command::COMMAND, [setup, argv @ ..]) if !argv.is_empty() => {
+            intercept::command::main(Path::new(setup), argv)
+        }
         (intercept::git::COMMAND, [downloads, git, args @ ..]) => intercept::git::main(Path::new(downloads), git, args),
         (sandbox::COMMAND, [sandbox, argv @ ..]) if !argv.is_empty() => sandbox::main(sandbox, argv),
         _ => bail!("{command} is not a command of this version"),

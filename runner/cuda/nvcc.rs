@@ -4,9 +4,10 @@
 
 use super::{Arch, Code, Stage, Target};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 /// The options that `matrix` acts on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// A file, or `-` for standard input.
     Input,
@@ -38,7 +39,7 @@ pub enum Kind {
 }
 
 /// Where a command stops.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Phase {
     /// It compiles nothing: `--version`, `--dryrun`, `-E`, `-M`.
     Query,
@@ -130,7 +131,7 @@ fn kind_in(table: &[(Kind, &str)], name: &str) -> Option<Kind> {
 }
 
 /// One option with its value, or one input.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arg {
     pub kind: Kind,
     /// The option's value, or the input's path. Empty for a switch.
@@ -156,7 +157,7 @@ impl Arg {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Args(pub Vec<Arg>);
 
 impl Args {

@@ -4,7 +4,7 @@ use super::{CALLS_FOLDER, CompilerSetup};
 use crate::cache::{Finished, Invocation};
 use crate::cuda::Stage;
 use crate::cuda::nvcc::{Kind, Phase};
-use crate::record::{CompilerCall, Tool};
+use crate::record::{CompilerCall, End, Tool};
 use crate::{binary, diagnose, files};
 use anyhow::Result;
 use itertools::Itertools;
@@ -81,6 +81,7 @@ fn begun(setup: &CompilerSetup, invocation: &Invocation) -> CompilerCall {
         end: None,
         seconds: 0.0,
         cached: false,
+        miss: None,
         is_probe,
         errors: Vec::new(),
         not_found: Vec::new(),
@@ -97,6 +98,7 @@ fn with_extension((extension, source): (&str, &PathBuf)) -> String {
 pub fn describe(setup: &CompilerSetup, invocation: &Invocation, finished: &Finished) -> CompilerCall {
     let mut call = begun(setup, invocation);
     (call.end, call.seconds, call.cached) = (Some(finished.end), finished.seconds, finished.cached);
+    call.miss = finished.miss.clone();
     if finished.succeeded() {
         if let Some(output) = call.output.as_ref().filter(|_| call.compiles_cuda) {
             call.modules = binary::own_modules(output);
@@ -167,12 +169,30 @@ impl Pending {
     }
 }
 
+/// The records that `read_calls` has not taken yet, each with its file.
+fn unread_calls(cell_folder: &Path) -> Result<Vec<(CompilerCall, PathBuf)>> {
+    let read = |file: PathBuf| Ok((serde_json::from_slice(&fs_err::read(&file)?)?, file));
+    files::matching(&cell_folder.join(CALLS_FOLDER), "*.json")?.into_iter().map(read).collect()
+}
+
+/// For the calls of a command that was replayed from the cache.
+pub fn mark_as_cached(cell_folder: &Path) -> Result<()> {
+    for (call, file) in unread_calls(cell_folder)? {
+        fs_err::write(file, serde_json::to_vec(&CompilerCall { cached: true, miss: None, seconds: 0.0, ..call })?)?;
+    }
+    Ok(())
+}
+
+pub fn has_machine_fault(cell_folder: &Path) -> Result<bool> {
+    let is_fault = |call: &CompilerCall| call.machine_fault.is_some() || !matches!(call.end, Some(End::Exit(..126)));
+    Ok(unread_calls(cell_folder)?.iter().any(|(call, _)| is_fault(call)))
+}
+
 /// The calls that were made since the last time that this was asked, in the order of their starts.
 pub fn read_calls(cell_folder: &Path) -> Result<Vec<CompilerCall>> {
-    let read = |file: PathBuf| {
-        let call: CompilerCall = serde_json::from_slice(&fs_err::read(&file)?)?;
+    let take = |(call, file): (CompilerCall, PathBuf)| {
         fs_err::remove_file(&file)?;
         Ok(CompilerCall { log: Some(file.with_extension("log")), ..call })
     };
-    files::matching(&cell_folder.join(CALLS_FOLDER), "*.json")?.into_iter().map(read).collect()
+    unread_calls(cell_folder)?.into_iter().map(take).collect()
 }

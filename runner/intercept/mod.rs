@@ -4,6 +4,8 @@
 //! through the cache, and records the call in the cell's directory.
 
 mod calls;
+mod cmake_probe;
+pub mod command;
 pub mod git;
 mod rewrite;
 
@@ -12,7 +14,7 @@ pub use calls::{describe, is_probe_path, read_calls};
 use crate::cache::{Cache, CacheSetup, Env, Finished, Invocation, Process, Slots};
 use crate::cuda::nvcc::{Args, Kind, Phase};
 use crate::cuda::{Arch, Link};
-use crate::record::{End, Tool};
+use crate::record::{CacheMiss, End, Tool};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,9 @@ pub const COMMAND: &str = "internal-compile";
 /// Inside a cell's directory.
 pub const SETUP_FILE: &str = ".matrix/setup.json";
 pub const CALLS_FOLDER: &str = ".matrix/calls";
+/// The names of the cell's compiler scripts.
+pub const SCRIPTS: [(&str, Tool); 5] =
+    [("nvcc", Tool::Nvcc), ("g++", Tool::Cxx), ("c++", Tool::Cxx), ("gcc", Tool::Cc), ("cc", Tool::Cc)];
 /// Set for a compiler's own children. They are part of its call.
 const NESTED: &str = "MATRIX_INSIDE_COMPILER";
 
@@ -50,6 +55,8 @@ pub struct CompilerSetup {
     pub cxx: String,
     pub cc: String,
     pub overrides: Overrides,
+    /// The words that start this program where the cell's commands run. Empty until its scripts are written.
+    pub launcher: Vec<String>,
     pub root: PathBuf,
     pub case_folder: PathBuf,
     /// The user's folder that a project's cell has a copy of.
@@ -63,6 +70,15 @@ pub struct CompilerSetup {
 }
 
 impl CompilerSetup {
+    /// Reads it, and sends this process's `--verbose` messages where it says.
+    fn load(file: &Path) -> Result<Self> {
+        let setup: Self = serde_json::from_slice(&fs_err::read(file)?)?;
+        if let Some(pipe) = &setup.trace {
+            crate::progress::trace_to(std::fs::OpenOptions::new().read(true).write(true).open(pipe)?);
+        }
+        Ok(setup)
+    }
+
     fn program(&self, tool: Tool) -> &str {
         match tool {
             Tool::Nvcc => &self.nvcc,
@@ -84,28 +100,40 @@ impl CompilerSetup {
     }
 
     fn run(&self, invocation: &Invocation, may_cache: bool) -> Result<Finished> {
+        let mut miss = None;
         if let Some(setup) = self.cache.as_ref().filter(|_| may_cache) {
-            match Cache::open(setup.clone()).run(invocation, &self.temporary, &self.slots) {
+            let run_here = || Cache::open(setup.clone()).run(invocation, &self.temporary, &self.slots);
+            match command::delegate(self, invocation).unwrap_or_else(run_here) {
                 Ok(finished) => return Ok(finished),
                 Err(why) => {
-                    tracing::debug!("plain {} for {}: {why:#}", invocation.tool, invocation.args.sources().join(" "))
+                    tracing::debug!("plain {} for {}: {why:#}", invocation.tool, invocation.args.sources().join(" "));
+                    miss = Some(CacheMiss::Uncacheable(format!("{why:#}")));
                 }
             }
         }
         let Invocation { working, env, .. } = invocation;
-        Process { argv: &invocation.argv(), working, env, temporary: &self.temporary, slots: &self.slots }.run(None)
+        let process =
+            Process { argv: &invocation.argv(), working, env, temporary: &self.temporary, slots: &self.slots };
+        Ok(Finished { miss, ..process.run(None)? })
+    }
+}
+
+fn environment() -> Env {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+}
+
+fn exit_status(end: End) -> i32 {
+    match end {
+        End::Exit(status) => status,
+        End::Signal(signal) => 128 + signal,
+        End::TimedOut => 1,
     }
 }
 
 /// Does one compiler call, and returns its exit status.
 pub fn main(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
-    let setup: CompilerSetup = serde_json::from_slice(&fs_err::read(setup)?)?;
-    if let Some(pipe) = &setup.trace {
-        crate::progress::trace_to(std::fs::OpenOptions::new().read(true).write(true).open(pipe)?);
-    }
-    let working = std::env::current_dir()?;
-    let mut env: Env =
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect();
+    let setup = CompilerSetup::load(setup)?;
+    let (working, mut env) = (std::env::current_dir()?, environment());
     let is_nested = env.contains_key(NESTED);
     let mut args = match tool {
         Tool::Nvcc if !is_nested => rewrite::apply(&setup, words, &mut env, &working),
@@ -126,15 +154,15 @@ pub fn main(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
     anyhow::ensure!(!is_users || output.starts_with(&setup.temporary), "{}: Read-only file system", output.display());
 
     let pending = calls::Pending::start(&setup, &invocation)?;
-    // A probe's files have random names, so no later call could use its entry.
-    let finished = setup.run(&invocation, !pending.is_probe())?;
+    let finished = if cmake_probe::is_probe(&invocation) {
+        cmake_probe::run(&setup, &invocation)?
+    } else {
+        // Another probe's files have random names, so no later call could use its entry.
+        setup.run(&invocation, !pending.is_probe())?
+    };
     pending.finish(&setup, &invocation, &finished)?;
     // The build may have closed either stream.
     std::io::stdout().write_all(finished.stdout.as_bytes()).ok();
     std::io::stderr().write_all(finished.stderr.as_bytes()).ok();
-    Ok(match finished.end {
-        End::Exit(status) => status,
-        End::Signal(signal) => 128 + signal,
-        End::TimedOut => 1,
-    })
+    Ok(exit_status(finished.end))
 }

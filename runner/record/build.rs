@@ -87,6 +87,9 @@ pub struct CompilerCall {
     pub end: Option<End>,
     pub seconds: f64,
     pub cached: bool,
+    /// Why the cache did not have it. None if it did, or was not asked.
+    #[serde(skip_serializing_if = "Option::is_none", default)]
+    pub miss: Option<CacheMiss>,
     /// It tests what the compiler can do, as CMake's `try_compile` does, and builds nothing of the project.
     pub is_probe: bool,
     pub errors: Vec<SourceMessage>,
@@ -99,6 +102,16 @@ pub struct CompilerCall {
     /// Its command and its full output, for as long as the cell's directory exists.
     #[serde(skip)]
     pub log: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+pub enum CacheMiss {
+    #[strum(to_string = "the command or its source is new")]
+    New,
+    #[strum(to_string = "a file that it reads has changed")]
+    InputChanged,
+    #[strum(to_string = "{0}")]
+    Uncacheable(String),
 }
 
 impl CompilerCall {

@@ -7,7 +7,7 @@ mod log;
 mod run;
 
 pub use build::{
-    BuildRecord, CompilerCall, FailedCommand, Mismatch, Missing, PtxObjection, SourceMessage, Target, Tool,
+    BuildRecord, CacheMiss, CompilerCall, FailedCommand, Mismatch, Missing, PtxObjection, SourceMessage, Target, Tool,
 };
 pub use end::{End, reports_a_kill};
 pub use key::{Axis, CellKey};

@@ -88,6 +88,7 @@ impl Pipeline {
             () = pipeline.keep_trimming() => {}
         }
         pipeline.trim().await;
+        pipeline.builder.cache_summary().inspect(|line| progress::say(line));
     }
 
     async fn trim(self: &Arc<Self>) {

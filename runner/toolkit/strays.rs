@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 use std::path::Path;
 
 /// Every process that a run starts has this set to the run's folder.
-pub const MARK: &str = "MATRIX_WORKSPACE";
+pub const MARK: &str = crate::settings::WORKSPACE_VARIABLE;
 
 /// A second mark, which clearing the environment does not remove: a value for the limit on file locks. Linux hands
 /// that limit down and has not enforced it since 2.4.

@@ -55,7 +55,7 @@ const EDITS: [&str; 22] = [
 /// Follows an edit that broke the build, which would otherwise hide the edits after it.
 const REPAIR: &str = "echo '#define A N' > a.h; rm twin/two.h; cp -p twin/one.h twin/two.h";
 
-fn number_from(variable: &str, default: u64) -> u64 {
+pub fn number_from(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().unwrap())
 }
 

@@ -3,6 +3,7 @@
 mod bundles;
 mod cache;
 mod cache_edits;
+mod cached_projects;
 mod cluster;
 mod conda;
 mod configuration;

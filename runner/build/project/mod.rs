@@ -51,6 +51,11 @@ pub trait ProjectKind: Send + Sync {
 
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>>;
 
+    /// Whether a whole command may come from the cache.
+    fn may_cache_commands(&self) -> bool {
+        true
+    }
+
     /// What a failed build's own framework says against the cell's toolkit, host compiler or architecture.
     fn refusal(&self, _output: &str) -> Option<String> {
         None
@@ -192,15 +197,32 @@ impl<K: ProjectKind> Project<K> {
         Ok(ProjectTree { job, dir, sources, case_folder, tools, env, jobs: builder.jobs })
     }
 
+    /// The words that start a command with both of its streams on one pipe. With two pipes, one stream's lines could
+    /// land in the middle of the other's messages.
+    async fn command_prefix(&self, builder: &Builder, tree: &ProjectTree<'_>) -> Result<Vec<String>> {
+        let job = tree.job;
+        // A build tree holds its own path, and may hold the value of any variable.
+        let has_fixed_path = tree.dir.read_only_root().is_some();
+        let may_hold_secrets = !job.options.dependencies.pass_env.is_empty();
+        if builder.uses_cache
+            && self.0.may_cache_commands()
+            && has_fixed_path
+            && !may_hold_secrets
+            && !job.scan.downloads
+        {
+            let command = vec![intercept::command::COMMAND.to_owned(), tree.seen(intercept::SETUP_FILE)];
+            return Ok([job.toolkit.launcher().await?, command].concat());
+        }
+        Ok(["/bin/sh", "-c", "exec \"$@\" 2>&1", "sh"].map(String::from).into())
+    }
+
     async fn run_commands(&self, builder: &Builder, tree: &ProjectTree<'_>, record: &mut BuildRecord) -> Result<()> {
         let job = tree.job;
         for (stage, argv) in self.0.commands(tree)? {
             let line = job.log.without_secrets(&shown(&argv, &tree.dir.root));
             job.log.print(&format!("$ {line}"));
-            // Two pipes would let one stream's lines land in the middle of the other's messages.
-            let merged =
-                ["/bin/sh", "-c", "exec \"$@\" 2>&1", "sh"].map(String::from).into_iter().chain(argv).collect_vec();
-            let output = tree.dir.run(tree.command(&merged, &tree.case_folder).logged_to(&job.log)).await?;
+            let argv = [self.command_prefix(builder, tree).await?, argv].concat();
+            let output = tree.dir.run(tree.command(&argv, &tree.case_folder).logged_to(&job.log)).await?;
             let calls = evidence::read_calls(tree, stage == Stage::Configure, &output.stdout).await?;
             let own_calls = || calls.iter().filter(|call| !call.is_probe);
             let cached = own_calls().next().is_some() && own_calls().all(|call| call.cached);

@@ -1,0 +1,81 @@
+//! What a build command changed in the cell's directory, and making those changes again.
+
+use super::cell_inputs::CellState;
+use super::store::Store;
+use crate::files;
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// One command's files may take this fraction of the cache.
+const MAX_SHARE_OF_CACHE: u64 = 8;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    Remove(PathBuf),
+    Directory(PathBuf),
+    Link { path: PathBuf, target: PathBuf },
+    File { path: PathBuf, digest: String, mode: u32 },
+}
+
+/// Stores the changed files. They are listed oldest first, because Ninja compares their times.
+pub fn keep(store: &Store, before: &CellState, after: &CellState) -> Result<Vec<Change>> {
+    let differs =
+        |path: &&PathBuf| !before.get(*path).zip(after.get(*path)).is_some_and(|(old, new)| old.is_same_as(new));
+    let removed = before.keys().filter(differs).sorted().rev();
+    let mut changes = removed.map(|path| Change::Remove(path.clone())).collect_vec();
+    let mut written = Vec::new();
+    for path in after.keys().filter(differs).sorted().cloned() {
+        let metadata = fs_err::symlink_metadata(&path)?;
+        if metadata.is_symlink() {
+            changes.push(Change::Link { target: fs_err::read_link(&path)?, path });
+        } else if metadata.is_dir() {
+            changes.push(Change::Directory(path));
+        } else {
+            ensure!(metadata.is_file(), "it makes {}, which is not a file", path.display());
+            written.push((metadata.modified()?, path, metadata.len(), metadata.permissions().mode()));
+        }
+    }
+    let bytes: u64 = written.iter().map(|(_, _, bytes, _)| bytes).sum();
+    ensure!(
+        bytes <= crate::settings::limits().cache_bytes / MAX_SHARE_OF_CACHE,
+        "its files are too large for the cache"
+    );
+    for (_, path, _, mode) in written.into_iter().sorted() {
+        let digest = files::digest_of_file(&path)?;
+        store.keep_file(&path, &digest, false)?;
+        changes.push(Change::File { path, digest, mode });
+    }
+    Ok(changes)
+}
+
+/// Returns false, with nothing changed, if the store has lost a file. `staging` is on the cell's file system.
+pub fn restore(store: &Store, changes: &[Change], staging: &Path) -> Result<bool> {
+    let staging = tempfile::tempdir_in(staging)?;
+    let staged = |index: usize| staging.path().join(index.to_string());
+    for (index, change) in changes.iter().enumerate() {
+        if let Change::File { digest, .. } = change
+            && !store.fetch_file(digest, &staged(index), false)
+        {
+            return Ok(false);
+        }
+    }
+    for (index, change) in changes.iter().enumerate() {
+        match change {
+            Change::Remove(path) => match path.symlink_metadata() {
+                Ok(found) if found.is_dir() => fs_err::remove_dir_all(path)?,
+                Ok(_) => fs_err::remove_file(path)?,
+                Err(_) => {}
+            },
+            Change::Directory(path) => fs_err::create_dir_all(path)?,
+            Change::Link { path, target } => fs_err::os::unix::fs::symlink(target, path)?,
+            Change::File { path, mode, .. } => {
+                fs_err::set_permissions(staged(index), PermissionsExt::from_mode(*mode))?;
+                fs_err::rename(staged(index), path)?;
+            }
+        }
+    }
+    Ok(true)
+}

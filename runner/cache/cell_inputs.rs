@@ -1,0 +1,207 @@
+//! What a build command depends on: the cell's directory as it was when the command started, and the files outside it.
+
+use super::Cache;
+use super::inputs::{Input, Snapshot};
+use super::observe::{Access, Event};
+use super::paths::Paths;
+use crate::files;
+use indexmap::IndexMap;
+use regex::Regex;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+/// What these do depends on the clock or on modification times, which an entry does not record.
+const TIME_DEPENDENT_PROGRAMS: [&str; 3] = ["date", "make", "gmake"];
+const SCRIPT_ENDINGS: [&str; 4] = ["CMakeLists.txt", ".cmake", ".py", "meson.build"];
+/// Reading the clock takes no system call, so the project's scripts are searched for it.
+static USES_TIME_OR_CHANCE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b(string|file)\s*\(\s*(TIMESTAMP|RANDOM)|IS_NEWER_THAN|\b(import|from)\b.*\b(time|datetime|random|uuid)\b")
+        .unwrap()
+});
+
+/// One entry of the cell's directory at one moment.
+#[derive(PartialEq)]
+pub struct EntryState {
+    kind: Snapshot,
+    /// A file's stamp, or a directory's listing.
+    content: Option<(Access, Snapshot)>,
+}
+
+impl EntryState {
+    pub fn is_file(&self) -> bool {
+        matches!(self.content, Some((Access::Read, _)))
+    }
+
+    /// A directory's listing does not count, since each entry in it has a state of its own.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.kind == other.kind && (!self.is_file() || self.content == other.content)
+    }
+}
+
+pub type CellState = HashMap<PathBuf, EntryState>;
+
+pub fn state_of(root: &Path) -> walkdir::Result<CellState> {
+    let describe = |entry: walkdir::DirEntry| {
+        let access = if entry.file_type().is_dir() { Access::List } else { Access::Read };
+        let content = (!entry.path_is_symlink()).then(|| (access, Snapshot::take(entry.path(), access)));
+        let kind = Snapshot::take(entry.path(), Access::LinkStat);
+        (entry.into_path(), EntryState { kind, content })
+    };
+    walkdir::WalkDir::new(root).into_iter().map(|entry| entry.map(describe)).collect()
+}
+
+/// Turns the accesses of a running command into its inputs.
+pub struct CellInputs<'a> {
+    cache: &'a Cache,
+    paths: &'a Paths,
+    untracked: &'a [PathBuf],
+    before: &'a CellState,
+    inside: HashMap<(PathBuf, Access), Input>,
+    outside: IndexMap<(PathBuf, Access), Snapshot>,
+    written: HashSet<PathBuf>,
+    /// Why the command cannot be cached.
+    pub obstacle: Option<String>,
+}
+
+impl<'a> CellInputs<'a> {
+    pub fn new(cache: &'a Cache, paths: &'a Paths, untracked: &'a [PathBuf], before: &'a CellState) -> Self {
+        let (inside, outside, written) = Default::default();
+        Self { cache, paths, untracked, before, inside, outside, written, obstacle: None }
+    }
+
+    pub fn record(&mut self, event: Event) {
+        if self.obstacle.is_some() {
+            return;
+        }
+        let recorded = match event {
+            Event::Input(path, access) => self.read(&path, access),
+            Event::Write(path) | Event::OtherChange(path) => self.write(&path),
+            Event::Moved(path) => self.moved(&path),
+            Event::Unknown(why) => Err(why.to_owned()),
+        };
+        self.obstacle = recorded.err();
+    }
+
+    fn is_inside(&self, path: &Path) -> bool {
+        path.starts_with(&self.paths.build)
+    }
+
+    /// Follows a path for as long as it stays in the cell's directory, and records what it meets on the way.
+    fn follow(&mut self, path: &Path, follows_last_link: bool) -> PathBuf {
+        let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+        let (mut current, mut pending) = (PathBuf::new(), reversed(&self.paths.working.join(path)));
+        let mut links = 0;
+        while let Some(name) = pending.pop() {
+            if name == ".." {
+                current.pop();
+                continue;
+            }
+            if name != "." {
+                current.push(name);
+            }
+            if !self.is_inside(&current) && !self.paths.build.starts_with(&current) {
+                current.extend(pending.iter().rev());
+                break;
+            }
+            self.depend_on_kind(&current);
+            let follows = self.is_inside(&current) && links < MAX_LINKS && (follows_last_link || !pending.is_empty());
+            if let Some(target) = follows.then(|| current.read_link().ok()).flatten() {
+                links += 1;
+                current.pop();
+                pending.extend(reversed(&target));
+            }
+        }
+        current
+    }
+
+    fn depend_on_kind(&mut self, path: &Path) {
+        let key = (path.to_owned(), Access::LinkStat);
+        // The absence of a directory stands for all that is made in it.
+        let had_parent = path.parent().is_some_and(|parent| self.before.contains_key(parent));
+        if had_parent && !self.inside.contains_key(&key) && !self.cache.is_untracked(path, self.untracked) {
+            let kind = self.before.get(path).map_or(Snapshot::ABSENT, |state| state.kind.clone());
+            self.inside.insert(key, kind.into_input(self.paths.portable(path), Access::LinkStat));
+        }
+    }
+
+    fn read(&mut self, path: &Path, access: Access) -> Result<(), String> {
+        let path = self.follow(path, access != Access::LinkStat);
+        if self.cache.is_untracked(&path, self.untracked) {
+            return Ok(());
+        }
+        if self.is_inside(&path) {
+            return self.depend_on_content(path, access);
+        }
+        if access == Access::Read && TIME_DEPENDENT_PROGRAMS.iter().any(|name| path.ends_with(name)) && path.is_file() {
+            return Err(format!("it runs {}", path.display()));
+        }
+        self.outside.entry((path, access)).or_insert_with_key(|(path, _)| Snapshot::take(path, access));
+        Ok(())
+    }
+
+    /// Looking at a file shows its size, so any access to one depends on its content.
+    fn depend_on_content(&mut self, path: PathBuf, access: Access) -> Result<(), String> {
+        let Some((content_access, before)) = self.before.get(&path).and_then(|state| state.content.clone()) else {
+            return Ok(());
+        };
+        let key = (path, content_access);
+        let (path, portable) = (&key.0, self.paths.portable(&key.0));
+        if self.inside.contains_key(&key) {
+            return Ok(());
+        }
+        let input = match content_access {
+            Access::List if matches!(access, Access::List | Access::Read) => before.into_input(portable, Access::List),
+            Access::Read if !self.written.contains(path) => {
+                let is_script = SCRIPT_ENDINGS.iter().any(|ending| portable.ends_with(ending));
+                if is_script && USES_TIME_OR_CHANCE.is_match(&files::read_lossy(path)) {
+                    return Err(format!("{} uses the time or a random number", path.display()));
+                }
+                self.cache.contents.input(path, portable, Access::Read, before)?
+            }
+            _ => return Ok(()),
+        };
+        self.inside.insert(key, input);
+        Ok(())
+    }
+
+    /// Outside the cell's directory, a write counts as a read. If it changes the file, `finish` notices.
+    fn write(&mut self, path: &Path) -> Result<(), String> {
+        self.read(path, Access::Read)?;
+        let path = self.follow(path, true);
+        self.written.insert(path);
+        Ok(())
+    }
+
+    fn moved(&mut self, path: &Path) -> Result<(), String> {
+        let path = self.follow(path, false);
+        if path.is_dir() && (self.before.contains_key(&path) || !self.is_inside(&path)) {
+            return Err(format!("it moves the directory {}", path.display()));
+        }
+        self.read(&path, Access::LinkStat)?;
+        self.read(&path, Access::Read)
+    }
+
+    /// `after` is the cell's directory as the command left it.
+    pub fn finish(self, after: &CellState) -> Result<Vec<Input>, String> {
+        if let Some(obstacle) = self.obstacle {
+            return Err(obstacle);
+        }
+        for (path, before) in self.before.iter().filter(|(path, _)| !self.cache.is_untracked(path, self.untracked)) {
+            let is_changed = !after.get(path).is_some_and(|after| after.is_same_as(before));
+            let access = if before.is_file() { Access::Read } else { Access::LinkStat };
+            if is_changed && !self.inside.contains_key(&(path.clone(), access)) {
+                return Err(format!("it changes {} without opening it", path.display()));
+            }
+        }
+        let mut inputs: Vec<Input> = self.inside.into_values().collect();
+        for ((path, access), before) in self.outside {
+            let name = path.to_str().ok_or_else(|| format!("the name {} is not UTF-8", path.display()))?;
+            inputs.push(self.cache.contents.input(&path, name.to_owned(), access, before)?);
+        }
+        Ok(inputs)
+    }
+}

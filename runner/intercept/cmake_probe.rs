@@ -1,0 +1,104 @@
+//! Sharing CMake's tests of the compiler between cells and runs. They take most of the time that configuring does.
+
+use super::CompilerSetup;
+use crate::cache::{Finished, Invocation};
+use crate::cuda::nvcc::{Args, Kind};
+use crate::files;
+use anyhow::Result;
+use regex::Regex;
+use std::path::Path;
+
+/// Inside a cell's directory.
+const FOLDER: &str = ".matrix/try-compile";
+/// As long as the random name that it stands for.
+const TARGET: &str = "cmTC_00000";
+/// With these CMake identifies nvcc and finds its include and library folders. No architecture changes the answers.
+const IDENTIFYING_SOURCES: [&str; 2] = ["CMakeCUDACompilerId.cu", "CMakeCUDACompilerABI.cu"];
+
+fn is_in_folder(invocation: &Invocation, start: &str) -> bool {
+    let has_name = invocation.working.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start));
+    has_name && invocation.working.iter().any(|name| name == "CMakeFiles")
+}
+
+pub fn is_probe(invocation: &Invocation) -> bool {
+    is_in_folder(invocation, "CompilerId") || is_in_folder(invocation, "TryCompile-")
+}
+
+pub fn run(setup: &CompilerSetup, invocation: &Invocation) -> Result<Finished> {
+    let identifies = |source: &str| IDENTIFYING_SOURCES.iter().any(|name| source.ends_with(name));
+    if setup.overrides.arch.is_some() && invocation.args.sources().any(identifies) && !invocation.args.is_rdc() {
+        let args = invocation.args.clone().without(|arg| arg.kind == Kind::Architecture);
+        let finished = run_with_real_host_compiler(setup, &Invocation { args, ..invocation.clone() })?;
+        // The cell's flags may not suit nvcc's default architecture.
+        if finished.succeeded() {
+            return Ok(finished);
+        }
+    }
+    run_with_real_host_compiler(setup, invocation)
+}
+
+/// How `nvcc -v` shows a host compiler.
+fn as_nvcc_shows(compiler: &str) -> Option<String> {
+    compiler.rsplit_once('/').map(|(folder, name)| format!("\"{folder}\"/{name}"))
+}
+
+/// The cache cannot see through the cell's script, but CMake must find that script in the output.
+fn run_with_real_host_compiler(setup: &CompilerSetup, invocation: &Invocation) -> Result<Finished> {
+    let script = files::text(&setup.root.join("cuda/bin/c++"));
+    let names_script = invocation.args.value(Kind::HostCompiler) == Some(&script);
+    let Some(shown) = as_nvcc_shows(&setup.cxx).zip(as_nvcc_shows(&script)).filter(|_| names_script) else {
+        return run_with_fixed_names(setup, invocation);
+    };
+    let mut args = invocation.args.clone().without(|arg| arg.kind == Kind::HostCompiler);
+    args.prepend(["-ccbin", &setup.cxx]);
+    let finished = run_with_fixed_names(setup, &Invocation { args, ..invocation.clone() })?;
+    Ok(Finished { stderr: finished.stderr.replace(&shown.0, &shown.1), ..finished })
+}
+
+/// Copies what `to` lacks, under the names that `rename` gives.
+fn copy_missing(from: &Path, to: &Path, rename: impl Fn(&str) -> String) -> Result<()> {
+    for entry in walkdir::WalkDir::new(from).into_iter().flatten() {
+        let target = to.join(rename(&files::text(entry.path().strip_prefix(from)?)));
+        if entry.file_type().is_dir() {
+            fs_err::create_dir_all(target)?;
+        } else if target.exists() {
+            continue;
+        } else if entry.path().extension().is_some_and(|extension| extension == "d") {
+            fs_err::write(target, rename(&files::read_lossy(entry.path())))?;
+        } else {
+            fs_err::copy(entry.path(), target)?;
+        }
+    }
+    Ok(())
+}
+
+/// `try_compile` gives its folder and its target random names. This runs the call in a copy with fixed ones.
+fn run_with_fixed_names(setup: &CompilerSetup, invocation: &Invocation) -> Result<Finished> {
+    let (words, working) = (invocation.args.words(), &invocation.working);
+    let line = words.join(" ");
+    let Some(target) = Regex::new("cmTC_[0-9a-f]{5}")?.find(&line).map(|found| found.as_str()) else {
+        return setup.run(invocation, is_in_folder(invocation, "CompilerId"));
+    };
+    // A response file would hold the random names too, and `..` would lead elsewhere from the copy.
+    let names_in_file = |word: &String| word.starts_with('@') || (word.ends_with(".rsp") && word.contains("object"));
+    if setup.cache.is_none() || words.iter().any(names_in_file) || line.contains(" ../") || line.contains("-I..") {
+        return setup.run(invocation, false);
+    }
+    let copy = setup.root.join(FOLDER);
+    let (random_folder, fixed_folder) = (files::text(working), files::text(&copy));
+    let to_fixed = |text: &str| text.replace(&random_folder, &fixed_folder).replace(target, TARGET);
+    let to_random = |text: &str| text.replace(&fixed_folder, &random_folder).replace(TARGET, target);
+
+    let lock = fs_err::File::create(copy.with_extension("lock"))?.into_file();
+    lock.lock()?;
+    let run = || {
+        copy_missing(working, &copy, to_fixed)?;
+        let args = Args::parse(words.iter().map(|word| to_fixed(word)));
+        let finished = setup.run(&Invocation { args, working: copy.clone(), ..invocation.clone() }, true)?;
+        copy_missing(&copy, working, to_random)?;
+        Ok(Finished { stdout: to_random(&finished.stdout), stderr: to_random(&finished.stderr), ..finished })
+    };
+    let finished = run();
+    files::discard(&copy);
+    finished
+}

@@ -1,0 +1,138 @@
+//! Running a project's configure or build command through the cache.
+//!
+//! A process can have only one observer. So while a command is observed, its compiler scripts hand their calls to this
+//! process over a socket, and each call is run and observed from here.
+
+use super::{CompilerSetup, calls};
+use crate::cache::{BuildCommand, Cache, CacheSetup, Finished, Invocation, Observation};
+use crate::files;
+use crate::record::End;
+use anyhow::{Context, Result, anyhow, ensure};
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+pub const COMMAND: &str = "internal-build";
+/// Inside a cell's directory, while a command is observed.
+const SOCKET: &str = ".matrix/compile.socket";
+/// A longer output is not kept, and so neither is the command.
+const MAX_OUTPUT_BYTES: usize = 8 << 20;
+/// How long the output may stay open after the command has ended. A daemon would keep it open for good.
+const OUTPUT_GRACE: Duration = Duration::from_secs(2);
+
+/// Has the observer of the running command do a call. None if no command is observed.
+pub(super) fn delegate(setup: &CompilerSetup, invocation: &Invocation) -> Option<Result<Finished>> {
+    let ask = |socket: PathBuf| {
+        let mut stream = UnixStream::connect(socket)?;
+        stream.write_all(&serde_json::to_vec(invocation)?)?;
+        stream.shutdown(Shutdown::Write)?;
+        let answer: Result<Finished, String> = serde_json::from_reader(std::io::BufReader::new(stream))?;
+        answer.map_err(|why| anyhow!(why))
+    };
+    Some(setup.root.join(SOCKET)).filter(|socket| socket.exists()).map(ask)
+}
+
+fn answer(mut stream: UnixStream, setup: &CompilerSetup, cache: &CacheSetup, observation: &Observation) -> Result<()> {
+    let invocation: Invocation = serde_json::from_reader(std::io::BufReader::new(&stream))?;
+    let cache = Cache::open(cache.clone());
+    let finished = cache.run(&invocation, &setup.temporary, &setup.slots);
+    // After an error the script runs the compiler itself, where the command's observer sees it.
+    if finished.is_ok() {
+        observation.add_call(&cache, &invocation);
+    }
+    Ok(stream.write_all(&serde_json::to_vec(&finished.map_err(|why| format!("{why:#}")))?)?)
+}
+
+/// Does `work`, and answers the compiler scripts meanwhile.
+fn serving<T>(
+    setup: &CompilerSetup,
+    cache: &CacheSetup,
+    observation: &Observation,
+    work: impl FnOnce() -> T,
+) -> Result<T> {
+    let socket = setup.root.join(SOCKET);
+    let (listener, is_done) = (UnixListener::bind(&socket)?, AtomicBool::new(false));
+    let same_socket = UnixStream::from(OwnedFd::from(listener.try_clone()?));
+    let result = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for stream in listener.incoming().take_while(|_| !is_done.load(Ordering::SeqCst)).flatten() {
+                scope.spawn(|| answer(stream, setup, cache, observation).ok());
+            }
+        });
+        let result = work();
+        is_done.store(true, Ordering::SeqCst);
+        // This wakes the listener, even if the build has removed the socket's file.
+        same_socket.shutdown(Shutdown::Both).ok();
+        result
+    });
+    fs_err::remove_file(socket).ok();
+    Ok(result)
+}
+
+/// Runs the command with both of its streams on standard output. Returns that output too, if it is complete.
+fn run_and_capture(
+    argv: &[String],
+    run: impl FnOnce(&mut Command) -> std::io::Result<ExitStatus>,
+) -> Result<(End, Option<String>)> {
+    let ((mut reader, writer), (sender, receiver)) = (std::io::pipe()?, std::sync::mpsc::channel());
+    std::thread::spawn(move || {
+        let (mut output, mut chunk) = (Vec::new(), [0; 1 << 16]);
+        while let Ok(count @ 1..) = reader.read(&mut chunk) {
+            std::io::stdout().write_all(&chunk[..count]).and_then(|()| std::io::stdout().flush()).ok();
+            if output.len() <= MAX_OUTPUT_BYTES {
+                output.extend(&chunk[..count]);
+            }
+        }
+        sender.send(output).ok();
+    });
+    let status = run(Command::new(&argv[0]).args(&argv[1..]).stdout(writer.try_clone()?).stderr(writer))?;
+    let output = receiver.recv_timeout(OUTPUT_GRACE).ok().filter(|output| output.len() <= MAX_OUTPUT_BYTES);
+    Ok((status.into(), output.map(|output| String::from_utf8_lossy(&output).into_owned())))
+}
+
+/// Does one command, and returns its exit status.
+pub fn main(setup_file: &Path, argv: &[String]) -> Result<i32> {
+    let setup = CompilerSetup::load(setup_file)?;
+    let cache_setup = setup.cache.as_ref().context("there is no cache")?;
+    let (cache, root) = (Cache::open(cache_setup.clone()), &setup.root);
+    // `.matrix` and the compiler scripts are made from these and from this program.
+    let launcher = setup.launcher.last().context("there is no launcher")?;
+    let program = (env!("CARGO_PKG_VERSION"), fs_err::metadata(launcher)?.len());
+    let compilers = (&setup.nvcc, &setup.cxx, &setup.cc, &setup.overrides, &setup.case_folder);
+    let mut env = super::environment();
+    env.remove(crate::settings::WORKSPACE_VARIABLE);
+    let identity = (argv, env, compilers, program);
+    let mut untracked = vec![root.join(".matrix"), setup.temporary.clone(), setup.slots.folder.clone()];
+    untracked.extend(super::SCRIPTS.map(|(name, _)| root.join("cuda/bin").join(name)));
+    untracked
+        .extend(setup.launcher.iter().map(PathBuf::from).filter(|path| path.is_absolute()).chain(setup.trace.clone()));
+    untracked.push(fs_err::canonicalize(&setup.temporary)?);
+    let command = BuildCommand::new(&cache, &identity, root.clone(), untracked)?;
+
+    if let Some(output) = command.replay()? {
+        tracing::debug!("from the cache: {}", argv.join(" "));
+        calls::mark_as_cached(root)?;
+        std::io::stdout().write_all(output.as_bytes())?;
+        return Ok(0);
+    }
+    let mut end = None;
+    let recorded = command.record(|observation| {
+        let run = || run_and_capture(argv, |process| observation.run(process));
+        let (ended, output) = serving(&setup, cache_setup, observation, run)??;
+        end = Some(ended);
+        ensure!(ended == End::Exit(0), "it failed");
+        ensure!(!files::is_disk_full(root) && !calls::has_machine_fault(root)?, "the machine failed one of its calls");
+        output.context("its output is too long, or did not end")
+    });
+    if let Err(why) = recorded {
+        tracing::debug!("not cached as a whole: {}: {why:#}", argv[0]);
+    }
+    // Without an end, this machine cannot observe the command, and it has not started.
+    let end = end.map_or_else(|| run_and_capture(argv, Command::status).map(|(end, _)| end), Ok)?;
+    Ok(super::exit_status(end))
+}

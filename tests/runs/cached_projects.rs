@@ -1,0 +1,153 @@
+//! A project's whole configure and build commands come from the cache only while they would do the same again.
+
+use crate::cache_edits::number_from;
+use crate::fake_gpu::with_fake_driver;
+use crate::projects::CMAKE;
+use crate::support::*;
+
+const YAML: &str = "toolkits: 12.4\narchs: sm_90\ncases: { name: c, cmake: {} }";
+const DEFAULT_EDITS: u64 = 8;
+
+/// How many of the run's commands came from the cache.
+fn replayed(ran: &Ran) -> usize {
+    ran.stderr.matches("from the cache: cmake").count()
+}
+
+#[test]
+fn another_checkout_is_neither_configured_nor_built_again_but_its_tests_run() {
+    let lists = format!("{CMAKE}add_executable(a a.cu)\nadd_test(NAME a COMMAND sh -c \"./a && test -z $FAIL\")");
+    let yaml = YAML.replace("cmake: {}", "cmake: {}, run: { env: { FAIL: '' } }");
+    let mut project =
+        with_fake_driver(Project::new(&[("matrix.yaml", &yaml), ("CMakeLists.txt", &lists), ("a.cu", HOST_ONLY)]));
+    assert_eq!(replayed(&project.matrix("-v run").exits(0)), 0);
+    project.sh("mkdir ../elsewhere; cp -r . ../elsewhere/project");
+    project.root = project.outside("elsewhere/project");
+    let again = project.matrix("-v run").exits(0).shows(&[("c", "passed")]).says("2 of 2 compiler calls were hits");
+    assert_eq!(replayed(&again), 2, "{}", again.stderr);
+    assert!(again.cell("c").cached);
+    project.write("matrix.yaml", &yaml.replace("''", "yes"));
+    assert_eq!(replayed(&project.matrix("-v run").exits(1).shows(&[("c", "failed run")])), 2);
+
+    // Ninja must be content with a build tree that the cache has restored.
+    project.write("a.cu", "broken");
+    project.matrix("run").exits(1).shows(&[("c", "failed compile")]).says("1 missed because");
+}
+
+#[test]
+fn a_command_that_uses_the_time_or_changes_another_file_runs_each_time() {
+    let project = Project::new(&[("matrix.yaml", YAML), ("a.cu", HELLO)]);
+    let log = project.outside("log").display().to_string();
+    let habits = [
+        "string(TIMESTAMP now)".to_owned(),
+        "execute_process(COMMAND date)".to_owned(),
+        format!("file(APPEND {log} x)"),
+        format!("execute_process(COMMAND sh -c \"mkdir -p {log}.d && mktemp -p {log}.d\")"),
+    ];
+    for habit in habits {
+        project.write("CMakeLists.txt", &format!("{CMAKE}{habit}\nadd_library(a a.cu)"));
+        project.matrix("run").exits(0);
+        let again = project.matrix("-v run").exits(0);
+        assert!(!again.stderr.contains("from the cache: cmake --no-warn"), "{habit}");
+    }
+    assert_eq!(project.read("../log"), "xx");
+}
+
+#[test]
+fn cmake_tests_the_compiler_once_for_all_architectures() {
+    let lists =
+        format!("{CMAKE}include(CheckIncludeFileCXX)\ncheck_include_file_cxx(absent.h HAS)\nadd_library(a a.cu)");
+    let project = Project::new(&[("matrix.yaml", YAML), ("CMakeLists.txt", &lists), ("a.cu", HELLO)]);
+    let ran = project.matrix("-v run --arch sm_80,sm_86,sm_90").exits(0);
+    let count = |tool: &str, source: &str| {
+        let is_run = |line: &&str| line.contains(" s ") && line.contains(tool) && line.contains(source);
+        ran.stderr.lines().filter(is_run).count()
+    };
+    let counts =
+        [count("/nvcc ", "CompilerId.cu"), count("cicc ", "CompilerABI"), count("g++ ", "CheckIncludeFile.cxx")];
+    assert_eq!(counts, [1, 1, 1], "{}", ran.stderr);
+}
+
+const LISTS: &str = r#"
+file(GLOB parts parts/*)
+list(LENGTH parts PARTS)
+file(SIZE ${CMAKE_SOURCE_DIR}/sized SIZE)
+file(READ linked/value LINKED)
+if(EXISTS ${CMAKE_SOURCE_DIR}/switch)
+  set(SWITCH 1)
+endif()
+find_file(FOUND found.txt PATHS OUTSIDE NO_DEFAULT_PATH)
+set(CMAKE_REQUIRED_INCLUDES OUTSIDE)
+include(CheckIncludeFileCXX)
+check_include_file_cxx(probed.h PROBED)
+execute_process(COMMAND mv moved ${CMAKE_BINARY_DIR}/moved.h WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+execute_process(COMMAND sh -c "./script || echo refused" WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} OUTPUT_VARIABLE SCRIPT)
+string(STRIP "${PARTS} ${SIZE} ${LINKED} ${SWITCH} ${FOUND} ${PROBED} ${SCRIPT}" SEEN)
+file(WRITE ${CMAKE_BINARY_DIR}/seen.txt "${SEEN}\n")
+file(CREATE_LINK ${CMAKE_SOURCE_DIR}/include ${CMAKE_BINARY_DIR}/alias SYMBOLIC)
+add_custom_command(OUTPUT made.h COMMAND cp ${CMAKE_SOURCE_DIR}/undeclared made.h)
+add_executable(a a.cu made.h)
+target_include_directories(a PRIVATE ${CMAKE_BINARY_DIR} ${CMAKE_BINARY_DIR}/alias OUTSIDE)
+add_test(NAME a COMMAND sh -c "cat seen.txt; ./a; false")
+"#;
+const SOURCE: &str = r#"
+#include <cstdio>
+int values[] = {
+#include "made.h"
+#include "moved.h"
+#include "aliased.h"
+#include "outside.h"
+};
+int main() { printf("values %d %d %d %d\n", values[0], values[1], values[2], values[3]); }
+"#;
+/// `N` stands for a digit.
+const EDITS: [&str; 16] = [
+    "touch parts/N",
+    "rm -f parts/*",
+    "head -c N /dev/zero > sized",
+    "printf N > v1/value",
+    "ln -sfn v$((N % 2 + 1)) linked",
+    "test -e switch && rm switch || touch switch",
+    "test -e ../outside/found.txt && rm ../outside/found.txt || touch ../outside/found.txt",
+    "test -e ../outside/probed.h && rm ../outside/probed.h || touch ../outside/probed.h",
+    "echo N, > ../outside/outside.h",
+    "echo N, > moved",
+    "touch -r undeclared ../stamp; echo N, > undeclared; touch -r ../stamp undeclared",
+    "echo N, > include/aliased.h",
+    "test -x script && chmod -x script || chmod +x script",
+    "echo 'echo N' > script",
+    "touch -d 200N-01-01 a.cu CMakeLists.txt",
+    "echo N > README",
+];
+
+#[test]
+fn random_edits_of_a_cmake_project_give_the_same_output_with_and_without_the_cache() {
+    let toolkit = std::env::var("MATRIX_TEST_TOOLKIT").unwrap_or("12.4".into());
+    let project = with_fake_driver(Project::new(&[("matrix.yaml", &YAML.replace("12.4", &toolkit)), ("a.cu", SOURCE)]));
+    let outside = project.outside("outside").display().to_string();
+    project.write("CMakeLists.txt", &format!("{CMAKE}{}", LISTS.replace("OUTSIDE", &outside)));
+    for file in ["sized", "v1/value", "v2/value", "moved", "undeclared", "include/aliased.h", "../outside/outside.h"] {
+        project.write(file, "9,");
+    }
+    project.sh("mkdir parts; ln -s v1 linked; echo 'echo 9' > script");
+    let observe = |how: &str| {
+        let ran = project.matrix(&format!("-v run {how}")).shows(&[("c", "failed run")]);
+        let log = ran.cell("c").log_content.text().into_owned();
+        let lines: Vec<&str> = log.lines().collect();
+        let values = lines.iter().position(|line| line.starts_with("1: values ")).expect(&log);
+        (lines[values - 1..=values].join("\n"), replayed(&ran))
+    };
+    observe("");
+    let (mut random, mut hits, mut history) = (number_from("MATRIX_TEST_SEED", 1), 0, Vec::new());
+    let edits = number_from("MATRIX_TEST_EDITS", DEFAULT_EDITS);
+    for _ in 0..edits {
+        random = after(random);
+        let edit = EDITS[(random >> 33) as usize % EDITS.len()].replace('N', &((random >> 20) % 4).to_string());
+        project.sh(&edit);
+        history.push(edit);
+        let ((cached, replayed), (plain, _)) = (observe(""), observe("--no-cache"));
+        assert_eq!(cached, plain, "after:\n{}", history.join("\n"));
+        hits += replayed;
+    }
+    println!("{edits} edits: {hits} commands came from the cache");
+    assert!(hits > 0);
+}
