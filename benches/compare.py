@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times matrix beside make, ccache, sccache and ReFrame on the same cells. docs/performance.md has the method.
+"""Times matrix beside CMake, make, ccache, sccache and ReFrame on the same cells. docs/performance.md has the method.
 
 Usage: benches/compare.py [--matrix BINARY] [WORKLOAD...]
 A peer that is not on PATH is left out, and said to be.
@@ -12,42 +12,16 @@ import os
 import resource
 import shlex
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-REPOSITORY = Path(__file__).resolve().parent.parent
-JOBS = len(os.sched_getaffinity(0))
+from projects import cmake, cmake_large, make, overhead, pytorch
+from timing import JOBS, REPOSITORY, installed, plain_nvcc, row, shell, timed
+
 SMALL = ["vector-add", "warp-intrinsics", "half", "graphs", "managed-memory"]
 LINKS = ["shared", "static"]
-
-
-def shell(line: str, folder: Path, statuses: tuple[int, ...] = (0,)) -> str:
-    done = subprocess.run(line, shell=True, cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode not in statuses:
-        sys.exit(f"{line} exited with {done.returncode}:\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}")
-    return done.stdout
-
-
-def timed(line: str, folder: Path, statuses: tuple[int, ...] = (0,)) -> float:
-    started = time.perf_counter()
-    shell(line, folder, statuses)
-    return time.perf_counter() - started
-
-
-def row(work: str, peer: str, theirs: float, ours: float) -> None:
-    print(f"| {work} | {peer} | {theirs:.2f} s | {ours:.2f} s | {theirs / ours:.2f}× |", flush=True)
-
-
-def installed(name: str) -> str | None:
-    found = shutil.which(name)
-    if not found:
-        print(f"{name} is not on PATH, and is left out", file=sys.stderr)
-    return found
 
 
 @dataclass
@@ -71,8 +45,7 @@ class Workload:
         axes = {"toolkits": self.toolkits, "archs": self.archs, "link": LINKS, "variants": variants}
         (folder / "matrix.yaml").write_text(json.dumps({**axes, "cases": self.cases}))
         for toolkit in self.toolkits.keys() - self.nvcc.keys():
-            ask = "echo $CUDACXX ${CUDAHOSTCXX:+-ccbin $CUDAHOSTCXX}"
-            self.nvcc[toolkit] = shell(f"matrix shell {self.cases[0]}/{toolkit} --pull never -- sh -c '{ask}'", folder).strip()
+            self.nvcc[toolkit] = shlex.join(plain_nvcc(toolkit, self.toolkits[toolkit]))
         (folder / "Makefile").write_text(self.makefile())
         return folder
 
@@ -154,21 +127,6 @@ def container(scratch: Path) -> None:
     Workload("small in a container", scratch, SMALL, {"debian": recipe}).compare()
 
 
-def cmake(scratch: Path) -> None:
-    folder = scratch / "project"
-    shutil.copytree(REPOSITORY / "examples/cmake-library", folder)
-    shutil.copy(REPOSITORY / "matrix.lock", folder)
-    run = "matrix run --no-run --cuda 12.8 --arch"
-    # The shell's own set-up is outside what is timed. Its script builds with one job.
-    by_hand = "s=$(date +%s.%N); $BUILD/build.sh >/dev/null && awk \"BEGIN { print $(date +%s.%N) - $s }\""
-    alone = min(float(shell(f"matrix shell cmake-library/12.8/sm_90 -- sh -c {shlex.quote(by_hand)}", folder)) for _ in range(3))
-    row("CMake, 1 cell, --no-cache", "cmake by hand", alone, min(timed(f"{run} sm_90 --no-cache --jobs 1", folder) for _ in range(3)))
-    cells = "sm_80,sm_90,compute_80 --link shared,static"
-    plain = timed(f"{run} {cells} --no-cache", folder)
-    row("CMake, 6 cells, cold", "no launcher", plain, timed(f"{run} {cells}", folder))
-    row("CMake, 6 cells, warm", "no launcher", plain, timed(f"{run} {cells}", folder))
-
-
 def large(scratch: Path) -> None:
     """The toolkits are absent, so planning and reporting are all that happens."""
     (scratch / "a.cu").write_text("")
@@ -197,7 +155,9 @@ def gpu(scratch: Path) -> None:
 
 
 # `large` is first because the peak memory that it reads is that of every child so far.
-WORKLOADS: dict[str, Callable[[Path], None]] = {work.__name__: work for work in [large, small, thrust, container, cmake, gpu]}
+WORKLOADS: dict[str, Callable[[Path], None]] = {
+    work.__name__: work for work in [large, cmake, cmake_large, make, pytorch, overhead, small, thrust, container, gpu]
+}
 
 
 def main() -> None:
