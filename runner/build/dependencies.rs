@@ -5,7 +5,7 @@ use crate::config::Source;
 use crate::cuda::Stage;
 use crate::diagnose;
 use crate::files;
-use crate::plan::Library;
+use crate::plan::{CULIBOS_PACKAGE, Library};
 use crate::record::{BuildRecord, CompilerCall, Missing};
 use itertools::Itertools;
 use std::path::Path;
@@ -38,6 +38,14 @@ fn missing_cuda_library(job: &Job, name: &str) -> Option<String> {
     let is_absent = is_separate && !toolkit.probe().ok()?.libraries.iter().any(is_member);
     is_absent
         .then(|| format!("this toolkit has no {}{} library", if is_static { "static " } else { "" }, library.stems[0]))
+}
+
+/// The static libraries need this archive without naming it, so its absence shows as undefined symbols.
+fn lacks_culibos(job: &Job, call: &CompilerCall) -> bool {
+    let needs_it = call.not_found.contains(&Missing::Library("culibos".into()))
+        || call.errors.iter().any(|error| error.message.contains("undefined reference to `culibos"));
+    let is_conda = matches!(job.toolkit.spec.source, Source::Conda(_));
+    needs_it && is_conda && job.asked_packages.contains(CULIBOS_PACKAGE) && !job.toolkit.has_package(CULIBOS_PACKAGE)
 }
 
 /// The package of conda-forge that has it, if that is known.
@@ -173,8 +181,14 @@ pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> 
     {
         return Some(reason);
     }
+    let all_failures = |holds: &dyn Fn(&CompilerCall) -> bool| {
+        record.failed_calls().next().is_some() && record.failed_calls().all(holds)
+    };
+    if all_failures(&|call| lacks_culibos(job, call)) {
+        return Some(format!("conda-forge has no {CULIBOS_PACKAGE} for CUDA {}", job.toolkit.version));
+    }
     let needs_newer_glibc = |call: &CompilerCall| call.errors.iter().any(|error| error.message.contains("@GLIBC_"));
-    if has_sysroot(job) && record.failed_calls().next().is_some() && record.failed_calls().all(needs_newer_glibc) {
+    if has_sysroot(job) && all_failures(&needs_newer_glibc) {
         return Some("it links a library that needs a newer glibc than conda-forge's compiler has; give the toolkit `ccbin: g++`".into());
     }
     let is_configuring = record.failure.is_some_and(|failure| failure.stage == Stage::Configure);

@@ -5,7 +5,7 @@ mod pairwise;
 mod scan;
 mod shard;
 
-pub use libraries::{Library, link_names};
+pub use libraries::{CULIBOS_PACKAGE, Library, link_names};
 pub use scan::SourceScan;
 pub use shard::shard;
 
