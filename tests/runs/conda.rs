@@ -170,3 +170,11 @@ fn a_machine_without_certificates_is_told_so() {
     project.set("SSL_CERT_FILE", project.outside("none.pem"));
     project.matrix("run").exits(3).says("ca-certificates");
 }
+
+#[test]
+fn a_static_library_of_cuda_13_links_unless_the_channel_lacks_a_part() {
+    let project = Project::copy_of("cases");
+    let cell = project.matrix("run curand --no-run --cuda 13.1 --arch sm_90 --link static").cell("curand");
+    let lacks_package = cell.error.as_ref().is_some_and(|error| error.starts_with("conda-forge has no"));
+    assert_eq!(cell.outcome.to_string(), if lacks_package { "unavailable" } else { "built" }, "{:?}", cell.error);
+}

@@ -165,8 +165,9 @@ fn what_a_checkout_or_the_machine_lacks_is_not_the_projects_failure() {
 }
 
 #[test]
-fn init_finds_the_headers_of_loose_files() {
-    let project = Project::new(&[("gpu/a.cu", &format!("#include \"util/timer.h\"\n{HELLO}")), ("util/timer.h", "")]);
+fn init_finds_the_headers_and_flags_of_loose_files() {
+    let source = format!("#include \"util/timer.h\"\n#include <omp.h>\nint cores = omp_get_num_procs();\n{HELLO}");
+    let project = Project::new(&[("gpu/a.cu", &source), ("util/timer.h", "")]);
     project.matrix("init").exits(0);
     project.matrix("run --cuda 12.4 --arch sm_90").exits(0).shows(&[("a", "built")]);
 }

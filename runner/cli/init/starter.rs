@@ -222,6 +222,7 @@ fn loose_cases(root: &Path) -> Result<String> {
         let mut flags = flags.iter().cloned().chain(found).unique().collect_vec();
         let libs = SourceScan::of_files(root, own.clone(), &flags).library_names();
         flags.extend(has(r"\]\s*(__host__\s+)?__device__", &text).then(|| "--extended-lambda".into()));
+        flags.extend(has(r#"#\s*include\s*[<"]omp\.h"#, &text).then(|| "-Xcompiler=-fopenmp".into()));
         if own.len() == 1 && flags.is_empty() && libs.is_empty() && is_unique {
             cases += &format!("  - {}\n", scalar(&relative(head)));
             continue;
