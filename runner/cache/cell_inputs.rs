@@ -4,24 +4,15 @@ use super::Cache;
 use super::inputs::{Input, Snapshot};
 use super::observe::{Access, Event};
 use super::paths::Paths;
-use crate::files;
 use indexmap::IndexMap;
-use regex::Regex;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 /// What these do depends on the clock or on modification times, which an entry does not record.
 const TIME_DEPENDENT_PROGRAMS: [&str; 3] = ["date", "make", "gmake"];
-const SCRIPT_ENDINGS: [&str; 4] = ["CMakeLists.txt", ".cmake", ".py", "meson.build"];
-/// Reading the clock takes no system call, so the project's scripts are searched for it.
-static USES_TIME_OR_CHANCE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\b(string|file)\s*\(\s*(TIMESTAMP|RANDOM)|IS_NEWER_THAN|\b(import|from)\b.*\b(time|datetime|random|uuid)\b")
-        .unwrap()
-});
 
 /// One entry of the cell's directory at one moment.
 #[derive(PartialEq)]
@@ -128,6 +119,7 @@ impl<'a> CellInputs<'a> {
         }
     }
 
+    /// Looking at a file shows its size, so any access to one depends on its content.
     fn read(&mut self, path: &Path, access: Access) -> Result<(), String> {
         let path = self.follow(path, access != Access::LinkStat);
         if self.cache.is_untracked(&path, self.untracked) {
@@ -139,11 +131,19 @@ impl<'a> CellInputs<'a> {
         if access == Access::Read && TIME_DEPENDENT_PROGRAMS.iter().any(|name| path.ends_with(name)) && path.is_file() {
             return Err(format!("it runs {}", path.display()));
         }
+        // Resolving the path of a temporary folder looks at each folder above it, and one of those is this run's.
+        if access != Access::List && self.untracked.iter().any(|folder| folder.starts_with(&path)) {
+            return Ok(());
+        }
+        let access = match access {
+            Access::Read if path.is_dir() => Access::List,
+            Access::Stat if path.is_file() => Access::Read,
+            other => other,
+        };
         self.outside.entry((path, access)).or_insert_with_key(|(path, _)| Snapshot::take(path, access));
         Ok(())
     }
 
-    /// Looking at a file shows its size, so any access to one depends on its content.
     fn depend_on_content(&mut self, path: PathBuf, access: Access) -> Result<(), String> {
         let Some((content_access, before)) = self.before.get(&path).and_then(|state| state.content.clone()) else {
             return Ok(());
@@ -156,10 +156,6 @@ impl<'a> CellInputs<'a> {
         let input = match content_access {
             Access::List if matches!(access, Access::List | Access::Read) => before.into_input(portable, Access::List),
             Access::Read if !self.written.contains(path) => {
-                let is_script = SCRIPT_ENDINGS.iter().any(|ending| portable.ends_with(ending));
-                if is_script && USES_TIME_OR_CHANCE.is_match(&files::read_lossy(path)) {
-                    return Err(format!("{} uses the time or a random number", path.display()));
-                }
                 self.cache.contents.input(path, portable, Access::Read, before)?
             }
             _ => return Ok(()),
@@ -170,7 +166,7 @@ impl<'a> CellInputs<'a> {
 
     /// Outside the cell's directory, a write counts as a read. If it changes the file, `finish` notices.
     fn write(&mut self, path: &Path) -> Result<(), String> {
-        self.read(path, Access::Read)?;
+        self.read(path, Access::Stat)?;
         let path = self.follow(path, true);
         self.written.insert(path);
         Ok(())

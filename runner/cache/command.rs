@@ -1,4 +1,4 @@
-//! Caching a project's whole configure or build command.
+//! Caching a CMake project's whole configure or build command.
 //!
 //! Its inputs are observed as a compiler's are, and its result is what it changed in the cell's directory. That
 //! directory must have the same path for every cell.

@@ -196,7 +196,7 @@ fn serve(listener: OwnedFd, finished: &impl AsFd, on_event: &mut dyn FnMut(Event
         let mut request: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: the pointer is to the structure that this request takes.
         if unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut request) } != 0 {
-            // A signal interrupted the process's call. It makes the call again.
+            // A signal interrupted the process's call.
             continue;
         }
         if request.data.arch != NATIVE_ARCH {

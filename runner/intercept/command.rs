@@ -1,4 +1,4 @@
-//! Running a project's configure or build command through the cache.
+//! Running a CMake project's configure or build command through the cache.
 //!
 //! A process can have only one observer. So while a command is observed, its compiler scripts hand their calls to this
 //! process over a socket, and each call is run and observed from here.

@@ -1,5 +1,6 @@
 //! Configuration to cells.
 
+mod cmake_scripts;
 mod libraries;
 mod pairwise;
 mod scan;

@@ -24,6 +24,8 @@ pub struct SourceScan {
     pub cuda_sources: BTreeMap<PathBuf, bool>,
     /// Its CMake files download something.
     pub downloads: bool,
+    /// It is a CMake project whose scripts run nothing that the cache could not follow.
+    pub has_predictable_build: bool,
 }
 
 impl SourceScan {
@@ -43,6 +45,13 @@ impl SourceScan {
         }
         if let Kind::CMake { source, .. } | Kind::Meson { source } | Kind::Python { source, .. } = &case.kind {
             scan.folders.extend(paths_above(&case.folder, &options.configure.join(" ")).chain([source.clone()]));
+        }
+        if let Kind::CMake { source, .. } = &case.kind {
+            // The modules that it includes may be beside it.
+            let beside =
+                scan.folders.iter().filter(|folder| !source.starts_with(folder) && !folder.starts_with(source));
+            let mut entries = beside.chain([source]).flat_map(|folder| ignore::Walk::new(folder).flatten());
+            scan.has_predictable_build = entries.all(|entry| super::cmake_scripts::is_predictable(entry.path()));
         }
         // PyTorch's own headers include these.
         if scan.mentioned.iter().any(|header| header.starts_with("ATen/cuda/")) {

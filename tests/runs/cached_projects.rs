@@ -40,9 +40,12 @@ fn a_command_that_uses_the_time_or_changes_another_file_runs_each_time() {
     let habits = [
         "string(TIMESTAMP now)".to_owned(),
         "execute_process(COMMAND date)".to_owned(),
+        // The project's own scripts do not show this one.
+        format!("include({})", project.outside("Module.cmake").display()),
         format!("file(APPEND {log} x)"),
         format!("execute_process(COMMAND sh -c \"mkdir -p {log}.d && mktemp -p {log}.d\")"),
     ];
+    project.write("../Module.cmake", "execute_process(COMMAND date)");
     for habit in habits {
         project.write("CMakeLists.txt", &format!("{CMAKE}{habit}\nadd_library(a a.cu)"));
         project.matrix("run").exits(0);
@@ -79,12 +82,13 @@ find_file(FOUND found.txt PATHS OUTSIDE NO_DEFAULT_PATH)
 set(CMAKE_REQUIRED_INCLUDES OUTSIDE)
 include(CheckIncludeFileCXX)
 check_include_file_cxx(probed.h PROBED)
-execute_process(COMMAND mv moved ${CMAKE_BINARY_DIR}/moved.h WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
-execute_process(COMMAND sh -c "./script || echo refused" WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} OUTPUT_VARIABLE SCRIPT)
-string(STRIP "${PARTS} ${SIZE} ${LINKED} ${SWITCH} ${FOUND} ${PROBED} ${SCRIPT}" SEEN)
+file(RENAME ${CMAKE_SOURCE_DIR}/moved ${CMAKE_BINARY_DIR}/moved.h)
+find_program(SCRIPT script PATHS ${CMAKE_SOURCE_DIR} NO_DEFAULT_PATH)
+file(SIZE OUTSIDE/sized OTHER_SIZE)
+string(STRIP "${PARTS} ${SIZE} ${LINKED} ${SWITCH} ${FOUND} ${PROBED} ${SCRIPT} ${OTHER_SIZE}" SEEN)
 file(WRITE ${CMAKE_BINARY_DIR}/seen.txt "${SEEN}\n")
 file(CREATE_LINK ${CMAKE_SOURCE_DIR}/include ${CMAKE_BINARY_DIR}/alias SYMBOLIC)
-add_custom_command(OUTPUT made.h COMMAND cp ${CMAKE_SOURCE_DIR}/undeclared made.h)
+add_custom_command(OUTPUT made.h COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_SOURCE_DIR}/undeclared made.h)
 add_executable(a a.cu made.h)
 target_include_directories(a PRIVATE ${CMAKE_BINARY_DIR} ${CMAKE_BINARY_DIR}/alias OUTSIDE)
 add_test(NAME a COMMAND sh -c "cat seen.txt; ./a; false")
@@ -114,7 +118,7 @@ const EDITS: [&str; 16] = [
     "touch -r undeclared ../stamp; echo N, > undeclared; touch -r ../stamp undeclared",
     "echo N, > include/aliased.h",
     "test -x script && chmod -x script || chmod +x script",
-    "echo 'echo N' > script",
+    "head -c N /dev/zero > ../outside/sized",
     "touch -d 200N-01-01 a.cu CMakeLists.txt",
     "echo N > README",
 ];
@@ -128,7 +132,7 @@ fn random_edits_of_a_cmake_project_give_the_same_output_with_and_without_the_cac
     for file in ["sized", "v1/value", "v2/value", "moved", "undeclared", "include/aliased.h", "../outside/outside.h"] {
         project.write(file, "9,");
     }
-    project.sh("mkdir parts; ln -s v1 linked; echo 'echo 9' > script");
+    project.sh("mkdir parts; ln -s v1 linked; touch script ../outside/sized");
     let observe = |how: &str| {
         let ran = project.matrix(&format!("-v run {how}")).shows(&[("c", "failed run")]);
         let log = ran.cell("c").log_content.text().into_owned();
@@ -150,4 +154,14 @@ fn random_edits_of_a_cmake_project_give_the_same_output_with_and_without_the_cac
     }
     println!("{edits} edits: {hits} commands came from the cache");
     assert!(hits > 0);
+}
+
+#[test]
+fn a_script_with_background_jobs_is_not_disturbed() {
+    let script =
+        "for i in $(seq 300); do if [ -f $0 ]; then touch made-$i & fi; done; wait; test $(ls made-* | wc -l) = 300";
+    let lists = format!("{CMAKE}add_library(a a.cu)\nadd_custom_target(files ALL sh ${{CMAKE_SOURCE_DIR}}/script)");
+    let project =
+        Project::new(&[("matrix.yaml", YAML), ("CMakeLists.txt", &lists), ("a.cu", HELLO), ("script", script)]);
+    project.matrix("run").exits(0).shows(&[("c", "built")]);
 }

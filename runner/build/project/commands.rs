@@ -34,11 +34,6 @@ impl ProjectKind for Commands<'_> {
         Ok(vec![(Stage::Compile, ["/bin/sh", "-ec", self.build].map(String::from).into())])
     }
 
-    /// A hand-written build may depend on anything, such as the times of its files. Its compiler calls are cached.
-    fn may_cache_commands(&self) -> bool {
-        false
-    }
-
     async fn action(&self, tree: &ProjectTree, record: &mut BuildRecord) -> Result<Option<(Action, PathBuf)>> {
         if record.failure.is_some() || record.failed_calls().next().is_some() {
             return Ok(None);

@@ -51,11 +51,6 @@ pub trait ProjectKind: Send + Sync {
 
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>>;
 
-    /// Whether a whole command may come from the cache.
-    fn may_cache_commands(&self) -> bool {
-        true
-    }
-
     /// What a failed build's own framework says against the cell's toolkit, host compiler or architecture.
     fn refusal(&self, _output: &str) -> Option<String> {
         None
@@ -205,7 +200,7 @@ impl<K: ProjectKind> Project<K> {
         let has_fixed_path = tree.dir.read_only_root().is_some();
         let may_hold_secrets = !job.options.dependencies.pass_env.is_empty();
         if builder.uses_cache
-            && self.0.may_cache_commands()
+            && job.scan.has_predictable_build
             && has_fixed_path
             && !may_hold_secrets
             && !job.scan.downloads
