@@ -187,6 +187,15 @@ pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> 
     if all_failures(&|call| lacks_culibos(job, call)) {
         return Some(format!("conda-forge has no {CULIBOS_PACKAGE} for CUDA {}", job.toolkit.version));
     }
+    let names_no_architecture = |call: &CompilerCall| {
+        call.errors.iter().any(|error| ["'compute_'", "'sm_'"].iter().any(|name| error.message.contains(name)))
+    };
+    if all_failures(&names_no_architecture) {
+        return Some(
+            "the build has no architecture of its own; set its variable for that in the case's `options` or `commands`"
+                .into(),
+        );
+    }
     let needs_newer_glibc = |call: &CompilerCall| call.errors.iter().any(|error| error.message.contains("@GLIBC_"));
     if has_sysroot(job) && all_failures(&needs_newer_glibc) {
         return Some("it links a library that needs a newer glibc than conda-forge's compiler has; give the toolkit `ccbin: g++`".into());

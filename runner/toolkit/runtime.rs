@@ -55,6 +55,9 @@ impl Toolkit {
                 };
                 ensure!(output.succeeded() || wants.needed.is_empty(), "ldd failed: {}", output.text());
                 let mut found = listed_by_ldd(&output.stdout);
+                if let Some(cell) = cell {
+                    self.follow_cuda_home(cell, &mut found).await?;
+                }
                 found.retain(|name, path| !is_c_library(name) && !is_driver_library(name) && !is_own(path));
                 if let Some(nvrtc) =
                     found.iter().find(|(name, _)| name.starts_with("libnvrtc.so")).map(|(_, path)| path.clone())
@@ -66,6 +69,18 @@ impl Toolkit {
             all.extend(self.resolved.get(&key, listing).await?);
         }
         Ok(all)
+    }
+
+    /// A program's RPATH may lead through the cell's `CUDA_HOME`, which is made of links to the toolkit.
+    async fn follow_cuda_home(&self, cell: &CellDir, libraries: &mut Libraries) -> Result<()> {
+        let homes = [cell.root.join("cuda"), super::sandbox::STANDARD_CUDA_HOME.into()];
+        for path in libraries.values_mut().filter(|path| homes.iter().any(|home| path.starts_with(home))) {
+            let command = Command::new(["readlink", "-f", &files::text(path)], Path::new("/"));
+            let output = cell.run(self.in_environment(command)).await?;
+            ensure!(output.succeeded(), "can't resolve {}: {}", path.display(), output.text());
+            *path = output.stdout.trim_end().into();
+        }
+        Ok(())
     }
 
     /// Whether a CUDA library on this machine belongs to this toolkit.

@@ -222,3 +222,21 @@ fn init_lists_the_packages_that_the_configured_build_requires() {
     let written = project.read("matrix.yaml");
     assert!(written.contains("options: [-DENABLE_TESTS=ON]") && written.contains("packages: [eigen]"), "{written}");
 }
+
+#[test]
+fn a_library_that_is_found_through_cuda_home_is_the_toolkits_and_travels_in_a_bundle() {
+    let link = "nvcc a.cu -cudart shared -Xlinker --disable-new-dtags,-rpath,/usr/local/cuda/lib64:$CUDA_HOME/lib64";
+    let yaml =
+        format!("toolkits: 12.4\narchs: sm_90\ncases: {{ name: a, commands: {{ build: '{link}', run: ./a.out }} }}");
+    let project = Project::new(&[("matrix.yaml", &yaml), ("a.cu", HELLO)]);
+    project.matrix("build --bundle ../b").exits(0).shows(&[("a", "built")]);
+    let unpacked = zstd::decode_all(std::fs::File::open(project.outside("b")).unwrap()).unwrap();
+    assert!(String::from_utf8_lossy(&unpacked).contains("\"libcudart.so.12\":"));
+}
+
+#[test]
+fn a_build_without_an_architecture_of_its_own_asks_for_one() {
+    let yaml = "toolkits: 12.4\narchs: [project, sm_90]\ncases: { name: a, commands: { build: 'nvcc -arch=sm_$CCAP -c a.cu' } }";
+    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
+    project.matrix("run").shows(&[("a/12.4/project", "unavailable"), ("a/12.4/sm_90", "built")]);
+}
