@@ -187,10 +187,9 @@ pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> 
     if all_failures(&|call| lacks_culibos(job, call)) {
         return Some(format!("conda-forge has no {CULIBOS_PACKAGE} for CUDA {}", job.toolkit.version));
     }
-    let names_no_architecture = |call: &CompilerCall| {
-        call.errors.iter().any(|error| ["'compute_'", "'sm_'"].iter().any(|name| error.message.contains(name)))
-    };
-    if all_failures(&names_no_architecture) {
+    let names_no_architecture = |text: &str| ["'compute_'", "'sm_'"].iter().any(|name| text.contains(name));
+    let only_lacks_one = |call: &CompilerCall| call.errors.iter().any(|error| names_no_architecture(&error.message));
+    if job.arch.is_none() && names_no_architecture(output) && record.failed_calls().all(only_lacks_one) {
         return Some(
             "the build has no architecture of its own; set its variable for that in the case's `options` or `commands`"
                 .into(),

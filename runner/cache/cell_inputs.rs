@@ -119,14 +119,13 @@ impl<'a> CellInputs<'a> {
         }
     }
 
-    /// Looking at a file shows its size, so any access to one depends on its content.
     fn read(&mut self, path: &Path, access: Access) -> Result<(), String> {
         let path = self.follow(path, access != Access::LinkStat);
         if self.cache.is_untracked(&path, self.untracked) {
             return Ok(());
         }
         if self.is_inside(&path) {
-            return self.depend_on_content(path, access);
+            return if matches!(access, Access::Read | Access::List) { self.depend_on_content(path) } else { Ok(()) };
         }
         if access == Access::Read && TIME_DEPENDENT_PROGRAMS.iter().any(|name| path.ends_with(name)) && path.is_file() {
             return Err(format!("it runs {}", path.display()));
@@ -135,16 +134,12 @@ impl<'a> CellInputs<'a> {
         if access != Access::List && self.untracked.iter().any(|folder| folder.starts_with(&path)) {
             return Ok(());
         }
-        let access = match access {
-            Access::Read if path.is_dir() => Access::List,
-            Access::Stat if path.is_file() => Access::Read,
-            other => other,
-        };
+        let access = if access == Access::Read && path.is_dir() { Access::List } else { access };
         self.outside.entry((path, access)).or_insert_with_key(|(path, _)| Snapshot::take(path, access));
         Ok(())
     }
 
-    fn depend_on_content(&mut self, path: PathBuf, access: Access) -> Result<(), String> {
+    fn depend_on_content(&mut self, path: PathBuf) -> Result<(), String> {
         let Some((content_access, before)) = self.before.get(&path).and_then(|state| state.content.clone()) else {
             return Ok(());
         };
@@ -154,7 +149,7 @@ impl<'a> CellInputs<'a> {
             return Ok(());
         }
         let input = match content_access {
-            Access::List if matches!(access, Access::List | Access::Read) => before.into_input(portable, Access::List),
+            Access::List => before.into_input(portable, Access::List),
             Access::Read if !self.written.contains(path) => {
                 self.cache.contents.input(path, portable, Access::Read, before)?
             }
@@ -166,7 +161,8 @@ impl<'a> CellInputs<'a> {
 
     /// Outside the cell's directory, a write counts as a read. If it changes the file, `finish` notices.
     fn write(&mut self, path: &Path) -> Result<(), String> {
-        self.read(path, Access::Stat)?;
+        let is_directory = self.paths.working.join(path).is_dir();
+        self.read(path, if is_directory { Access::Stat } else { Access::Read })?;
         let path = self.follow(path, true);
         self.written.insert(path);
         Ok(())
@@ -188,7 +184,7 @@ impl<'a> CellInputs<'a> {
         }
         for (path, before) in self.before.iter().filter(|(path, _)| !self.cache.is_untracked(path, self.untracked)) {
             let is_changed = !after.get(path).is_some_and(|after| after.is_same_as(before));
-            let access = if before.is_file() { Access::Read } else { Access::LinkStat };
+            let access = if before.is_file() && after.contains_key(path) { Access::Read } else { Access::LinkStat };
             if is_changed && !self.inside.contains_key(&(path.clone(), access)) {
                 return Err(format!("it changes {} without opening it", path.display()));
             }

@@ -6,6 +6,7 @@
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
@@ -183,6 +184,17 @@ pub fn run(command: &mut Command, on_event: &mut dyn FnMut(Event)) -> io::Result
 
 fn serve(listener: OwnedFd, finished: &impl AsFd, on_event: &mut dyn FnMut(Event)) -> io::Result<()> {
     let mut has_changed_directory = false;
+    // Most calls repeat an earlier one, since resolving a path looks at each of its ancestors.
+    let mut seen = HashSet::new();
+    let on_event = &mut |event: Event| match &event {
+        Event::Input(path, access) if !seen.insert((path.as_os_str().to_owned(), *access)) => {}
+        Event::Input(..) | Event::Write(_) | Event::Unknown(_) => on_event(event),
+        // A path may lead elsewhere from now on.
+        Event::OtherChange(_) | Event::Moved(_) => {
+            seen.clear();
+            on_event(event);
+        }
+    };
     loop {
         let mut waiting = [listener.as_fd(), finished.as_fd()].map(|file| PollFd::new(file, PollFlags::POLLIN));
         match poll(&mut waiting, PollTimeout::NONE) {

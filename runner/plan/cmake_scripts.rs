@@ -1,6 +1,6 @@
 //! Whether a CMake project's whole configure and build commands may be observed and cached.
 //!
-//! A command of the project's own may compare file times, read the clock or start a server, and no cache entry can
+//! A command of the project's own may compare file times or sizes, read the clock or start a server, and no cache entry can
 //! record that. Observing it could also break it: a signal interrupts an observed system call, and a shell with
 //! background jobs does not try the call again.
 
@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 static UNPREDICTABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
         r"(?i)\b(exec_program|try_run|ExternalProject_\w+|check_\w*source_runs)\s*\(",
-        r"|\b(string|file)\s*\(\s*(TIMESTAMP|RANDOM|ARCHIVE_EXTRACT)|\bIS_NEWER_THAN\b|\bcmake_host_system_information\b",
+        r"|\b(string|file)\s*\(\s*(TIMESTAMP|RANDOM|SIZE|ARCHIVE_\w+)|\bIS_NEWER_THAN\b|\bcmake_host_system_information\b",
         // A test that builds again would find a restored build tree out of date.
         r"|--build\b",
     ))

@@ -39,6 +39,7 @@ fn a_command_that_uses_the_time_or_changes_another_file_runs_each_time() {
     let log = project.outside("log").display().to_string();
     let habits = [
         "string(TIMESTAMP now)".to_owned(),
+        "file(SIZE ${CMAKE_SOURCE_DIR}/a.cu size)".to_owned(),
         "execute_process(COMMAND date)".to_owned(),
         // The project's own scripts do not show this one.
         format!("include({})", project.outside("Module.cmake").display()),
@@ -73,7 +74,7 @@ fn cmake_tests_the_compiler_once_for_all_architectures() {
 const LISTS: &str = r#"
 file(GLOB parts parts/*)
 list(LENGTH parts PARTS)
-file(SIZE ${CMAKE_SOURCE_DIR}/sized SIZE)
+file(READ sized SIZE HEX)
 file(READ linked/value LINKED)
 if(EXISTS ${CMAKE_SOURCE_DIR}/switch)
   set(SWITCH 1)
@@ -84,7 +85,7 @@ include(CheckIncludeFileCXX)
 check_include_file_cxx(probed.h PROBED)
 file(RENAME ${CMAKE_SOURCE_DIR}/moved ${CMAKE_BINARY_DIR}/moved.h)
 find_program(SCRIPT script PATHS ${CMAKE_SOURCE_DIR} NO_DEFAULT_PATH)
-file(SIZE OUTSIDE/sized OTHER_SIZE)
+file(READ OUTSIDE/sized OTHER_SIZE HEX)
 string(STRIP "${PARTS} ${SIZE} ${LINKED} ${SWITCH} ${FOUND} ${PROBED} ${SCRIPT} ${OTHER_SIZE}" SEEN)
 file(WRITE ${CMAKE_BINARY_DIR}/seen.txt "${SEEN}\n")
 file(CREATE_LINK ${CMAKE_SOURCE_DIR}/include ${CMAKE_BINARY_DIR}/alias SYMBOLIC)
