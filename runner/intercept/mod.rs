@@ -88,7 +88,8 @@ impl CompilerSetup {
     }
 
     /// The real compiler's call. Its `PATH` lacks the cell's scripts, so that it finds the real tools.
-    pub fn invocation(&self, tool: Tool, args: Args, working: PathBuf, mut env: Env) -> Invocation {
+    pub fn invocation(&self, tool: Tool, mut args: Args, working: PathBuf, mut env: Env) -> Invocation {
+        rewrite::prefer_own_c_library(self, &mut args);
         if let Some(path) = env.get_mut("PATH") {
             let scripts = self.root.join("cuda").canonicalize().ok();
             let is_scripts =
@@ -135,11 +136,10 @@ pub fn main(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
     let setup = CompilerSetup::load(setup)?;
     let (working, mut env) = (std::env::current_dir()?, environment());
     let is_nested = env.contains_key(NESTED);
-    let mut args = match tool {
+    let args = match tool {
         Tool::Nvcc if !is_nested => rewrite::apply(&setup, words, &mut env, &working),
         _ => Args::parse(words),
     };
-    rewrite::prefer_own_c_library(&setup, &mut args);
     let invocation = setup.invocation(tool, args, working, env);
     if is_nested || invocation.args.phase() == Phase::Query {
         let mut command = std::process::Command::new(&invocation.program);

@@ -71,13 +71,18 @@ pub fn apply(setup: &CompilerSetup, words: &[String], env: &mut Env, working: &P
     }
 }
 
-/// conda-forge's compiler has C and C++ libraries of its own. A project's `-L/usr/lib64` would mix the system's into
-/// the link, so the compiler's folders go in front of it.
+/// Has conda-forge's compiler link with the C and C++ libraries of its own environment.
 pub fn prefer_own_c_library(setup: &CompilerSetup, args: &mut Args) {
     let Some(prefix) = setup.cxx.strip_suffix("/bin/x86_64-conda-linux-gnu-g++") else { return };
     if args.value(Kind::HostCompiler).is_some_and(|named| named != setup.cxx) {
         return;
     }
+    // Packages such as NCCL need the environment's libstdc++, which is newer than the copy in GCC's own folder.
+    let links_library = args.has(Kind::Library) || args.all(Kind::Input).any(|input| input.value.contains(".so"));
+    if args.phase() == Phase::Link && links_library {
+        args.append([format!("-L{prefix}/lib")]);
+    }
+    // A project's `-L/usr/lib64` would mix the system's libraries into the link.
     let is_systems = |folder: &str| Path::new(folder).join("libc.so").exists() && !folder.starts_with(prefix);
     let first = args.0.iter().position(|arg| arg.kind == Kind::LibraryPath && arg.values().any(is_systems));
     if let Some(first) = first {

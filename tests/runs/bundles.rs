@@ -100,3 +100,19 @@ fn stored_files_of_every_format_still_open() {
         2
     );
 }
+
+#[test]
+fn outside_a_repository_a_bundle_takes_hidden_data_that_a_source_names_but_no_credentials() {
+    let source =
+        "#include <cstdio>\nint main(int count, char **) { return !fopen(count > 1 ? \".env\" : \".golden\", \"r\"); }";
+    let project = crate::fake_gpu::with_fake_driver(Project::new(&[
+        ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: c"),
+        ("c/main.cu", source),
+        ("c/.golden", "1"),
+        ("c/.env", "TOKEN=secret-value"),
+    ]));
+    project.matrix("build --bundle ../b").exits(0);
+    project.matrix("run --bundle ../b").exits(0).shows(&[("c", "passed")]);
+    let unpacked = zstd::decode_all(std::fs::File::open(project.outside("b")).unwrap()).unwrap();
+    assert!(!String::from_utf8_lossy(&unpacked).contains("secret-value"));
+}

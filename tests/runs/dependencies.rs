@@ -171,3 +171,11 @@ fn init_finds_the_headers_and_flags_of_loose_files() {
     project.matrix("init").exits(0);
     project.matrix("run --cuda 12.4 --arch sm_90").exits(0).shows(&[("a", "built")]);
 }
+
+#[test]
+fn a_library_of_the_toolkit_links_though_a_newer_gcc_built_it() {
+    let source = "#include <nccl.h>\nint main() { int version; return ncclGetVersion(&version); }";
+    let yaml = "toolkits: 12.8\narchs: sm_90\ncases: { path: a.cu, libs: nccl }";
+    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", source)]);
+    project.matrix("run --no-run").exits(0).shows(&[("a", "built")]);
+}

@@ -240,3 +240,11 @@ fn a_build_without_an_architecture_of_its_own_asks_for_one() {
     let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
     project.matrix("run").shows(&[("a/12.4/project", "unavailable"), ("a/12.4/sm_90", "built")]);
 }
+
+#[test]
+fn a_dropped_architecture_is_named_though_cmake_blames_a_package() {
+    let lists = format!("{CMAKE}set(CMAKE_CUDA_ARCHITECTURES 60)\nfind_package(OpenMP REQUIRED)\nadd_library(a a.cu)");
+    let yaml = "toolkits: 13.0\narchs: project\ncases: { name: c, cmake: {} }";
+    let project = Project::new(&[("matrix.yaml", yaml), ("CMakeLists.txt", &lists), ("a.cu", HELLO)]);
+    project.matrix("run").exits(1).shows(&[("c", "failed configure arch-too-old")]);
+}

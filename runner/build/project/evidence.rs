@@ -4,8 +4,8 @@ use super::ProjectTree;
 use super::audit::{self, Audit};
 use crate::artifact::{FileTree, SourceTree};
 use crate::cuda::Stage;
-use crate::record::{BuildRecord, CompilerCall, Mismatch, SourceMessage};
-use crate::{files, intercept};
+use crate::record::{BuildRecord, CompilerCall, Mismatch, SourceMessage, Tool};
+use crate::{diagnose, files, intercept};
 use anyhow::Result;
 use itertools::Itertools;
 use std::collections::HashSet;
@@ -45,6 +45,15 @@ pub async fn read_calls(tree: &ProjectTree<'_>, is_configuring: bool, printed: &
     let log = tree.job.compiler_log.clone();
     files::blocking(move || logs.iter().for_each(|file| log.print(&files::read_lossy(file)))).await;
     Ok(calls)
+}
+
+/// CMake reports a failed test of the compiler as a missing feature. If nvcc refused the last one, that is the cause.
+pub fn log_refused_probe(tree: &ProjectTree<'_>, record: &BuildRecord) {
+    let last = record.calls.iter().rfind(|call| call.tool == Tool::Nvcc).filter(|call| !call.succeeded());
+    let output = last.and_then(|call| call.log.as_deref()).map(files::read_lossy).unwrap_or_default();
+    if diagnose::is_refusal(&output) {
+        tree.job.log.print(&output);
+    }
 }
 
 /// Records whether the build compiled CUDA code, and whatever qualifies that.

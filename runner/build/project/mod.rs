@@ -226,6 +226,9 @@ impl<K: ProjectKind> Project<K> {
                 record.steps.push(Step { cached, ..Step::new(stage, line, Some(0), output.seconds) });
             } else {
                 let text = output.text();
+                if stage == Stage::Configure {
+                    evidence::log_refused_probe(tree, record);
+                }
                 // A link that was not intercepted shows in the output alone.
                 let stage =
                     if stage == Stage::Configure { stage } else { diagnose::failed_stage(&text).unwrap_or(stage) };

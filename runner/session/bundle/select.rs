@@ -22,6 +22,17 @@ pub struct Selection<'a> {
     arguments: HashSet<PathBuf>,
 }
 
+fn is_hidden(path: &Path) -> bool {
+    path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// Whether a hidden file may be a test's data, as `.expected` is, and not a tool's settings or credentials.
+fn is_data_file(path: &Path) -> bool {
+    const SETTINGS: [&str; 9] = [".env", "rc", "cred", "secret", "token", "key", "pass", "auth", "conf"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    !path.parent().is_some_and(is_hidden) && !SETTINGS.iter().any(|part| name.contains(part))
+}
+
 impl<'a> Selection<'a> {
     /// `candidates` are the user's paths that the cell has.
     pub fn new(case: &'a Case, scan: &'a SourceScan, top: &Path, candidates: HashSet<PathBuf>) -> Self {
@@ -48,9 +59,9 @@ impl<'a> Selection<'a> {
         if path != source || inside.iter().any(|name| name == ".git") {
             return false;
         }
-        let is_hidden = inside.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
-        let is_ordinary = self.not_ignored.contains(path) && !is_hidden;
-        let is_mentioned = self.scan.mentions_file(path) && is_ordinary;
+        let is_ordinary = self.not_ignored.contains(path) && !is_hidden(inside);
+        let is_hidden_data = self.tracked.is_none() && self.not_ignored.contains(path) && is_data_file(inside);
+        let is_mentioned = self.scan.mentions_file(path) && (is_ordinary || is_hidden_data);
         let is_tracked = self.tracked.as_ref().map_or(is_ordinary, |tracked| tracked.contains(path));
         let is_under = |folder: &PathBuf| path.starts_with(folder) && !self.case.folder.starts_with(folder);
         let is_used = if self.case.is_project() {
