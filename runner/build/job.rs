@@ -94,13 +94,23 @@ impl Job {
         spec
     }
 
+    /// conda-forge keeps the headers of NCCL and cuDNN where nvcc does not look.
+    fn separate_headers(&self) -> Vec<(String, String)> {
+        let used = self.scan.packages(&self.options, None, None);
+        let is_needed =
+            ["nccl", "libcudnn-dev"].iter().any(|name| used.contains(name) && self.toolkit.has_package(name));
+        let Some(prefix) = self.toolkit.install_folder().filter(|_| is_needed) else { return Vec::new() };
+        let folder = files::text(&prefix.join("include"));
+        ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].map(|name| (name.to_owned(), folder.clone())).into()
+    }
+
     /// The variables that the case's `packages`, `env` and `pass_env` give its build.
     pub(super) fn variables(&self) -> Vec<(String, String)> {
         let wanted = &self.options.dependencies;
         let passed = wanted.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
         let mut variables: IndexMap<String, String> = wanted.env.clone().into_iter().chain(passed).collect();
         // Each of these is a search path, which the case's own value adds to.
-        for (name, folders) in self.dependencies.variables() {
+        for (name, folders) in self.dependencies.variables().into_iter().chain(self.separate_headers()) {
             variables.entry(name).and_modify(|own| *own = format!("{own}:{folders}")).or_insert(folders);
         }
         variables.into_iter().collect()
