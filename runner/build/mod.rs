@@ -33,8 +33,6 @@ use tokio::sync::Semaphore;
 pub const BUILD_VARIABLE: &str = "$BUILD";
 /// More compiler calls are started than there are job slots, so that no core idles while some wait for a shared step.
 pub const CALLS_PER_JOB: usize = 6;
-/// Likewise for projects, each of which has a copy of its sources.
-pub const PROJECTS_PER_JOB: usize = 2;
 
 /// One kind of build.
 #[async_trait]
@@ -79,6 +77,8 @@ pub struct Builder {
     slots: Slots,
     /// Bounds the compiler calls that `matrix` itself has started.
     calls: Semaphore,
+    /// Bounds the projects that are being built, each of which has a copy of its sources.
+    projects: Semaphore,
     transient_folder: PathBuf,
     scratch_folder: PathBuf,
     /// Holds what projects download while they are built.
@@ -97,6 +97,7 @@ impl Builder {
         Ok(Self {
             slots: Slots { folder: workspace.folder()?, count: jobs },
             calls: Semaphore::new(jobs * CALLS_PER_JOB),
+            projects: Semaphore::new(jobs),
             transient_folder: workspace.folder()?,
             scratch_folder: workspace.folder()?,
             downloads: workspace.folder()?,

@@ -4,7 +4,7 @@ use super::bundle::Packer;
 use super::collector::Reporter;
 use super::{CellMeta, FinishedCell, JobFactory, RerunCommand};
 use crate::artifact::Artifact;
-use crate::build::{Builder, CALLS_PER_JOB, Job, PROJECTS_PER_JOB};
+use crate::build::{Builder, CALLS_PER_JOB, Job};
 use crate::config::ToolkitSpec;
 use crate::cuda::{Capability, Link, Version};
 use crate::gpu::{self, GpuHost, RunJob};
@@ -72,9 +72,11 @@ fn weight(cell: &Cell, scan: &SourceScan) -> u32 {
 impl Pipeline {
     pub async fn run(self, cells: Vec<Cell>) {
         let jobs = self.builder.jobs();
+        // While some projects run on the GPU, as many again can be built.
+        let projects = if matches!(self.destination, Destination::Gpu(_)) { 2 * jobs } else { jobs };
         let in_flight = Arc::new(InFlight {
             cells: Semaphore::new(2 * jobs * CALLS_PER_JOB).into(),
-            projects: Semaphore::new(jobs * PROJECTS_PER_JOB).into(),
+            projects: Semaphore::new(projects).into(),
         });
         let pipeline = Arc::new(self);
         let toolkits = plan::by_toolkit(cells).into_iter().enumerate();

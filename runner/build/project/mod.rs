@@ -260,6 +260,7 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
         if builder.refuses_architecture(job, record).await? {
             return Ok(None);
         }
+        let _turn = builder.projects.acquire().await?;
         let tree = self.lay_out(builder, job).await?;
         tree.shorten_paths();
         self.run_commands(builder, &tree, record).await?;
