@@ -199,7 +199,7 @@ fn inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
     // 13.2's refuses the machine code of 12.0.
     let yaml = "toolkits: { tools: { conda: [cuda-version=13.0, cuda-nvcc, cuda-cuobjdump] } }\ncases: a.cu";
     let tools = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
-    let cuobjdump = tools.matrix("shell a -- sh -c 'command -v cuobjdump'").exits(0).stdout;
+    let cuobjdump = tools.matrix("shell a -- sh -c 'readlink -f $(command -v cuobjdump)'").exits(0).stdout;
     let listed = regex::Regex::new(r"(?m)\.sm_(\w+)\.(cubin|ptx)$").unwrap();
     let mut compared = 0;
     for path in std::fs::read_dir(programs).unwrap().map(|entry| entry.unwrap().path()) {
