@@ -5,6 +5,7 @@ use super::cell_changes::Change;
 use super::inputs::{Input, Snapshot, identical_files};
 use super::observe::{Access, Event};
 use super::paths::{self, Paths};
+use super::preload;
 use super::process::{Finished, Process};
 use super::store::Store;
 use crate::record::End;
@@ -99,7 +100,9 @@ impl Cache {
 
     /// Runs a process. Its outputs stay where it wrote them.
     pub(super) fn observe(&self, process: &Process, paths: &Paths) -> Result<Observed> {
-        let temporary = [process.temporary.to_owned(), fs_err::canonicalize(process.temporary)?];
+        let library = preload::install(&self.setup.scratch_folder)?;
+        let process = Process { env: &preload::with_library(process.env, &library), ..*process };
+        let temporary = [process.temporary.to_owned(), fs_err::canonicalize(process.temporary)?, library];
         let mut seen = Accesses::default();
         let finished = process.run(Some(&mut |event| match event {
             Event::Input(path, _) | Event::Write(path) | Event::OtherChange(path) | Event::Moved(path)

@@ -14,6 +14,7 @@ mod host_side;
 mod inputs;
 mod observe;
 mod paths;
+mod preload;
 mod process;
 mod steps;
 mod store;
