@@ -3,7 +3,7 @@
 //! The case's folder and the folders that it is seen to use are copied whole. The rest of its repository is copied
 //! while it is small, and appears as read-only links beyond that.
 
-use super::tree::{FileNode, FileTree, Node};
+use super::tree::{FileNode, FileTree, Node, up_to_cell};
 use crate::config::{Case, is_source};
 use crate::plan::SourceScan;
 use crate::{binary, files};
@@ -251,8 +251,7 @@ impl Scanner {
         let common = files::normalize(&git_folder.join(files::read_lossy(&git_folder.join("commondir")).trim()));
         let copy = Path::new(REPOSITORIES_FOLDER).join(&files::digest(&common)[..8]).join(".git");
         self.add(&common, &copy, MAX_NESTED_LINKS)?;
-        let up: PathBuf = std::iter::repeat_n("..", place.iter().count() - 1).collect();
-        let destination = up.join(copy).join(git_folder.strip_prefix(&common).unwrap_or(Path::new("")));
+        let destination = up_to_cell(place).join(copy).join(git_folder.strip_prefix(&common).unwrap_or(Path::new("")));
         self.nodes.0.insert(place.to_owned(), Node::Text(format!("gitdir: {}\n", destination.display())));
         Ok(())
     }
@@ -315,8 +314,8 @@ impl Scanner {
             let levels_up = written.components().filter(|part| *part == Component::ParentDir).count();
             let stays_inside = written.is_relative()
                 && path.ancestors().nth(levels_up + 1).is_some_and(|base| base.starts_with(&self.top));
-            let up: PathBuf = std::iter::repeat_n("..", place.iter().count() - 1).collect();
-            let destination = if stays_inside || !is_inside { written } else { up.join(self.place_of(&real)) };
+            let destination =
+                if stays_inside || !is_inside { written } else { up_to_cell(place).join(self.place_of(&real)) };
             self.nodes.0.insert(place.to_owned(), Node::Link(destination));
             return Ok(());
         }

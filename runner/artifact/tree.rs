@@ -141,13 +141,17 @@ impl FileTree {
     }
 }
 
+/// The relative path from the folder that holds this file to the cell's directory.
+pub(super) fn up_to_cell(place: &Path) -> PathBuf {
+    std::iter::repeat_n("..", place.iter().count() - 1).collect()
+}
+
 /// Makes a link that leads nowhere, with no access time. Following a link updates its access time.
 fn withhold(folder: &Path, path: &Path, index: usize) -> Result<()> {
     use nix::sys::stat::{UtimensatFlags, utimensat};
     fs_err::create_dir_all(folder.join(WITHHELD_FOLDER))?;
-    let up: PathBuf = std::iter::repeat_n("..", path.iter().count() - 1).collect();
     let link = folder.join(path);
-    symlink(up.join(WITHHELD_FOLDER).join(index.to_string()), &link)?;
+    symlink(up_to_cell(path).join(WITHHELD_FOLDER).join(index.to_string()), &link)?;
     let never = nix::sys::time::TimeSpec::new(0, 0);
     Ok(utimensat(nix::fcntl::AT_FDCWD, &link, &never, &never, UtimensatFlags::NoFollowSymlink)?)
 }

@@ -89,8 +89,7 @@ fn place_that_names(job: &Job, text: &str) -> Option<String> {
 
 /// The project's git submodules that are not checked out.
 fn empty_submodules(job: &Job) -> Vec<String> {
-    let top =
-        job.cell.case.folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&job.cell.case.folder);
+    let top = files::git_top(&job.cell.case.folder).unwrap_or(&job.cell.case.folder);
     let listing = files::read_lossy(&top.join(".gitmodules"));
     let paths = listing.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim().strip_prefix('='));
     let is_empty = |path: &&str| top.join(path).read_dir().into_iter().flatten().next().is_none();

@@ -1,6 +1,6 @@
 //! What a build command changed in the cell's directory, and making those changes again.
 
-use super::cell_inputs::CellState;
+use super::cell_inputs::{self, CellState};
 use super::store::Store;
 use crate::files;
 use anyhow::{Result, ensure};
@@ -22,8 +22,7 @@ pub enum Change {
 
 /// Stores the changed files. They are listed oldest first, because Ninja compares their times.
 pub fn keep(store: &Store, before: &CellState, after: &CellState) -> Result<Vec<Change>> {
-    let differs =
-        |path: &&PathBuf| !before.get(*path).zip(after.get(*path)).is_some_and(|(old, new)| old.is_same_as(new));
+    let differs = |path: &&PathBuf| cell_inputs::differs(before, after, path);
     let removed = before.keys().filter(differs).sorted().rev();
     let mut changes = removed.map(|path| Change::Remove(path.clone())).collect_vec();
     let mut written = Vec::new();

@@ -15,7 +15,6 @@ const MAX_LINKS: usize = 40;
 const TIME_DEPENDENT_PROGRAMS: [&str; 3] = ["date", "make", "gmake"];
 
 /// One entry of the cell's directory at one moment.
-#[derive(PartialEq)]
 pub struct EntryState {
     kind: Snapshot,
     /// A file's stamp, or a directory's listing.
@@ -23,17 +22,22 @@ pub struct EntryState {
 }
 
 impl EntryState {
-    pub fn is_file(&self) -> bool {
+    fn is_file(&self) -> bool {
         matches!(self.content, Some((Access::Read, _)))
     }
 
     /// A directory's listing does not count, since each entry in it has a state of its own.
-    pub fn is_same_as(&self, other: &Self) -> bool {
+    fn is_same_as(&self, other: &Self) -> bool {
         self.kind == other.kind && (!self.is_file() || self.content == other.content)
     }
 }
 
 pub type CellState = HashMap<PathBuf, EntryState>;
+
+/// Whether a path was added, removed or changed.
+pub fn differs(before: &CellState, after: &CellState, path: &Path) -> bool {
+    !before.get(path).zip(after.get(path)).is_some_and(|(old, new)| old.is_same_as(new))
+}
 
 pub fn state_of(root: &Path) -> walkdir::Result<CellState> {
     let describe = |entry: walkdir::DirEntry| {
@@ -55,7 +59,7 @@ pub struct CellInputs<'a> {
     outside: IndexMap<(PathBuf, Access), Snapshot>,
     written: HashSet<PathBuf>,
     /// Why the command cannot be cached.
-    pub obstacle: Option<String>,
+    obstacle: Option<String>,
 }
 
 impl<'a> CellInputs<'a> {
@@ -183,7 +187,7 @@ impl<'a> CellInputs<'a> {
             return Err(obstacle);
         }
         for (path, before) in self.before.iter().filter(|(path, _)| !self.cache.is_untracked(path, self.untracked)) {
-            let is_changed = !after.get(path).is_some_and(|after| after.is_same_as(before));
+            let is_changed = differs(self.before, after, path);
             let access = if before.is_file() && after.contains_key(path) { Access::Read } else { Access::LinkStat };
             if is_changed && !self.inside.contains_key(&(path.clone(), access)) {
                 return Err(format!("it changes {} without opening it", path.display()));

@@ -95,10 +95,15 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     }
 }
 
+/// The top of the innermost repository that holds this folder.
+pub fn git_top(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| above.join(".git").exists())
+}
+
 /// The files that git tracks in the repository that holds this folder. None outside a repository, or without git.
 pub fn tracked_by_git(folder: &Path) -> Option<std::collections::HashSet<PathBuf>> {
     use std::os::unix::ffi::OsStrExt;
-    let top = folder.ancestors().find(|above| above.join(".git").exists())?;
+    let top = git_top(folder)?;
     let mut git = std::process::Command::new("git");
     // In a container, the checkout often belongs to another user.
     git.args(["-c", "safe.directory=*", "ls-files", "-z", "--recurse-submodules"]).current_dir(top);

@@ -104,7 +104,7 @@ pub struct CompilerCall {
     pub log: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Debug, Serialize, Deserialize, strum::Display)]
 pub enum CacheMiss {
     #[strum(to_string = "the command or its source is new")]
     New,

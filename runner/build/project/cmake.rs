@@ -159,10 +159,9 @@ impl ProjectKind for CMake<'_> {
         let is_partial = record.failure.is_some() || !self.targets.is_empty();
         // The tests of a target that was not built may be impossible to list.
         let tests = if is_partial { tests.unwrap_or_default() } else { tests? };
-        let artifacts =
-            described_targets(tree).into_iter().flat_map(|target| target.artifacts).map(|artifact| artifact.seen(tree));
-        let unbuilt: HashSet<PathBuf> =
-            artifacts.filter(|path| is_partial && !tree.dir.on_host(path).exists()).collect();
+        let targets = if is_partial { described_targets(tree) } else { Vec::new() };
+        let artifacts = targets.into_iter().flat_map(|target| target.artifacts).map(|artifact| artifact.seen(tree));
+        let unbuilt: HashSet<PathBuf> = artifacts.filter(|path| !tree.dir.on_host(path).exists()).collect();
         // ctest itself notices a missing program only if that is the command's first word.
         let (launched, tests): (Vec<_>, Vec<_>) =
             tests.into_iter().partition(|test| test.command.iter().any(|word| unbuilt.contains(Path::new(word))));
