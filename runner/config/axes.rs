@@ -11,6 +11,7 @@ use std::{fmt, str::FromStr};
 
 const PROJECT: &str = "project";
 
+/// An architecture that is named relative to the GPU (`native`) or to the toolkit (`oldest`, `newest`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Relative {
@@ -36,7 +37,7 @@ impl ArchSpec {
         }
     }
 
-    /// Fixed where the GPU, or what the toolkit builds for, is known.
+    /// Replaces a relative architecture with a fixed one, if the GPU or the toolkit's architectures are known.
     pub fn resolve(&self, gpu: Option<Capability>, buildable: &[Capability]) -> Self {
         let desktop = || buildable.iter().filter(|capability| !capability.is_tegra());
         let capability = match self {
@@ -143,7 +144,7 @@ impl FromStr for DriverChoice {
     }
 }
 
-/// As it appears in a cell's name, where a bare number would read as a version.
+/// The form in a cell's name. It has a prefix, because a bare number there would look like a toolkit version.
 impl fmt::Display for DriverChoice {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -174,7 +175,7 @@ pub struct Variant {
     pub pass_env: List<VariableName>,
 }
 
-/// Flags as nvcc takes them. Those that would take a cell's label from it are refused.
+/// Splits the words into nvcc's arguments. Flags that would override one of the cell's axes are an error.
 pub fn nvcc_flags(words: &Words) -> Result<Vec<String>> {
     let At { value: written, place } = &words.0;
     let mut flags = Vec::new();

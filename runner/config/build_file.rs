@@ -14,11 +14,11 @@ pub enum BuildTool {
     Meson,
     Make,
     Cargo,
-    /// One that only `commands` can build.
+    /// A build system that a case can use only through `commands`.
     Other,
 }
 
-/// In the order in which they are preferred.
+/// The known build files, in order of preference.
 const FILE_NAMES: [(&str, BuildTool); 15] = [
     ("CMakeLists.txt", BuildTool::CMake),
     ("meson.build", BuildTool::Meson),
@@ -36,9 +36,10 @@ const FILE_NAMES: [(&str, BuildTool); 15] = [
     ("xmake.lua", BuildTool::Other),
     ("premake5.lua", BuildTool::Other),
 ];
-/// What Makefiles call the toolkit's folder.
+/// A pattern for the variables that Makefiles use for the toolkit's folder.
 const HOME_VARIABLES: &str = "CUDA_?(?:HOME|PATH|DIR|ROOT|INSTALL_PATH)";
 
+/// A file that defines a project's build, such as CMakeLists.txt.
 #[derive(Clone, Debug)]
 pub struct BuildFile {
     pub tool: BuildTool,
@@ -50,7 +51,7 @@ pub fn has(pattern: &str, text: &str) -> bool {
 }
 
 impl BuildFile {
-    /// The best comes first: one that is about CUDA and that `matrix` can build.
+    /// The build files in a folder, best first. The best is one that mentions CUDA and that `matrix` can build.
     pub fn all_in(folder: &Path) -> Vec<Self> {
         let present = FILE_NAMES.iter().map(|&(name, tool)| Self { tool, path: folder.join(name) });
         let standalone = present.filter(|file| file.path.is_file() && file.stands_alone());
@@ -63,7 +64,7 @@ impl BuildFile {
         read_lossy(&self.path.with_file_name(name))
     }
 
-    /// False for a file that only a build further up can use, or that holds no build.
+    /// False for a file that is only part of a parent folder's build, or that defines no build.
     fn stands_alone(&self) -> bool {
         let text = read_lossy(&self.path);
         match self.tool {
@@ -93,7 +94,8 @@ impl BuildFile {
         let text = read_lossy(&self.path);
         let assignment =
             |pattern: &str| Regex::new(&format!(r"(?m)^ *(?:export +)?{pattern}")).expect("the patterns are constant");
-        // A variable on make's command line outranks the Makefile's own. Only a fixed path needs that.
+        // A variable on make's command line overrides the Makefile's. That is needed only where the Makefile has a
+        // fixed path.
         let homes = assignment(&format!(
             r"(?:({HOME_VARIABLES})\s*[:?]?=\s*/|(\w+)\s*[:?]?=\s*/(?:usr/local|opt)/cuda[-.\d]*/?\s*$)"
         ));

@@ -1,4 +1,4 @@
-//! One case, from its files.
+//! A case, loaded and validated from its files.
 
 use super::axes::nvcc_flags;
 use super::case_file::{CaseFile, Pattern};
@@ -36,6 +36,7 @@ pub struct Case {
     additions: Vec<(Selector, Options)>,
 }
 
+/// How a case is built.
 #[derive(Clone, Debug)]
 pub enum Kind {
     Program { sources: Vec<String> },
@@ -60,6 +61,7 @@ pub struct RunSpec {
     pub pass_env: Vec<String>,
 }
 
+/// The flags, libraries and dependencies of a build.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Options {
     pub flags: Vec<String>,
@@ -86,7 +88,7 @@ impl Options {
     }
 }
 
-/// What a path or glob names under a folder. A name that exists is never read as a glob.
+/// The paths that a path or glob matches in a folder. The name of an existing file is never treated as a glob.
 pub(super) fn expand(folder: &Path, pattern: &At<String>) -> Result<Vec<PathBuf>> {
     let literal = folder.join(&pattern.value);
     if literal.exists() {
@@ -147,7 +149,7 @@ impl Case {
             )));
         };
         let relative = |path: &PathBuf| path.strip_prefix(&folder).unwrap_or(path).to_string_lossy().into_owned();
-        // A leading dash would read as a flag.
+        // The compiler would take a name with a leading dash for a flag.
         let sources =
             sources.iter().map(relative).map(|name| if name.starts_with('-') { format!("./{name}") } else { name });
         let sources: Vec<String> = sources.unique().collect();
@@ -234,12 +236,12 @@ impl Case {
         Ok(Self { name, folder, owns_folder: is_folder, kind, run, run_files, file, place: place.clone(), additions })
     }
 
-    /// Whether it has a build of its own.
+    /// Whether the case has its own build system or build commands.
     pub fn is_project(&self) -> bool {
         !matches!(self.kind, Kind::Program { .. } | Kind::Kernel { .. })
     }
 
-    /// What its own Python package needs from PyPI.
+    /// The PyPI requirements that the case's Python package declares.
     pub fn python_requirements(&self) -> &[String] {
         if let Kind::Python { requirements, .. } = &self.kind { requirements } else { &[] }
     }

@@ -50,7 +50,7 @@ pub struct CaseFile {
     pub exclude: List<Selector>,
     /// More flags and libraries for some cells.
     pub overrides: List<Override>,
-    /// Hold the standard output against that of the case's other cells.
+    /// Compare the standard output with that of the case's other cells.
     pub compare: Option<Compare>,
     pub kernel: Option<One<KernelEntry>>,
     pub cmake: Option<CMake>,
@@ -60,7 +60,7 @@ pub struct CaseFile {
 }
 
 impl CaseFile {
-    /// Whether it says what kind of case it is, or sets anything that makes it a program.
+    /// Whether the file names a kind of case, or has a setting that implies a program.
     pub(super) fn names_its_kind(&self) -> bool {
         let is_project =
             self.cmake.is_some() || self.meson.is_some() || self.python.is_some() || self.commands.is_some();
@@ -88,7 +88,7 @@ pub struct RunEntry {
     pub stdout: Option<One<Pattern>>,
     /// Never share the GPU with another cell.
     pub exclusive: bool,
-    /// False keeps the code of other architectures off this GPU, as code that dispatches on the GPU's capability needs.
+    /// Set to false to turn off retargeting, as code that dispatches on the GPU's compute capability requires.
     pub retarget: Option<bool>,
     /// The program makes launches that are meant to fail.
     pub allow_failed_launches: bool,
@@ -108,7 +108,7 @@ pub struct Expect {
     #[serde(default)]
     pub when: Selector,
     pub fails: One<Stage>,
-    /// The id of the diagnosis.
+    /// The id of the diagnosis that the failure must have.
     pub because: Option<One<String>>,
 }
 
@@ -183,6 +183,7 @@ pub struct Compare {
 map_item!(Expect, Override);
 super::list::text_item!(ErrorCode);
 
+/// A process's exit status, from 1 to 255.
 #[derive(Clone, Copy, Debug)]
 pub struct ExitStatus(pub i32);
 

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use rattler_conda_types::{MatchSpec, ParseStrictness};
 use serde::{Deserialize, Serialize};
 
-/// These tell a build which cell it is in.
+/// `matrix` sets these for each cell, so a case cannot set them.
 const RESERVED_VARIABLES: [&str; 7] = ["PATH", "BUILD", "NVCC", "CUDACXX", "CUDA_HOME", "CUDA_PATH", "CUDA_VERSION"];
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -36,7 +36,7 @@ impl Dependencies {
         Self { env, pass_env: pass_env.iter().map(|name| name.0.clone()).collect(), ..self }
     }
 
-    /// A package or variable that both name takes the later form.
+    /// If both name the same package or variable, the one in `later` wins.
     pub fn extend(&mut self, later: &Self) {
         for (own, more) in [(&mut self.packages, &later.packages), (&mut self.pip, &later.pip)] {
             own.retain(|earlier| !more.iter().any(|other| name_in(other) == name_in(earlier)));
@@ -47,6 +47,7 @@ impl Dependencies {
     }
 }
 
+/// A valid conda package specification that names no channel or URL.
 #[derive(Clone, Debug)]
 pub struct CondaSpec(String);
 
@@ -63,6 +64,7 @@ impl Item for CondaSpec {
     }
 }
 
+/// A valid PyPI requirement.
 #[derive(Clone, Debug)]
 pub struct Requirement(String);
 
@@ -80,6 +82,7 @@ impl Item for Requirement {
     }
 }
 
+/// The name of an environment variable that a case may set.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct VariableName(String);

@@ -38,7 +38,7 @@ pub(super) fn discover(root: &Path, entries: &List<CaseEntry>) -> Result<Vec<Cas
         };
         let mut paths = expand(root, &At { value: pattern.to_owned(), place: place.clone() })?;
         if !root.join(pattern).exists() {
-            // A glob passes over headers, READMEs and folders without sources.
+            // A glob skips headers, READMEs and folders without sources.
             let has_cuda_build = |path: &Path| BuildFile::all_in(path).iter().any(BuildFile::is_about_cuda);
             let is_case = |path: &Path| {
                 !matches!(yaml::file_in(path, "case"), Ok(None)) || !sources_in(path).is_empty() || has_cuda_build(path)

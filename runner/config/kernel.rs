@@ -10,7 +10,7 @@ const MAX_ELEMENTS: usize = 1 << 28;
 pub struct KernelEntry {
     /// The name of an `extern "C" __global__` function.
     name: String,
-    /// nvcc by default, or NVRTC on a toolkit that has nothing else.
+    /// By default nvcc, or NVRTC if the toolkit has no nvcc.
     compiler: Option<One<KernelCompiler>>,
     #[serde(default)]
     grid: List<u32>,
@@ -40,7 +40,7 @@ struct ArgumentEntry {
     count: Option<usize>,
     /// What a buffer holds at the launch: one number for all, a list, or a progression. By default zeros.
     data: Option<One<Values>>,
-    /// What it must hold afterwards.
+    /// What the buffer must hold after the launch.
     expect: Option<One<Values>>,
     /// The error allowed: absolute up to 1, relative above.
     #[serde(default)]
@@ -59,7 +59,7 @@ pub enum Element {
     F64,
 }
 
-/// Whole numbers are kept apart because a float can't hold every 64-bit one.
+/// Integers have their own variant, because a float cannot represent every 64-bit integer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Number {
     Whole(i128),
@@ -84,6 +84,7 @@ impl std::str::FromStr for Number {
     }
 }
 
+/// The contents of a buffer: an arithmetic progression, or a list of its elements.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Values {
     Progression { start: Number, step: Number },
@@ -135,6 +136,7 @@ super::list::text_item!(Number, u32);
 choice_item!(KernelCompiler: "a kernel compiler", Element: "an element type");
 map_item!(ArgumentEntry, KernelEntry);
 
+/// A validated kernel launch: the kernel's name, its dimensions and its arguments.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub name: String,

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 pub trait Item: Sized {
     /// The map form, or `NoMap`.
     type Map: DeserializeOwned + JsonSchema;
-    /// Values that the text form is limited to, for editors.
+    /// The only values that the text form accepts. They go into the JSON Schema, for editors.
     const CHOICES: &[&str] = &[];
 
     fn from_text(text: &str) -> Result<Self, String> {
@@ -26,6 +26,7 @@ pub trait Item: Sized {
     }
 }
 
+/// The `Item::Map` of an item that cannot be written as a map.
 #[derive(serde::Deserialize)]
 pub struct NoMap(serde::de::IgnoredAny);
 
@@ -38,7 +39,7 @@ impl JsonSchema for NoMap {
     }
 }
 
-/// One item.
+/// A single item, with its location in the file.
 #[derive(Clone, Debug)]
 pub struct One<T>(pub At<T>);
 
@@ -84,6 +85,7 @@ impl<T: Item> JsonSchema for One<T> {
     }
 }
 
+/// A list of items with their locations. A single item is read as a list of one.
 #[derive(Clone, Debug)]
 pub struct List<T> {
     pub items: Vec<At<T>>,

@@ -20,13 +20,14 @@ pub struct MatrixFile {
     pub toolkits: Option<ToolkitEntries>,
     /// Such as sm_90, compute_80, sm_90+ptx, project, native, oldest or newest. An inner list is one fat binary.
     pub archs: Option<List<ArchSpec>>,
-    /// Left out, nvcc's own default.
+    /// Link modes. By default, nvcc chooses.
     pub link: Option<List<Link>>,
     /// Named sets of extra flags, options and dependencies.
     pub variants: Option<IndexMap<String, Option<Variant>>>,
-    /// Host compilers, such as gcc-12 or clang-18. Left out, each toolkit's own.
+    /// Host compilers, such as gcc-12 or clang-18. By default, each toolkit's own.
     pub compilers: Option<List<Compiler>>,
-    /// `host`, or the branches of NVIDIA's forward-compatibility packages, such as 595. Left out, the machine's own.
+    /// `host`, or the branches of NVIDIA's forward-compatibility packages, such as 595. By default, the machine's
+    /// driver.
     pub drivers: Option<List<DriverChoice>>,
     /// Paths or globs of .cu files and folders, or cases written in place.
     pub cases: Option<List<CaseEntry>>,
@@ -47,7 +48,7 @@ pub struct MatrixFile {
     pub diagnoses: Option<Vec<Entry>>,
     /// Settings for `matrix run --slurm`.
     pub slurm: Option<Slurm>,
-    /// Each overrides any other key, under `--profile NAME`.
+    /// Named sets of keys that replace those above when `--profile NAME` is given.
     pub profiles: IndexMap<String, Option<MatrixFile>>,
 }
 

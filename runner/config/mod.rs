@@ -1,4 +1,4 @@
-//! matrix.yaml, case.yaml and the command line, to typed values.
+//! Turns matrix.yaml, case.yaml and the command line into typed values.
 
 mod axes;
 pub mod build_file;
@@ -59,11 +59,12 @@ pub struct Request {
     pub preference: Preference,
 }
 
+/// The validated configuration: matrix.yaml with its profile and the command line applied.
 pub struct Config {
     /// matrix.yaml, if there is one.
     pub file: Option<PathBuf>,
     pub profile: Option<String>,
-    /// Its folder, or else the current one.
+    /// The folder of matrix.yaml, or the current folder if there is none.
     pub root: PathBuf,
     pub toolkits: Vec<ToolkitChoice>,
     pub archs: Axis<ArchSpec>,
@@ -71,16 +72,16 @@ pub struct Config {
     pub compilers: Vec<Compiler>,
     pub drivers: Vec<DriverChoice>,
     pub variants: IndexMap<String, Options>,
-    /// For every case.
+    /// The dependencies of every case.
     pub dependencies: Dependencies,
     pub cases: Vec<Arc<Case>>,
     pub exclude: Vec<Selector>,
-    /// From the command line, for every cell.
+    /// The nvcc flags from the command line, which apply to every cell.
     pub flags: Vec<String>,
     pub pairwise: bool,
     pub slurm: Slurm,
     pub catalogue: Arc<Catalogue>,
-    /// matrix.yaml, if it has diagnoses of its own, for a bundle to take along.
+    /// The text of matrix.yaml, if it defines diagnoses. A bundle stores it.
     pub diagnoses_text: Option<String>,
 }
 
@@ -210,8 +211,8 @@ fn choose_toolkits(
             let mut entries = layer.toolkits.iter().flat_map(|entries| &entries.0);
             entries.find(|(other, _)| other.value == name.value).map(|(_, entry)| entry.clone())
         };
-        // A name alone keeps the definition that this profile or the top of the file gives it,
-        // and where neither lists it, that of another profile.
+        // A toolkit that is given only by name uses the definition in this profile or at the top of the file. If
+        // neither lists it, it uses the definition in another profile.
         let mut known: Vec<ToolkitEntry> = [file, whole].into_iter().filter_map(named_in).collect();
         if known.is_empty() {
             known.extend(whole.layers().filter_map(named_in));

@@ -1,4 +1,4 @@
-//! The part of a case that names a build of its own.
+//! The keys of a case that name a project's own build: `cmake`, `meson`, `python` and `commands`.
 
 use super::build_file::{self, BuildFile, BuildTool};
 use super::case::Kind;
@@ -10,7 +10,7 @@ use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
 const PYTEST: &str = "pytest";
-/// PyTorch builds with it, and only then compiles files side by side.
+/// PyTorch compiles files in parallel only if Ninja is installed.
 const NINJA: &str = "ninja";
 
 /// Fills in the case for the folder's own build file, if it has one that is about CUDA.

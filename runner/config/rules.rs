@@ -1,4 +1,4 @@
-//! Refusing `expect`, `exclude` and `overrides` rules that can never apply.
+//! Rejects `expect`, `exclude` and `overrides` rules that can never apply.
 
 use super::discover::no_such_case;
 use super::list::List;

@@ -7,7 +7,7 @@ use crate::cuda::{Arch, Capability, Code, Link, Version, VersionRange};
 use anyhow::Result;
 use std::cmp::Ordering;
 
-/// Every key that is given must hold. A key with a list holds when one of its values does.
+/// Selects cells. Every key that is given must match. A key with a list matches if any of its values does.
 #[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selector {
@@ -29,7 +29,7 @@ pub struct Selector {
 
 map_item!(Selector);
 
-/// What a selector looks at. A fact that is not known matches no test of it.
+/// The values of a cell that a selector tests. A value that is not known matches no test.
 #[derive(Clone, Copy)]
 pub struct Coordinates<'a> {
     pub case: &'a str,
@@ -58,7 +58,7 @@ impl Selector {
             && holds(&self.case, |pattern| pattern.matches(cell.case))
     }
 
-    /// Whether this surely matches every cell that the other does.
+    /// Whether this selector is certain to match every cell that `other` matches.
     pub(super) fn covers(&self, other: &Self) -> bool {
         fn has_all<T: PartialEq>(wide: &List<T>, narrow: &List<T>) -> bool {
             wide.is_empty() || !narrow.is_empty() && narrow.iter().all(|value| wide.iter().any(|known| known == value))
@@ -102,6 +102,7 @@ impl Selector {
     }
 }
 
+/// A selector's `arch`: an exact architecture, or a bound on the lowest compute capability.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ArchTest {
     Is(Arch),
@@ -135,6 +136,7 @@ impl Item for ArchTest {
     }
 }
 
+/// A selector's `code`: whether the binary has machine code, or only PTX.
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum CodeTest {
@@ -155,7 +157,8 @@ choice_item!(CodeTest: "a kind of code");
 pub struct NamePattern(pub String);
 
 impl NamePattern {
-    /// Whether the values of `--case` let a name through. One that is some case's name means that case alone.
+    /// Whether the values of `--case` select this name. A value that is exactly a case's name is not treated as a
+    /// pattern or a list.
     pub fn selects(filters: &[String], name: &str, is_a_name: impl Fn(&str) -> bool) -> bool {
         let (names, lists): (Vec<&String>, Vec<_>) = filters.iter().partition(|filter| is_a_name(filter));
         let patterns = || lists.iter().flat_map(|list| list.split(','));

@@ -20,9 +20,9 @@ const FIRST_IN_ARCHIVES: Version = Version::new(11, 4);
 pub struct ToolkitEntry {
     /// A container image that has nvcc.
     image: Option<String>,
-    /// A recipe for such an image. Its folder is the build context.
+    /// A Dockerfile that builds such an image. Its folder is the build context.
     dockerfile: Option<PathBuf>,
-    /// The recipe's build arguments.
+    /// The Dockerfile's build arguments.
     #[schemars(with = "IndexMap<String, serde_json::Value>")]
     args: IndexMap<String, String>,
     /// conda-forge packages.
@@ -39,7 +39,7 @@ pub struct ToolkitEntry {
     module: Option<String>,
     /// The host compiler of a path, module or container toolkit.
     ccbin: Option<String>,
-    /// Whether a run can be trusted without it.
+    /// Whether a run can still be trusted if this toolkit is unavailable.
     optional: bool,
 }
 
@@ -102,7 +102,7 @@ impl schemars::JsonSchema for ToolkitEntries {
     }
 }
 
-/// What a bare version means from 12.0 on.
+/// Where a toolkit from 12.0 on comes from, if only its version is given.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize, serde::Deserialize,
 )]
@@ -113,6 +113,7 @@ pub enum Preference {
     Docker,
 }
 
+/// Where a toolkit comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     Conda(Vec<String>),
@@ -125,12 +126,13 @@ pub enum Source {
 }
 
 impl Source {
-    /// Whether it is the machine's own, and so may change at any time.
+    /// Whether the toolkit is already installed on this machine, where it may change at any time.
     pub fn is_local_install(&self) -> bool {
         matches!(self, Self::Path(_) | Self::Module(_))
     }
 }
 
+/// A toolkit's name and source, as they are configured.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolkitSpec {
     pub name: String,
@@ -139,7 +141,7 @@ pub struct ToolkitSpec {
     pub optional: bool,
 }
 
-/// Stands for the toolkits that a source offers: those in a range, or with none the latest.
+/// A version range, or `latest` if `range` is None. It is expanded to the toolkits that the source offers.
 #[derive(Clone, Debug)]
 pub struct ToolkitRange {
     pub text: At<String>,
@@ -147,6 +149,7 @@ pub struct ToolkitRange {
     pub optional: bool,
 }
 
+/// An entry of `toolkits:`, which is one toolkit or a range of them.
 #[derive(Clone, Debug)]
 pub enum ToolkitChoice {
     One(ToolkitSpec),
@@ -168,7 +171,8 @@ impl ToolkitSpec {
         Ok(Self { name: version.to_string(), source, ccbin: None, optional })
     }
 
-    /// The version that its packages are pinned to. Other sources tell theirs only once they are there.
+    /// The version that the toolkit's packages are pinned to. With other sources, the version is known only after
+    /// installation.
     pub fn pinned_version(&self) -> Option<Version> {
         let specs = match &self.source {
             Source::Conda(specs) => specs,
@@ -181,7 +185,8 @@ impl ToolkitSpec {
         })
     }
 
-    /// For a bare version: its source where conda-forge lacks it, or where there is no container engine.
+    /// For a toolkit that is given only by version, the source to use if conda-forge lacks it or there is no container
+    /// engine.
     pub fn second_source(&self) -> Option<Source> {
         let version: Version = self.name.parse().ok()?;
         if Self::bare(version, Preference::Conda, false).ok()?.source != self.source {

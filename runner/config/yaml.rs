@@ -1,4 +1,4 @@
-//! Reading YAML as people write it, and pointing at their mistakes.
+//! Reads YAML leniently, and reports each error with its location.
 
 use anyhow::{Result, anyhow, bail};
 use itertools::Itertools;
@@ -18,7 +18,7 @@ use std::{
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_DEPTH: usize = 64;
 const MAX_ALIASES: usize = 50_000;
-/// With every alias expanded.
+/// The most values that a file may have once its aliases are expanded.
 const MAX_VALUES: usize = 1_000_000;
 
 /// A YAML file's name and text.
@@ -28,7 +28,7 @@ struct Document {
     text: String,
 }
 
-/// A place in a YAML file. The default is no place: the value came from the command line.
+/// A location in a YAML file. The default has no location, and is for a value from the command line.
 #[derive(Clone, Debug, Default)]
 pub struct Place {
     document: Arc<Document>,
@@ -37,7 +37,8 @@ pub struct Place {
 }
 
 thread_local! {
-    // serde gives a `Deserialize` impl no context, and these need the file for places and for numbers as typed.
+    // serde passes no context to a `Deserialize` impl. Ours need the document for locations and for the spelling of
+    // numbers.
     static READING: RefCell<Arc<Document>> = RefCell::default();
     static MISTAKE: RefCell<Option<anyhow::Error>> = const { RefCell::new(None) };
 }
@@ -48,7 +49,7 @@ impl Place {
         Self { document, line: location.line() as usize, column: location.column() as usize }
     }
 
-    /// Its line and column, from 1.
+    /// The line and column, counted from 1.
     pub fn position(&self) -> Option<(usize, usize)> {
         (self.line > 0).then_some((self.line, self.column))
     }
@@ -72,7 +73,7 @@ impl Place {
         }
     }
 
-    /// The same, from inside a `Deserialize` impl.
+    /// Like [`Self::error`], for use inside a `Deserialize` impl.
     pub(super) fn reject<E: de::Error>(&self, message: impl fmt::Display) -> E {
         MISTAKE.set(Some(self.error(&message)));
         E::custom(message)
@@ -117,7 +118,7 @@ pub fn read_text(path: &Path) -> Result<String> {
         let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
         bail!("{name}:{line}: this is not UTF-8 text\nhint: save the file as UTF-8");
     }
-    // The parser ends a line at a lone CR too, and places must agree with it.
+    // The parser also treats a lone CR as a line ending, and our line numbers must agree with the parser's.
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -221,7 +222,7 @@ impl<S: DeserializeOwned, M: DeserializeOwned> Shape<S, M> {
     }
 }
 
-/// A shape, or nothing for a float, whose spelling the parser has dropped.
+/// A shape, or None for a float or a boolean, because the parser does not keep their spelling.
 struct Unspelt<S, M>(Option<Shape<S, M>>);
 
 impl<'de, S: Deserialize<'de>, M: Deserialize<'de>> Deserialize<'de> for Unspelt<S, M> {

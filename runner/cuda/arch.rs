@@ -24,6 +24,7 @@ impl fmt::Display for Capability {
     }
 }
 
+/// The form of device code: machine code (SASS) or PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Code {
     Machine,
@@ -34,7 +35,7 @@ pub enum Code {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Target {
     pub capability: Capability,
-    /// `a` binds the code to one capability, and `f` to its family.
+    /// `a` restricts the code to one compute capability, and `f` to that capability's family.
     pub suffix: Option<char>,
     pub code: Code,
 }
@@ -76,18 +77,19 @@ impl Arch {
         Self(targets.into_iter().sorted().dedup().collect())
     }
 
-    /// In order of capability.
+    /// The targets, sorted by compute capability.
     pub fn targets(&self) -> &[Target] {
         &self.0
     }
 
-    /// nvcc's flags. `-gencode` is the one form that means the same from 9.0 on.
+    /// The nvcc flags that build this code. They use `-gencode`, the only form that means the same in every release
+    /// from 9.0 on.
     pub fn gencode(&self) -> Vec<String> {
         let flag = |target: &Target| ["-gencode".to_owned(), format!("arch=compute_{},code={target}", target.number())];
         self.0.iter().flat_map(flag).collect()
     }
 
-    /// As `CMAKE_CUDA_ARCHITECTURES` and `CUDAARCHS` take it.
+    /// The value for `CMAKE_CUDA_ARCHITECTURES` and `CUDAARCHS`.
     pub fn cmake(&self) -> String {
         let member = |(first, has_ptx): (Target, bool)| match (first.code, has_ptx) {
             (Code::Machine, true) => first.number(),
@@ -97,7 +99,7 @@ impl Arch {
         self.by_number().map(member).join(";")
     }
 
-    /// As `TORCH_CUDA_ARCH_LIST` takes it, which has no way to ask for PTX alone.
+    /// The value for `TORCH_CUDA_ARCH_LIST`, which has no way to ask for PTX alone.
     pub fn torch(&self) -> String {
         let member = |(first, has_ptx): (Target, bool)| {
             let suffix = first.suffix.map(String::from).unwrap_or_default();
@@ -106,7 +108,7 @@ impl Arch {
         self.by_number().map(member).join(";")
     }
 
-    /// The first target of each number, and whether that number has PTX.
+    /// For each architecture number, such as `90a`, its first target and whether it includes PTX.
     fn by_number(&self) -> impl Iterator<Item = (Target, bool)> {
         (self.0.chunk_by(|a, b| (a.capability, a.suffix) == (b.capability, b.suffix)))
             .map(|same| (same[0], same.iter().any(|target| target.code == Code::Ptx)))

@@ -1,18 +1,19 @@
-//! The error codes of the CUDA runtime and driver. From CUDA 10.1 on, the two number them alike.
+//! The error codes of the CUDA runtime and driver. From CUDA 10.1 on, both use the same numbers.
 
 use super::Version;
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 
+/// A CUDA error, numbered as in CUDA 10.1 and later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ErrorCode(pub u32);
 
-/// What an error says about the program that met it.
+/// What an error implies about the program that received it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorClass {
     /// A kernel faulted. The context is lost, so the program cannot have recovered.
     Fault,
-    /// The GPU or the driver does not take this kind of code.
+    /// The GPU or the driver does not support this kind of code.
     Refusal,
     /// The driver could not compile or link the code.
     BadCode,
@@ -112,7 +113,7 @@ impl ErrorCode {
     pub const NO_DEVICE: Self = Self(100);
     pub const INVALID_PTX: Self = Self(218);
 
-    /// From the number that this version of the runtime returned.
+    /// Converts a number that this version of the runtime returned.
     pub fn from_runtime(number: u32, runtime: Version) -> Self {
         if runtime >= RENUMBERED_IN {
             return Self(number);
@@ -120,7 +121,7 @@ impl ErrorCode {
         Self(RENUMBERED.iter().find(|(old, _)| *old == number).map_or(number, |(_, new)| *new))
     }
 
-    /// Whether only a kernel launch returns it.
+    /// Whether only a kernel launch can return this error.
     pub fn comes_from_launch(self) -> bool {
         const INVALID_DEVICE_FUNCTION: u32 = 98;
         const LAUNCH_OUT_OF_RESOURCES: u32 = 701;

@@ -1,10 +1,11 @@
-//! Where device code will run, by NVIDIA's rules. This is prediction: only a GPU gives a verdict.
+//! Predicts which GPUs can run device code, by NVIDIA's rules. Only a run on a GPU gives a verdict.
 
 use super::load::{Fit, Module};
 use super::{Capability, Version, releases};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
+/// How a GPU runs a binary: from its machine code, by compiling its PTX, or not at all.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -14,14 +15,15 @@ pub enum Runs {
     No,
 }
 
+/// The prediction for one binary on one GPU generation.
 #[derive(Clone, Debug, Serialize)]
 pub struct Forecast {
     pub runs: Runs,
-    /// None where it does not run, or needs a driver newer than the table.
+    /// None if the code does not run, or needs a driver that is newer than the table of releases.
     pub oldest_driver: Option<&'static str>,
 }
 
-/// The worst that holds for any module, since one module's kernels are not helped by another's code.
+/// Returns the worst result among the modules, because each module needs its own code for the GPU.
 pub fn forecast<'a>(
     modules: impl IntoIterator<Item = &'a Module>,
     toolkit: Option<Version>,
@@ -42,7 +44,7 @@ pub fn forecast<'a>(
     Forecast { runs, oldest_driver: needs.and_then(|needs| needs.into_iter().max_by_key(numbers)) }
 }
 
-/// The table's capabilities, those that the code is for, and any others.
+/// The compute capabilities in the table of generations, those that the modules were built for, and `others`.
 pub fn known_gpus<'a>(modules: impl IntoIterator<Item = &'a Module>, others: &[Capability]) -> BTreeSet<Capability> {
     let own = modules.into_iter().flat_map(|module| &module.0).map(|code| code.target.capability);
     releases::GENERATIONS
@@ -53,17 +55,17 @@ pub fn known_gpus<'a>(modules: impl IntoIterator<Item = &'a Module>, others: &[C
         .collect()
 }
 
-/// A cell's forecast for every generation, in short. On the rest it does not load.
+/// The GPU generations that can load a cell's code. Those that are not listed cannot.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prediction {
     pub native: Vec<Capability>,
     pub jit: Vec<Capability>,
-    /// The oldest driver that can compile its PTX.
+    /// The oldest driver that can compile the cell's PTX.
     pub jit_driver: Option<String>,
 }
 
 impl Prediction {
-    /// `buildable` has the toolkit's own architectures, which may be newer than the table.
+    /// `buildable` lists the architectures that the toolkit supports, which may be newer than the table of generations.
     pub fn of(modules: &[Module], toolkit: Version, buildable: &[Capability]) -> Self {
         let mut prediction = Self::default();
         for gpu in known_gpus(modules, buildable) {

@@ -3,26 +3,28 @@
 use super::{Arch, Capability, Target, Version, releases};
 use serde::{Deserialize, Serialize};
 
+/// One image in a fat binary: machine code or PTX for one architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DeviceCode {
     pub target: Target,
-    /// The ISA version of PTX.
+    /// The PTX ISA version. None for machine code.
     pub ptx: Option<(u32, u32)>,
 }
 
-/// The forms in which one translation unit's kernels are there. The driver needs one that suits it.
+/// The images of one translation unit's kernels. The driver needs one image that suits the GPU.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Module(pub Vec<DeviceCode>);
 
-/// From best to worst.
+/// How a GPU can load a module, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     Native,
-    /// Through the driver's compiler, which must know this ISA version.
+    /// The driver compiles the PTX, and must support this ISA version.
     Jit((u32, u32)),
     None,
 }
 
+/// Why a GPU or its driver cannot load a module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     NoImage,

@@ -38,7 +38,7 @@ pub enum Kind {
     Other,
 }
 
-/// Where a command stops.
+/// The compilation phase after which a command stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Phase {
     /// It compiles nothing: `--version`, `--dryrun`, `-E`, `-M`.
@@ -66,7 +66,7 @@ impl Phase {
     }
 }
 
-/// The names of each kind. nvcc accepts a long name after `--`, and a short one after `-`.
+/// The names of the options that take a value. nvcc accepts a long name after `--`, and a short one after `-`.
 const WITH_VALUE: &[(Kind, &str)] = &[
     (Kind::Architecture, "arch gpu-architecture code gpu-code gencode generate-code"),
     (Kind::HostCompiler, "ccbin compiler-bindir"),
@@ -157,6 +157,7 @@ impl Arg {
     }
 }
 
+/// A parsed compiler command line, without the program's name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Args(pub Vec<Arg>);
 
@@ -253,7 +254,8 @@ impl Args {
         })
     }
 
-    /// Keeps only the last `-O` and the last `-std`. Up to 10.2 nvcc refuses a second one, and later it takes the last.
+    /// Keeps only the last `-O` and the last `-std`. Up to 10.2, nvcc rejects a repeated one. Later versions use the
+    /// last.
     pub fn last_wins(mut self) -> Self {
         for kind in [Kind::Optimize, Kind::Standard] {
             let mut remaining = self.all(kind).count();
@@ -285,7 +287,7 @@ impl Args {
             _ => arch.gencode(),
         };
         if compiles_for_lto {
-            // When it compiles, nvcc refuses `-dlto` beside `-gencode`, and wants `lto_90` in place of `sm_90`.
+            // When compiling, nvcc rejects `-dlto` together with `-gencode`, and needs `lto_90` in place of `sm_90`.
             let lto = gencode.iter().map(|word| word.replace("code=sm_", "code=lto_")).collect_vec();
             gencode = if keeps_machine_code { [gencode, lto].concat() } else { lto };
         }

@@ -1,11 +1,12 @@
-//! What each CUDA release offers on Linux x86_64, to plan and to explain with.
-//! An installed toolkit's own answer outranks this table.
+//! What each CUDA release supports on Linux x86_64. This table is used for planning and for diagnoses. What an
+//! installed toolkit reports takes precedence over it.
 //!
 //! Architectures are from CMake, LLVM and Spack, host compilers from Spack and nixpkgs, drivers and PTX
 //! versions from NVIDIA's release notes. Rows 12.0, 12.4, 12.8, 13.0 and 13.2 to 13.5 are measured.
 
 use super::{Capability, Target, Version};
 
+/// A CUDA release, with the newest host compilers and PTX ISA version that it supports.
 #[derive(Debug)]
 pub struct Release {
     pub version: Version,
@@ -36,13 +37,13 @@ const fn release(
     }
 }
 
-/// What a toolkit's own files tell. They do not name its driver or its image.
+/// A release that is known only from its toolkit's files, which name neither its driver nor its image.
 const fn measured((major, minor): (u32, u32), max_gcc: u32, max_clang: u32) -> Release {
     let ptx = (major - PTX_LAGS_BY, minor);
     Release { version: Version::new(major, minor), max_gcc, max_clang, driver: None, ptx, image_tag: None }
 }
 
-/// CUDA 13.5 writes PTX 9.5.
+/// How far the PTX ISA's major version is behind CUDA's. For example, CUDA 13.5 writes PTX 9.5.
 const PTX_LAGS_BY: u32 = 4;
 
 pub const RELEASES: &[Release] = &[
@@ -160,7 +161,7 @@ pub fn version_with_ptx(ptx: (u32, u32)) -> Version {
     first_with_ptx(ptx).map_or(Version::new(ptx.0 + PTX_LAGS_BY, ptx.1), |release| release.version)
 }
 
-/// The oldest driver that runs this release's machine code: from 11 on, that of the major version's first release.
+/// The oldest driver that runs this release's machine code. From CUDA 11 on, it is the same for a whole major version.
 pub fn oldest_driver(version: Version) -> Option<&'static str> {
     match version.major {
         11 => Some("450.80.02"),

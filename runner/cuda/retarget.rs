@@ -20,7 +20,7 @@ impl Args {
     /// The same code paths, as PTX and as machine code for these GPUs. Each GPU gets the newest path that it can run.
     pub fn retargeted(mut self, gpus: &[Capability]) -> Self {
         static VIRTUAL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(?:arch=)?(?:compute|sm)_(\d+)\b").unwrap());
-        // `-code` names the GPUs that a path is assembled for, and no path.
+        // `-code` names only the GPUs to assemble for, so it selects no code path.
         let options = self.all(Kind::Architecture).filter(|arg| !["-code", "--gpu-code"].contains(&arg.name()));
         let named = options.filter_map(|arg| VIRTUAL.captures(&arg.value)?[1].parse().ok());
         let paths = named.map(Capability).sorted().dedup().collect_vec();

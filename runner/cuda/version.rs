@@ -56,12 +56,12 @@ pub struct VersionRange {
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Bound {
     comparator: semver::Comparator,
-    /// For `!=`, which semver lacks.
+    /// True for `!=`, which the semver crate does not support.
     negated: bool,
 }
 
 impl VersionRange {
-    /// Whether it holds a later version than this one.
+    /// Whether the range contains any version later than `version`.
     pub fn reaches_past(&self, version: Version) -> bool {
         Version::all().any(|other| other > version && self.contains(other))
     }

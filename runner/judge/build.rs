@@ -10,7 +10,7 @@ pub fn compiled_own_cuda(call: &CompilerCall) -> bool {
     call.compiles_cuda && call.succeeded() && !call.is_probe
 }
 
-/// The calls that failed, less the probes and those that succeeded when they were made again.
+/// The calls that failed, except for probes and for calls that were later repeated successfully.
 pub fn failed_among(calls: &[CompilerCall]) -> impl Iterator<Item = &CompilerCall> {
     let real = || calls.iter().filter(|call| !call.is_probe);
     real().enumerate().filter(|(_, call)| !call.succeeded()).filter_map(move |(index, failed)| {
@@ -38,7 +38,8 @@ fn was_killed(end: End) -> bool {
     end == End::TimedOut || end.is_kill() || end.relays_a_kill()
 }
 
-/// What the machine did to a call. A probe counts too, because its failure changes what the project builds.
+/// How the machine made a call fail, if it did. Probes count too, because a failed probe changes what the project
+/// builds.
 pub fn machine_fault(call: &CompilerCall) -> Option<String> {
     match call.end {
         Some(End::Exit(0)) => None,

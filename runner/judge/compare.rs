@@ -1,4 +1,4 @@
-//! `compare:`: holding a case's output in one cell against its output in the others.
+//! `compare:`, which checks that a case prints the same output in every cell.
 
 use crate::record::{Axis, CellKey};
 use itertools::{EitherOrBoth, Itertools};
@@ -24,8 +24,8 @@ fn changes(from: &CellKey, to: &CellKey) -> Vec<String> {
     Axis::ALL.into_iter().filter_map(change).collect()
 }
 
-/// For each cell of one case, how its output differs from what most of them print. In a tie, the first cell is right.
-/// Only `voters`, the outputs of some of the cells, decide what is right.
+/// For each cell of one case, how its output differs from the reference. The reference is the most common output among
+/// `voters`, which are the outputs of some of the cells. In a tie, the first one wins.
 pub fn differences(cells: &[(&CellKey, &str)], voters: &[&str], tolerance: f64) -> Vec<Option<String>> {
     let counts = voters.iter().copied().counts();
     let support = |output: &&str| -> usize {
@@ -38,7 +38,7 @@ pub fn differences(cells: &[(&CellKey, &str)], voters: &[&str], tolerance: f64) 
     let agreeing = differences.iter().positions(Option::is_none).collect_vec();
     let describe = |(index, difference): (usize, &Option<String>)| {
         let difference = difference.as_ref()?;
-        // The nearest cell that agrees shows which axis moved the numbers.
+        // The most similar cell that matches the reference shows which axis changed the output.
         let moves = agreeing.iter().map(|other| (changes(cells[*other].0, cells[index].0), other.abs_diff(index)));
         let (nearest, _) = moves.min_by_key(|(changes, distance)| (changes.len(), *distance))?;
         Some(format!("the output moved from {}: {difference}", nearest.join(" and ")))

@@ -1,4 +1,4 @@
-//! Holding a verdict against the case's `expect`.
+//! Checks a verdict against the case's `expect`.
 
 use super::Verdict;
 use crate::cuda::Stage;
@@ -13,7 +13,8 @@ pub struct Expectation {
 }
 
 impl Expectation {
-    /// How a cell went against this rule. `completed` is the last stage that its build got through.
+    /// Describes how a verdict contradicts this rule, if it does. `completed` is the last stage that the build
+    /// completed.
     pub(super) fn surprise(&self, verdict: &Verdict, completed: Option<Stage>, cause: Option<&str>) -> Option<String> {
         let wanted = self.stage;
         let got_past = match verdict.outcome {

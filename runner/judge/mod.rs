@@ -1,4 +1,4 @@
-//! From a cell's records to its outcome. These functions are pure, and no other code chooses an outcome.
+//! Derives a cell's outcome from its records. These functions are pure, and no other code chooses an outcome.
 
 mod build;
 pub mod compare;
@@ -24,16 +24,16 @@ pub struct CellRecord {
     pub cuda: Option<Version>,
     pub build: BuildRecord,
     pub run: Option<RunRecord>,
-    /// Why the driver that it asks for cannot be used.
+    /// Why the driver that the cell asks for cannot be used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing_driver: Option<String>,
-    /// The build and run of its code path for a GPU that cannot load the cell's own code.
+    /// The second build and run, of the same code path for a GPU that cannot load the cell's own code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retargeted: Option<Box<CellRecord>>,
 }
 
 impl CellRecord {
-    /// Whether its run found that the GPU or the driver cannot load its code, and other machine code might load.
+    /// Whether the GPU or the driver could not load the cell's code, and a retargeted build might load.
     pub fn calls_for_retargeting(&self) -> bool {
         let Some(RunRecord { gpu, .. }) = &self.run else { return false };
         let is_kept_off =
@@ -43,7 +43,8 @@ impl CellRecord {
     }
 }
 
-/// A code path that could not be built or loaded for another GPU has not run, which says nothing against it.
+/// Returns the retargeted result and a note about it. There is no result if the retargeted code could not be built or
+/// loaded, because that does not show that the code path is wrong.
 fn judge_retargeted(record: &CellRecord, verdict: Verdict) -> (Option<(Retargeted, Verdict)>, String) {
     let why =
         verdict.reason.clone().or_else(|| Some(record.build.failed_calls().next()?.errors.first()?.message.clone()));
@@ -63,12 +64,13 @@ fn judge_retargeted(record: &CellRecord, verdict: Verdict) -> (Option<(Retargete
     }
 }
 
+/// The outcome of a cell, target, test or attempt, with its stage and reason.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
     pub outcome: Outcome,
     /// Where a failed, unsupported or skipped cell stopped.
     pub stage: Option<Stage>,
-    /// None where the first error in the log says it best.
+    /// None if the first error in the log is the best explanation.
     pub reason: Option<String>,
 }
 
@@ -86,21 +88,22 @@ impl Verdict {
     }
 }
 
+/// Everything that the judge concludes about one cell.
 #[derive(Clone, Debug)]
 pub struct Judgement {
     pub verdict: Verdict,
-    /// False if it goes against the case's `expect`, and for an `error`.
+    /// False if the verdict contradicts the case's `expect`, and for an `error`.
     pub expected: bool,
-    /// How it goes against an `expect` rule.
+    /// How the verdict contradicts an `expect` rule.
     pub surprise: Option<String>,
-    /// It failed, and then passed on another attempt.
+    /// The cell failed, and then passed on another attempt.
     pub flaky: bool,
     pub retargeted: Option<(Retargeted, Verdict)>,
     pub targets: Vec<(String, Verdict)>,
-    /// With each test's seconds.
+    /// Each test's name, verdict and duration in seconds.
     pub tests: Vec<(String, Verdict, f64)>,
     pub attempts: Vec<(AttemptReason, Verdict)>,
-    /// Whatever qualifies the outcome.
+    /// Caveats that a reader needs to interpret the outcome.
     pub notes: Vec<String>,
 }
 
@@ -142,7 +145,7 @@ pub fn judge(
     let (retargeted, retargeting_note) =
         second.as_ref().map(|(record, judged)| judge_retargeted(record, judged.verdict.clone())).unzip();
     let retargeted = retargeted.flatten();
-    // `expect` is about the code path's failure, on whichever GPU that shows.
+    // `expect` describes failures of the code path, so it also applies to a failure of the retargeted run.
     let failure = retargeted.as_ref().filter(|(result, _)| *result == Retargeted::Failed).map(|(_, failure)| failure);
     let held = failure.unwrap_or(&verdict);
     let cause = diagnose(held);

@@ -1,4 +1,4 @@
-//! The verdict on a run: its tests, its attempts, and whether another attempt is called for.
+//! The verdict on a run: its tests, its attempts, and whether it should be run again.
 
 use super::test::Context;
 use super::{CellRecord, Verdict, build};
@@ -14,6 +14,7 @@ const DRIVER_SEES_ALL_LAUNCHES: Version = Version::new(13, 0);
 const PRECEDENCE: [Outcome; 6] =
     [Outcome::Error, Outcome::Failed, Outcome::Unavailable, Outcome::Unsupported, Outcome::Passed, Outcome::Skipped];
 
+/// The verdicts on a run as a whole, on the tests of its last attempt, and on each attempt.
 pub struct JudgedRun {
     pub verdict: Verdict,
     pub flaky: bool,
@@ -75,7 +76,8 @@ impl<'a> AttemptJudge<'a> {
                 _ => worst.clone(),
             };
         }
-        // The tests hold no kernels themselves where the project keeps those in a library.
+        // This is checked for the whole attempt, because a project may keep its kernels in a library and none in its
+        // tests.
         match self.context.refusal {
             Some(refusal) if self.launches() == 0 => {
                 let reason =
@@ -115,7 +117,7 @@ impl<'a> AttemptJudge<'a> {
         self.attempt.shared_gpu && self.failed_tests().next().is_some() && self.failed_tests().all(competed)
     }
 
-    /// What a reader must know about a pass.
+    /// The caveats of an attempt that passed.
     fn notes(&self) -> Vec<String> {
         let tests = &self.attempt.tests;
         let mut notes = Vec::new();
@@ -171,7 +173,7 @@ pub fn judge(record: &CellRecord, run: &RunRecord) -> JudgedRun {
                 "it failed while it shared the GPU ({why}), and was run again with exclusive access; \
                  `run: {{exclusive: true}}` avoids that"
             ));
-            // A timeout may also be a hang that comes and goes.
+            // Contention does not fully explain a timeout, which may also be an intermittent hang.
             flaky |= !judge.failed_tests().all(lacked_the_gpu);
         } else {
             notes.push(format!("an earlier attempt failed: {why}"));
@@ -189,13 +191,13 @@ pub fn judge(record: &CellRecord, run: &RunRecord) -> JudgedRun {
 /// What the runner may do after an attempt.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rerun {
-    /// It passed, so checks that are only for passing cells may follow.
+    /// The attempt passed, so the checks for passing cells can run next.
     Passed,
     /// Another attempt would end the same way.
     Pointless,
-    /// It competed for the GPU, and must be run again with exclusive access.
+    /// The cell competed for the GPU, and must be run again with exclusive access.
     Contention,
-    /// It failed in a way that `--retries` applies to.
+    /// The attempt failed in a way that `--retries` applies to.
     Retryable,
 }
 
@@ -206,7 +208,7 @@ pub fn rerun_for(record: &CellRecord, run: &RunRecord) -> Rerun {
     let verdict = judge.verdict();
     match verdict.outcome {
         Outcome::Passed => Rerun::Passed,
-        // What does not compile or load once never will.
+        // A failure to compile or load is deterministic.
         Outcome::Failed if verdict.stage <= Some(Stage::Load) => Rerun::Pointless,
         Outcome::Failed | Outcome::Error if judge.suffered_contention() => Rerun::Contention,
         Outcome::Failed | Outcome::Error => Rerun::Retryable,

@@ -5,7 +5,7 @@ use crate::cuda::load::{Refusal, runtime_starts};
 use crate::cuda::{ErrorClass, ErrorCode, Stage, Version};
 use crate::record::{End, FailedCall, LoadProblem, Outcome, RunRecord, TestEnd, TestRun};
 
-/// What a test's verdict depends on, besides its own record.
+/// Judges the tests of one attempt. It holds what a verdict depends on besides the test's own record.
 pub struct Context<'a> {
     pub run: &'a RunRecord,
     /// The version of the runtime that the test links. None for a kernel case, which uses the driver alone.
@@ -14,7 +14,7 @@ pub struct Context<'a> {
     pub refusal: Option<Refusal>,
 }
 
-/// CUDA 13.0 reports an invalid launch configuration as an invalid value. One name serves every toolkit.
+/// CUDA 13.0 reports an invalid launch configuration as an invalid value. This gives the same code for every toolkit.
 fn launch_error(code: ErrorCode) -> ErrorCode {
     if code == ErrorCode::INVALID_VALUE { ErrorCode::INVALID_CONFIGURATION } else { code }
 }
@@ -47,7 +47,7 @@ impl Context<'_> {
         }
     }
 
-    /// The failure by the test's own account: its exit status, or its output.
+    /// The failure that the test itself reported, through its exit status or its output.
     fn own_failure(&self, test: &TestRun) -> Option<Verdict> {
         let failed = |stage, reason: &str| Some(Verdict::at(Outcome::Failed, stage, reason));
         let first_error = test.first_error.as_deref();
@@ -64,7 +64,7 @@ impl Context<'_> {
         }
     }
 
-    /// The machine kept the test from running, so nothing is known about it.
+    /// The verdict if the machine kept the test from running, so that nothing is known about the test.
     fn machine_problem(&self, test: &TestRun, has_failed: bool) -> Option<Verdict> {
         if let TestEnd::Failed(end) = test.end
             && end.is_kill()
@@ -72,7 +72,8 @@ impl Context<'_> {
             return Some(Verdict::because(Outcome::Error, format!("the program {end} from outside")));
         }
         let is_machines = |call: &&FailedCall| {
-            // A test may hide the GPU from itself on purpose. A container does not.
+            // A test may hide the GPU from itself on purpose. In a container, a missing GPU is always the machine's
+            // fault.
             let may_be_deliberate = call.code == ErrorCode::NO_DEVICE && !has_failed && !self.run.in_container;
             (call.code.class() == ErrorClass::Machine && !may_be_deliberate)
                 || (call.code == ErrorCode::OUT_OF_MEMORY && call.creates_context())
@@ -94,7 +95,7 @@ impl Context<'_> {
         None
     }
 
-    /// The test's code did not load.
+    /// The verdict if the test's code did not load.
     fn load_failure(&self, test: &TestRun, has_failed: bool) -> Option<Verdict> {
         let at_load = |outcome, reason: String| Some(Verdict::at(outcome, Stage::Load, reason));
         let predicted = |refusal: Refusal| {
@@ -105,7 +106,7 @@ impl Context<'_> {
             return at_load(Outcome::Failed, line.clone());
         }
         let launched_nothing = test.cuda.launches == 0;
-        // Such a runtime fails before it calls the driver, so no error is recorded.
+        // A runtime that is too new for the driver fails before it calls the driver, so no error is recorded.
         let is_driver_too_old = self.runtime.is_some_and(|runtime| !runtime_starts(runtime, self.run.gpu.cuda));
         if is_driver_too_old && launched_nothing && (test.has_kernels || (has_failed && test.name.is_none())) {
             return predicted(Refusal::DriverTooOld);
@@ -122,7 +123,7 @@ impl Context<'_> {
         if let Some(LoadProblem::InvalidPtx(line)) = &test.load_problem {
             return at_load(Outcome::Failed, line.clone());
         }
-        // After a failed compilation the driver also says that it has no code, so bad code comes first.
+        // After a failed JIT compilation the driver also reports that there is no image, so bad code is checked first.
         if let Some(call) = self.first_of(test, ErrorClass::BadCode).filter(|_| !test.will_fail) {
             return at_load(Outcome::Failed, format!("its device code did not load: {call}"));
         }

@@ -23,7 +23,7 @@ static CALL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)\b(?:execute_process|add_custom_command|add_custom_target)\s*\(((?:"(?:[^"\\]|\\.)*"|[^)"])*)"#)
         .unwrap()
 });
-/// What follows `COMMAND` where it only copies files or asks git.
+/// Matches the text after `COMMAND` if the command only copies files or queries git.
 static PLAIN_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
         r#"^\s+"?(\$\{CMAKE_COMMAND\}"?\s+-E\s+(copy|copy_if_different|copy_directory|make_directory|create_symlink|echo)"#,
@@ -40,7 +40,7 @@ fn is_predictable_text(text: &str) -> bool {
     !UNPREDICTABLE.is_match(text) && CALL.captures_iter(text).all(has_plain_commands)
 }
 
-/// Any file that is not a CMake script is.
+/// Whether a file runs nothing that prevents caching. This is true of every file that is not a CMake script.
 pub fn is_predictable(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let is_script = name.starts_with("CMakeLists.txt") || name.contains(".cmake");

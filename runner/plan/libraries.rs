@@ -75,13 +75,14 @@ const COMPONENTS: [(&str, &str, &str); 19] = [
 ];
 
 impl Library {
-    /// The wheel and the archive that stand for each of these conda packages.
+    /// The names of the wheel and the archive that correspond to each of these conda packages.
     pub fn components(packages: &BTreeSet<String>) -> Vec<(&'static str, &'static str)> {
         let wanted = COMPONENTS.iter().filter(|(start, ..)| packages.iter().any(|package| package.starts_with(start)));
         wanted.map(|(_, wheel, archive)| (*wheel, *archive)).unique().collect()
     }
 
-    /// The one that has exactly this header or library. `nccl_utils.h` is the user's own.
+    /// The library that has exactly this header or library name. A name such as `nccl_utils.h` is the user's, and
+    /// matches none.
     pub fn owning(name: &str) -> Option<&'static Self> {
         static OWN: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(concat!(
@@ -100,7 +101,7 @@ impl Library {
         name == "cudart" || Self::owning(name).is_some_and(|library| !library.static_packages.is_empty())
     }
 
-    /// The one that a library or header of this name belongs to.
+    /// The library that a library or header belongs to, judged by the start of its name.
     pub fn of(name: &str) -> Option<&'static Self> {
         LIBRARIES.iter().find(|library| library.stems.iter().any(|stem| name.starts_with(stem)))
     }

@@ -1,4 +1,4 @@
-//! Configuration to cells.
+//! Expands the configuration into cells.
 
 mod cmake_scripts;
 mod libraries;
@@ -68,7 +68,7 @@ impl Cell {
         Some(Expectation { stage: *rule.fails, because: rule.because.as_deref().cloned() })
     }
 
-    /// The matrix's own, then the case's, then the variant's, then the command line's.
+    /// The cell's options: those of the matrix, then the case, then the variant, then the command line.
     pub fn options(&self, config: &Config, cuda: Option<Version>) -> Options {
         let mut options = Options { dependencies: config.dependencies.clone(), ..Options::default() };
         options.extend(&self.case.options(&self.coordinates(cuda)));
@@ -87,17 +87,18 @@ impl Cell {
     }
 }
 
+/// The cells of a run, with notes on how they were chosen.
 pub struct Plan {
     pub cells: Vec<Cell>,
     pub notes: Vec<String>,
 }
 
-/// An axis that is left out has one value: none.
+/// An axis without values counts as having the single value `None`.
 fn or_none<T>(values: impl IntoIterator<Item = T>) -> Vec<Option<T>> {
     values.into_iter().map(Some).pad_using(1, |_| None).collect()
 }
 
-/// Every cell that is not known to be excluded. `settle` finishes the job once a toolkit has told its version.
+/// Returns every cell that is not known to be excluded. [`settle`] excludes the rest once a toolkit's version is known.
 pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
     let mut cells = Vec::new();
     let mut combinations = 0usize;
@@ -142,7 +143,7 @@ pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
     Ok(Plan { cells, notes })
 }
 
-/// One toolkit's cells with `native`, `oldest` and `newest` resolved, less those that its version excludes.
+/// Resolves `native`, `oldest` and `newest` in one toolkit's cells, and removes the cells that its version excludes.
 pub fn settle(
     config: &Config,
     cells: Vec<Cell>,
@@ -165,7 +166,7 @@ pub fn by_toolkit(cells: Vec<Cell>) -> Vec<(Arc<ToolkitSpec>, Vec<Cell>)> {
     groups.into_values().collect()
 }
 
-/// The same for the same cells, built and judged the same way, on any machine.
+/// A digest of the cells and of how they are built and judged. It is the same on every machine.
 pub fn digest(config: &Config, cells: &[Cell]) -> String {
     let describe = |cell: &Cell| {
         let cuda = cell.toolkit.likely_version();

@@ -1,4 +1,4 @@
-//! Choosing few cells that still hold each pair of axis values.
+//! Chooses a small set of cells that still covers each pair of axis values.
 
 use super::Cell;
 use crate::config::Config;
@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use std::collections::{BinaryHeap, HashSet};
 
-/// A greedy cover. Ties fall by a hash of the cell's name, so the choice is the same everywhere.
+/// Chooses cells greedily. A hash of the cell's name breaks ties, so the choice is the same on every machine.
 pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
     let mut values = IndexSet::new();
     let mut pairs_of = |cell: &Cell| -> Vec<(u32, u32)> {
@@ -17,7 +17,7 @@ pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
         let ids: Vec<u32> = ids.map(|value| values.insert_full(value).0 as u32).collect();
         match is_worth_building(config, cell) {
             true => ids.into_iter().array_combinations().map(|[a, b]| (a, b)).collect(),
-            // It stops before it tests anything else.
+            // Such a cell tests only its pair of toolkit and architecture.
             false => vec![(ids[1], ids[2])],
         }
     };
@@ -39,7 +39,7 @@ pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
     cells.into_iter().enumerate().filter(|(index, _)| chosen.contains(index)).map(|(_, cell)| cell).collect()
 }
 
-/// False where the table of releases says that the cell will be excluded or its architecture refused.
+/// False if the table of releases predicts that the cell will be excluded, or that nvcc will reject its architecture.
 fn is_worth_building(config: &Config, cell: &Cell) -> bool {
     let (Some(version), Some(arch)) = (cell.toolkit.likely_version(), cell.arch.fixed()) else { return true };
     let buildable = releases::capabilities(version);

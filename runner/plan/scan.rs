@@ -10,21 +10,21 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// What a case's own files mention, so that a library it uses without naming it in `libs` is there too.
+/// What a case's files refer to. With this, a library that the case uses is installed even if `libs` does not name it.
 #[derive(Debug, Default)]
 pub struct SourceScan {
     mentioned: BTreeSet<String>,
-    /// The folders outside its own that its flags and `#include`s reach into.
+    /// The folders outside the case's folder that its flags and `#include`s refer to.
     pub folders: BTreeSet<PathBuf>,
-    /// The files and folders above its own that its strings, arguments and commands name.
+    /// The files and folders above the case's folder that its strings, arguments and commands name.
     pub data_paths: BTreeSet<PathBuf>,
-    /// The parts of every path that its strings and arguments may name.
+    /// The components of every path that the case's strings and arguments may name.
     file_names: HashSet<String>,
-    /// Its `.cu` files that no other file includes, each with whether it defines a kernel.
+    /// The case's `.cu` files that no other file includes, each with whether it defines a kernel.
     pub cuda_sources: BTreeMap<PathBuf, bool>,
-    /// Its CMake files download something.
+    /// The case's CMake files download something.
     pub downloads: bool,
-    /// It is a CMake project whose scripts run nothing that the cache could not follow.
+    /// The case is a CMake project whose scripts run nothing that the cache cannot observe.
     pub has_predictable_build: bool,
 }
 
@@ -47,7 +47,7 @@ impl SourceScan {
             scan.folders.extend(paths_above(&case.folder, &options.configure.join(" ")).chain([source.clone()]));
         }
         if let Kind::CMake { source, .. } = &case.kind {
-            // The modules that it includes may be beside it.
+            // The project may include CMake modules from folders outside its source folder.
             let beside =
                 scan.folders.iter().filter(|folder| !source.starts_with(folder) && !folder.starts_with(source));
             let mut entries = beside.chain([source]).flat_map(|folder| ignore::Walk::new(folder).flatten());
@@ -142,12 +142,12 @@ impl SourceScan {
         scan
     }
 
-    /// What to give `libs:` for the headers that it includes.
+    /// The values of `libs:` that the included headers need.
     pub fn library_names(&self) -> Vec<&'static str> {
         let name = |header: &String| match header.as_str() {
             "cuda.h" => Some("cuda"),
             "cublasLt.h" => Some("cublasLt"),
-            // NPP is many libraries, and cuRAND's device API none.
+            // NPP consists of many libraries, and cuRAND's device API needs no library.
             _ if header.starts_with("npp") || header.starts_with("curand_") => None,
             _ => Library::of(header)
                 .filter(|library| !library.static_packages.is_empty())
@@ -156,7 +156,7 @@ impl SourceScan {
         self.mentioned.iter().filter_map(name).unique().collect()
     }
 
-    /// Whether it includes Thrust or CUB, which take long to compile.
+    /// Whether the case includes Thrust or CUB, which take long to compile.
     pub fn uses_templates(&self) -> bool {
         self.mentioned.iter().any(|header| header.starts_with("thrust/") || header.starts_with("cub/"))
     }
@@ -185,7 +185,8 @@ impl SourceScan {
     }
 }
 
-/// The existing files and folders that a text names by `../`. Of a path that does not exist, its nearest folder counts.
+/// The existing files and folders that a text refers to with `../`. A path that does not exist is replaced by its
+/// nearest existing ancestor.
 fn paths_above(folder: &Path, text: &str) -> impl Iterator<Item = PathBuf> {
     static UP: LazyLock<regex::Regex> = LazyLock::new(|| regex::Regex::new(r"\.\./[\w./+-]*").unwrap());
     UP.find_iter(text)

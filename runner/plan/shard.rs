@@ -4,10 +4,10 @@ use super::Cell;
 use itertools::Itertools;
 use std::collections::HashSet;
 
-/// Part `index` (from 1) of `count`.
+/// Returns the cells of shard `index` of `count`, counted from 1.
 ///
-/// The cells of one case and toolkit share their build steps, so they stay together. Those groups are
-/// laid out toolkit by toolkit and cut into equal stretches, so a machine fetches few toolkits.
+/// The cells of one case and toolkit share their build steps, so they stay together. These groups are sorted by toolkit
+/// and divided into equal parts, so that each machine downloads few toolkits.
 pub fn shard(cells: Vec<Cell>, index: usize, count: usize) -> Vec<Cell> {
     // A case that compares its cells needs them all in one run.
     let group =

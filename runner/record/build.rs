@@ -7,6 +7,7 @@ use crate::cuda::load::Module;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
+/// The facts about a cell's build, from which the judge chooses an outcome.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BuildRecord {
@@ -23,10 +24,10 @@ pub struct BuildRecord {
     pub machine_fault: Option<String>,
     /// A toolkit, host compiler or dependency that the cell needs and does not have.
     pub missing: Option<String>,
-    /// nvcc's error for an empty file, if it refuses the cell's architecture or host compiler.
+    /// If nvcc rejects the cell's architecture or host compiler, the error that it gives for an empty source file.
     pub refusal: Option<String>,
     pub mismatch: Option<Mismatch>,
-    /// Of its first failed call.
+    /// What experiments found out about the first compiler call that failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub investigation: Option<Investigation>,
 
@@ -47,6 +48,7 @@ pub struct BuildRecord {
     pub notes: Vec<String>,
 }
 
+/// The stage of a build command that failed, and how the command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FailedCommand {
     pub stage: Stage,
@@ -60,7 +62,7 @@ pub struct Mismatch {
     pub description: String,
 }
 
-/// ptxas refuses the PTX of a build that has no machine code.
+/// ptxas rejected the PTX of a build that has no machine code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PtxObjection {
     pub target: String,
@@ -75,13 +77,14 @@ pub enum Tool {
     Cc,
 }
 
+/// One call of nvcc or a host compiler, to compile or to link.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CompilerCall {
     pub tool: Tool,
-    /// The stage that it failed at, or else its last stage.
+    /// The stage at which the call failed, or its last stage if it succeeded.
     pub stage: Stage,
     pub target: Option<String>,
-    /// Relative to the case's folder where they are inside it.
+    /// Sources inside the case's folder are relative to that folder.
     pub sources: Vec<PathBuf>,
     pub output: Option<PathBuf>,
     pub compiles_cuda: bool,
@@ -90,23 +93,24 @@ pub struct CompilerCall {
     pub end: Option<End>,
     pub seconds: f64,
     pub cached: bool,
-    /// Why the cache did not have it. None if it did, or was not asked.
+    /// Why the call missed the cache. None for a hit, or if the cache was not used.
     #[serde(skip_serializing_if = "Option::is_none", default)]
     pub miss: Option<CacheMiss>,
-    /// It tests what the compiler can do, as CMake's `try_compile` does, and builds nothing of the project.
+    /// The call only tests the compiler, as CMake's `try_compile` does, and builds no part of the project.
     pub is_probe: bool,
     pub errors: Vec<SourceMessage>,
-    /// The headers and libraries that it could not find.
+    /// The headers and libraries that the call could not find.
     pub not_found: Vec<Missing>,
     /// The line in which a tool says that it was killed, or ran out of memory or disk.
     pub machine_fault: Option<String>,
-    /// The device code with kernels in its output.
+    /// The modules in the call's output that contain kernels.
     pub modules: Vec<Module>,
-    /// Its command and its full output, for as long as the cell's directory exists.
+    /// The file with the command and its full output. It is removed with the cell's directory.
     #[serde(skip)]
     pub log: Option<PathBuf>,
 }
 
+/// Why a compiler call was not found in the cache.
 #[derive(Clone, Debug, Serialize, Deserialize, strum::Display)]
 pub enum CacheMiss {
     #[strum(to_string = "the command or its source is new")]
@@ -123,6 +127,7 @@ impl CompilerCall {
     }
 }
 
+/// A compiler's message, with the file and line that it refers to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceMessage {
     pub file: Option<String>,
@@ -130,11 +135,12 @@ pub struct SourceMessage {
     pub message: String,
 }
 
+/// A dependency that a build could not find.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Missing {
     Header(String),
     Library(String),
-    /// As CMake, Meson or pkg-config names it.
+    /// A package, by the name that CMake, Meson or pkg-config uses.
     Package(String),
     Program(String),
     PythonModule(String),

@@ -15,7 +15,7 @@ pub enum End {
 /// The signals that come from outside a program: HUP, INT, KILL, TERM, and the limits on CPU time and file size.
 const OUTSIDE_SIGNALS: [i32; 6] = [1, 2, 9, 15, 24, 25];
 
-/// Whether a line is how nvcc, GCC, Clang, make or Ninja reports a child that one of those signals ended.
+/// Whether a line is a report from nvcc, GCC, Clang, make or Ninja that one of those signals killed a child process.
 pub fn reports_a_kill(line: &str) -> bool {
     static SIGN: LazyLock<Regex> = LazyLock::new(|| {
         let (numbers, statuses) =
@@ -35,11 +35,13 @@ pub fn reports_a_kill(line: &str) -> bool {
 }
 
 impl End {
+    /// Whether a signal from outside the program ended it.
     pub fn is_kill(self) -> bool {
         matches!(self, Self::Signal(signal) if OUTSIDE_SIGNALS.contains(&signal))
     }
 
-    /// nvcc and shells pass on a child's death by signal as 128 plus the signal.
+    /// Whether the exit status says that a child process was killed. nvcc and shells then exit with 128 plus the
+    /// signal.
     pub fn relays_a_kill(self) -> bool {
         self.code().is_some_and(|code| Self::Signal(code - 128).is_kill())
     }

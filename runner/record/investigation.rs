@@ -3,7 +3,7 @@
 use crate::cuda::Version;
 use serde::{Deserialize, Serialize};
 
-/// A change to the failing command, in nvcc's words.
+/// The nvcc flags to add to or remove from a failing command.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Remedy {
@@ -41,10 +41,11 @@ pub enum Effect {
     /// The error is gone, and the file has others.
     OtherErrors,
     SameError,
-    /// It broke something else, or did not finish.
+    /// The remedy broke something else, or the command did not finish.
     Unknown,
 }
 
+/// The remedies that were tried on a failed compiler call, and the cause that was found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Investigation {
@@ -62,7 +63,7 @@ impl Investigation {
     }
 }
 
-/// A `place` is a file and a line.
+/// The cause of a build failure, as an investigation found it. Each `place` is a file and a line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "kind")]
 pub enum Finding {
@@ -91,7 +92,7 @@ pub enum Finding {
         place: String,
         header: String,
     },
-    /// The other way round.
+    /// A macro in a header of the toolkit or the host compiler has the name of something in the project.
     HeaderMacro {
         name: String,
         header: String,
@@ -116,7 +117,7 @@ pub enum Finding {
         header: String,
         host_compiler: String,
     },
-    /// Nothing is known but that this makes it build.
+    /// The cause is unknown, but this remedy makes the file build.
     Remedy {
         remedy: Remedy,
     },

@@ -4,6 +4,7 @@ use crate::cuda::Link;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+/// Identifies a cell by its case and its value on each axis.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CellKey {
     pub case: String,
@@ -12,7 +13,7 @@ pub struct CellKey {
     pub link: Option<Link>,
     pub variant: Option<String>,
     pub compiler: Option<String>,
-    /// Its value on the `drivers` axis. A result's `driver` is the version that it really ran on.
+    /// The cell's value on the `drivers` axis. In a result, `driver` is the version that the cell actually ran on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub driver_choice: Option<String>,
 }

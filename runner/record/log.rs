@@ -5,10 +5,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-/// Most logs are a few lines long, and a file for each would cost more than their cached builds.
+/// Most logs are a few lines long, and creating a file for each would take longer than a cached build does.
 const MAX_BYTES_IN_MEMORY: usize = 32 << 10;
 
-/// A shorter value, such as `1` or `true`, would match all over a log.
+/// Shorter values are not hidden, because one such as `1` or `true` would match all over a log.
 const MIN_SECRET_BYTES: usize = 8;
 
 /// A finished log.
@@ -37,6 +37,7 @@ impl Log {
     }
 }
 
+/// Appends to a log, hiding secrets and shortening paths. Clones write to the same log.
 #[derive(Clone, Debug)]
 pub struct LogWriter(Arc<Mutex<Spool>>);
 
@@ -45,7 +46,7 @@ struct Spool {
     path: PathBuf,
     buffer: Vec<u8>,
     is_on_disk: bool,
-    /// Paths that last for one run, each with the text that is shown in its place.
+    /// Paths that differ from run to run, each with the text that is shown in its place.
     aliases: Vec<(String, String)>,
     /// The values of the caller's variables, each with the text that is shown in its place.
     secrets: Vec<(String, String)>,
@@ -54,7 +55,7 @@ struct Spool {
 impl Spool {
     fn flush(&mut self) {
         let file = std::fs::OpenOptions::new().create(true).append(true).open(&self.path);
-        // On a full disk the text stays in memory. The build notices the full disk by itself.
+        // If the disk is full, the text stays in memory. The build reports the full disk itself.
         if file.and_then(|mut file| file.write_all(&self.buffer)).is_ok() {
             self.buffer.clear();
             self.is_on_disk = true;
@@ -78,7 +79,7 @@ impl LogWriter {
         self.0.lock().unwrap().aliases.push((crate::files::text(path), alias.to_owned()));
     }
 
-    /// Has the log show `$NAME` in place of the caller's value of each of these variables.
+    /// Makes the log show `$NAME` in place of the caller's value of each of these variables.
     pub fn hide_variables(&self, names: &[String]) {
         let given = names.iter().filter_map(|name| Some((std::env::var(name).ok()?, format!("${name}"))));
         self.0.lock().unwrap().secrets.extend(given.filter(|(value, _)| value.len() >= MIN_SECRET_BYTES));

@@ -4,9 +4,10 @@ use super::{CompilerCall, End, Gpu, Step};
 use crate::cuda::{ErrorCode, Stage};
 use serde::{Deserialize, Serialize};
 
+/// The facts about every attempt to run a cell.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunRecord {
-    /// With the driver as the program saw it.
+    /// The GPU, with the driver version that the program saw.
     pub gpu: Gpu,
     pub in_container: bool,
     /// False for a kernel case, which uses the driver alone.
@@ -14,12 +15,12 @@ pub struct RunRecord {
     pub rules: RunRules,
     /// Never empty. The last one decides the outcome.
     pub attempts: Vec<Attempt>,
-    /// How its output differs from that of the case's other cells, under `compare`.
+    /// For a case with `compare`, how this cell's output differs from that of the case's other cells.
     pub difference: Option<String>,
     pub notes: Vec<String>,
 }
 
-/// What the case says about judging its run.
+/// The case's settings that affect how a run is judged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunRules {
@@ -28,12 +29,13 @@ pub struct RunRules {
     pub allow_failed_launches: bool,
 }
 
+/// Why an attempt was started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AttemptReason {
     #[default]
     First,
-    /// The attempt before it competed with other cells for the GPU.
+    /// The previous attempt competed with other cells for the GPU.
     Contention,
     /// `--retries` asked for it.
     Retry,
@@ -59,22 +61,24 @@ pub struct Attempt {
     pub stdout: String,
 }
 
+/// One execution of one test or program.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestRun {
     /// None for a cell's only program.
     pub name: Option<String>,
     pub end: TestEnd,
     pub seconds: f64,
-    /// Its own executable holds kernels.
+    /// The test's own executable contains kernels.
     pub has_kernels: bool,
-    /// The project declares that it is meant to fail.
+    /// The project declares that the test is meant to fail.
     pub will_fail: bool,
     pub cuda: CudaActivity,
-    /// The line of its output that best describes a failure. It is shown, and decides nothing.
+    /// The line of output that best describes a failure. It is only displayed, and does not affect the outcome.
     pub first_error: Option<String>,
     pub load_problem: Option<LoadProblem>,
 }
 
+/// How a test ended, according to its exit status, its output or its test framework.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TestEnd {
     Passed,
@@ -92,6 +96,7 @@ pub enum TestEnd {
     NotStarted(String),
 }
 
+/// The launches and failed CUDA calls that the monitor saw in one test.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CudaActivity {
@@ -101,12 +106,13 @@ pub struct CudaActivity {
     pub failed_launches: Vec<FailedCall>,
     /// Each distinct pair of function and error.
     pub failed_calls: Vec<FailedCall>,
-    /// CUPTI reported the calls. Without it, only the driver's view is known.
+    /// CUPTI reported the calls. Without CUPTI, only the calls that reach the driver are seen.
     pub used_cupti: bool,
-    /// A CUDA library that it loaded, and that is not its toolkit's.
+    /// A CUDA library that the test loaded from outside the cell's toolkit.
     pub foreign_library: Option<String>,
 }
 
+/// A call to the CUDA runtime or driver that returned an error.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FailedCall {
     pub function: String,
@@ -125,7 +131,7 @@ impl std::fmt::Display for FailedCall {
     }
 }
 
-/// What the dynamic loader or the driver's compiler says when it is asked about a program.
+/// Why a program does not load, according to the dynamic loader or the driver's PTX compiler.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LoadProblem {
     /// This machine's C library lacks a symbol version.
@@ -134,6 +140,7 @@ pub enum LoadProblem {
     InvalidPtx(String),
 }
 
+/// Why a run under compute-sanitizer was not clean.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SanitizerReport {
     NotInstalled,
