@@ -32,7 +32,7 @@ pub struct BuildArgs {
 
 pub async fn build(args: BuildArgs) -> Result<Status> {
     let planned = args.work.clear_on_breakdown(args.selection.plan().await)?;
-    // An old bundle must not pass for this run's.
+    // An old bundle must not be mistaken for this run's.
     args.bundle.iter().filter(|path| path.exists()).try_for_each(|path| bundle::remove(path))?;
     report::prepare(&args.work.out)?;
     let _logs = planned.provisioner.workspace.clone();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use indicatif::DecimalBytes;
 use std::path::Path;
 
-/// With none of the three, all of them.
+/// With no option, everything is removed.
 #[derive(Debug, clap::Args)]
 pub struct CleanArgs {
     /// The downloaded toolkits and their downloads
@@ -31,7 +31,7 @@ pub async fn clean(args: CleanArgs) -> Result<Status> {
     let remove = |folder: &Path| -> Result<()> {
         let size = files::disk_use(folder);
         if folder.exists() {
-            // A toolkit that is half gone must not look finished, so the whole folder is moved first.
+            // A partly removed toolkit must not look installed, so the whole folder is moved away first.
             let bin =
                 tempfile::Builder::new().prefix("matrix-removing").tempdir_in(folder.parent().unwrap_or(folder))?;
             fs_err::rename(folder, bin.path().join("old"))?;

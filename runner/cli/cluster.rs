@@ -11,7 +11,8 @@ pub async fn run(planned: PlannedRun, work: &Work, gpu: &GpuOptions, selection: 
     let PlannedRun { config, provisioner, plan, .. } = &planned;
     let toolkits = plan::by_toolkit(plan.cells.clone());
     let count = config.slurm.shards.map_or(toolkits.len(), usize::from);
-    // Pinned here, so that the jobs agree and none of them writes matrix.lock. What fails here fails there too, and is reported then.
+    // Toolkits are pinned here, so that all jobs use the same pins and none of them writes matrix.lock. Errors are
+    // ignored, because the jobs will meet the same errors and report them.
     let factory = JobFactory::new(config.clone(), provisioner.clone());
     for (spec, cells) in &toolkits {
         if matches!(spec.source, crate::config::Source::Conda(_)) {

@@ -11,7 +11,7 @@ use indicatif::DecimalBytes;
 use itertools::Itertools;
 use std::path::Path;
 
-/// About what three toolkits with cuBLAS take.
+/// Roughly the space that three toolkits with cuBLAS take.
 const COMFORTABLE_FREE_BYTES: u64 = 10_000_000_000;
 
 fn finding(subject: &str, state: &str, fix: Option<&str>) {

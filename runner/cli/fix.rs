@@ -31,7 +31,7 @@ pub struct FixArgs {
     selection: Selection,
 }
 
-/// `matrix run` in the copy.
+/// Runs `matrix run` in the private copy of the project.
 struct CopyRun {
     selection: Selection,
     working: PathBuf,
@@ -45,7 +45,8 @@ impl CopyRun {
         copy.make_real(&here)?;
         let mut selection = args.selection.clone();
         for file in &mut selection.files {
-            // The name of a link to a source is its case's name.
+            // A case is named after its source file, so a symbolic link to a source keeps its own name. Only its folder
+            // is resolved.
             let folder = here.join(&file).parent().filter(|_| file.is_file()).map(Path::canonicalize).transpose()?;
             let real = folder.zip(file.file_name()).map(|(folder, name)| folder.join(name));
             *file = copy.path_of(&real.or(file.canonicalize().ok()).unwrap_or(here.join(&file)));

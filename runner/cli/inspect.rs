@@ -49,7 +49,7 @@ pub fn inspect(args: InspectArgs) -> Result<Status> {
     let required = args.require.iter().map(|target| target.capability).collect_vec();
     let unmet =
         required.iter().filter(|gpu| on(**gpu).runs == Runs::No).map(|gpu| format!("sm_{}", gpu.0)).collect_vec();
-    // Older ones are shown only for code that was built for them.
+    // GPUs before Maxwell are shown only if the code runs on them.
     let is_shown = |gpu: &Capability| gpu.0 >= 50 || on(*gpu).runs != Runs::No;
     let gpus = known_gpus(with_kernels, &required).into_iter().filter(|gpu| is_shown(gpu) || required.contains(gpu));
     let name_of = |gpu| releases::generation_of(gpu).map_or("", |generation| generation.name);

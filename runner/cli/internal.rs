@@ -1,4 +1,4 @@
-//! What `matrix` starts itself for. These commands are kept out of the help and the completions.
+//! The commands that `matrix` runs as its own child processes. They are kept out of the help and the completions.
 
 use crate::build::nvrtc;
 use crate::gpu::{device, launch};
@@ -10,7 +10,8 @@ use clap::ValueEnum;
 use std::path::Path;
 use std::process::ExitCode;
 
-/// The words after a command's own belong to a compiler or a program, so no option parser may touch them.
+/// The arguments are matched by position. The trailing ones belong to a compiler or a program, so an option parser must
+/// not see them.
 fn dispatch(words: &[String]) -> Result<i32> {
     let (command, args) = words.split_first().context("there is no command")?;
     match (command.as_str(), args) {

@@ -36,7 +36,7 @@ pub struct ListArgs {
     selection: Selection,
 }
 
-/// The cells as far as they can be known without their toolkits.
+/// The cells that a run will probably have, as far as that is known without installing toolkits.
 pub async fn likely_cells(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
     let native = native_for(&cells).await;
     plan::by_toolkit(cells)

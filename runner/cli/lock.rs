@@ -27,7 +27,7 @@ pub async fn lock(LockArgs { new_releases, selection }: LockArgs) -> Result<Stat
     let lock = if new_releases { Lock::renew_ranges(file.clone()) } else { Lock::renew(file.clone()) }?;
     let PlannedRun { config, provisioner, plan, .. } = selection.plan_with(config, lock).await?;
     if new_releases {
-        // A run pins what it lacks, and reports a toolkit that it cannot get.
+        // The next run pins the new toolkits, and reports any that it cannot install.
         provisioner.lock.save()?;
         return Ok(Status::AsExpected);
     }

@@ -93,17 +93,18 @@ enum SchemaOf {
     Case,
 }
 
+/// The exit status of a command.
 #[derive(Clone, Copy, Debug)]
 enum Status {
     AsExpected,
     Unexpected,
     BadInput,
     Untrusted,
-    /// That of a command that the user ran.
+    /// The exit status of the user's own command under `matrix shell`.
     Passed(u8),
 }
 
-/// Marks an error as the machine's. Any other is the input's.
+/// Marks an error as caused by the machine. Any other error is taken to be caused by bad input.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:#}")]
 struct Untrusted(anyhow::Error);
@@ -122,7 +123,7 @@ fn status_of(error: &anyhow::Error) -> Status {
     if error.chain().any(is_machines) { Status::Untrusted } else { Status::BadInput }
 }
 
-/// To standard output, ending the line. A reader that has gone, such as `head`, is no error.
+/// Prints to standard output with a final newline. A closed pipe, as with `head`, is not an error.
 fn print(text: &str) {
     let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     write!(std::io::stdout(), "{text}{end}").ok();

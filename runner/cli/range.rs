@@ -21,7 +21,7 @@ pub struct RangeArgs {
     selection: Selection,
 }
 
-/// What one version made of the case: its worst cell, leaving aside architectures that it refuses.
+/// The worst cell of each CUDA version. An unsupported cell is chosen only if the version has no other kind.
 fn verdicts(results: &Results) -> Vec<(Version, &CellResult)> {
     const WORST_FIRST: [Outcome; 7] = [
         Outcome::Error,
@@ -47,7 +47,8 @@ fn verdicts(results: &Results) -> Vec<(Version, &CellResult)> {
         .collect()
 }
 
-/// Every version is tried, since failure is not monotonic and a bisection would claim what it has not seen.
+/// Tries every version. A case can fail on one version and pass on both its neighbours, so bisection could give a wrong
+/// range.
 pub async fn range(mut args: RangeArgs) -> Result<Status> {
     if args.selection.cuda.is_empty() {
         args.selection.cuda = vec![">=12".into()];

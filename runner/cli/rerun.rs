@@ -1,6 +1,7 @@
 //! `--rerun-failed`. The last run is planned again from its stored options, and only its failures are repeated.
 //!
-//! A failure leaves the results only by being run again. One that is filtered out, or no longer planned, is carried over.
+//! A failure is removed from the results only if it is run again. One that is filtered out, or no longer planned, is
+//! carried over.
 
 use super::selection::Selection;
 use crate::cuda::Stage;
@@ -14,6 +15,7 @@ use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+/// The results of the last run, and the failures in them that `--rerun-failed` repeats.
 pub struct Rerun {
     last: Results,
     /// The cells that were unexpected, lacked a required toolkit, or belong to a case that no cell tested.
@@ -43,14 +45,15 @@ impl Rerun {
         self.failures.is_empty()
     }
 
-    /// The checks of the last run still apply, or a cell could pass for lack of the one that it failed.
+    /// Adds the last run's sanitizer checks. Without them, a cell could pass only because the check that it failed was
+    /// not run.
     pub fn restore_checks(&self, gpu: &mut GpuOptions) {
         if let Some(options) = &self.last.options {
             gpu.sanitize = gpu.sanitize.iter().chain(&options.sanitize).copied().unique().collect();
         }
     }
 
-    /// The last run's selection. Files, flags and the configuration that are given now take the place of its own.
+    /// The last run's selection. Any files, flags or configuration on the current command line replace the stored ones.
     pub fn restore_selection(&self, now: &Selection) -> Result<Selection> {
         let Some(stored) = &self.last.options else { return Ok(now.clone()) };
         let mut selection = Selection::from_stored(stored).context("the options in the last results are damaged")?;
@@ -67,7 +70,8 @@ impl Rerun {
         Ok(selection)
     }
 
-    /// The cells to run: the failures that the filters admit, and the whole of each such case that `compared` names.
+    /// The cells to run: the failures that match the filters. If such a failure's case is in `compared`, all of that
+    /// case's cells are run.
     pub fn keys(&self, filters: &Selection, compared: &HashSet<&str>) -> HashSet<CellKey> {
         let chosen = self.failures.iter().filter(|cell| filters.admits(cell, &self.last.cases)).collect_vec();
         let whole_cases: HashSet<&str> =
@@ -80,7 +84,8 @@ impl Rerun {
     pub fn narrow(&self, cells: &mut Vec<Cell>, filters: &Selection) -> Result<HashSet<CellKey>> {
         let compared = cells.iter().filter(|cell| cell.case.file.compare.is_some()).map(|cell| cell.case.name.as_str());
         let keys = self.keys(filters, &compared.collect());
-        // An architecture such as `native` or `all` is known only once its toolkit is.
+        // An architecture such as `native` is resolved only after its toolkit is installed, so such cells are matched
+        // by case and toolkit.
         let places: HashSet<_> = keys.iter().map(|key| (&key.case, &key.toolkit)).collect();
         cells.retain(|cell| match cell.arch.fixed() {
             Some(_) => keys.contains(&cell.key()),
@@ -90,7 +95,7 @@ impl Rerun {
         Ok(keys)
     }
 
-    /// Adds to the new results the failures that the rerun did not settle.
+    /// Adds the old failures that were not run again to the new results.
     pub fn keep_the_rest(self, results: &mut Results) {
         let Self { last, failures } = self;
         // A cell that failed on the GPU is cleared only by a run in which its code ran again.
@@ -117,7 +122,7 @@ impl Rerun {
             }
         }
         results.cells.extend(rest);
-        // Its problems, such as an interruption, concern cells that the rerun did not repeat either.
+        // The last run's problems, such as an interruption, still apply to cells that were not run again.
         results.problems = results.problems.iter().chain(&last.problems).unique().cloned().collect();
         if let Some((now, StoredOptions { require_gpu: true, .. })) =
             results.options.as_mut().zip(last.options.as_ref())

@@ -1,4 +1,4 @@
-//! What becomes of results: `report`, `diff`, `merge`, and the end of every run.
+//! `matrix report`, `matrix diff` and `matrix merge`, and publishing the results at the end of every run.
 
 use super::{Status, print, untrusted};
 use crate::progress;
@@ -70,7 +70,7 @@ pub fn publish(mut results: Results, out: &Path, baseline: Option<&Results>) -> 
     written.map_err(untrusted)?;
     progress::say(&format!("reports are in {}", out.display()));
     let has_failure = changes.map_or_else(|| results.has_unexpected(), |changes| changes.has_regressions());
-    // A real failure says more than a gap in coverage does, and less than a broken machine.
+    // For the exit status, a broken machine takes precedence over a failure, and a failure over a gap in coverage.
     Ok(if has_failure && !results.has_breakdown() {
         Status::Unexpected
     } else if results.distrust().is_empty() {
@@ -114,7 +114,8 @@ pub fn report(args: ReportArgs) -> Result<Status> {
     args.badge.iter().try_for_each(|file| report::write_badge(&results, file))?;
     args.csv.iter().try_for_each(|file| report::write_csv(&results, file))?;
     let wrote_something = args.update.is_some() || args.badge.is_some() || args.csv.is_some();
-    // Never another run's folder, whose results would be lost.
+    // A renamed results file gets a folder of its own, so that the reports do not replace those of another run beside
+    // it.
     let beside = || match &args.results {
         folder if folder.is_dir() => folder.clone(),
         file if file.ends_with("results.json") => file.with_file_name("."),

@@ -61,7 +61,7 @@ async fn build_and_run(args: &RunArgs, rerun: Option<&Rerun>) -> Result<(Results
         Some(rerun) => rerun.restore_selection(&args.selection)?,
         None => args.selection.clone(),
     };
-    // A finding names its source line only with this.
+    // compute-sanitizer needs `-lineinfo` to name the source line of a finding.
     if !args.gpu.sanitize.is_empty() && !selection.flags.iter().any(|flag| flag == "-lineinfo") {
         selection.flags.push("-lineinfo".into());
     }

@@ -68,6 +68,7 @@ pub struct Selection {
     pub flags: Vec<String>,
 }
 
+/// The architectures in one value of `--arch`.
 #[derive(Clone, Debug)]
 pub struct Archs(pub Vec<ArchSpec>);
 
@@ -92,7 +93,7 @@ fn texts(values: &[impl ToString]) -> Vec<String> {
 }
 
 impl Selection {
-    /// The comma in `>=12.4,<13` is part of one range.
+    /// The values of `--cuda`, split at commas. The comma in `>=12.4,<13` is part of one range.
     fn toolkits(&self) -> Vec<String> {
         let items = self
             .cuda
@@ -119,7 +120,7 @@ impl Selection {
         self.load_in(&std::env::current_dir()?)
     }
 
-    /// As if `here` were the current folder.
+    /// Loads the configuration as if `here` were the current folder.
     pub fn load_in(&self, here: &Path) -> Result<Config> {
         config::load(
             here,
@@ -158,7 +159,8 @@ impl Selection {
         Ok(PlannedRun { config: config.into(), provisioner, plan, digest, shard: self.shard })
     }
 
-    /// For cells that are already fixed, as a bundle's are: here the axes filter.
+    /// Whether a cell matches the selection. This is for cells that are already planned, such as a bundle's, where the
+    /// axis options act as filters.
     pub fn admits(&self, cell: &CellKey, cases: &[CaseFacts]) -> bool {
         let allows = |axis: Axis| {
             let wanted = match axis {
@@ -209,7 +211,7 @@ impl Selection {
         Ok(Self { files, cuda, arch, link, compiler, driver, variant, case, shard: None, origin, flags })
     }
 
-    /// The arguments that say the same again, without the shard.
+    /// The command-line arguments that give this selection, without `--shard`.
     pub fn to_args(&self) -> Vec<String> {
         let Origin { config, profile, source, pull } = &self.origin;
         let lists = [
@@ -245,7 +247,7 @@ impl Selection {
             driver: cell.driver.into_iter().collect(),
             ..self.clone()
         };
-        // Output that is compared needs the other cells.
+        // A case with `compare` needs all of its cells in the same run.
         let only = if cell.case.file.compare.is_some() { Self { case: only.case, ..self.clone() } } else { only };
         format!("matrix run {}", shell_line([options, &only.to_args()].concat()))
     }

@@ -25,7 +25,8 @@ pub struct ShellArgs {
     command: Vec<String>,
 }
 
-/// The cell of that name, which may have a toolkit or architecture that only an earlier command line gave.
+/// Finds the named cell. If the plan lacks it, this plans again with the axis values in the name, because they may have
+/// come from an earlier command line.
 async fn find(args: &ShellArgs) -> Result<(PlannedRun, Cell)> {
     let mut selection = Selection { origin: args.origin.clone(), ..Selection::default() };
     let parts = args.cell.trim_end_matches('/').split('/').collect_vec();

@@ -1,4 +1,4 @@
-//! What the commands that build share: their options, and starting a planned run.
+//! The options that `run`, `build` and `range` share, and the function that starts their planned run.
 
 use super::selection::Selection;
 use super::{Status, untrusted};
@@ -26,7 +26,8 @@ pub struct Work {
 }
 
 impl Work {
-    /// A run that the machine stops at its start leaves no older reports to pass for its own. Bad input removes nothing.
+    /// If the machine kept the run from starting, removes the old reports so that they cannot be mistaken for this
+    /// run's. An error in the input removes nothing.
     pub fn clear_on_breakdown<T>(&self, start: Result<T>) -> Result<T> {
         if start.as_ref().is_err_and(|error| matches!(super::status_of(error), Status::Untrusted)) {
             report::prepare(&self.out).ok();

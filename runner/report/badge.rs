@@ -1,4 +1,4 @@
-//! An SVG badge. It holds counts alone, and so none of the user's text.
+//! An SVG badge. It shows only counts, so it contains none of the user's text.
 
 use super::Results;
 use super::mark::{Status, tally};

@@ -5,7 +5,7 @@ use crate::text::some_of;
 use crate::toolkit::conda;
 use itertools::Itertools;
 
-/// Such as `nvcc 12.8.61 → 12.8.93`. A toolkit that could not be had has no build to compare.
+/// Lists the differences, such as `nvcc 12.8.61 → 12.8.93`. There are none if either toolkit could not be installed.
 pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
     if [old, new].iter().any(|facts| facts.unavailable.is_some() && facts.nvcc.is_none()) {
         return Vec::new();
@@ -22,7 +22,8 @@ pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
     let mut differences: Vec<_> =
         changed.filter_map(|((name, old), (_, new))| Some(format!("{name} {} → {}", old?, new?))).collect();
 
-    // A package that only one has is no difference: a run installs just the libraries that its cases need.
+    // A package that only one side has is not a difference, because a run installs only the libraries that its cases
+    // need.
     let only_in = |one: &ToolkitFacts, other: &ToolkitFacts| {
         one.contents.iter().filter(|item| !other.contents.contains(item)).cloned().collect_vec()
     };
@@ -34,7 +35,8 @@ pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
     differences
 }
 
-/// `cuda-nvcc` for `cuda-nvcc-12.8.93-hcdd1206_1.conda`. An image has a name and an id.
+/// What an item of `contents` is a version of: a package such as `cuda-nvcc` for `cuda-nvcc-12.8.93-hcdd1206_1.conda`,
+/// an image's name or an image's id.
 fn kind(item: &str) -> &str {
     let package = conda::parts_of_name(item).map(|(name, ..)| name);
     package.unwrap_or(if item.starts_with("sha256:") { "image id" } else { "image name" })

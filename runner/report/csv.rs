@@ -8,7 +8,7 @@ use std::path::Path;
 
 const HEADER: &str = "case,toolkit,cuda,nvrtc_only,arch,link,variant,compiler,gpu,outcome,stage,expected,flaky,cached,\
                       seconds,diagnosis,cause,fix,error,notes,driver_choice,retargeted";
-/// What the header of every release begins with.
+/// The header starts with this in every release of `matrix`.
 const SIGNATURE: &str = "case,toolkit,cuda,nvrtc_only,";
 
 pub fn write_csv(results: &Results, file: &Path) -> Result<()> {

@@ -14,11 +14,13 @@ use std::fmt;
 
 const MOST_LISTED: usize = 20;
 
+/// The differences between the results of an old run and a new one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Diff {
-    /// It stops where it used to get through, or has an unexpected failure that the old run lacks.
+    /// Cells that stop at a stage that they used to pass, or that have a new unexpected failure.
     pub regressions: Vec<Change>,
-    /// Less is known than before: it passed and is now only built, skipped, unavailable or in error.
+    /// Cells about which less is known than before, such as one that passed and is now only built, skipped, unavailable
+    /// or in error.
     pub lost_coverage: Vec<Change>,
     pub flaky: Vec<Change>,
     pub fixes: Vec<Change>,
@@ -37,6 +39,7 @@ pub struct Diff {
     pub still_unexpected: usize,
 }
 
+/// A change in the result of one cell, or of one of its tests, targets or files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub cell: String,
@@ -71,9 +74,10 @@ fn model(cell: &CellResult) -> Option<&str> {
     cell.gpu.as_deref()?.split(", driver ").next()
 }
 
-/// Pairs one cell's results: on the same GPU and driver, else on the same model, else as they come.
+/// Pairs one cell's old and new results: first those from the same GPU and driver, then those from the same GPU model,
+/// then the rest in order.
 fn pair_up<'a>(mut old: Vec<&'a CellResult>, mut new: Vec<&'a CellResult>) -> Vec<Pair<'a>> {
-    // A result that never reached a GPU stands against those of every GPU.
+    // A result that never reached a GPU is compared with the results from every GPU.
     let [old_for_all, new_for_all] = [&old, &new].map(|cells| cells.iter().copied().find(|cell| cell.gpu.is_none()));
     let likenesses: [fn(&CellResult, &CellResult) -> bool; 3] =
         [|a, b| a.gpu == b.gpu, |a, b| model(a) == model(b), |_, _| true];
@@ -172,9 +176,9 @@ impl Diff {
         let stops_sooner = new.stopped() && old.got_past(new.stage);
         let fails_afresh = new.status == Status::UnexpectedFailure && old.status != Status::UnexpectedFailure;
         match (old.outcome, new.outcome) {
-            // Code for one GPU is bound to be refused by another.
+            // It is not a regression if a different GPU model cannot load the code.
             _ if stops_sooner && on_other_model && new.status == Status::Unsupported => &mut self.lost_coverage,
-            // Where both failures are known, it is no regression that one comes at an earlier stage.
+            // If both failures are expected, it is not a regression that the new one comes at an earlier stage.
             _ if stops_sooner && old.stopped() && !new.status.needs_attention() => &mut self.changed,
             _ if stops_sooner || fails_afresh => &mut self.regressions,
             _ if old.retargeted == Some(Retargeted::Failed) && new.retargeted == Some(Retargeted::Passed) => {
@@ -202,7 +206,7 @@ enum PartKind {
     File,
 }
 
-/// A cell's targets, tests or files by name, each with its error. Of several with one name, the worst stands for all.
+/// A cell's targets, tests or files by name, each with its error. If several have the same name, the worst is kept.
 fn parts(cell: &CellResult, kind: PartKind) -> IndexMap<&str, (Mark, Option<&str>)> {
     let all = match kind {
         PartKind::Target => {
@@ -350,7 +354,7 @@ impl fmt::Display for Diff {
     }
 }
 
-/// The changes by what happened, such as `passed → failed at link: the cause`.
+/// Groups the changes by their description, such as `passed → failed at link: the cause`.
 fn alike(changes: &[Change]) -> IndexMap<String, Vec<&Change>> {
     let mut alike = IndexMap::<_, Vec<_>>::new();
     for change in changes {

@@ -1,4 +1,4 @@
-//! The matrix as evidence: what separates the cells that stopped from those of the same cases that got further.
+//! Finds the axis values that separate the cells that stopped from the cells of the same cases that got further.
 
 use super::CellResult;
 use super::grid::{Axis, Grid};
@@ -18,7 +18,7 @@ pub fn evidence(grid: &Grid, stopped: &[&CellResult]) -> Option<String> {
     let all_axes = std::iter::once(Axis::TOOLKIT).chain(Axis::OF_LINES).collect_vec();
     let values_on = |axis: Axis| stopped.iter().map(|cell| axis.of(cell)).collect::<BTreeSet<_>>();
     let values = all_axes.iter().copied().map(values_on).collect_vec();
-    // Reaching a GPU follows from getting further, so its absence explains nothing.
+    // A cell that stopped early never reached a GPU, so having no GPU is an effect of the failure and not a cause.
     let usable: Vec<_> = (0..all_axes.len()).filter(|&i| all_axes[i] != Axis::Gpu || !values[i].contains("")).collect();
     let likenesses: HashSet<Vec<bool>> = further
         .iter()

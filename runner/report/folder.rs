@@ -23,13 +23,13 @@ pub fn load(path: &Path) -> Result<Results> {
     Ok(results)
 }
 
-/// Makes `out` ready for a run, with no report of an earlier one left to be taken for this one's.
+/// Prepares `out` for a run. It removes the reports of an earlier run, so that they cannot be mistaken for this run's.
 pub fn prepare(out: &Path) -> Result<()> {
     let _turn = claim(out)?;
     remove(out, &DRAWN)?;
     remove(out, &[RESULTS])?;
     logs::remove_others(&[], out)?;
-    // Better to learn now than after the run that the folder takes no files.
+    // Check now, and not after the run, that the folder is writable.
     Draft::of(&out.join(RESULTS), "").map(drop)
 }
 
@@ -46,7 +46,7 @@ pub fn write(results: &mut Results, out: &Path) -> Result<()> {
         (json.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), drawn)
     });
     let json = json?;
-    // In this order, no moment shows reports of one run beside the results of another.
+    // This order ensures that the folder never has the reports of one run beside the results of another.
     remove(out, &DRAWN)?;
     json.publish()?;
     drawn?.into_iter().try_for_each(Draft::publish)?;
@@ -64,8 +64,8 @@ fn draw(results: &Results, out: &Path) -> Result<[Draft; 3]> {
     ])
 }
 
-/// Creates the folder, checks that the reports' names are free or ours, and clears what a killed run left.
-/// Another run that writes there waits until the result is dropped.
+/// Creates and locks the folder, checks that no report would replace a file of the user's, and removes the drafts that
+/// a killed run left. Another run that writes there waits until the returned file is dropped.
 fn claim(out: &Path) -> Result<fs_err::File> {
     fs_err::create_dir_all(out)?;
     let turn = fs_err::File::open(out)?;

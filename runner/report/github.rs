@@ -35,7 +35,7 @@ struct Annotation {
     message: String,
 }
 
-/// Workflow commands: one for each cause and source line. `prefix` is matrix.yaml's folder within the repository.
+/// Returns a workflow command for each cause and source line. `prefix` is matrix.yaml's folder within the repository.
 pub fn github_annotations(results: &Results, prefix: &Path) -> String {
     let grid = Grid::new(results);
     let general = |level, title: &str, message| Annotation { level, place: None, title: title.into(), message };
@@ -70,7 +70,7 @@ pub fn github_annotations(results: &Results, prefix: &Path) -> String {
     ["error", "warning", "notice"].map(|level| within_limit(&of_level(level))).concat()
 }
 
-/// The last annotation that GitHub shows lists those that it would drop.
+/// Formats the annotations. If there are more than GitHub shows, the last one lists the rest.
 fn within_limit(annotations: &[&Annotation]) -> String {
     if annotations.len() <= MOST_ANNOTATIONS {
         return annotations.iter().map(|annotation| command(annotation)).collect();

@@ -8,7 +8,7 @@ use serde_json::ser::Formatter;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
-/// What makes a JSON file a results file, of any format.
+/// The fields that identify a results file of any format.
 #[derive(Deserialize)]
 struct Outline {
     format: u32,
@@ -33,7 +33,7 @@ pub fn read(path: &Path) -> Result<Results> {
         }
         doubtful => doubtful,
     };
-    // Only a doubtful file is read twice, to say what is wrong with it.
+    // The file is parsed a second time only if it may be invalid, to say what is wrong with it.
     match parse::<Outline>(path)? {
         Err(error) if error.is_io() => Err(error).with_context(|| format!("cannot read {name}")),
         Err(error) if error.is_eof() => bail!("{name} is truncated: {error}"),
@@ -55,7 +55,7 @@ fn migrate(mut results: Results) -> Results {
     Results { format: FORMAT, ..results }
 }
 
-/// Whether the file, which begins with `head`, holds results: as they were written, even if cut, or reformatted.
+/// Whether the file is a results file, even a truncated or reformatted one. `head` is the start of its text.
 pub fn is_results(path: &Path, head: &str) -> bool {
     let after_format = head.strip_prefix("{\n \"format\":").map(|rest| rest.trim_start_matches(char::is_numeric));
     after_format.is_some_and(|rest| rest.starts_with(",\n \"runner\":")) || matches!(parse::<Outline>(path), Ok(Ok(_)))
@@ -66,7 +66,8 @@ pub fn write(results: &Results, sink: &mut impl Write) -> Result<()> {
     Ok(writeln!(sink)?)
 }
 
-/// A line for each field of the run and each cell: half the size of indented JSON, and still fit for grep and git.
+/// Writes each top-level field and each cell on one line. This is half the size of indented JSON, and still suits grep
+/// and git.
 struct CellALine {
     depth: usize,
 }

@@ -11,11 +11,11 @@ use junit_report::{Duration, OffsetDateTime, Report, TestCase, TestResult, TestS
 use std::collections::HashMap;
 use std::io::Write;
 
-/// Every suite's `package`, by which the file is also known as ours.
+/// The `package` of every suite. It also identifies a file that `matrix` wrote.
 pub const PACKAGE: &str = "cuda-matrix";
 /// GitLab reads 30 MB at most.
 const MOST_BYTES: usize = 28_000_000;
-/// The markup of a test that did not pass.
+/// The size of the XML markup for a test that did not pass.
 const MARKUP_BYTES: usize = 170;
 
 pub fn write(grid: &Grid, sink: &mut impl Write) -> Result<()> {
@@ -42,7 +42,7 @@ pub fn write(grid: &Grid, sink: &mut impl Write) -> Result<()> {
     Ok(writeln!(sink)?)
 }
 
-/// The bytes that each entry may spend, so that the file stays under [`MOST_BYTES`].
+/// The most bytes that each entry may use, so that the file stays under [`MOST_BYTES`].
 struct Room {
     message: usize,
     urgent_body: usize,
@@ -68,7 +68,7 @@ impl Room {
     }
 }
 
-/// The cell's own entry, which keeps its name however far the cell got, and one for each of its tests.
+/// One entry for the cell, whose name does not depend on how far the cell got, and one for each of its tests.
 fn entries(grid: &Grid, cell: &CellResult, room: &Room) -> Vec<TestCase> {
     let name = one_line(&grid.name_of(cell));
     let compiler = if grid.column_of(cell).is_nvrtc() { "nvrtc" } else { "cuda" };
@@ -111,7 +111,8 @@ fn result(mark: Mark, reason: Option<&str>, room: &Room, body: impl FnOnce() -> 
     }
 }
 
-/// The most useful first, since it may be cut. GitLab shows this and not the message, so the cause is here too.
+/// The body of a cell's entry, with the most useful lines first because it may be truncated. It repeats the cause,
+/// because GitLab shows the body and not the message.
 fn account(cell: &CellResult) -> String {
     let mut lines = vec![cell.mark().to_string()];
     if let Some(diagnosis) = &cell.diagnosis {
@@ -147,7 +148,7 @@ fn attribute(text: &str, bytes: usize) -> String {
     overflow.map(|(at, _)| clip(&line, at).into_owned()).unwrap_or(line)
 }
 
-/// junit-report writes CDATA as it is given, so what XML forbids there has to go first.
+/// junit-report does not escape CDATA, so this removes what XML forbids there.
 fn character_data(text: &str, bytes: usize) -> Option<String> {
     Some(clip(&plain(text).replace("]]>", "]] >"), bytes).into_owned()).filter(|text| !text.is_empty())
 }

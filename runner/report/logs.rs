@@ -1,7 +1,7 @@
 //! logs/: a file for each cell that has a log.
 //!
-//! A log's name ends in a digest of the rest of its name and its text. So a file proves by itself that matrix wrote
-//! it and nobody has changed it, and no results.json can point at the log of another run.
+//! A log's file name ends in a digest of its text and of the rest of the name. This shows that `matrix` wrote the file
+//! and that it is unchanged, and it keeps a results.json from pointing at the log of another run.
 
 use super::CellResult;
 use crate::files::{self, Draft};
@@ -61,7 +61,7 @@ pub fn read(cells: &mut [CellResult], out: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Writes each cell's `log_content` and sets its `log`. After a failure, the cells that are left have no `log`.
+/// Writes each cell's `log_content` and sets its `log`. If a write fails, the remaining cells have no `log`.
 pub fn write(cells: &mut [CellResult], out: &Path) -> Result<()> {
     cells.iter_mut().for_each(|cell| cell.log = None);
     let folder = out.join(FOLDER);

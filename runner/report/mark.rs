@@ -1,4 +1,4 @@
-//! How a cell's result reads: the one place that decides it, for every report.
+//! The status, symbol and wording of a cell's result. Every report takes them from here.
 
 use super::CellResult;
 use crate::cuda::Stage;
@@ -6,7 +6,7 @@ use crate::record::{Outcome, Retargeted};
 use itertools::Itertools;
 use std::fmt;
 
-/// An outcome in the light of what was expected, from the least to the most in need of attention.
+/// An outcome combined with whether it was expected, ordered from the least to the most in need of attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Status {
@@ -29,7 +29,7 @@ impl Status {
         self >= Self::UnexpectedSuccess
     }
 
-    /// As it follows a number.
+    /// The words that follow a count of cells, as in `3 failed as expected`.
     pub fn words(self) -> &'static str {
         match self {
             Self::ExpectedFailure => "failed as expected",
@@ -43,13 +43,14 @@ impl Status {
     }
 }
 
+/// What a table shows for one result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Mark {
     pub status: Status,
     pub outcome: Outcome,
-    /// Only where it [stopped](Self::stopped) or was skipped.
+    /// Set only if the cell [stopped](Self::stopped) or was skipped.
     pub stage: Option<Stage>,
-    /// It passed or was built, and notes qualify that.
+    /// The cell passed or was built, and has notes.
     pub has_notes: bool,
     pub retargeted: Option<Retargeted>,
 }
@@ -72,12 +73,12 @@ impl Mark {
         Self { stage: stage.filter(|_| mark.stopped() || outcome == Outcome::Skipped), ..mark }
     }
 
-    /// It failed or was refused.
+    /// Whether the cell failed or is unsupported.
     pub fn stopped(self) -> bool {
         matches!(self.outcome, Outcome::Failed | Outcome::Unsupported)
     }
 
-    /// Whether it is known to have got through this stage.
+    /// Whether the cell is known to have completed this stage.
     pub fn got_past(self, stage: Option<Stage>) -> bool {
         match (self.outcome, stage) {
             (Outcome::Passed, _) => true,

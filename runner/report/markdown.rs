@@ -19,7 +19,7 @@ pub fn markdown(results: &Results) -> String {
     document(&grid, &problems(&grid))
 }
 
-/// The table comes after all that needs attention, so that a document which is cut short keeps that.
+/// The problems come before the table, so that they survive if the document is truncated.
 pub fn document(grid: &Grid, problems: &[Problem]) -> String {
     let results = grid.results;
     let (urgent, known) = problems.split_at(problems.partition_point(|problem| problem.status.needs_attention()));
@@ -127,7 +127,7 @@ fn prose(line: &str) -> String {
 }
 
 fn code(line: &str) -> String {
-    // Code can't be escaped, and this might be one of the markers.
+    // Text inside a code span cannot be escaped, and an HTML comment could be one of the table's markers.
     if line.contains("<!--") || line.trim().is_empty() {
         return escape_line(line);
     }

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 /// A cell, with the number of the part that it came from.
 type Sourced = (usize, CellResult);
 
-/// Each part comes with a name for messages.
+/// Merges the parts. Each has a name, which is used in messages.
 pub fn merge(parts: Vec<(String, Results)>) -> Result<Results> {
     ensure!(!parts.is_empty(), "there are no results to merge");
     let coverage = shards::coverage(&parts);
@@ -44,7 +44,7 @@ pub fn merge(parts: Vec<(String, Results)>) -> Result<Results> {
     })
 }
 
-/// The first part's options. A check that any part asked for holds for the whole.
+/// The first part's options, plus every check that another part asked for.
 fn join_options(parts: &[Results]) -> Option<StoredOptions> {
     let all = || parts.iter().flat_map(|part| &part.options);
     Some(StoredOptions {
@@ -54,13 +54,13 @@ fn join_options(parts: &[Results]) -> Option<StoredOptions> {
     })
 }
 
-/// How much a result knows.
+/// How much a result says about its cell, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Knowledge {
     Unavailable,
     Built,
     Skipped,
-    /// Above `Built`, since the error may have come after the build: only a verdict clears it.
+    /// This ranks above `Built` because the error may have come after the build. Only a verdict replaces an error.
     Error,
     Verdict,
 }
@@ -75,14 +75,14 @@ fn knowledge(cell: &CellResult) -> Knowledge {
     }
 }
 
-/// Whether both can't be true of one cell on one machine.
+/// Whether the two results cannot both be true of one cell on one machine.
 fn contradict(a: Mark, b: Mark) -> bool {
     let one_way = |a: Mark, b: Mark| a.stopped() && b.got_past(a.stage);
     one_way(a, b) || one_way(b, a)
 }
 
 fn join_cells(mut cells: Vec<Sourced>, names: &[String], notes: &mut Vec<String>) -> Vec<Sourced> {
-    // Within a cell, the result to keep comes first: the one that knows most, and of those the worst.
+    // Among the results of one cell, the one to keep is sorted first: the most informative, and among equals the worst.
     let rank = |cell: &CellResult| Reverse((knowledge(cell), cell.mark_without_notes(), cell.gpu.is_some()));
     cells.sort_by(|(_, a), (_, b)| a.key.cmp(&b.key).then_with(|| (rank(a), &a.gpu).cmp(&(rank(b), &b.gpu))));
     let mut joined = Vec::<Sourced>::with_capacity(cells.len());

@@ -1,4 +1,4 @@
-//! Results to JSON, JUnit, Markdown, HTML and the terminal; and results compared and joined.
+//! Writes results as JSON, JUnit, Markdown, HTML and terminal output, and compares and merges them.
 
 // The results, and how they are kept on disk.
 mod folder;

@@ -1,4 +1,4 @@
-//! Cells grouped by cause, so that 200 red cells read as three problems.
+//! Groups cells by cause, so that 200 failed cells can be reported as three problems.
 
 use super::CellResult;
 use super::evidence::evidence;
@@ -17,11 +17,13 @@ use std::{
     sync::LazyLock,
 };
 
-/// Finding evidence takes a pass over a problem's cases, and nobody reads this far down.
+/// Only this many problems get evidence. Finding it takes a pass over the problem's cases, and nobody reads further
+/// down.
 const MOST_WITH_EVIDENCE: usize = 200;
 const MOST_WORDINGS: usize = 3;
 const MAX_OTHER_ERRORS: usize = 50;
 
+/// The cells that have the same status for the same cause.
 pub struct Problem<'a> {
     pub status: Status,
     /// Never empty.
@@ -33,12 +35,13 @@ pub struct Problem<'a> {
 #[derive(PartialEq, Eq, Hash)]
 enum Cause<'a> {
     Diagnosed(&'a str),
-    /// The number of the first error, among those that differ in more than their details.
+    /// An undiagnosed first error, by number. Errors that differ only in their details have the same number.
     Error(Mark, usize),
     Case(&'a str),
 }
 
-/// Those that need attention come first, then the larger ones. The cells of a missing toolkit are left out.
+/// Returns the problems that need attention first, and then the larger ones. Cells whose toolkit is unavailable are
+/// left out.
 pub fn problems<'a>(grid: &Grid<'a>) -> Vec<Problem<'a>> {
     let mut gists = HashMap::new();
     let mut gist_numbers = HashMap::new();
@@ -53,7 +56,7 @@ pub fn problems<'a>(grid: &Grid<'a>) -> Vec<Problem<'a>> {
             (_, Some(diagnosis), _) => Cause::Diagnosed(&diagnosis.id),
             (_, None, Some(error)) => {
                 let number = gist_numbers.entry((error, &cell.case)).or_insert_with(|| {
-                    // Releases word one fault in different ways, but report it on the same line of the case.
+                    // CUDA releases word the same error differently, but report it on the same source line.
                     let place = source_location(error).filter(|(file, _)| !file.starts_with('/'));
                     let place = place.map(|(file, line)| format!("{} {file}:{line}", cell.case));
                     let keys = place.into_iter().chain([gist(error)]).collect_vec();
@@ -83,7 +86,7 @@ fn gist(error: &str) -> String {
 }
 
 impl<'a> Problem<'a> {
-    /// The cell whose error and command stand for all.
+    /// The cell whose error and rerun command are shown for the whole problem.
     pub fn example(&self) -> &'a CellResult {
         self.cells[0]
     }
@@ -104,12 +107,12 @@ impl<'a> Problem<'a> {
         self.evidence.as_ref().map(|evidence| format!("{cases}: {evidence}")).unwrap_or(cases)
     }
 
-    /// What there is to say of it, as pairs such as `("fix", "add -lcublas")`.
+    /// The details to show, as pairs of a label and a text, such as `("fix", "add -lcublas")`.
     pub fn details(&self) -> Vec<(&'static str, Cow<'a, str>)> {
         let example = self.example();
         let urgent = self.status.needs_attention();
         let mut details: Vec<(&str, Cow<str>)> = Vec::new();
-        // One kind of fault may name another symbol, library or version in each cell.
+        // The same diagnosis may name a different symbol, library or version in each cell.
         let diagnoses = || self.cells.iter().filter_map(|cell| cell.diagnosis.as_ref());
         let wordings = self.cells.iter().unique_by(|cell| cell.diagnosis.as_ref().map(|diagnosis| &diagnosis.fix));
         let mut shown = Vec::new();
@@ -139,7 +142,7 @@ impl<'a> Problem<'a> {
         details
     }
 
-    /// The distinct errors of its cells besides their first, and each fix that has not been given yet.
+    /// The distinct errors after each cell's first, each with its fix unless that has been shown already.
     fn other_errors(&self) -> Vec<(&'static str, String)> {
         let firsts: HashSet<_> = self.cells.iter().filter_map(|cell| errors_of(cell).next()).map(identity).collect();
         let all = self.cells.iter().flat_map(|cell| errors_of(cell));
@@ -165,7 +168,7 @@ fn errors_of(cell: &CellResult) -> impl Iterator<Item = &Diagnostic> {
     cell.diagnostics.iter().filter(|found| found.severity == Severity::Error)
 }
 
-/// What is the same in an error of two cells, whose toolkits have different paths.
+/// The parts of an error that are the same in two cells whose toolkits have different paths.
 fn identity(error: &Diagnostic) -> (Option<u32>, Option<&str>, String) {
     (error.line, error.file.as_deref().and_then(|file| file.rsplit('/').next()), gist(&error.message))
 }

@@ -1,4 +1,4 @@
-//! What a reader must know about cells that did not fail: their notes, and the deprecations in their builds.
+//! Summarizes the notes of cells that did not fail, and the deprecation warnings of all builds.
 
 use super::{CellResult, Results};
 use crate::diagnose::{Diagnostic, Severity};

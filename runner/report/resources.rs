@@ -1,10 +1,10 @@
-//! Where kernels use more than they did.
+//! Finds kernels that use more registers, memory or code than they did before.
 
 use super::CellResult;
 use super::grid::Axis;
 use std::collections::HashMap;
 
-/// Code size moves a little with every compiler.
+/// Code size changes slightly with every compiler version.
 const CODE_GROWTH_IGNORED_PERCENT: u64 = 10;
 
 /// One line for each kernel that got worse.
@@ -28,7 +28,7 @@ pub fn worse(old: &CellResult, new: &CellResult) -> Vec<String> {
     new.resources.iter().filter_map(describe).collect()
 }
 
-/// For each cell, by its address, what got worse since the toolkit before its own.
+/// For each cell, the kernels that use more than with the previous toolkit. The key is a pointer to the cell.
 pub fn since_previous_toolkit<'a>(results: &'a super::Results) -> HashMap<*const CellResult, Vec<String>> {
     let version = |cell: &CellResult| {
         results.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit).and_then(|toolkit| toolkit.cuda)

@@ -1,4 +1,4 @@
-//! results.json, from which every other report is drawn.
+//! The contents of results.json, from which every other report is generated.
 
 use super::{Diff, StoredOptions};
 use crate::cuda::Stage;
@@ -7,7 +7,7 @@ use crate::diagnose::{Diagnosis, Diagnostic};
 use crate::record::{AttemptReason, CellKey, Gpu, Log, Outcome, Resources, Retargeted, Step, ToolkitFacts};
 use serde::{Deserialize, Serialize};
 
-/// The older formats lack only fields and values, so the same types read them.
+/// The current format. Older formats only lack some fields and values, so the same types read them.
 pub const FORMAT: u32 = 3;
 const INTERRUPTED: &str = "the run was interrupted, so cells are missing";
 
@@ -22,13 +22,13 @@ pub struct Results {
     pub seconds: f64,
     /// A digest of the planned cells before sharding, the same on every machine.
     pub configuration: String,
-    /// Which parts of the plan these are; empty for a whole run.
+    /// The shards that these results cover. Empty if the run was not sharded.
     pub shards: Vec<Shard>,
     /// The options that chose and ran the cells.
     pub options: Option<StoredOptions>,
     /// Why the run as a whole can't be trusted: it was interrupted, the driver is broken, and the like.
     pub problems: Vec<String>,
-    /// What holds for the whole run, such as the cells that `pairwise` left out.
+    /// Notes about the whole run, such as how many cells `pairwise` left out.
     pub notes: Vec<String>,
     /// What changed since the results that `--baseline` named.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,13 +42,15 @@ pub struct Results {
     pub cells: Vec<CellResult>,
 }
 
+/// Part `index` of a plan that is split into `count` parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Shard {
-    /// From 1.
+    /// Counted from 1.
     pub index: usize,
     pub count: usize,
 }
 
+/// What the reports need to know about a case.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CaseFacts {
@@ -68,7 +70,7 @@ pub struct CellResult {
     /// The result of its architecture's code path, where this GPU cannot load the cell's own code.
     #[serde(default)]
     pub retargeted: Option<Retargeted>,
-    /// False only for a failure or success that goes against the case's `expect`, and for an `error`.
+    /// False only for a failure or success that contradicts the case's `expect`, and for an `error`.
     pub expected: bool,
     /// Its whole build came from the cache.
     #[serde(default)]
@@ -80,7 +82,7 @@ pub struct CellResult {
     /// Every distinct error and deprecation of its build.
     #[serde(default)]
     pub diagnostics: Vec<Diagnostic>,
-    /// Whatever qualifies the outcome.
+    /// Caveats that a reader needs to interpret the outcome.
     #[serde(default)]
     pub notes: Vec<String>,
     /// The first error, or why the cell is `skipped`, `unavailable` or `error`.
@@ -106,15 +108,15 @@ pub struct CellResult {
     /// Each time that it was run, in order.
     #[serde(default)]
     pub attempts: Vec<AttemptResult>,
-    /// The few KB of the log that matter; empty where the commands printed nothing of note.
+    /// The few KB of the log around the error. Empty if the commands printed nothing of interest.
     #[serde(default)]
     pub excerpt: String,
-    /// The whole log, relative to results.json.
+    /// The path of the whole log, relative to results.json.
     pub log: Option<String>,
     /// The one command that repeats this cell.
     #[serde(default)]
     pub rerun: String,
-    /// The whole log, on its way to or from `log`.
+    /// The log's content, which is written to or read from the file that `log` names.
     #[serde(skip)]
     pub log_content: Log,
 }
@@ -138,6 +140,7 @@ pub struct TestResult {
     pub error: Option<String>,
 }
 
+/// One attempt to run a cell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AttemptResult {
     pub reason: AttemptReason,
@@ -156,7 +159,7 @@ impl Results {
         self.problems.iter().any(|problem| problem == INTERRUPTED)
     }
 
-    /// Whether a cell went against its case's `expect`. An `error` cell is a matter for [`Self::distrust`] instead.
+    /// Whether a cell contradicts its case's `expect`. [`Self::distrust`] covers the `error` cells instead.
     pub fn has_unexpected(&self) -> bool {
         self.cells.iter().any(|cell| !cell.expected && cell.outcome != Outcome::Error)
     }
@@ -185,7 +188,7 @@ impl CellResult {
         self.steps.iter().fold(0.0, |sum, step| sum + step.seconds)
     }
 
-    /// The best short account of why it did not pass: the diagnosis, or else the first error.
+    /// The best short explanation of why the cell did not pass: the diagnosis, or else the first error.
     pub fn reason(&self) -> Option<&str> {
         self.diagnosis.as_ref().map(|diagnosis| diagnosis.cause.as_str()).or(self.error.as_deref())
     }

@@ -1,4 +1,4 @@
-//! Whether the shards given to a merge make a whole.
+//! Checks that the shards given to a merge cover the whole plan.
 
 use super::{Results, Shard};
 use crate::text::some_of;
@@ -15,14 +15,14 @@ impl fmt::Display for Shard {
     }
 }
 
-/// What the merged results say of the plan that they cover.
+/// The plan and the shards that merged results cover, with any missing or mismatched shards as problems.
 pub struct Coverage {
     pub configuration: String,
     pub shards: Vec<Shard>,
     pub problems: Vec<String>,
 }
 
-/// Whether this is an earlier merge's complaint, which the next works out afresh.
+/// Whether an earlier merge reported this problem. The next merge works out again which shards are missing.
 pub fn is_about_missing_shards(problem: &str) -> bool {
     problem.starts_with(MISSING)
 }
@@ -36,7 +36,7 @@ pub fn coverage(parts: &[(String, Results)]) -> Coverage {
             names.push(format!("{name} (shard {shard})"));
         }
     }
-    // The split with the most shards is the one that was meant; among equals, the first.
+    // Assume that the user meant the split with the most shards present. In a tie, take the first.
     splits.sort_by_cached_key(|_, (shards, _)| std::cmp::Reverse(shards.len()));
     let Some(((configuration, count), (shards, names))) = splits.shift_remove_index(0) else {
         let configurations: Vec<_> = parts.iter().map(|(_, part)| &part.configuration).sorted().dedup().collect();
@@ -50,7 +50,7 @@ pub fn coverage(parts: &[(String, Results)]) -> Coverage {
     let missing = (1..=count).map(|index| Shard { index, count }).filter(|shard| !shards.contains(shard));
     let missing: Vec<_> = missing.take(10_000).map(|shard| shard.to_string()).collect();
     let mut problems = Vec::from_iter((!missing.is_empty()).then(|| format!("{MISSING}{}", some_of(&missing, 20))));
-    // All the shards of another split are a whole run, and join like one.
+    // If all the shards of another split are present, they form a complete run and are merged as one.
     for ((other, _), (_, strays)) in splits.iter().filter(|((_, count), (shards, _))| shards.len() < *count) {
         let how = if *other == configuration { "split of the plan" } else { "configuration" };
         problems.extend(strays.iter().map(|stray| format!("{stray} came from another {how} than {}", names[0])));

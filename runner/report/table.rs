@@ -1,4 +1,4 @@
-//! The table in text, for the terminal and Markdown. Rows that agree are joined, and no result is hidden by that.
+//! The table as text, for the terminal and Markdown. Rows with the same marks are joined, which hides no result.
 
 use super::grid::{Axis, Grid, LINE_AXES, Line};
 use super::mark::{Mark, Status};
@@ -14,13 +14,14 @@ const MOST_SPELLED_ROWS: usize = 30;
 pub struct Table<'a> {
     pub headings: Vec<String>,
     pub rows: Vec<Row<'a>>,
-    /// The order of the marks in a column, for the rows that name none; empty if each row has one mark a column.
+    /// The architectures that a column's marks stand for, unless a row names its own. Empty if each row has one mark
+    /// per column.
     archs: Vec<&'a str>,
 }
 
 pub struct Row<'a> {
     pub case: &'a str,
-    /// What sets the row apart from the case's others.
+    /// What distinguishes the row from the case's other rows.
     pub label: String,
     /// For each column, a mark for each architecture.
     marks: Vec<Vec<Option<Mark>>>,
@@ -77,7 +78,7 @@ impl<'a> Table<'a> {
         row.marks.iter().map(column).collect()
     }
 
-    /// Sentences that explain the marks in this table, and no others.
+    /// Sentences that explain the marks that occur in this table.
     pub fn legend(&self) -> Vec<String> {
         let columns = || self.rows.iter().flat_map(|row| &row.marks);
         let marks: BTreeSet<_> = columns().flatten().copied().collect();
@@ -103,7 +104,7 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Where an unsupported cell stopped is a detail, which the compact table leaves out.
+/// The stage at which a cell failed. The compact table leaves out the stage of an unsupported cell.
 fn failed_stage(mark: Mark) -> Option<Stage> {
     mark.stage.filter(|_| mark.outcome == Outcome::Failed)
 }
@@ -124,7 +125,8 @@ fn archs_of<'a>(lines: &[Line<'a>]) -> Vec<&'a str> {
     lines.iter().map(|line| line.values[0]).dedup().collect()
 }
 
-/// One case's rows. Given the table's usual architectures, the case's go side by side instead of down.
+/// The rows of one case. If `usual_archs` is given, the case's architectures are placed side by side instead of in
+/// separate rows.
 fn rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<&[&str]>) -> Vec<Row<'a>> {
     let archs = archs_of(lines);
     let width = if usual_archs.is_some() { archs.len() } else { 1 };
@@ -158,7 +160,7 @@ fn rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<
     };
     let mut rows = Vec::new();
     for (marks, members) in alike {
-        // A label lists values axis by axis, so it can join rows only if it then describes no other row.
+        // A label lists values axis by axis, so rows are joined only if their label would describe no other row.
         let own = values_by_axis(&members);
         let described = all.iter().filter(|values| values.iter().zip(&own).all(|(value, own)| own.contains(value)));
         let joined = if described.count() == members.len() { members.len() } else { 1 };

@@ -22,7 +22,7 @@ pub fn progress_line(cell: &CellResult) -> String {
     not_a_command(format!("{symbol:<2} {id} {mark} ({seconds:.1} s{cached}){reason}"))
 }
 
-/// What needs attention comes last, where the eye lands.
+/// The final report. The problems that need attention come last, so that they stay on the screen.
 pub fn terminal(results: &Results, colour: bool) -> String {
     let grid = Grid::new(results);
     let paint = Paint { colour };

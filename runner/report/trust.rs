@@ -6,7 +6,7 @@ use crate::record::{Outcome, Retargeted, ToolkitFacts};
 use crate::text::{brief, counted};
 use indexmap::IndexMap;
 
-/// A reason for distrust that belongs to no cell.
+/// A reason not to trust the run that is not tied to one cell.
 pub(super) struct Fault {
     /// What it is about, such as `toolkit 12.4`.
     pub subject: String,
@@ -24,13 +24,13 @@ impl CellResult {
         matches!(self.outcome, Outcome::Passed | Outcome::Failed | Outcome::Built) || self.failed_on_gpu()
     }
 
-    /// Its own code failed once it was started, or its retargeted code did.
+    /// Whether the cell's code, or its retargeted code, failed after it was started.
     pub fn failed_on_gpu(&self) -> bool {
         (self.outcome == Outcome::Failed && self.stage >= Some(Stage::Load))
             || self.retargeted == Some(Retargeted::Failed)
     }
 
-    /// It passed, or failed once it was started.
+    /// Whether the cell passed, or failed after it was started.
     pub fn ran_on_gpu(&self) -> bool {
         self.outcome == Outcome::Passed || self.failed_on_gpu()
     }
@@ -47,7 +47,7 @@ impl Results {
         reasons
     }
 
-    /// Whether the runner, the machine or a toolkit failed. A gap in coverage is not a breakdown.
+    /// Whether the runner, the machine or a toolkit failed. A gap in coverage does not count.
     pub fn has_breakdown(&self) -> bool {
         !self.breakdowns().is_empty() || self.cells.iter().any(|cell| cell.outcome == Outcome::Error)
     }
@@ -76,7 +76,7 @@ impl Results {
     }
 
     fn coverage_gaps(&self) -> Vec<Fault> {
-        // More shards than groups of cells leave some with nothing to do.
+        // A shard can be empty if there are more shards than groups of cells.
         if self.cells.is_empty() && self.is_partial() {
             return Vec::new();
         }
@@ -87,7 +87,7 @@ impl Results {
             let why = cells.iter().find_map(|cell| cell.reason()).map_or_else(|| cells[0].mark().to_string(), brief);
             Fault::new(format!("case {case}"), format!("no cell of {case} passed, failed or built: {why}"))
         };
-        // A breakdown is reported by itself, and explains the cases that it left untested.
+        // An infrastructure failure is reported separately, and already explains the cases that it left untested.
         let is_broken = |cell: &&CellResult| cell.outcome == Outcome::Error || self.lacks_required_toolkit(cell);
         let unexplained = self.untested_cases().into_iter().filter(|(_, cells)| !cells.iter().any(is_broken));
         let mut gaps: Vec<_> = unexplained.map(describe).collect();
@@ -98,7 +98,8 @@ impl Results {
         gaps
     }
 
-    /// The cases that no cell tested, each with its cells. One shard cannot tell, nor can an interrupted run.
+    /// The cases that no cell tested, each with its cells. This is empty for a partial or interrupted run, where it
+    /// cannot be known.
     pub fn untested_cases(&self) -> IndexMap<&str, Vec<&CellResult>> {
         let mut cases = IndexMap::<&str, Vec<&CellResult>>::new();
         if self.is_partial() || self.was_interrupted() {
@@ -110,7 +111,7 @@ impl Results {
         let lacks_optional_toolkit =
             |cell: &CellResult| self.missing_toolkit(cell).is_some_and(|toolkit| toolkit.optional);
         cases.retain(|_, cells| {
-            // The user accepts that an optional toolkit may be missing, also if no other toolkit supports the case.
+            // The user accepts that an optional toolkit may be missing, even if no other toolkit supports the case.
             let needs_optional_toolkit = cells.iter().any(|cell| lacks_optional_toolkit(cell))
                 && cells.iter().all(|cell| lacks_optional_toolkit(cell) || cell.outcome == Outcome::Unsupported);
             !needs_optional_toolkit && !cells.iter().any(|cell| cell.is_tested())

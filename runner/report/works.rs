@@ -1,4 +1,4 @@
-//! The toolkits on which a case works, in words that claim nothing of versions that were not tried.
+//! Describes the toolkits that a case works on, without claiming anything about versions that were not tested.
 
 use super::grid::{Column, Grid};
 use super::mark::{Mark, Status};
@@ -17,7 +17,7 @@ enum Verdict {
     Builds,
 }
 
-/// A refused combination says nothing against the case, so `unsupported` cells don't count.
+/// An unsupported combination is not a fault of the case, so `unsupported` cells are ignored.
 fn verdict(marks: &[Mark]) -> Option<Verdict> {
     let has = |outcome| marks.iter().any(|mark| mark.outcome == outcome);
     let is_spoilt = |mark: &Mark| {
@@ -41,7 +41,7 @@ pub fn works_on(grid: &Grid, case: &str) -> Vec<String> {
         marks[grid.column_position(&cell.toolkit)].push(cell.mark());
     }
     let mut verdicts: Vec<_> = marks.iter().map(|marks| verdict(marks)).zip(&grid.columns).collect();
-    // A toolkit with a name of its own does not interrupt a range.
+    // Toolkits with custom names are moved to the end, so that they do not interrupt a range of versions.
     verdicts.sort_by_key(|(_, column)| release(column).is_none());
     let mut spans = BTreeMap::<_, Vec<_>>::new();
     for run in verdicts.chunk_by(|a, b| a.0 == b.0 && release(a.1).is_some() && release(b.1).is_some()) {
@@ -52,7 +52,7 @@ pub fn works_on(grid: &Grid, case: &str) -> Vec<String> {
     spans.into_iter().map(|(verdict, spans)| format!("{verdict} {}", spans.join(", "))).collect()
 }
 
-/// Neighbouring columns. They make a plain range only if no release between them was left out.
+/// Names consecutive columns. A range that skips a release also says how many versions were tried.
 fn span(columns: &[&Column]) -> String {
     let has_gaps = columns.iter().tuple_windows().any(|(a, b)| release(a).map(|place| place + 1) != release(b));
     match columns {
@@ -62,7 +62,7 @@ fn span(columns: &[&Column]) -> String {
     }
 }
 
-/// The place among the releases of a column that is named for its version and has nvcc.
+/// The column's index in `RELEASES`, if it is named after its version and has nvcc.
 fn release(column: &Column) -> Option<usize> {
     let version = column.version.filter(|version| version.to_string() == column.label())?;
     RELEASES.iter().position(|release| release.version == version)

@@ -1,4 +1,4 @@
-//! A build's products, and running them for each cell that the build serves.
+//! The output of a build, and how it is run for each cell that shares the build.
 
 use super::result::RETARGETED_HEADING;
 use super::{CellMeta, FinishedCell};
@@ -13,6 +13,7 @@ use crate::toolkit::{Libraries, Toolkit, Workspace};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+/// The record, logs and artifact of one build.
 #[derive(Clone)]
 pub struct Built {
     pub record: BuildRecord,
@@ -25,7 +26,7 @@ pub struct Built {
 /// The libraries of a forward-compatibility package, or why there are none.
 pub type DriverPackage = Result<Libraries, String>;
 
-/// What runs need besides a build.
+/// Runs the output of builds on the GPU.
 pub struct Runner<'a> {
     pub host: &'a GpuHost,
     /// Absent for a bundle's cell.
@@ -34,7 +35,7 @@ pub struct Runner<'a> {
 }
 
 impl CellMeta {
-    /// The branch of the forward-compatibility package that it runs on.
+    /// The branch of the forward-compatibility package that the cell runs on, if any.
     pub fn driver_branch(&self) -> Option<u32> {
         match self.key.driver_choice.as_ref()?.parse().ok()? {
             DriverChoice::Branch(branch) => Some(branch),
@@ -48,7 +49,7 @@ impl Built {
         Self { record, log: Log::default(), compiler_log: Log::default(), artifact: None }
     }
 
-    /// The cell as this build leaves it, with a log of its own.
+    /// A cell that has this build's record and its own copy of the build's log.
     pub fn cell(&self, meta: CellMeta, cuda: Option<Version>, workspace: &Workspace) -> FinishedCell {
         let log = LogWriter::new(workspace.new_path());
         log.print(&self.log.text());
@@ -58,7 +59,8 @@ impl Built {
 }
 
 impl Runner<'_> {
-    /// `retargeted` is asked for the second build only if the GPU cannot load the first.
+    /// Runs the cell. `retargeted` gives the retargeted build, and is awaited only if the GPU cannot load the first
+    /// build.
     pub async fn run(
         &self,
         cell: &mut FinishedCell,

@@ -24,7 +24,7 @@ enum Event {
     Note(String),
     /// A GPU with a driver that a cell ran on.
     Gpu(Gpu),
-    /// A toolkit has this many cells, in place of the number that was planned.
+    /// The number of a toolkit's cells turned out to differ from the number that was planned.
     Recount {
         planned: usize,
         actual: usize,
@@ -34,13 +34,14 @@ enum Event {
     ToCompare(Box<FinishedCell>),
 }
 
-/// What the tasks of a run report through.
+/// The handle through which the tasks of a run send events to the collector.
 #[derive(Clone)]
 pub struct Reporter {
     events: mpsc::UnboundedSender<Event>,
     concluder: Arc<Concluder>,
 }
 
+/// Turns a finished cell into its result, and writes its records if `--records` was given.
 struct Concluder {
     catalogue: Arc<Catalogue>,
     /// The file of `--records`.
@@ -60,7 +61,7 @@ impl Concluder {
 }
 
 impl Reporter {
-    /// After an interruption, no one is listening.
+    /// Errors are ignored, because the collector is gone after an interruption.
     fn send(&self, event: Event) {
         self.events.send(event).ok();
     }
@@ -97,8 +98,9 @@ impl Reporter {
     }
 }
 
+/// Gathers the results of a run, shows its progress, and writes partial reports while it goes on.
 pub struct ResultCollector {
-    /// Without its cells.
+    /// The results so far, without their cells.
     pub results: Results,
     events: mpsc::UnboundedReceiver<Event>,
     concluder: Arc<Concluder>,
@@ -143,7 +145,7 @@ impl ResultCollector {
     }
 
     fn add(&mut self, order: Order, cell: CellResult) {
-        // The toolkit's own message has said it for all of its cells.
+        // An unavailable toolkit has already been reported once, so its cells print no progress lines.
         if self.results.missing_toolkit(&cell).is_some() {
             self.progress.recount(1, 0);
         } else {
@@ -158,8 +160,8 @@ impl ResultCollector {
         Results { cells: cells.into_iter().map(|(_, cell)| cell).collect(), seconds, ..self.results.clone() }
     }
 
-    /// Collects events until every reporter is gone. Meanwhile `out` holds the reports that an interruption would
-    /// leave, since SIGKILL gives no time to write them.
+    /// Collects events until every sender has been dropped. Meanwhile it writes partial reports to `out`, marked as
+    /// interrupted, because SIGKILL would leave no time to write them.
     async fn collect(&mut self, out: &Path, checkpoint: &mut Option<tokio::task::JoinHandle<Duration>>) {
         let (mut written, mut due) = (0, tokio::time::Instant::now() + MIN_CHECKPOINT_INTERVAL);
         loop {
@@ -219,12 +221,12 @@ impl ResultCollector {
 fn write_checkpoint(mut results: Results, out: PathBuf) -> Duration {
     let began = Instant::now();
     results.mark_interrupted();
-    // The last write says what is wrong.
+    // If the error persists, the final write reports it.
     report::write(&mut results, &out).ok();
     began.elapsed()
 }
 
-/// For the cells of one case that have passed so far.
+/// Compares the outputs of one case's cells that have passed so far, and records the differences.
 fn record_differences(cells: &mut [FinishedCell]) {
     fn output(cell: &FinishedCell) -> &str {
         let record = cell.record.retargeted.as_deref().unwrap_or(&cell.record);

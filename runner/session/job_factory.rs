@@ -1,4 +1,4 @@
-//! What cells need of their toolkit, and each cell as a job to build.
+//! Works out what cells need from their toolkit, and turns each cell into a build job.
 
 use crate::build::{BUILD_VARIABLE, Job};
 use crate::config::{ArchSpec, Config, ToolkitSpec};
@@ -12,10 +12,11 @@ use itertools::Itertools;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
+/// Creates build jobs. It caches the source scans, host compilers and dependencies that jobs share.
 pub struct JobFactory {
     pub config: Arc<Config>,
     pub provisioner: Arc<Provisioner>,
-    /// By the case's name, followed by its flags.
+    /// The key is the case's name, followed by its flags.
     scans: Mutex<HashMap<Vec<String>, Arc<SourceScan>>>,
     compilers: Memo<Result<HostCompiler, String>>,
     dependencies: Memo<Result<Installed, String>>,

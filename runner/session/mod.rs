@@ -1,4 +1,4 @@
-//! A whole run: the steps joined up, from cells to results.
+//! Joins the steps into a whole run, from cells to results.
 
 mod built;
 pub mod bundle;
@@ -27,7 +27,7 @@ use tokio::signal::unix::{SignalKind, signal};
 /// Gives the command that repeats a cell.
 pub type RerunCommand = std::sync::Arc<dyn Fn(&Cell) -> String + Send + Sync>;
 
-/// The results of a run that has not begun.
+/// The results before any cell has run, which list only the cases and toolkits.
 pub fn outline(config: &Config, cells: &[Cell]) -> Results {
     let cases = cells.iter().map(|cell| &cell.case).unique_by(|case| &case.name).map(|case| CaseFacts {
         name: case.name.clone(),
@@ -38,7 +38,7 @@ pub fn outline(config: &Config, cells: &[Cell]) -> Results {
     Results { cases: cases.collect(), toolkits: toolkits.collect(), ..Results::default() }
 }
 
-/// What `native` means, where no GPU is in use. The driver is asked only if a cell may need it.
+/// The compute capability for `native` when cells are not run. The driver is queried only if a cell may need it.
 pub async fn native_for(cells: &[Cell]) -> Option<Capability> {
     let has_relative = cells.iter().any(|cell| matches!(cell.arch, ArchSpec::Relative(_)));
     if has_relative { device::find().await.0.capability() } else { None }

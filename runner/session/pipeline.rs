@@ -34,28 +34,30 @@ pub enum Destination {
     Bundle(Arc<Packer>),
 }
 
+/// Installs each toolkit, builds its cells and passes them to their destination.
 pub struct Pipeline {
     pub factory: JobFactory,
     pub builder: Builder,
     pub reporter: Reporter,
     pub destination: Destination,
-    /// What `native` means.
+    /// The compute capability that `native` resolves to.
     pub native: Option<Capability>,
-    /// If given, these cells alone.
+    /// If set, only these cells are built.
     pub only: Option<HashSet<CellKey>>,
     pub rerun_command: RerunCommand,
-    /// By their branches.
+    /// The forward-compatibility packages, by driver branch.
     pub drivers: Memo<DriverPackage>,
 }
 
-/// A toolkit that is ready for its cells.
+/// A toolkit that is installed and ready for its cells.
 struct Provided {
     toolkit: Arc<Toolkit>,
     asked_packages: Arc<BTreeSet<String>>,
     cupti: OnceCell<Option<PathBuf>>,
 }
 
-/// Bounds the cells that have files on disk. A project's cell may have many.
+/// Limits how many cells have files on disk at once. Projects have a lower limit, because their cells may have many
+/// files.
 struct InFlight {
     cells: Arc<Semaphore>,
     projects: Arc<Semaphore>,
@@ -76,7 +78,7 @@ impl Pipeline {
     pub async fn run(mut self, cells: Vec<Cell>) {
         self.builder.toolkits = Toolkits::expecting(cells.iter().map(|cell| &cell.toolkit.name).unique().cloned());
         let jobs = self.builder.jobs();
-        // While some projects run on the GPU, as many again can be built.
+        // While some projects run on the GPU, the same number can be building.
         let projects = if matches!(self.destination, Destination::Gpu(_)) { 2 * jobs } else { jobs };
         let in_flight = Arc::new(InFlight {
             cells: Semaphore::new(2 * jobs * CALLS_PER_JOB).into(),
@@ -190,7 +192,7 @@ impl Pipeline {
         tasks.join_all().await;
     }
 
-    /// Cells that have nothing to run.
+    /// Finishes cells that have nothing to run.
     fn without_artifact(&self, metas: Vec<CellMeta>, cuda: Option<Version>, built: &Built) -> Vec<FinishedCell> {
         let cells =
             metas.into_iter().map(|meta| built.cell(meta, cuda, &self.factory.provisioner.workspace)).collect_vec();
@@ -200,7 +202,8 @@ impl Pipeline {
         cells
     }
 
-    /// The job is there unless the build could not begin. `retarget` has the GPUs of a retargeted build.
+    /// Builds the cell. The job is None if the build could not start. For a retargeted build, `retarget` lists the
+    /// GPUs.
     async fn build(&self, cell: &Cell, provided: &Provided, retarget: Option<Vec<Capability>>) -> (Built, Option<Job>) {
         let mut record = BuildRecord::default();
         match self.factory.job(cell, &provided.toolkit, &provided.asked_packages).await {
@@ -216,8 +219,8 @@ impl Pipeline {
         (Built::without_commands(record), None)
     }
 
-    /// Builds the cell's code path again for those of these GPUs that have no machine code of it. Its steps up to ptxas
-    /// come from the cache.
+    /// Builds the cell's code path again, for the GPUs in `gpus` that the first build has no machine code for. The
+    /// steps before ptxas come from the cache.
     async fn retarget(
         &self,
         cell: &Cell,

@@ -1,4 +1,4 @@
-//! From a cell's records to its result: the judge's verdict, with the diagnosis and the text that go with it.
+//! Turns a cell's records into its result: the judge's verdict, with its diagnosis, error and log excerpt.
 
 use crate::cuda::{Arch, Stage, Version};
 use crate::diagnose::{self, Catalogue, Diagnosis, Evidence};
@@ -12,18 +12,19 @@ use serde::{Deserialize, Serialize};
 pub const RETARGETED_HEADING: &str = "matrix: this GPU cannot load that code, so its code path is retargeted";
 const EXCERPT_BYTES: usize = 4000;
 
-/// A cell's place in the reports: its case, its toolkit, and its place among that toolkit's cells.
+/// A cell's sort key in the reports: the indices of its case, of its toolkit, and of the cell among that toolkit's
+/// cells.
 pub type Order = (usize, usize, usize);
 
-/// What is known of a cell before anything happens to it.
+/// What is known about a cell before it is built.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CellMeta {
     pub order: Order,
     pub key: CellKey,
     pub expectation: Option<Expectation>,
-    /// The tolerance within which its output must agree with that of its case's other cells.
+    /// For a case with `compare`, the tolerance within which the cell's output must agree with that of the other cells.
     pub compare: Option<f64>,
-    /// The command that repeats it.
+    /// The command that repeats the cell.
     pub rerun: String,
 }
 
@@ -39,7 +40,7 @@ pub struct FinishedCell {
     pub meta: CellMeta,
     pub record: CellRecord,
     pub log: LogWriter,
-    /// The output of a project's own compiler calls. Its build may have printed much else.
+    /// The output of a project's compiler calls alone, without the rest of its build's output.
     pub compiler_log: Log,
 }
 

@@ -1,4 +1,4 @@
-//! One run over cells, planned or from a bundle: from finding the GPU to the results.
+//! A run of planned or bundled cells, from finding the GPU to returning the results.
 
 use super::built::Runner;
 use super::bundle::{Packer, Unpacked, UnpackedCell};
@@ -20,14 +20,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::task::JoinSet;
 
-/// The GPU pool admits fewer. This bounds the tasks that wait for it.
+/// Limits the tasks that wait for the GPU pool. The pool itself runs fewer at once.
 const MAX_BUNDLE_TASKS: usize = 256;
 
+/// A configuration and its cells, ready to be built.
 pub struct PlannedRun {
     pub config: Arc<Config>,
     pub provisioner: Arc<Provisioner>,
     pub plan: Plan,
-    /// Of the plan before sharding.
+    /// The digest of the plan before it was sharded.
     pub digest: String,
     pub shard: Option<Shard>,
 }
@@ -54,7 +55,7 @@ impl GpuOptions {
     }
 }
 
-/// The GPUs to run on, if any. What their absence means for the run goes into the results.
+/// Finds the GPUs to run on. If there are none and that is a problem, it is added to the results.
 async fn find_host(
     options: &GpuOptions,
     workspace: &Arc<Workspace>,
@@ -90,6 +91,7 @@ async fn close(collector: ResultCollector, host: Option<&GpuHost>) -> Results {
     results
 }
 
+/// How to carry out a run, as opposed to which cells it has.
 pub struct RunOptions<'a> {
     pub jobs: usize,
     pub use_cache: bool,
@@ -97,7 +99,7 @@ pub struct RunOptions<'a> {
     pub gpu: &'a GpuOptions,
     /// What to store in the results, for `--rerun-failed`.
     pub stored: crate::report::StoredOptions,
-    /// If given, these planned cells alone.
+    /// If set, only these planned cells are run.
     pub only: Option<HashSet<CellKey>>,
     /// Where to pack what is built.
     pub bundle: Option<&'a Path>,

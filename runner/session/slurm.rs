@@ -1,4 +1,4 @@
-//! A run on a Slurm cluster: an array of builds, and an array of GPU jobs of which each waits for its build.
+//! A run on a Slurm cluster: an array of build jobs, and an array of GPU jobs that each wait for their build.
 
 use super::{CellMeta, FinishedCell, PlannedRun};
 use crate::config::Slurm;
@@ -16,12 +16,14 @@ use std::time::Duration;
 /// Submitted jobs. Dropping this cancels those that have not ended.
 pub struct Jobs {
     ids: Vec<String>,
-    /// `--clusters=NAME`, where they went to another cluster. Their numbers mean other jobs on this one.
+    /// `--clusters=NAME`, if the jobs went to another cluster. On the local cluster, their ids would refer to other
+    /// jobs.
     cluster: Option<String>,
     folder: PathBuf,
 }
 
-/// The user's standing filters would hide our jobs from squeue and scancel, and a build needs no GPU.
+/// Runs a Slurm command without the variables that start with a prefix in `unset`, such as those that would give a
+/// build job a GPU. `SQUEUE_` and `SCANCEL_` variables are always removed, because they could hide our jobs.
 fn slurm(program: &str, args: &[String], unset: &[&str]) -> Result<String> {
     let mut command = std::process::Command::new(program);
     let is_unset = |name: &str| ["SQUEUE_", "SCANCEL_"].iter().chain(unset).any(|start| name.starts_with(start));
@@ -47,7 +49,7 @@ impl Jobs {
         let mut jobs = Self { ids: Vec::new(), cluster: None, folder: folder.to_owned() };
         let (this, here) = (quote(&files::this_program()?), quote(&files::text(folder)));
         let bundle = format!("--bundle {here}/$SLURM_ARRAY_TASK_ID.bundle");
-        // A build whose cells fail still leaves a bundle, and then the GPU job has work.
+        // A build job succeeds if it leaves a bundle, even if cells failed, so that its GPU job still runs.
         let build = format!(
             "{this} build {bundle} --out {here}/built-$SLURM_ARRAY_TASK_ID --shard $SLURM_ARRAY_TASK_ID/{shards} {}\ntest -f {here}/$SLURM_ARRAY_TASK_ID.bundle",
             shell_line(build_args)
@@ -62,7 +64,7 @@ impl Jobs {
             let path = folder.join(format!("{name}.sh"));
             files::write_script(&path, &format!("#!/bin/sh\n{script}\n"))?;
             let log = format!("--output={}/{name}-%a.log", files::text(folder).replace('%', "%%"));
-            // The jobs need MATRIX_TOOLKIT_DIR and its like, whatever the site exports by default.
+            // The jobs need variables such as MATRIX_TOOLKIT_DIR, whatever the site exports by default.
             let common = [
                 "--parsable".to_owned(),
                 "--export=ALL".into(),
@@ -124,7 +126,7 @@ impl Jobs {
         }
     }
 
-    /// What the shard's GPU job wrote, or if that did not end well, an `error` for each cell.
+    /// The results that the shard's GPU job wrote. If the job did not finish, each cell is an `error`.
     pub fn results_of(&self, shard: Shard, planned: &PlannedRun, rerun_command: &dyn Fn(&Cell) -> String) -> Results {
         let Shard { index, count } = shard;
         if let Ok(results) = report::load(&self.folder.join(format!("ran-{index}")))

@@ -14,7 +14,7 @@ pub enum Ci {
     Gitlab,
 }
 
-/// An address that is safe to commit, and needs no quotes in YAML.
+/// Accepts a URL that is safe to commit, and that needs no quotes in YAML.
 pub fn plain_url(text: &str) -> Result<String, &'static str> {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "./-_:~".contains(c));
     if is_plain && url::Url::parse(text).is_ok() {

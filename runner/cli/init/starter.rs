@@ -11,7 +11,7 @@ use itertools::Itertools;
 use regex::Regex;
 use std::path::{Path, PathBuf};
 
-/// A value as YAML must be given it. JSON's quoting is YAML's too.
+/// The text as a YAML scalar, quoted if necessary. A JSON string is valid YAML.
 fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '-')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./=+".contains(c));
@@ -26,6 +26,7 @@ fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 const TORCH_BUILDS: [(&str, &str); 3] = [("<12.6", "2.6"), (">=12.6, <13", "2.10"), (">=13", "2.11")];
 const MAX_DEPTH: usize = 4;
 
+/// A generated matrix.yaml.
 pub struct Starter {
     pub text: String,
     /// The build files that no case uses.
@@ -41,7 +42,8 @@ pub fn matrix_yaml(root: &Path) -> Result<Starter> {
             continue;
         }
         let mut found = BuildFile::all_in(&folder);
-        // A build at the top may leave CUDA to the files that it includes. Further down, it may be the documentation's.
+        // A top-level build file may leave CUDA to the files that it includes. In a subfolder, one that does not
+        // mention CUDA may only build the documentation.
         let includes_others =
             |file: &BuildFile| matches!(file.tool, BuildTool::CMake | BuildTool::Meson | BuildTool::Make);
         let is_usable = |file: &BuildFile| {
@@ -60,7 +62,7 @@ pub fn matrix_yaml(root: &Path) -> Result<Starter> {
     } else {
         projects.iter().map(|file| project_case(root, file)).collect()
     };
-    // PyTorch has no architecture of its own where there is no GPU.
+    // Without a GPU, PyTorch cannot choose an architecture, so Python projects do not get `project`.
     let has_own_archs = projects.iter().any(|file| file.tool != BuildTool::Python);
     let archs = has_own_archs.then_some("project").into_iter().chain(DEFAULT_ARCHS).join(", ");
     let meaning = if has_own_archs { "project is the build's own choice" } else { "also native, oldest, newest" };
@@ -120,7 +122,8 @@ fn cmake_switches(text: &str) -> Vec<String> {
     names.filter(|name| !has(r"(?i)(^|_)(DISABLE|SKIP|NO|WITHOUT)_", name)).unique().collect()
 }
 
-/// The known packages that a CMake project requires when these options are on, `depth` subdirectories down.
+/// The known packages that a CMake project requires when these options are on. It follows `add_subdirectory` up to
+/// `depth` levels.
 fn required_packages(folder: &Path, switches: &[String], depth: usize) -> Vec<&'static str> {
     let command = Regex::new(r"(?m)^\s*(\w+)\s*\(([^)]*)").unwrap();
     // For each enclosing `if`, whether it is known to hold.
@@ -161,7 +164,8 @@ fn python_lines(folder: &Path) -> Vec<String> {
     lines
 }
 
-/// For each quoted `#include` that is not beside these sources, the folder of the one file that it can mean.
+/// For each quoted `#include` that is not beside these sources, the folder to search, if exactly one file in the
+/// project matches.
 fn include_folders<'a>(
     sources: &'a [PathBuf],
     text: &'a str,

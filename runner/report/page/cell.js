@@ -118,7 +118,10 @@ function deviceCodeParts([launched, predicted, resources, heavier]) {
   ];
 }
 
-/** Opens the cell of this name, or closes the panel for none. A link may outlive its cell. */
+/**
+ * Opens the panel of the cell with this name, or closes the panel if the name is null. An old link may name a cell
+ * that this run lacks.
+ */
 function showCell(name) {
   const dialog = $("#cell");
   if (name === null) return dialog.close();

@@ -1,4 +1,5 @@
-//! What the page knows, packed small: cells refer to texts by number, and texts to words. model.js unpacks it.
+//! The page's data in a compact form: cells refer to texts by number, and texts refer to words by number. model.js
+//! unpacks it.
 
 use crate::cuda::releases::{GENERATIONS, Generation};
 use crate::cuda::{Arch, Capability};
@@ -20,6 +21,7 @@ use std::collections::HashMap;
 
 const OLDEST_LISTED_GPU: Capability = Capability(50);
 
+/// Serializes as the JSON that is embedded in index.html.
 pub struct Page<'a> {
     grid: &'a Grid<'a>,
     problems: &'a [Problem<'a>],
@@ -164,7 +166,7 @@ impl<'a> Page<'a> {
         (self.text(name), facts.map_or(0, |facts| self.optional(&facts.description)), works, lines)
     }
 
-    /// In the order in which model.js reads it.
+    /// A cell as a tuple. The order of its fields must match model.js.
     fn cell(&self, cell: &'a CellResult, problem: Option<usize>) -> impl Serialize {
         let milliseconds = |seconds: f64| (seconds * 1000.0).round() as u64;
         let steps = cell.steps.iter().map(|step| {

@@ -1,4 +1,4 @@
-// Everything around the table, and the address that drives it: each view has a link that can be shared.
+// Everything around the table. The view's state is kept in the URL's hash, so each view has a link that can be shared.
 
 const FILTERS = ["q", "status", "problem", "for", ...AXES];
 const PROBLEM_BATCH = 30;

@@ -1,4 +1,5 @@
-//! index.html: one file that works offline. This side decides what the results say; the scripts only show it.
+//! index.html, a single file that works offline. The Rust code interprets the results, and the scripts only display
+//! them.
 
 mod data;
 
@@ -9,7 +10,7 @@ use serde::Serialize;
 use serde_json::ser::Formatter;
 use std::io::{self, Write};
 
-/// In index.html, by which the file is known as ours.
+/// The tag that identifies an index.html that `matrix` wrote.
 pub const SIGNATURE: &str = r#"<meta name="generator" content="cuda-matrix">"#;
 
 const MARKUP: &str = include_str!("index.html");
@@ -30,7 +31,7 @@ pub fn write(grid: &Grid, problems: &[Problem], sink: &mut impl Write) -> Result
     Ok(sink.write_all(after.as_bytes())?)
 }
 
-/// JSON without `<`, so that no text can end the element around it.
+/// Escapes `<` in JSON strings, so that no text can close the surrounding `<script>` element.
 struct InsideScript;
 
 impl Formatter for InsideScript {

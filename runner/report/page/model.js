@@ -1,4 +1,4 @@
-// The results as data.rs packs them, and the part of the page's state that lives in its address.
+// Unpacks the results that data.rs packs, and reads the page's state from the URL's hash.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const run = data.run;
@@ -28,10 +28,10 @@ const cases = data.cases.map(([name, description, works, lines]) => ({
 }));
 const caseNamed = new Map(cases.map((row) => [row.name, row]));
 
-/** As `matrix list` prints it. */
+/** The cell's id, as `matrix list` prints it. */
 const cellId = (cell) => [cell.case, cell.column.name, ...cell.values.slice(0, GPU).filter(Boolean)].join("/");
 
-/** Unique among the cells, and the same from one night's page to the next. */
+/** A name that is unique among the cells, and stays the same from one run's page to the next. */
 const cellName = (cell) => cellId(cell) + (run.gpuIsAxis && cell.values[GPU] ? ` on ${cell.values[GPU]}` : "");
 
 const valueLabel = (axis, value) => value || (axis === GPU ? "no GPU" : `default ${AXES[axis]}`);
@@ -55,7 +55,10 @@ function searchable(cell) {
   return [...about, ...said].join("\n").toLowerCase();
 }
 
-/** By its code if it was built, and otherwise by its architecture. A project's own choice may suit any GPU. */
+/**
+ * Whether a GPU can load the cell. This goes by its device code if it was built, and otherwise by its architecture. An
+ * architecture that the project chooses may suit any GPU.
+ */
 function isForGpu(cell, { capability, archs }) {
   const [, predicted] = cell.deviceCode;
   if (predicted) return predicted[0].includes(capability) || predicted[1].includes(capability);
@@ -63,7 +66,7 @@ function isForGpu(cell, { capability, archs }) {
   return archs.includes(arch) || !/^(sm|compute)_/.test(arch);
 }
 
-/** Whether a cell gets through the filters in these parameters. */
+/** Returns a function that tests a cell against the filters in these parameters. */
 function cellFilter(parameters) {
   const statuses = parameters.get("status")?.split(",");
   const problem = parameters.get("problem");
@@ -82,7 +85,7 @@ function lineFilter(parameters) {
   return (line) => wanted.every((value, axis) => value === null || value === line.values[axis]);
 }
 
-/** An element. Strings among its children become text, never markup. */
+/** Creates an element. Strings among its children become text, never markup. */
 function h(tag, attributes, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {

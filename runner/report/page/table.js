@@ -143,7 +143,7 @@ function setUpTable() {
   };
   $("#matrix thead").append(h("tr", {}, h("th", { scope: "col" }, "Case"), run.columns.filter((column) => column.isShown).map(head)));
   $("#matrix tbody").addEventListener("keydown", moveFocus);
-  // The table is one stop for the Tab key, at the place that was last in focus.
+  // The table is a single tab stop, which returns to the control that last had focus.
   $("#matrix tbody").addEventListener("focusin", ({ target }) => {
     $('#matrix [tabindex="0"]')?.setAttribute("tabindex", -1);
     target.setAttribute("tabindex", 0);

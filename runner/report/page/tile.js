@@ -1,6 +1,8 @@
 // A tile: the mark of one cell, or of all the cells of one case and toolkit.
 
-/** The statuses, from the one that says most about a group of cells. Limits of the test machine say least. */
+/**
+ * The statuses, from the most to the least informative about a group of cells. Limits of the test machine come last.
+ */
 const PROMINENCE = [
   ...["error", "unexpected-failure", "unexpected-success", "flaky", "expected-failure", "skipped"],
   ...["passed", "built", "retargeted", "unavailable", "unsupported"],
@@ -26,7 +28,9 @@ function cellTile(cell, mark = cell.mark) {
   return h("a", { class: `tile ${mark.status}`, tabindex: -1, href, title: label, "aria-label": label }, markText(mark));
 }
 
-/** Names the chosen cells among all, by the axis that sets most of them apart: `sm_75, sm_80` or `static`. */
+/**
+ * Describes the chosen cells by the axis that distinguishes most of them from the rest: `sm_75, sm_80` or `static`.
+ */
 function describeChosen(all, isChosen) {
   const wholeGroups = (axis) => groupBy(all, (cell) => cell.values[axis]).filter((group) => group.every(isChosen));
   const options = [...AXES.keys()].map((axis) => ({ axis, groups: wholeGroups(axis) }));
@@ -37,7 +41,7 @@ function describeChosen(all, isChosen) {
   return named.flat().length < all.filter(isChosen).length ? `${names} and more` : names;
 }
 
-/** The mark that says most, and under it the cells that have it, unless all do. */
+/** A tile with the group's most informative mark. If only some cells have that mark, they are named below it. */
 function groupTile(held, attributes) {
   const rank = (mark) => PROMINENCE.indexOf(mark.status);
   const marks = held.map((cell) => cell.mark).sort((a, b) => rank(a) - rank(b));

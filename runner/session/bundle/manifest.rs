@@ -10,16 +10,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-/// Format 3 lacks only fields, so the same types read it.
+/// The current format. Format 3 only lacks some fields, so the same types read it.
 pub const FORMAT: u32 = 4;
 
 /// The name of a file in the archive.
 pub type Digest = String;
 
+/// The index of a bundle. It refers to the archive's files by their digests.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
-    /// Without cells.
+    /// The results of the build, without their cells.
     pub results: Results,
     /// The text of a matrix.yaml that has its own diagnoses, and the profile.
     pub diagnoses: Option<(String, Option<String>)>,
@@ -44,7 +45,7 @@ pub struct StoredCell {
     pub retargeted: Option<StoredBuild>,
 }
 
-/// A cell's second build, for newer GPUs.
+/// A cell's retargeted build, for newer GPUs.
 #[derive(Serialize, Deserialize)]
 pub struct StoredBuild {
     pub build: BuildRecord,
@@ -64,7 +65,7 @@ pub struct StoredArtifact {
     /// An index into the manifest's trees.
     pub sources: usize,
     pub outputs: StoredTree,
-    /// By the name that the loader asks for.
+    /// The shared libraries, by the name that the dynamic loader looks for.
     pub libraries: BTreeMap<String, Digest>,
     pub spec: ArtifactSpec,
 }
@@ -82,7 +83,7 @@ pub enum StoredNode {
 }
 
 impl Manifest {
-    /// The files that it refers to, in the order of its cells.
+    /// The digests of the files that the manifest refers to, in the order of its cells.
     pub fn digests(&self) -> Vec<&Digest> {
         let artifacts = || {
             self.cells

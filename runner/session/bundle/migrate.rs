@@ -1,4 +1,4 @@
-//! Manifests of formats 1 and 2, brought up to the present one.
+//! Converts manifests of formats 1 and 2 to the current format.
 
 use super::manifest::{FORMAT, Manifest, StoredArtifact, StoredCell, StoredLog, StoredNode, StoredTree};
 use crate::artifact::{Action, ArtifactSpec};
@@ -187,7 +187,8 @@ impl OldRecord {
         let last_status = self.steps.last().and_then(|step| step.exit).unwrap_or(1);
         let mut record = BuildRecord {
             completed: last_done.max(is_linked.then_some(Stage::Link)),
-            // These formats did not record compiler calls. A project's note says if it may have had none.
+            // These formats did not record compiler calls. If a project may have compiled no CUDA code, it has a note
+            // that says so.
             compiled_cuda: true,
             steps: self.steps,
             tests: self.tests.into_iter().map(|test| test.name).collect(),

@@ -1,4 +1,4 @@
-//! Bundles: artifacts on their way to a GPU host that has no toolkit.
+//! Bundles, which carry artifacts to a GPU host that has no toolkit.
 //!
 //! A bundle is a tar file in one zstd frame. It holds `manifest.json`, then each distinct file once, named by its digest.
 
@@ -12,5 +12,6 @@ pub use pack::Packer;
 pub use unpack::{Unpacked, UnpackedCell, remove, unpack};
 
 const MANIFEST: &str = "manifest.json";
-/// Programs of one toolkit are mostly the same runtime, which a window this wide finds again.
+/// The log2 of zstd's window size. Programs from one toolkit consist mostly of the same CUDA runtime, and a window this
+/// large lets zstd find the repeats.
 const WINDOW_LOG: u32 = 27;

@@ -23,20 +23,22 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-/// Inside a cell's directory.
+/// Where the bundled CMake is placed, relative to a cell's directory.
 const CMAKE_FOLDER: &str = ".matrix/cmake";
-/// The folders of a cell that are about the machine that built it.
+/// The folders of a cell that are specific to the build machine, and are not packed.
 const LEFT_BEHIND: [&str; 3] = ["cuda", "home", ".matrix"];
 
+/// Collects built cells and their files, and writes them as a bundle.
 pub struct Packer {
     /// The GPUs that cells are retargeted for.
     pub gpus: Vec<Capability>,
-    /// Holds each distinct file under its digest, so that a cell's directory can go as soon as the cell is packed.
+    /// Holds each distinct file under its digest, so that a cell's directory can be removed as soon as the cell is
+    /// packed.
     staging: PathBuf,
     manifest: Mutex<Manifest>,
     /// The digests of the files that outlast a cell: sources, libraries and tools.
     lasting: Mutex<HashMap<PathBuf, Digest>>,
-    /// The place among the manifest's trees of each case's sources.
+    /// For each case, the index of its sources in the manifest's trees.
     trees: Mutex<HashMap<String, usize>>,
     cmake: Memo<Arc<PortableCMake>>,
     cupti: Memo<()>,
@@ -89,7 +91,7 @@ impl Packer {
         Ok(digest)
     }
 
-    /// A library is stored without its debug information.
+    /// Stages a file that outlasts a cell, once for each path. A library is stored without its debug information.
     fn stage_lasting(&self, path: &Path, is_library: bool) -> Result<Digest> {
         if let Some(digest) = self.lasting.lock().unwrap().get(path) {
             return Ok(digest.clone());
@@ -114,7 +116,7 @@ impl Packer {
         }
     }
 
-    /// `strips` leaves debug information out.
+    /// If `strip_debug_info` is set, the libraries are stored without their debug information.
     fn stored_libraries(&self, libraries: &Libraries, strips: bool) -> Result<BTreeMap<String, Digest>> {
         let store = |(name, path): (&String, &PathBuf)| {
             Ok((name.clone(), self.stage_lasting(&fs_err::canonicalize(path)?, strips)?))
@@ -154,7 +156,7 @@ impl Packer {
         let is_in_git = |place: &Path| place.parent().is_some_and(|parent| parent.iter().any(|name| name == ".git"));
         for (place, node) in files.0.iter().filter(|(place, _)| place.to_str().is_some() && !is_in_git(place)) {
             let stored = match node {
-                // Not even the names of what lies beside the project are packed.
+                // Files outside the project are left out completely, including their names.
                 Node::Shared { .. } if !original(place).starts_with(top) => continue,
                 Node::Folder if !place.ends_with(".git") => StoredNode::Folder,
                 Node::Link(destination) => StoredNode::Link(destination.clone()),
@@ -170,7 +172,7 @@ impl Packer {
         Ok(*known.entry(key).or_insert(manifest.trees.len() - 1))
     }
 
-    /// `sources` is the place of its sources among the manifest's trees.
+    /// `sources` is the index of the artifact's sources in the manifest's trees.
     fn add_outputs(&self, artifact: &Artifact, sources: usize) -> Result<StoredTree> {
         let withheld = WithheldFiles::new(&artifact.sources, &self.manifest.lock().unwrap().trees[sources]);
         let is_ctest = matches!(artifact.spec.action, Action::CTest { .. });

@@ -1,6 +1,6 @@
 //! Which of the user's files go into a bundle: what the project tracks, and what a case names.
 //!
-//! Pipelines upload bundles, so anything else stays behind. It may be a key or a credential.
+//! CI pipelines upload bundles, so every other file is left out. It could be a key or a credential.
 
 use super::manifest::{StoredNode, StoredTree};
 use crate::artifact::FileTree;
@@ -11,10 +11,11 @@ use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+/// Decides which of the user's files are packed for one case.
 pub struct Selection<'a> {
     case: &'a Case,
     scan: &'a SourceScan,
-    /// None outside a repository.
+    /// The files that git tracks. None outside a repository.
     tracked: Option<HashSet<PathBuf>>,
     /// The files that no ignore file matches.
     not_ignored: HashSet<PathBuf>,
@@ -34,7 +35,7 @@ fn is_data_file(path: &Path) -> bool {
 }
 
 impl<'a> Selection<'a> {
-    /// `candidates` are the user's paths that the cell has.
+    /// `candidates` are the original paths of the files in the cell's copy of the sources.
     pub fn new(case: &'a Case, scan: &'a SourceScan, top: &Path, candidates: HashSet<PathBuf>) -> Self {
         let mut walk = ignore::WalkBuilder::new(top);
         walk.hidden(false).require_git(false).filter_entry(move |entry| candidates.contains(entry.path()));
@@ -55,7 +56,7 @@ impl<'a> Selection<'a> {
             return true;
         }
         let inside = path.strip_prefix(top).unwrap_or(path);
-        // They differ for a file behind a link that leaves the project.
+        // `path` and `source` differ for a file behind a symbolic link that points outside the project.
         if path != source || inside.iter().any(|name| name == ".git") {
             return false;
         }
@@ -74,7 +75,7 @@ impl<'a> Selection<'a> {
     }
 }
 
-/// The user's files that a bundle leaves out. A build that touches, extends or copies one has not produced it.
+/// The user's files that a bundle leaves out. They are still left out if the build touches, appends to or copies them.
 pub struct WithheldFiles {
     by_place: HashMap<PathBuf, PathBuf>,
     by_size: HashMap<u64, Vec<PathBuf>>,
@@ -92,7 +93,8 @@ impl WithheldFiles {
         Self { by_place, by_size }
     }
 
-    /// Whether an output of the build holds one of them. A program may equal the one that the user built by hand.
+    /// Whether a build output contains a withheld file. ELF files are exempt, because a program may be identical to one
+    /// that the user built by hand.
     pub fn are_in(&self, place: &Path, output: &Path) -> bool {
         let Ok(content) = binary::map(output) else { return false };
         let mut originals =

@@ -21,6 +21,7 @@ use std::sync::Arc;
 const MAX_MANIFEST_BYTES: u64 = 2 << 30;
 const DAMAGED: &str = "it is damaged, cut short or no bundle";
 
+/// A bundle that has been checked and extracted.
 pub struct Unpacked {
     pub results: Results,
     pub catalogue: Catalogue,
@@ -28,7 +29,7 @@ pub struct Unpacked {
     pub cupti: Option<PathBuf>,
 }
 
-/// A cell as its build left it.
+/// A cell from a bundle, which has been built and not yet run.
 pub struct UnpackedCell {
     pub cell: FinishedCell,
     pub built: Built,
@@ -45,7 +46,7 @@ fn check_inside(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Laying the tree out must write nothing outside its folder.
+/// Checks that extracting the tree would write nothing outside its folder.
 pub(super) fn check_paths(tree: &StoredTree) -> Result<()> {
     for path in tree.keys() {
         check_inside(path)?;
@@ -135,7 +136,7 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
     let cells = manifest.cells.into_iter().map(|cell| contents.cell(cell, &trees, &drivers)).try_collect()?;
     let (text, profile) = manifest.diagnoses.unwrap_or_default();
     let catalogue = crate::config::catalogue_of(&text, profile.as_deref())?;
-    // The monitor tells a program's own CUPTI by its name, so this copy has the same one.
+    // The monitor recognizes CUPTI by its file name, so this copy is given the usual name.
     let cupti = manifest
         .cupti
         .map(|digest| workspace.library_folder(&[(CUPTI.to_owned(), contents.store.join(digest))].into()));
