@@ -1,9 +1,9 @@
 //! `matrix build`.
 
-use super::Status;
+use super::ExitStatus;
+use super::common::{CommonArgs, run_planned};
 use super::results::publish;
 use super::selection::Selection;
-use super::work::{Work, perform};
 use crate::cuda::Target;
 use crate::report;
 use crate::session::{GpuOptions, RunOptions, bundle};
@@ -25,20 +25,20 @@ pub struct BuildArgs {
     )]
     for_gpu: Vec<Target>,
     #[command(flatten)]
-    work: Work,
+    common: CommonArgs,
     #[command(flatten)]
     selection: Selection,
 }
 
-pub async fn build(args: BuildArgs) -> Result<Status> {
-    let planned = args.work.clear_on_breakdown(args.selection.plan().await)?;
+pub async fn build(args: BuildArgs) -> Result<ExitStatus> {
+    let planned = args.common.clear_reports_on_machine_error(args.selection.plan().await)?;
     // An old bundle must not be mistaken for this run's.
     args.bundle.iter().filter(|path| path.exists()).try_for_each(|path| bundle::remove(path))?;
-    report::prepare(&args.work.out)?;
+    report::prepare(&args.common.out)?;
     let _logs = planned.provisioner.workspace.clone();
     let gpu = GpuOptions { no_run: true, ..GpuOptions::default() };
     let bundle_gpus = args.for_gpu.iter().map(|target| target.capability).collect();
     let options =
-        RunOptions { bundle: args.bundle.as_deref(), bundle_gpus, ..args.work.options(&gpu, &args.selection) };
-    publish(perform(options, planned, &args.selection).await?, &args.work.out, None)
+        RunOptions { bundle: args.bundle.as_deref(), bundle_gpus, ..args.common.options(&gpu, &args.selection) };
+    publish(run_planned(options, planned, &args.selection).await?, &args.common.out, None)
 }

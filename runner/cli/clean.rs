@@ -1,6 +1,6 @@
 //! `matrix clean`.
 
-use super::{Status, untrusted};
+use super::{ExitStatus, untrusted};
 use crate::toolkit::Workspace;
 use crate::toolkit::container::Engine;
 use crate::{cache, files, gpu, progress};
@@ -22,7 +22,7 @@ pub struct CleanArgs {
     images: bool,
 }
 
-pub async fn clean(args: CleanArgs) -> Result<Status> {
+pub async fn clean(args: CleanArgs) -> Result<ExitStatus> {
     let everything = !(args.toolkits || args.cache || args.images);
     let workspace = Workspace::open().await?;
     if workspace.has_company() {
@@ -60,5 +60,5 @@ pub async fn clean(args: CleanArgs) -> Result<Status> {
             progress::say(&format!("removed the image {tag} ({})", DecimalBytes(size)));
         }
     }
-    Ok(Status::AsExpected)
+    Ok(ExitStatus::AsExpected)
 }

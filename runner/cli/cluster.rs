@@ -1,13 +1,13 @@
 //! `matrix run --slurm`.
 
+use super::common::CommonArgs;
 use super::selection::Selection;
-use super::work::Work;
 use crate::plan::{self, Cell};
 use crate::report::{self, Results, Shard};
-use crate::session::{self, GpuOptions, JobFactory, PlannedRun, slurm::Jobs};
+use crate::session::{self, GpuOptions, JobFactory, PlannedRun, slurm::SlurmJobs};
 use anyhow::Result;
 
-pub async fn run(planned: PlannedRun, work: &Work, gpu: &GpuOptions, selection: &Selection) -> Result<Results> {
+pub async fn run(planned: PlannedRun, common: &CommonArgs, gpu: &GpuOptions, selection: &Selection) -> Result<Results> {
     let PlannedRun { config, provisioner, plan, .. } = &planned;
     let toolkits = plan::by_toolkit(plan.cells.clone());
     let count = config.slurm.shards.map_or(toolkits.len(), usize::from);
@@ -19,10 +19,10 @@ pub async fn run(planned: PlannedRun, work: &Work, gpu: &GpuOptions, selection: 
             provisioner.pin(spec, &factory.needs(spec, cells, false)).await.ok();
         }
     }
-    let folder = tempfile::Builder::new().prefix("slurm-").tempdir_in(fs_err::canonicalize(&work.out)?)?;
+    let folder = tempfile::Builder::new().prefix("slurm-").tempdir_in(fs_err::canonicalize(&common.out)?)?;
     let switch = |name: &str, is_set: bool| is_set.then(|| name.to_owned());
-    let jobs_option = work.jobs.map(|jobs| format!("--jobs={jobs}"));
-    let build_args: Vec<_> = [jobs_option.clone(), switch("--no-cache", work.no_cache)]
+    let jobs_option = common.jobs.map(|jobs| format!("--jobs={jobs}"));
+    let build_args: Vec<_> = [jobs_option.clone(), switch("--no-cache", common.no_cache)]
         .into_iter()
         .flatten()
         .chain(selection.to_args())
@@ -33,14 +33,14 @@ pub async fn run(planned: PlannedRun, work: &Work, gpu: &GpuOptions, selection: 
         switch("--no-run", gpu.no_run),
         Some(format!("--retries={}", gpu.retries)),
     ];
-    let jobs = Jobs::submit(
+    let jobs = SlurmJobs::submit(
         &config.slurm,
         count,
         &build_args,
         &run_args.into_iter().flatten().chain(gpu.sanitize_args()).collect::<Vec<_>>(),
         folder.path(),
     )?;
-    let finished = session::unless_interrupted(jobs.follow()).await?.transpose()?;
+    let finished = session::unless_interrupted(jobs.wait()).await?.transpose()?;
 
     let rerun_command = |cell: &Cell| selection.rerun_command(cell, &[]);
     let part = |index| (format!("shard {index}"), jobs.results_of(Shard { index, count }, &planned, &rerun_command));

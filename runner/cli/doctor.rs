@@ -1,6 +1,6 @@
 //! `matrix doctor`.
 
-use super::{Status, print};
+use super::{ExitStatus, print};
 use crate::cuda::releases;
 use crate::files;
 use crate::gpu::device::{self, Devices};
@@ -12,9 +12,9 @@ use itertools::Itertools;
 use std::path::Path;
 
 /// Roughly the space that three toolkits with cuBLAS take.
-const COMFORTABLE_FREE_BYTES: u64 = 10_000_000_000;
+const RECOMMENDED_FREE_BYTES: u64 = 10_000_000_000;
 
-fn finding(subject: &str, state: &str, fix: Option<&str>) {
+fn print_check(subject: &str, state: &str, fix: Option<&str>) {
     let (state, mark) = (crate::text::for_display(state), if fix.is_some() { "lacks" } else { "ok" });
     print(&format!(
         "{mark:6}{subject:11}{state}{}",
@@ -22,17 +22,17 @@ fn finding(subject: &str, state: &str, fix: Option<&str>) {
     ));
 }
 
-pub async fn doctor() -> Result<Status> {
+pub async fn doctor() -> Result<ExitStatus> {
     let devices = device::find().await.0;
-    examine_gpus(&devices);
-    examine_engine().await;
-    examine_toolkits()?;
-    examine_disk("toolkits", &files::toolkit_folder()?, "MATRIX_TOOLKIT_DIR")?;
-    examine_disk("cache", &files::cache_folder()?, "MATRIX_CACHE_DIR")?;
-    Ok(if matches!(devices, Devices::Broken(_)) { Status::Untrusted } else { Status::AsExpected })
+    check_gpus(&devices);
+    check_engine().await;
+    check_toolkits()?;
+    check_disk("toolkits", &files::toolkit_folder()?, "MATRIX_TOOLKIT_DIR")?;
+    check_disk("cache", &files::cache_folder()?, "MATRIX_CACHE_DIR")?;
+    Ok(if matches!(devices, Devices::Broken(_)) { ExitStatus::Untrusted } else { ExitStatus::AsExpected })
 }
 
-fn examine_gpus(devices: &Devices) {
+fn check_gpus(devices: &Devices) {
     match devices {
         Devices::Found { gpus, .. } => {
             let newer = releases::RELEASES.iter().filter(|release| release.version > gpus[0].cuda);
@@ -40,23 +40,25 @@ fn examine_gpus(devices: &Devices) {
             let fix = newest.map(|(driver, version)| {
                 format!("PTX from newer toolkits is `unsupported` here; driver {driver} runs the PTX of CUDA {version}")
             });
-            finding("driver", &format!("{}, for CUDA up to {}", gpus[0].driver, gpus[0].cuda), fix.as_deref());
-            gpus.iter().for_each(|gpu| finding("GPU", &format!("{} (sm_{})", gpu.name, gpu.capability.0), None));
+            print_check("driver", &format!("{}, for CUDA up to {}", gpus[0].driver, gpus[0].cuda), fix.as_deref());
+            gpus.iter().for_each(|gpu| print_check("GPU", &format!("{} (sm_{})", gpu.name, gpu.capability.0), None));
         }
-        Devices::None(why) => finding(
+        Devices::None(why) => print_check(
             "GPU",
             &format!("{why}, so cells are built and not run"),
             Some("install the driver, or use `matrix build --bundle` here and `matrix run --bundle` on a GPU host"),
         ),
-        Devices::Broken(why) => finding("driver", why, Some("see what nvidia-smi says; after a driver update, reboot")),
+        Devices::Broken(why) => {
+            print_check("driver", why, Some("see what nvidia-smi says; after a driver update, reboot"))
+        }
     }
 }
 
-async fn examine_engine() {
+async fn check_engine() {
     match Engine::connect().await {
         Ok(engine) => {
             let name = if engine.is_podman { "Podman" } else { "Docker" };
-            finding(
+            print_check(
                 "containers",
                 &format!("{name} {}{}", engine.version, if engine.is_rootless { ", rootless" } else { "" }),
                 None,
@@ -64,20 +66,20 @@ async fn examine_engine() {
             let fix = engine.fix_for_gpus();
             let state =
                 fix.map_or("it is set up to pass a GPU in", |_| "it can't pass a GPU in, so its cells run on the host");
-            finding("", state, fix);
+            print_check("", state, fix);
             for (tag, size) in engine.own_images().await.unwrap_or_default() {
-                finding("image", &format!("{tag} ({})", DecimalBytes(size)), None);
+                print_check("image", &format!("{tag} ({})", DecimalBytes(size)), None);
             }
         }
         Err(error) => {
             let text = format!("{error:#}");
             let (state, fix) = text.split_once("\nhint: ").unwrap_or((&text, ""));
-            finding("containers", state, Some(fix));
+            print_check("containers", state, Some(fix));
         }
     }
 }
 
-fn examine_toolkits() -> Result<()> {
+fn check_toolkits() -> Result<()> {
     let toolkits = files::toolkit_folder()?;
     let main_package = |packages: crate::toolkit::lock::Packages| {
         let mut parts = packages.keys().filter_map(|file| conda::parts(file));
@@ -91,7 +93,7 @@ fn examine_toolkits() -> Result<()> {
         .sorted()
         .dedup()
         .join(", ");
-    finding(
+    print_check(
         "toolkits",
         if installed.is_empty() { "none from conda-forge yet; a run fetches what it needs" } else { &installed },
         None,
@@ -102,21 +104,21 @@ fn examine_toolkits() -> Result<()> {
         .filter_map(|nvcc| nvcc.canonicalize().ok())
         .unique();
     for root in local.filter_map(|nvcc| Some(nvcc.parent()?.parent()?.to_owned())) {
-        finding("", &format!("a local install, for `path: {}`", root.display()), None);
+        print_check("", &format!("a local install, for `path: {}`", root.display()), None);
     }
     Ok(())
 }
 
-fn examine_disk(name: &str, folder: &Path, variable: &str) -> Result<()> {
+fn check_disk(name: &str, folder: &Path, variable: &str) -> Result<()> {
     let free = files::free_bytes(folder)?;
     let fix =
-        (free < COMFORTABLE_FREE_BYTES).then(|| format!("run `matrix clean`, or set {variable} to a larger disk"));
+        (free < RECOMMENDED_FREE_BYTES).then(|| format!("run `matrix clean`, or set {variable} to a larger disk"));
     let state = format!(
         "{name}: {} in {}, with {} free",
         DecimalBytes(files::disk_use(folder)),
         folder.display(),
         DecimalBytes(free)
     );
-    finding("disk", &state, fix.as_deref());
+    print_check("disk", &state, fix.as_deref());
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `matrix explain`.
 
-use super::{Status, print};
+use super::{ExitStatus, print};
 use crate::config::{self, yaml::suggest};
 use crate::diagnose::Diagnosis;
 use crate::progress;
@@ -22,7 +22,7 @@ pub struct ExplainArgs {
     json: bool,
 }
 
-pub fn explain(args: ExplainArgs) -> Result<Status> {
+pub fn explain(args: ExplainArgs) -> Result<ExitStatus> {
     let own = config::find(&std::env::current_dir()?)?.map(|path| config::yaml::read_text(&path)).transpose()?;
     let catalogue = config::catalogue_of(&own.unwrap_or_default(), None)?;
     let source: Box<dyn Read> = match args.subject.as_deref() {
@@ -31,7 +31,7 @@ pub fn explain(args: ExplainArgs) -> Result<Status> {
         Some(id) => match catalogue.describe(id) {
             Some(text) => {
                 print(&if args.json { serde_json::json!([{ "id": id, "text": text }]).to_string() } else { text });
-                return Ok(Status::AsExpected);
+                return Ok(ExitStatus::AsExpected);
             }
             None => bail!("`{id}` is neither a file nor the id of a cause{}", suggest(id, catalogue.ids())),
         },
@@ -49,5 +49,5 @@ pub fn explain(args: ExplainArgs) -> Result<Status> {
         let describe = |found: &Diagnosis| format!("{}\n  cause: {}\n  fix:   {}", found.id, found.cause, found.fix);
         print(&for_display(&diagnoses.iter().map(describe).join("\n\n")));
     }
-    Ok(Status::AsExpected)
+    Ok(ExitStatus::AsExpected)
 }

@@ -1,7 +1,7 @@
 //! `matrix fix`.
 
 use super::selection::Selection;
-use super::{Status, print, untrusted};
+use super::{ExitStatus, print, untrusted};
 use crate::config::Config;
 use crate::fix::{self, Comparison, Fixed, PrivateCopy, Repairer, needs_repair};
 use crate::progress::{Task, say};
@@ -52,7 +52,7 @@ impl CopyRun {
             *file = copy.path_of(&real.or(file.canonicalize().ok()).unwrap_or(here.join(&file)));
         }
         let name = config.file.as_deref().and_then(Path::file_name);
-        selection.origin.config = name.map(|name| copy.path_of(&config.root.join(name)));
+        selection.sources.config = name.map(|name| copy.path_of(&config.root.join(name)));
         let mut options = vec!["run".to_owned(), format!("--out={}", out.display())];
         options.extend(
             args.no_run.then(|| "--no-run".into()).into_iter().chain(args.jobs.map(|jobs| format!("--jobs={jobs}"))),
@@ -70,12 +70,12 @@ impl CopyRun {
         command.args(&self.options).args(self.selection.to_args()).current_dir(&self.working).kill_on_drop(true);
         // These would put the trial runs into the job's summary.
         let output = command.env_remove("GITHUB_ACTIONS").env_remove("GITHUB_STEP_SUMMARY").output().await?;
-        let complaint = || {
-            let said = String::from_utf8_lossy(&output.stderr);
-            anyhow!(copy.with_original_paths(said.rsplit_once("error: ").map_or(&*said, |(_, error)| error).trim()))
+        let child_error = || {
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            anyhow!(copy.with_original_paths(stderr.rsplit_once("error: ").map_or(&*stderr, |(_, error)| error).trim()))
         };
-        ensure!(output.status.code() != Some(2), complaint());
-        let results = report::load(&self.out).map_err(|_| untrusted(complaint()))?;
+        ensure!(output.status.code() != Some(2), child_error());
+        let results = report::load(&self.out).map_err(|_| untrusted(child_error()))?;
         let broken = results.cells.iter().find(|cell| cell.outcome == Outcome::Error).and_then(CellResult::reason);
         if let Some(why) = results.problems.first().map(String::as_str).or(broken) {
             return Err(untrusted(anyhow!("nothing can be verified: {}", copy.with_original_paths(why))));
@@ -84,7 +84,7 @@ impl CopyRun {
     }
 }
 
-pub async fn fix(args: FixArgs) -> Result<Status> {
+pub async fn fix(args: FixArgs) -> Result<ExitStatus> {
     ensure!(args.selection.shard.is_none(), "`fix` verifies a patch on all cells, so it takes no --shard");
     let config = args.selection.load()?;
     let workspace = Workspace::open().await.map_err(untrusted)?;
@@ -116,9 +116,9 @@ pub async fn fix(args: FixArgs) -> Result<Status> {
     }
     let lacks_toolkit = fixed.after.toolkits.iter().any(|toolkit| toolkit.unavailable.is_some() && !toolkit.optional);
     Ok(match (lacks_toolkit, fixed.after.has_unexpected()) {
-        (true, _) => Status::Untrusted,
-        (false, true) => Status::Unexpected,
-        (false, false) => Status::AsExpected,
+        (true, _) => ExitStatus::Untrusted,
+        (false, true) => ExitStatus::Unexpected,
+        (false, false) => ExitStatus::AsExpected,
     })
 }
 

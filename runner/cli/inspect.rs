@@ -1,8 +1,8 @@
 //! `matrix inspect`.
 
-use super::{Status, print};
+use super::{ExitStatus, print};
 use crate::binary::{self, inspect::Contents};
-use crate::cuda::forecast::{Runs, forecast, known_gpus};
+use crate::cuda::forecast::{RunMode, forecast, known_gpus};
 use crate::cuda::load::{Fit, Module};
 use crate::cuda::{Capability, Target, releases};
 use crate::progress;
@@ -34,7 +34,7 @@ fn describe(module: &Module) -> String {
         .join(", ")
 }
 
-pub fn inspect(args: InspectArgs) -> Result<Status> {
+pub fn inspect(args: InspectArgs) -> Result<ExitStatus> {
     ensure!(!args.file.is_dir(), "{} is a folder", args.file.display());
     let hint = "hint: a run keeps no programs; `matrix shell CELL` builds one as $BUILD/program";
     ensure!(args.file.exists(), "there is no file {}\n{hint}", args.file.display());
@@ -48,9 +48,9 @@ pub fn inspect(args: InspectArgs) -> Result<Status> {
     let total: usize = with_kernels.iter().map(|module| modules[module]).sum();
     let required = args.require.iter().map(|target| target.capability).collect_vec();
     let unmet =
-        required.iter().filter(|gpu| on(**gpu).runs == Runs::No).map(|gpu| format!("sm_{}", gpu.0)).collect_vec();
+        required.iter().filter(|gpu| on(**gpu).runs == RunMode::No).map(|gpu| format!("sm_{}", gpu.0)).collect_vec();
     // GPUs before Maxwell are shown only if the code runs on them.
-    let is_shown = |gpu: &Capability| gpu.0 >= 50 || on(*gpu).runs != Runs::No;
+    let is_shown = |gpu: &Capability| gpu.0 >= 50 || on(*gpu).runs != RunMode::No;
     let gpus = known_gpus(with_kernels, &required).into_iter().filter(|gpu| is_shown(gpu) || required.contains(gpu));
     let name_of = |gpu| releases::generation_of(gpu).map_or("", |generation| generation.name);
 
@@ -87,7 +87,7 @@ pub fn inspect(args: InspectArgs) -> Result<Status> {
                 print("\nPredicted from the code above, not measured:\nGPU     generation  runs    oldest driver");
             }
             let forecast = on(gpu);
-            let partly = (forecast.runs == Runs::No && lacking(gpu) < total)
+            let partly = (forecast.runs == RunMode::No && lacking(gpu) < total)
                 .then(|| format!("({} of {total} modules lack it)", lacking(gpu)));
             let last = partly.as_deref().or(forecast.oldest_driver).unwrap_or_default();
             print(
@@ -104,5 +104,5 @@ pub fn inspect(args: InspectArgs) -> Result<Status> {
     if !unmet.is_empty() {
         progress::say(&format!("{} does not run on {}", args.file.display(), unmet.join(", ")));
     }
-    Ok(if unmet.is_empty() { Status::AsExpected } else { Status::Unexpected })
+    Ok(if unmet.is_empty() { ExitStatus::AsExpected } else { ExitStatus::Unexpected })
 }

@@ -1,7 +1,7 @@
 //! `matrix lock`.
 
 use super::selection::Selection;
-use super::{Status, untrusted};
+use super::{ExitStatus, untrusted};
 use crate::config::{DriverChoice, Source};
 use crate::session::{JobFactory, PlannedRun};
 use crate::toolkit::conda;
@@ -19,7 +19,7 @@ pub struct LockArgs {
     selection: Selection,
 }
 
-pub async fn lock(LockArgs { new_releases, selection }: LockArgs) -> Result<Status> {
+pub async fn lock(LockArgs { new_releases, selection }: LockArgs) -> Result<ExitStatus> {
     let config = selection.load()?;
     let Some(file) = config.lock_file() else {
         bail!("there is no matrix.yaml here or above, so there is nothing to pin")
@@ -29,7 +29,7 @@ pub async fn lock(LockArgs { new_releases, selection }: LockArgs) -> Result<Stat
     if new_releases {
         // The next run pins the new toolkits, and reports any that it cannot install.
         provisioner.lock.save()?;
-        return Ok(Status::AsExpected);
+        return Ok(ExitStatus::AsExpected);
     }
     let factory = JobFactory::new(config.clone(), provisioner.clone());
     for (spec, cells) in plan::by_toolkit(plan.cells) {
@@ -71,5 +71,5 @@ pub async fn lock(LockArgs { new_releases, selection }: LockArgs) -> Result<Stat
     }
     provisioner.lock.save()?;
     progress::say(&format!("wrote {}", file.display()));
-    Ok(Status::AsExpected)
+    Ok(ExitStatus::AsExpected)
 }

@@ -3,6 +3,7 @@
 mod build;
 mod clean;
 mod cluster;
+mod common;
 mod doctor;
 mod explain;
 mod fix;
@@ -18,7 +19,6 @@ mod results;
 mod run;
 mod selection;
 mod shell;
-mod work;
 
 use crate::config::{CaseFile, MatrixFile};
 use crate::progress;
@@ -95,13 +95,13 @@ enum SchemaOf {
 
 /// The exit status of a command.
 #[derive(Clone, Copy, Debug)]
-enum Status {
+enum ExitStatus {
     AsExpected,
     Unexpected,
     BadInput,
     Untrusted,
     /// The exit status of the user's own command under `matrix shell`.
-    Passed(u8),
+    Forwarded(u8),
 }
 
 /// Marks an error as caused by the machine. Any other error is taken to be caused by bad input.
@@ -113,14 +113,15 @@ fn untrusted(error: anyhow::Error) -> anyhow::Error {
     Untrusted(error).into()
 }
 
-fn status_of(error: &anyhow::Error) -> Status {
-    let is_disk = |cause: &std::io::Error| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
-    let is_machines = |cause: &(dyn std::error::Error + 'static)| {
+fn exit_status_of(error: &anyhow::Error) -> ExitStatus {
+    let is_disk_full =
+        |cause: &std::io::Error| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+    let is_machine_error = |cause: &(dyn std::error::Error + 'static)| {
         cause.is::<Untrusted>()
             || cause.is::<crate::toolkit::conda::Unreachable>()
-            || cause.downcast_ref().is_some_and(is_disk)
+            || cause.downcast_ref().is_some_and(is_disk_full)
     };
-    if error.chain().any(is_machines) { Status::Untrusted } else { Status::BadInput }
+    if error.chain().any(is_machine_error) { ExitStatus::Untrusted } else { ExitStatus::BadInput }
 }
 
 /// Prints to standard output with a final newline. A closed pipe, as with `head`, is not an error.
@@ -129,14 +130,14 @@ fn print(text: &str) {
     write!(std::io::stdout(), "{text}{end}").ok();
 }
 
-fn print_generated(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<Status> {
+fn print_generated(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<ExitStatus> {
     let mut text = Vec::new();
     generate(&mut text)?;
     print(&String::from_utf8_lossy(&text));
-    Ok(Status::AsExpected)
+    Ok(ExitStatus::AsExpected)
 }
 
-async fn dispatch(command: Command) -> Result<Status> {
+async fn dispatch(command: Command) -> Result<ExitStatus> {
     crate::settings::check()?;
     match command {
         Command::Run(args) => run::run(args).await,
@@ -185,13 +186,13 @@ pub fn main() -> ExitCode {
     });
     let status = outcome.unwrap_or_else(|error| {
         progress::say(&format!("error: {error:#}"));
-        status_of(&error)
+        exit_status_of(&error)
     });
     ExitCode::from(match status {
-        Status::AsExpected => 0,
-        Status::Unexpected => 1,
-        Status::BadInput => 2,
-        Status::Untrusted => 3,
-        Status::Passed(code) => code,
+        ExitStatus::AsExpected => 0,
+        ExitStatus::Unexpected => 1,
+        ExitStatus::BadInput => 2,
+        ExitStatus::Untrusted => 3,
+        ExitStatus::Forwarded(code) => code,
     })
 }

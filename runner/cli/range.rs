@@ -1,8 +1,8 @@
 //! `matrix range`.
 
+use super::common::{CommonArgs, run_planned};
 use super::selection::Selection;
-use super::work::{Work, perform};
-use super::{Status, print, untrusted};
+use super::{ExitStatus, print, untrusted};
 use crate::cuda::{Stage, Version};
 use crate::record::{Axis, Outcome};
 use crate::report::{self, CellResult, Results};
@@ -14,7 +14,7 @@ use itertools::Itertools;
 #[derive(Debug, clap::Args)]
 pub struct RangeArgs {
     #[command(flatten)]
-    work: Work,
+    common: CommonArgs,
     #[command(flatten)]
     gpu: GpuOptions,
     #[command(flatten)]
@@ -22,7 +22,7 @@ pub struct RangeArgs {
 }
 
 /// The worst cell of each CUDA version. An unsupported cell is chosen only if the version has no other kind.
-fn verdicts(results: &Results) -> Vec<(Version, &CellResult)> {
+fn worst_cells(results: &Results) -> Vec<(Version, &CellResult)> {
     const WORST_FIRST: [Outcome; 7] = [
         Outcome::Error,
         Outcome::Failed,
@@ -49,27 +49,26 @@ fn verdicts(results: &Results) -> Vec<(Version, &CellResult)> {
 
 /// Tries every version. A case can fail on one version and pass on both its neighbours, so bisection could give a wrong
 /// range.
-pub async fn range(mut args: RangeArgs) -> Result<Status> {
+pub async fn range(mut args: RangeArgs) -> Result<ExitStatus> {
     if args.selection.cuda.is_empty() {
         args.selection.cuda = vec![">=12".into()];
     }
-    let planned = args.work.clear_on_breakdown(args.selection.plan().await)?;
+    let planned = args.common.clear_reports_on_machine_error(args.selection.plan().await)?;
     ensure!(planned.config.cases.len() == 1, "`range` is about one case\nhint: name a file, or use --case");
-    report::prepare(&args.work.out)?;
+    report::prepare(&args.common.out)?;
     let _logs = planned.provisioner.workspace.clone();
-    let mut results = perform(args.work.options(&args.gpu, &args.selection), planned, &args.selection).await?;
-    report::write(&mut results, &args.work.out).map_err(untrusted)?;
+    let mut results = run_planned(args.common.options(&args.gpu, &args.selection), planned, &args.selection).await?;
+    report::write(&mut results, &args.common.out).map_err(untrusted)?;
 
-    let verdicts = verdicts(&results);
+    let worst_cells = worst_cells(&results);
     let key = |cell: &CellResult| (cell.outcome, cell.stage, cell.diagnosis.as_ref().map(|found| found.id.clone()));
-    let versions = |stretch: &[(Version, &CellResult)], separator| {
-        stretch.iter().map(|(version, _)| version).dedup().join(separator)
-    };
-    for stretch in verdicts.chunk_by(|a, b| key(a.1) == key(b.1)) {
-        let cell = stretch[0].1;
+    let versions =
+        |group: &[(Version, &CellResult)], separator| group.iter().map(|(version, _)| version).dedup().join(separator);
+    for group in worst_cells.chunk_by(|a, b| key(a.1) == key(b.1)) {
+        let cell = group[0].1;
         print(&format!(
             "{}: {}{}",
-            versions(stretch, ", "),
+            versions(group, ", "),
             cell.outcome,
             cell.stage.map(|stage| format!(" at {stage}")).unwrap_or_default()
         ));
@@ -80,7 +79,7 @@ pub async fn range(mut args: RangeArgs) -> Result<Status> {
         }
         cell.notes.iter().for_each(|note| print(&plain_text(&format!("  note:  {note}"))));
     }
-    let with = |outcome| verdicts.iter().copied().filter(|(_, cell)| cell.outcome == outcome).collect_vec();
+    let with = |outcome| worst_cells.iter().copied().filter(|(_, cell)| cell.outcome == outcome).collect_vec();
     let claims =
         [("Passes on", Outcome::Passed), ("Builds (not run) on", Outcome::Built), ("Fails on", Outcome::Failed)];
     let claims = claims
@@ -116,5 +115,5 @@ pub async fn range(mut args: RangeArgs) -> Result<Status> {
     }
     let distrust = results.distrust();
     distrust.iter().for_each(|why| crate::progress::say(why));
-    Ok(if distrust.is_empty() { Status::AsExpected } else { Status::Untrusted })
+    Ok(if distrust.is_empty() { ExitStatus::AsExpected } else { ExitStatus::Untrusted })
 }

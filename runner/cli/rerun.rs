@@ -16,13 +16,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 /// The results of the last run, and the failures in them that `--rerun-failed` repeats.
-pub struct Rerun {
+pub struct LastRun {
     last: Results,
     /// The cells that were unexpected, lacked a required toolkit, or belong to a case that no cell tested.
     failures: Vec<CellResult>,
 }
 
-impl Rerun {
+impl LastRun {
     pub fn load(out: &Path) -> Result<Self> {
         let last = report::load(out).context("--rerun-failed needs the results of an earlier run")?;
         let untested = last.untested_cases();
@@ -63,17 +63,17 @@ impl Rerun {
         if !now.flags.is_empty() {
             selection.flags = now.flags.clone();
         }
-        let (origin, given) = (&mut selection.origin, now.origin.clone());
-        origin.config = given.config.or(origin.config.take());
-        origin.profile = given.profile.or(origin.profile.take());
-        (origin.source, origin.pull) = (origin.source.max(given.source), origin.pull.max(given.pull));
+        let (sources, given) = (&mut selection.sources, now.sources.clone());
+        sources.config = given.config.or(sources.config.take());
+        sources.profile = given.profile.or(sources.profile.take());
+        (sources.source, sources.pull) = (sources.source.max(given.source), sources.pull.max(given.pull));
         Ok(selection)
     }
 
     /// The cells to run: the failures that match the filters. If such a failure's case is in `compared`, all of that
     /// case's cells are run.
     pub fn keys(&self, filters: &Selection, compared: &HashSet<&str>) -> HashSet<CellKey> {
-        let chosen = self.failures.iter().filter(|cell| filters.admits(cell, &self.last.cases)).collect_vec();
+        let chosen = self.failures.iter().filter(|cell| filters.matches(cell, &self.last.cases)).collect_vec();
         let whole_cases: HashSet<&str> =
             chosen.iter().map(|cell| cell.case.as_str()).filter(|case| compared.contains(case)).collect();
         let peers = self.last.cells.iter().filter(|cell| whole_cases.contains(cell.case.as_str()));
@@ -81,7 +81,7 @@ impl Rerun {
     }
 
     /// Removes the planned cells that are not to be run, and returns the keys of the others.
-    pub fn narrow(&self, cells: &mut Vec<Cell>, filters: &Selection) -> Result<HashSet<CellKey>> {
+    pub fn retain_failed(&self, cells: &mut Vec<Cell>, filters: &Selection) -> Result<HashSet<CellKey>> {
         let compared = cells.iter().filter(|cell| cell.case.file.compare.is_some()).map(|cell| cell.case.name.as_str());
         let keys = self.keys(filters, &compared.collect());
         // An architecture such as `native` is resolved only after its toolkit is installed, so such cells are matched
@@ -96,7 +96,7 @@ impl Rerun {
     }
 
     /// Adds the old failures that were not run again to the new results.
-    pub fn keep_the_rest(self, results: &mut Results) {
+    pub fn carry_over_failures(self, results: &mut Results) {
         let Self { last, failures } = self;
         // A cell that failed on the GPU is cleared only by a run in which its code ran again.
         let on_gpu = failures.iter().filter(|cell| cell.stage >= Some(Stage::Load) || cell.gpu.is_some());
@@ -109,11 +109,13 @@ impl Rerun {
         };
         results.cells.retain(|new| !on_gpu.get(&new.key).is_some_and(|old| did_not_run(old, new)));
         let repeated: HashSet<&CellKey> = results.cells.iter().map(|cell| &cell.key).collect();
-        let rest = failures.into_iter().filter(|cell| !repeated.contains(&cell.key)).collect_vec();
-        if !rest.is_empty() {
-            results.notes.push(format!("{} kept from the last run, and not run again", counted(rest.len(), "result")));
+        let carried_over = failures.into_iter().filter(|cell| !repeated.contains(&cell.key)).collect_vec();
+        if !carried_over.is_empty() {
+            results
+                .notes
+                .push(format!("{} kept from the last run, and not run again", counted(carried_over.len(), "result")));
         }
-        for cell in &rest {
+        for cell in &carried_over {
             if !results.toolkits.iter().any(|toolkit| toolkit.name == cell.toolkit) {
                 results.toolkits.extend(last.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit).cloned());
             }
@@ -121,7 +123,7 @@ impl Rerun {
                 results.cases.extend(last.cases.iter().find(|case| case.name == cell.case).cloned());
             }
         }
-        results.cells.extend(rest);
+        results.cells.extend(carried_over);
         // The last run's problems, such as an interruption, still apply to cells that were not run again.
         results.problems = results.problems.iter().chain(&last.problems).unique().cloned().collect();
         if let Some((now, StoredOptions { require_gpu: true, .. })) =

@@ -1,6 +1,6 @@
 //! `matrix report`, `matrix diff` and `matrix merge`, and publishing the results at the end of every run.
 
-use super::{Status, print, untrusted};
+use super::{ExitStatus, print, untrusted};
 use crate::progress;
 use crate::report::{self, Results};
 use anyhow::Result;
@@ -60,27 +60,27 @@ pub struct MergeArgs {
 }
 
 /// Writes the reports, prints the table and gives the exit status.
-pub fn publish(mut results: Results, out: &Path, baseline: Option<&Results>) -> Result<Status> {
+pub fn publish(mut results: Results, out: &Path, baseline: Option<&Results>) -> Result<ExitStatus> {
     let changes = baseline.map(|old| report::diff(old, &results));
     results.since_baseline = changes.clone();
     let written = report::write(&mut results, out);
     print(&report::terminal(&results, console::colors_enabled()));
     changes.iter().for_each(|changes| print(&format!("\n{changes}")));
-    tell_github(&results).unwrap_or_else(|error| progress::say(&format!("warning: {error:#}")));
+    report_to_github(&results).unwrap_or_else(|error| progress::say(&format!("warning: {error:#}")));
     written.map_err(untrusted)?;
     progress::say(&format!("reports are in {}", out.display()));
     let has_failure = changes.map_or_else(|| results.has_unexpected(), |changes| changes.has_regressions());
     // For the exit status, a broken machine takes precedence over a failure, and a failure over a gap in coverage.
-    Ok(if has_failure && !results.has_breakdown() {
-        Status::Unexpected
+    Ok(if has_failure && !results.has_infrastructure_failure() {
+        ExitStatus::Unexpected
     } else if results.distrust().is_empty() {
-        Status::AsExpected
+        ExitStatus::AsExpected
     } else {
-        Status::Untrusted
+        ExitStatus::Untrusted
     })
 }
 
-fn tell_github(results: &Results) -> Result<()> {
+fn report_to_github(results: &Results) -> Result<()> {
     if std::env::var_os("GITHUB_ACTIONS").is_none() {
         return Ok(());
     }
@@ -102,7 +102,7 @@ fn tell_github(results: &Results) -> Result<()> {
     Ok(())
 }
 
-pub fn report(args: ReportArgs) -> Result<Status> {
+pub fn report(args: ReportArgs) -> Result<ExitStatus> {
     let mut results = report::load(&args.results)?;
     if let Some(old) = &args.baseline {
         results.since_baseline = Some(report::diff(&report::load(old)?, &results));
@@ -126,10 +126,10 @@ pub fn report(args: ReportArgs) -> Result<Status> {
         print(&report::terminal(&results, console::colors_enabled()));
         progress::say(&format!("reports are in {}", out.display()));
     }
-    Ok(Status::AsExpected)
+    Ok(ExitStatus::AsExpected)
 }
 
-pub fn diff(args: DiffArgs) -> Result<Status> {
+pub fn diff(args: DiffArgs) -> Result<ExitStatus> {
     let (old, new) = (report::load(&args.old)?, report::load(&args.new)?);
     let changes = report::diff(&old, &new);
     if args.json {
@@ -139,10 +139,10 @@ pub fn diff(args: DiffArgs) -> Result<Status> {
     } else {
         print(&changes.to_string());
     }
-    Ok(if changes.has_regressions() { Status::Unexpected } else { Status::AsExpected })
+    Ok(if changes.has_regressions() { ExitStatus::Unexpected } else { ExitStatus::AsExpected })
 }
 
-pub fn merge(args: MergeArgs) -> Result<Status> {
+pub fn merge(args: MergeArgs) -> Result<ExitStatus> {
     let baseline = args.baseline.as_deref().map(report::load).transpose()?;
     let parts =
         args.parts.iter().map(|path| Ok((path.display().to_string(), report::load(path)?))).collect::<Result<_>>()?;

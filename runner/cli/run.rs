@@ -1,10 +1,10 @@
 //! `matrix run`.
 
-use super::rerun::Rerun;
+use super::common::{CommonArgs, run_planned};
+use super::rerun::LastRun;
 use super::results::publish;
 use super::selection::Selection;
-use super::work::{Work, perform};
-use super::{Status, cluster, untrusted};
+use super::{ExitStatus, cluster, untrusted};
 use crate::progress;
 use crate::report::{self, Results};
 use crate::session::{GpuOptions, RunOptions, bundle};
@@ -16,7 +16,7 @@ use std::sync::Arc;
 #[derive(Debug, clap::Args)]
 pub struct RunArgs {
     #[command(flatten)]
-    work: Work,
+    common: CommonArgs,
     #[command(flatten)]
     gpu: GpuOptions,
     /// Run the cells of a bundle, with no toolkit
@@ -35,13 +35,13 @@ pub struct RunArgs {
     selection: Selection,
 }
 
-pub async fn run(mut args: RunArgs) -> Result<Status> {
+pub async fn run(mut args: RunArgs) -> Result<ExitStatus> {
     let baseline = args.baseline.as_deref().map(report::load).transpose()?;
-    let rerun = args.rerun_failed.then(|| Rerun::load(&args.work.out)).transpose()?;
+    let rerun = args.rerun_failed.then(|| LastRun::load(&args.common.out)).transpose()?;
     if let Some(rerun) = &rerun {
         if rerun.is_empty() {
             progress::say("no cell was unexpected last time, so there is nothing to rerun");
-            return Ok(Status::AsExpected);
+            return Ok(ExitStatus::AsExpected);
         }
         rerun.restore_checks(&mut args.gpu);
     }
@@ -51,12 +51,12 @@ pub async fn run(mut args: RunArgs) -> Result<Status> {
         None => build_and_run(&args, rerun.as_ref()).await?,
     };
     if let Some(rerun) = rerun {
-        rerun.keep_the_rest(&mut results);
+        rerun.carry_over_failures(&mut results);
     }
-    publish(results, &args.work.out, baseline.as_ref())
+    publish(results, &args.common.out, baseline.as_ref())
 }
 
-async fn build_and_run(args: &RunArgs, rerun: Option<&Rerun>) -> Result<(Results, Arc<Workspace>)> {
+async fn build_and_run(args: &RunArgs, rerun: Option<&LastRun>) -> Result<(Results, Arc<Workspace>)> {
     let mut selection = match rerun {
         Some(rerun) => rerun.restore_selection(&args.selection)?,
         None => args.selection.clone(),
@@ -65,22 +65,22 @@ async fn build_and_run(args: &RunArgs, rerun: Option<&Rerun>) -> Result<(Results
     if !args.gpu.sanitize.is_empty() && !selection.flags.iter().any(|flag| flag == "-lineinfo") {
         selection.flags.push("-lineinfo".into());
     }
-    let mut planned = args.work.clear_on_breakdown(selection.plan().await)?;
-    let only = rerun.map(|rerun| rerun.narrow(&mut planned.plan.cells, &args.selection)).transpose()?;
-    report::prepare(&args.work.out)?;
+    let mut planned = args.common.clear_reports_on_machine_error(selection.plan().await)?;
+    let only = rerun.map(|rerun| rerun.retain_failed(&mut planned.plan.cells, &args.selection)).transpose()?;
+    report::prepare(&args.common.out)?;
     let workspace = planned.provisioner.workspace.clone();
     let results = if args.slurm {
-        cluster::run(planned, &args.work, &args.gpu, &selection).await.map_err(untrusted)?
+        cluster::run(planned, &args.common, &args.gpu, &selection).await.map_err(untrusted)?
     } else {
-        perform(RunOptions { only, ..args.work.options(&args.gpu, &selection) }, planned, &selection).await?
+        run_planned(RunOptions { only, ..args.common.options(&args.gpu, &selection) }, planned, &selection).await?
     };
     Ok((results, workspace))
 }
 
-async fn run_bundle(path: &Path, args: &RunArgs, rerun: Option<&Rerun>) -> Result<(Results, Arc<Workspace>)> {
-    let workspace = Arc::new(args.work.clear_on_breakdown(Workspace::open().await.map_err(untrusted))?);
-    let mut unpacked = args.work.clear_on_breakdown(bundle::unpack(path, &workspace))?;
-    let bundle::Unpacked { results, cells, .. } = &mut unpacked;
+async fn run_bundle(path: &Path, args: &RunArgs, rerun: Option<&LastRun>) -> Result<(Results, Arc<Workspace>)> {
+    let workspace = Arc::new(args.common.clear_reports_on_machine_error(Workspace::open().await.map_err(untrusted))?);
+    let mut unpacked = args.common.clear_reports_on_machine_error(bundle::unpack(path, &workspace))?;
+    let bundle::UnpackedBundle { results, cells, .. } = &mut unpacked;
     let packed = cells.len();
     let only = rerun.map(|rerun| {
         let compared = cells.iter().map(|packed| &packed.cell.meta).filter(|meta| meta.compare.is_some());
@@ -88,12 +88,12 @@ async fn run_bundle(path: &Path, args: &RunArgs, rerun: Option<&Rerun>) -> Resul
     });
     cells.retain(|packed| match &only {
         Some(only) => only.contains(&packed.cell.meta.key),
-        None => args.selection.admits(&packed.cell.meta.key, &results.cases),
+        None => args.selection.matches(&packed.cell.meta.key, &results.cases),
     });
     ensure!(!cells.is_empty() || packed == 0, "no cell of {} matches the filters", path.display());
     results.toolkits.retain(|toolkit| cells.iter().any(|packed| packed.cell.meta.key.toolkit == toolkit.name));
-    report::prepare(&args.work.out)?;
+    report::prepare(&args.common.out)?;
     let results =
-        args.work.options(&args.gpu, &args.selection).run_bundle(unpacked, &workspace).await.map_err(untrusted)?;
+        args.common.options(&args.gpu, &args.selection).run_bundle(unpacked, &workspace).await.map_err(untrusted)?;
     Ok((results, workspace))
 }

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 /// Where the configuration and the toolkits come from.
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Origin {
+pub struct SourceArgs {
     /// The configuration [default: matrix.yaml, here or above]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -62,7 +62,7 @@ pub struct Selection {
     #[arg(long, value_name = "K/N", value_parser = parse_shard)]
     pub shard: Option<Shard>,
     #[command(flatten)]
-    pub origin: Origin,
+    pub sources: SourceArgs,
     /// More nvcc flags for every cell
     #[arg(last = true, value_name = "NVCC FLAGS")]
     pub flags: Vec<String>,
@@ -125,8 +125,8 @@ impl Selection {
         config::load(
             here,
             &Request {
-                config: self.origin.config.clone(),
-                profile: self.origin.profile.clone(),
+                config: self.sources.config.clone(),
+                profile: self.sources.profile.clone(),
                 files: self.files.clone(),
                 toolkits: self.toolkits(),
                 archs: self.archs(),
@@ -136,7 +136,7 @@ impl Selection {
                 variants: self.variant.clone(),
                 cases: self.case.clone(),
                 flags: self.flags.clone(),
-                preference: self.origin.source,
+                preference: self.sources.source,
             },
         )
     }
@@ -149,8 +149,8 @@ impl Selection {
 
     pub async fn plan_with(&self, config: Config, lock: Lock) -> Result<PlannedRun> {
         let provisioner =
-            std::sync::Arc::new(Provisioner::new(lock, self.origin.pull).await.map_err(super::untrusted)?);
-        let toolkits = provisioner.expand(&config.toolkits, self.origin.source).await?;
+            std::sync::Arc::new(Provisioner::new(lock, self.sources.pull).await.map_err(super::untrusted)?);
+        let toolkits = provisioner.expand(&config.toolkits, self.sources.source).await?;
         let mut plan = plan::plan(&config, &toolkits)?;
         let digest = plan::digest(&config, &plan.cells);
         if let Some(Shard { index, count }) = self.shard {
@@ -161,7 +161,7 @@ impl Selection {
 
     /// Whether a cell matches the selection. This is for cells that are already planned, such as a bundle's, where the
     /// axis options act as filters.
-    pub fn admits(&self, cell: &CellKey, cases: &[CaseFacts]) -> bool {
+    pub fn matches(&self, cell: &CellKey, cases: &[CaseFacts]) -> bool {
         let allows = |axis: Axis| {
             let wanted = match axis {
                 Axis::Toolkit => self.toolkits(),
@@ -178,7 +178,7 @@ impl Selection {
     }
 
     pub fn to_stored(&self, gpu: &GpuOptions) -> StoredOptions {
-        let Origin { config, profile, source, pull } = self.origin.clone();
+        let SourceArgs { config, profile, source, pull } = self.sources.clone();
         let Self { files, cuda, link, variant, case, flags, .. } = self.clone();
         let (arch, compiler) = (texts(&self.archs()), texts(&self.compiler));
         let (require_gpu, sanitize) = (gpu.require_gpu, gpu.sanitize.clone());
@@ -207,13 +207,13 @@ impl Selection {
         let arch = stored.arch.iter().map(|arch| parse_archs(arch)).try_collect().map_err(anyhow::Error::msg)?;
         let compiler = stored.compiler.iter().map(|name| name.parse()).try_collect().map_err(anyhow::Error::msg)?;
         let driver = stored.driver.iter().map(|name| name.parse()).try_collect().map_err(anyhow::Error::msg)?;
-        let origin = Origin { config, profile, source, pull };
-        Ok(Self { files, cuda, arch, link, compiler, driver, variant, case, shard: None, origin, flags })
+        let sources = SourceArgs { config, profile, source, pull };
+        Ok(Self { files, cuda, arch, link, compiler, driver, variant, case, shard: None, sources, flags })
     }
 
     /// The command-line arguments that give this selection, without `--shard`.
     pub fn to_args(&self) -> Vec<String> {
-        let Origin { config, profile, source, pull } = &self.origin;
+        let SourceArgs { config, profile, source, pull } = &self.sources;
         let lists = [
             ("--config", config.iter().map(|path| path.display().to_string()).collect()),
             ("--profile", profile.iter().cloned().collect()),

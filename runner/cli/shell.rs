@@ -1,8 +1,8 @@
 //! `matrix shell`.
 
 use super::list::likely_cells;
-use super::selection::{Archs, Origin, Selection};
-use super::{Status, untrusted};
+use super::selection::{Archs, Selection, SourceArgs};
+use super::{ExitStatus, untrusted};
 use crate::build::{BuildEnv, Builder, shown};
 use crate::config::{Kind, yaml::suggest};
 use crate::plan::{self, Cell};
@@ -19,7 +19,7 @@ pub struct ShellArgs {
     /// A cell as `matrix list` names it, or the start of one: case/toolkit
     cell: String,
     #[command(flatten)]
-    origin: Origin,
+    sources: SourceArgs,
     /// Run this in place of a shell
     #[arg(last = true)]
     command: Vec<String>,
@@ -28,9 +28,9 @@ pub struct ShellArgs {
 /// Finds the named cell. If the plan lacks it, this plans again with the axis values in the name, because they may have
 /// come from an earlier command line.
 async fn find(args: &ShellArgs) -> Result<(PlannedRun, Cell)> {
-    let mut selection = Selection { origin: args.origin.clone(), ..Selection::default() };
+    let mut selection = Selection { sources: args.sources.clone(), ..Selection::default() };
     let parts = args.cell.trim_end_matches('/').split('/').collect_vec();
-    if args.origin.config.is_none() && crate::config::find(&std::env::current_dir()?)?.is_none() {
+    if args.sources.config.is_none() && crate::config::find(&std::env::current_dir()?)?.is_none() {
         selection.files = vec![format!("{}.cu", parts[0].trim_end_matches(".cu")).into()];
     }
     let mut known = Vec::new();
@@ -55,15 +55,18 @@ async fn find(args: &ShellArgs) -> Result<(PlannedRun, Cell)> {
     Err(anyhow!("there is no cell `{}`{}", args.cell, suggest(&args.cell, known.iter().map(String::as_str))))
 }
 
-pub async fn shell(args: ShellArgs) -> Result<Status> {
+pub async fn shell(args: ShellArgs) -> Result<ExitStatus> {
     let (planned, cell) = find(&args).await?;
     let opened = open(&planned, cell, &args.command);
     let status = unless_signalled(&[SignalKind::terminate(), SignalKind::hangup()], opened).await?;
     planned.provisioner.remove_containers().await;
-    Ok(status.transpose().map_err(untrusted)?.map_or(Status::Untrusted, |status| Status::Passed(status as u8)))
+    Ok(status
+        .transpose()
+        .map_err(untrusted)?
+        .map_or(ExitStatus::Untrusted, |status| ExitStatus::Forwarded(status as u8)))
 }
 
-async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, asked: &[String]) -> Result<i32> {
+async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, user_command: &[String]) -> Result<i32> {
     let factory = JobFactory::new(config.clone(), provisioner.clone());
     let needs = factory.needs(
         &cell.toolkit,
@@ -85,7 +88,7 @@ async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, a
     files::write_script(&script, &format!("#!/bin/sh -ex\n{}\n", lines.join("\n").replace("$BUILD", "\"$BUILD\"")))?;
     lines.extend(matches!(cell.case.kind, Kind::Program { .. }).then(|| "$BUILD/program".to_owned()));
     files::write_whole(&job.folder.join("history"), lines.join("\n") + "\n")?;
-    if asked.is_empty() {
+    if user_command.is_empty() {
         progress::say(&format!(
             "{}, CUDA {}. `$BUILD/build.sh` builds it, and the up arrow recalls:\n  {}",
             cell.id(),
@@ -96,8 +99,9 @@ async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, a
     let interactive = ["/bin/sh", "-c", "command -v bash >/dev/null && exec bash --norc; exec sh"].map(String::from);
     let terminal =
         ["TERM", "CUDA_VISIBLE_DEVICES"].into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
-    let command =
-        Command::new(if asked.is_empty() { &interactive } else { asked }, &working).with_env(env).with_env(terminal);
+    let command = Command::new(if user_command.is_empty() { &interactive } else { user_command }, &working)
+        .with_env(env)
+        .with_env(terminal);
     let command = toolkit.in_environment(
         command.with_env([("HISTFILE", files::text(&root.join("history"))), ("PS1", "(matrix) \\W \\$ ".into())]),
     );

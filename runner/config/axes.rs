@@ -2,7 +2,7 @@
 
 use super::dependencies::{CondaSpec, Requirement, VariableName};
 use super::list::{Item, List, NoMap, Words, text_item};
-use super::yaml::At;
+use super::yaml::Located;
 use crate::cuda::nvcc::{Args, Kind};
 use crate::cuda::{Arch, Capability, Code, Target};
 use anyhow::Result;
@@ -14,7 +14,7 @@ const PROJECT: &str = "project";
 /// An architecture that is named relative to the GPU (`native`) or to the toolkit (`oldest`, `newest`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Relative {
+pub enum RelativeArch {
     Native,
     Oldest,
     Newest,
@@ -24,7 +24,7 @@ pub enum Relative {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ArchSpec {
     Fixed(Arch),
-    Relative(Relative),
+    Relative(RelativeArch),
     /// Whatever the case's own build asks for.
     Project,
 }
@@ -42,9 +42,9 @@ impl ArchSpec {
         let desktop = || buildable.iter().filter(|capability| !capability.is_tegra());
         let capability = match self {
             Self::Fixed(_) | Self::Project => None,
-            Self::Relative(Relative::Native) => gpu,
-            Self::Relative(Relative::Oldest) => desktop().min().copied(),
-            Self::Relative(Relative::Newest) => desktop().max().copied(),
+            Self::Relative(RelativeArch::Native) => gpu,
+            Self::Relative(RelativeArch::Oldest) => desktop().min().copied(),
+            Self::Relative(RelativeArch::Newest) => desktop().max().copied(),
         };
         capability.map_or_else(|| self.clone(), |sm| Self::Fixed(Arch::new([Target::plain(Code::Machine, sm)])))
     }
@@ -177,12 +177,12 @@ pub struct Variant {
 
 /// Splits the words into nvcc's arguments. Flags that would override one of the cell's axes are an error.
 pub fn nvcc_flags(words: &Words) -> Result<Vec<String>> {
-    let At { value: written, place } = &words.0;
+    let Located { value: written, place } = &words.0;
     let mut flags = Vec::new();
     for word in written {
         let mut rest = word.as_str();
         // `-Xcompiler -Wall` typed as one item is two arguments, while `-Imy folder` is one.
-        while let Some((option, value)) = rest.split_once(' ').filter(|(option, _)| stands_alone(option)) {
+        while let Some((option, value)) = rest.split_once(' ').filter(|(option, _)| is_separate_option(option)) {
             flags.push(option.to_owned());
             rest = value.trim_start();
         }
@@ -201,7 +201,7 @@ pub fn nvcc_flags(words: &Words) -> Result<Vec<String>> {
     Ok(flags)
 }
 
-fn stands_alone(option: &str) -> bool {
+fn is_separate_option(option: &str) -> bool {
     let has_value_attached = option.len() > 2 && ["-I", "-L", "-D", "-U"].iter().any(|short| option.starts_with(short));
     option.starts_with('-') && !has_value_attached && !option.contains('=')
 }

@@ -46,7 +46,7 @@ pub struct BuildFile {
     pub path: PathBuf,
 }
 
-pub fn has(pattern: &str, text: &str) -> bool {
+pub fn regex_matches(pattern: &str, text: &str) -> bool {
     Regex::new(pattern).expect("the patterns are constant").is_match(text)
 }
 
@@ -54,36 +54,40 @@ impl BuildFile {
     /// The build files in a folder, best first. The best is one that mentions CUDA and that `matrix` can build.
     pub fn all_in(folder: &Path) -> Vec<Self> {
         let present = FILE_NAMES.iter().map(|&(name, tool)| Self { tool, path: folder.join(name) });
-        let standalone = present.filter(|file| file.path.is_file() && file.stands_alone());
+        let standalone = present.filter(|file| file.path.is_file() && file.is_standalone());
         standalone
-            .sorted_by_cached_key(|file| (file.tool == BuildTool::Other, !file.is_extension(), !file.is_about_cuda()))
+            .sorted_by_cached_key(|file| {
+                (file.tool == BuildTool::Other, !file.is_python_extension(), !file.mentions_cuda())
+            })
             .collect()
     }
 
-    fn beside(&self, name: &str) -> String {
+    fn read_sibling(&self, name: &str) -> String {
         read_lossy(&self.path.with_file_name(name))
     }
 
     /// False for a file that is only part of a parent folder's build, or that defines no build.
-    fn stands_alone(&self) -> bool {
+    fn is_standalone(&self) -> bool {
         let text = read_lossy(&self.path);
         match self.tool {
-            BuildTool::CMake | BuildTool::Meson => has(r"(?mi)^\s*project\s*\(", &text),
+            BuildTool::CMake | BuildTool::Meson => regex_matches(r"(?mi)^\s*project\s*\(", &text),
             BuildTool::Python => self.path.ends_with("setup.py") || text.contains("[build-system]"),
             _ => true,
         }
     }
 
     /// Whether its CUDA code can only be built as a Python extension.
-    fn is_extension(&self) -> bool {
-        let cmake_needs_python = || has(r"SKBUILD|find_package\s*\(\s*Torch", &self.beside("CMakeLists.txt"));
+    fn is_python_extension(&self) -> bool {
+        let cmake_needs_python =
+            || regex_matches(r"SKBUILD|find_package\s*\(\s*Torch", &self.read_sibling("CMakeLists.txt"));
         self.tool == BuildTool::Python
-            && (has("CUDAExtension|scikit.build|skbuild|mesonpy", &read_lossy(&self.path)) || cmake_needs_python())
+            && (regex_matches("CUDAExtension|scikit.build|skbuild|mesonpy", &read_lossy(&self.path))
+                || cmake_needs_python())
     }
 
-    pub fn is_about_cuda(&self) -> bool {
-        let text = if self.tool == BuildTool::Cargo { self.beside("build.rs") } else { read_lossy(&self.path) };
-        has(r"(?i)cuda|nvcc|\.cu\b", &text) || self.is_extension()
+    pub fn mentions_cuda(&self) -> bool {
+        let text = if self.tool == BuildTool::Cargo { self.read_sibling("build.rs") } else { read_lossy(&self.path) };
+        regex_matches(r"(?i)cuda|nvcc|\.cu\b", &text) || self.is_python_extension()
     }
 
     /// The commands that build it and run its tests, for a Makefile or a Cargo crate.
@@ -106,11 +110,13 @@ impl BuildFile {
             .captures(&text)
             .map(|found| format!(" NVCC=\"$NVCC{}\"", found[1].trim_end()));
         let make = format!("make{}", homes.chain(nvcc).chain(cuda_switches(&text)).unique().join(""));
-        let target =
-            ["check", "test", "tests", "run"].into_iter().find(|target| has(&format!(r"(?m)^{target}\s*:"), &text));
+        let target = ["check", "test", "tests", "run"]
+            .into_iter()
+            .find(|target| regex_matches(&format!(r"(?m)^{target}\s*:"), &text));
         // A target called `test` may be a program, and then making it runs nothing.
-        let is_program =
-            |target: &&str| has(&format!(r"(?m)^{target}\s*:.*\n(\t.*\n)*\t.*-o *(\$@|{target})(\s|$)"), &text);
+        let is_program = |target: &&str| {
+            regex_matches(&format!(r"(?m)^{target}\s*:.*\n(\t.*\n)*\t.*-o *(\$@|{target})(\s|$)"), &text)
+        };
         match target.filter(is_program) {
             Some(program) => (format!("{make} && {make} {program}"), Some(format!("./{program}"))),
             None => (make.clone(), target.map(|target| format!("{make} {target}"))),

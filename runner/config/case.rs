@@ -6,8 +6,8 @@ use super::dependencies::Dependencies;
 use super::kernel::Launch;
 use super::list::{List, Words};
 use super::project;
-use super::selector::{Coordinates, Selector};
-use super::yaml::{self, At, Place, suggest};
+use super::selector::{CellCoordinates, Selector};
+use super::yaml::{self, Located, Place, suggest};
 
 use crate::files;
 use crate::record::RunRules;
@@ -33,7 +33,7 @@ pub struct Case {
     pub run_files: Vec<PathBuf>,
     pub file: CaseFile,
     pub place: Place,
-    additions: Vec<(Selector, Options)>,
+    conditional_options: Vec<(Selector, Options)>,
 }
 
 /// How a case is built.
@@ -89,17 +89,17 @@ impl Options {
 }
 
 /// The paths that a path or glob matches in a folder. The name of an existing file is never treated as a glob.
-pub(super) fn expand(folder: &Path, pattern: &At<String>) -> Result<Vec<PathBuf>> {
+pub(super) fn expand(folder: &Path, pattern: &Located<String>) -> Result<Vec<PathBuf>> {
     let literal = folder.join(&pattern.value);
     if literal.exists() {
         return Ok(vec![literal]);
     }
     let found = files::matching(folder, pattern).map_err(|error| pattern.place.error(error))?;
     if found.is_empty() {
-        let beside = literal.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
-        let beside: Vec<String> = beside.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let siblings = literal.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
+        let siblings: Vec<String> = siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
         let hint =
-            suggest(&literal.file_name().unwrap_or_default().to_string_lossy(), beside.iter().map(String::as_str));
+            suggest(&literal.file_name().unwrap_or_default().to_string_lossy(), siblings.iter().map(String::as_str));
         return Err(pattern.place.error(format!("nothing matches `{}` in {}{hint}", **pattern, folder.display())));
     }
     Ok(found)
@@ -128,12 +128,12 @@ impl Case {
             Some(file) => file.clone(),
             None => yaml::file_in(path, "case")?.map(|file| yaml::read(&file)).transpose()?.unwrap_or_default(),
         };
-        if is_folder && !file.names_its_kind() {
+        if is_folder && !file.implies_kind() {
             project::adopt_build_file(&folder, &mut file);
         }
         let own_name = if is_folder { path.file_name().or(folder.file_name()) } else { path.file_stem() };
         let name = file.name.clone().unwrap_or_else(|| own_name.unwrap_or_default().to_string_lossy().into_owned());
-        let mistake = |message: &str| place.error(format!("case `{name}`: {message}"));
+        let case_error = |message: &str| place.error(format!("case `{name}`: {message}"));
 
         let sources = if !file.sources.is_empty() {
             file.sources.items.iter().map(|pattern| expand(&folder, pattern)).flatten_ok().try_collect()?
@@ -142,7 +142,7 @@ impl Case {
         } else if has_extension(path, &SOURCE_EXTENSIONS) {
             vec![folder.join(path.file_name().unwrap_or_default())]
         } else {
-            return Err(mistake(&format!(
+            return Err(case_error(&format!(
                 "{} is neither a source file nor a folder\nhint: sources end in .{}, in small letters",
                 path.display(),
                 SOURCE_EXTENSIONS.join(", .")
@@ -156,24 +156,24 @@ impl Case {
 
         let kind = match (&file.kernel, &project::kinds(&file, &folder, place)?[..]) {
             (None, []) if sources.is_empty() => {
-                return Err(mistake(
+                return Err(case_error(
                     "its folder has no sources and no build file\nhint: list `sources:`, or give it `commands:`",
                 ));
             }
             (None, []) => Kind::Program { sources },
             (Some(kernel), []) => match &sources[..] {
                 [source] => Kind::Kernel { source: source.clone(), launch: kernel.resolve()? },
-                _ => return Err(mistake("a kernel has exactly one source")),
+                _ => return Err(case_error("a kernel has exactly one source")),
             },
             (None, [project]) => project.clone(),
-            _ => return Err(mistake("give one of `kernel`, `cmake`, `meson`, `python` and `commands`")),
+            _ => return Err(case_error("give one of `kernel`, `cmake`, `meson`, `python` and `commands`")),
         };
 
         let is_project = !matches!(kind, Kind::Program { .. } | Kind::Kernel { .. });
         let has_one_output =
             matches!(kind, Kind::Program { .. } | Kind::Commands { .. }) || !file.run.programs.is_empty();
         if !has_one_output && (file.run.stdout.is_some() || file.compare.is_some()) {
-            return Err(mistake(
+            return Err(case_error(
                 "`run.stdout` and `compare` are for programs and `commands`\nhint: CTest has PASS_REGULAR_EXPRESSION, and a kernel's buffers have `expect`",
             ));
         }
@@ -191,7 +191,7 @@ impl Case {
             dependencies: Dependencies::new(&file.packages, &file.pip).with_env(&file.env, &file.pass_env),
             ..Options::new(&file.flags, &file.libs, &file.link_flags)?
         };
-        let mut additions = vec![(Selector::default(), base)];
+        let mut conditional_options = vec![(Selector::default(), base)];
         for more in file.overrides.iter() {
             if !more.options.0.value.is_empty() && !matches!(kind, Kind::CMake { .. } | Kind::Meson { .. }) {
                 return Err(more
@@ -212,7 +212,7 @@ impl Case {
                 dependencies: Dependencies::new(&more.packages, &more.pip).with_env(&more.env, &more.pass_env),
                 ..Options::new(&more.flags, &more.libs, &more.link_flags)?
             };
-            additions.push((more.when.clone(), options));
+            conditional_options.push((more.when.clone(), options));
         }
         let run = RunSpec {
             args: file.run.args.0.value.clone(),
@@ -233,7 +233,17 @@ impl Case {
         };
         let run_files = file.run.files.items.iter().map(|pattern| expand(&folder, pattern)).flatten_ok();
         let run_files = run_files.map_ok(|path| files::normalize(&path)).try_collect()?;
-        Ok(Self { name, folder, owns_folder: is_folder, kind, run, run_files, file, place: place.clone(), additions })
+        Ok(Self {
+            name,
+            folder,
+            owns_folder: is_folder,
+            kind,
+            run,
+            run_files,
+            file,
+            place: place.clone(),
+            conditional_options,
+        })
     }
 
     /// Whether the case has its own build system or build commands.
@@ -255,9 +265,9 @@ impl Case {
     }
 
     /// The flags and libraries of one cell.
-    pub fn options(&self, cell: &Coordinates) -> Options {
+    pub fn options(&self, cell: &CellCoordinates) -> Options {
         let mut all = Options::default();
-        for (_, more) in self.additions.iter().filter(|(when, _)| when.matches(cell)) {
+        for (_, more) in self.conditional_options.iter().filter(|(when, _)| when.matches(cell)) {
             all.extend(more);
         }
         all
@@ -265,6 +275,6 @@ impl Case {
 
     pub(super) fn selectors(&self) -> impl Iterator<Item = &Selector> {
         let expects = self.file.expect.iter().map(|rule| &rule.when);
-        expects.chain(self.file.exclude.iter()).chain(self.additions.iter().map(|(when, _)| when))
+        expects.chain(self.file.exclude.iter()).chain(self.conditional_options.iter().map(|(when, _)| when))
     }
 }

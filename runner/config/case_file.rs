@@ -61,7 +61,7 @@ pub struct CaseFile {
 
 impl CaseFile {
     /// Whether the file names a kind of case, or has a setting that implies a program.
-    pub(super) fn names_its_kind(&self) -> bool {
+    pub(super) fn implies_kind(&self) -> bool {
         let is_project =
             self.cmake.is_some() || self.meson.is_some() || self.python.is_some() || self.commands.is_some();
         let has_flags = [&self.flags, &self.link_flags, &self.run.args].iter().any(|words| !words.0.value.is_empty());

@@ -3,7 +3,7 @@
 use super::build_file::BuildFile;
 use super::case::{Case, expand, has_extension, sources_in};
 use super::list::{Item, List};
-use super::yaml::{self, At, suggest};
+use super::yaml::{self, Located, suggest};
 use super::{CaseFile, NamePattern};
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
@@ -31,15 +31,15 @@ impl Item for CaseEntry {
 
 pub(super) fn discover(root: &Path, entries: &List<CaseEntry>) -> Result<Vec<Case>> {
     let mut cases: IndexMap<String, (PathBuf, Case)> = IndexMap::new();
-    for At { value: entry, place } in &entries.items {
+    for Located { value: entry, place } in &entries.items {
         let (pattern, inline) = match entry {
             CaseEntry::Glob(pattern) => (pattern.as_str(), None),
             CaseEntry::Inline(file) => (file.path.as_deref().unwrap_or("."), Some(&**file)),
         };
-        let mut paths = expand(root, &At { value: pattern.to_owned(), place: place.clone() })?;
+        let mut paths = expand(root, &Located { value: pattern.to_owned(), place: place.clone() })?;
         if !root.join(pattern).exists() {
             // A glob skips headers, READMEs and folders without sources.
-            let has_cuda_build = |path: &Path| BuildFile::all_in(path).iter().any(BuildFile::is_about_cuda);
+            let has_cuda_build = |path: &Path| BuildFile::all_in(path).iter().any(BuildFile::mentions_cuda);
             let is_case = |path: &Path| {
                 !matches!(yaml::file_in(path, "case"), Ok(None)) || !sources_in(path).is_empty() || has_cuda_build(path)
             };

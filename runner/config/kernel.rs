@@ -170,13 +170,13 @@ impl Element {
 impl ArgumentEntry {
     fn resolve(&self) -> Result<Argument, String> {
         let element = *self.r#type;
-        let unfit = || "a number does not fit this argument's `type`".to_owned();
+        let out_of_range = || "a number does not fit this argument's `type`".to_owned();
         let given = || self.data.as_deref().into_iter().chain(self.expect.as_deref());
         if let Some(value) = self.value.as_deref() {
             if self.count.is_some() || given().next().is_some() {
                 return Err("`value` makes a scalar, which has no `count`, `data` or `expect`".into());
             }
-            return element.holds(*value).then_some(Argument::Scalar(element, *value)).ok_or_else(unfit);
+            return element.holds(*value).then_some(Argument::Scalar(element, *value)).ok_or_else(out_of_range);
         }
         let count = self.count.or_else(|| given().find_map(Values::listed));
         let count = count.ok_or("give a scalar its `value`, or a buffer its `count`")?;
@@ -192,7 +192,7 @@ impl ArgumentEntry {
                 None => element.holds(values.at(0)) && element.holds(values.at(count - 1)),
             };
             if !fits {
-                return Err(unfit());
+                return Err(out_of_range());
             }
         }
         let data = self.data.as_deref().cloned().unwrap_or(Values::all(Number::Whole(0)));

@@ -1,6 +1,6 @@
 //! Lists in YAML, where a single value may stand for a list of one.
 
-use super::yaml::{At, Place, Shape, suggest};
+use super::yaml::{Located, Place, Shape, suggest};
 use crate::cuda::{Link, Stage, Version, VersionRange};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer};
@@ -41,7 +41,7 @@ impl JsonSchema for NoMap {
 
 /// A single item, with its location in the file.
 #[derive(Clone, Debug)]
-pub struct One<T>(pub At<T>);
+pub struct One<T>(pub Located<T>);
 
 impl<T: Item> One<T> {
     fn from_shape<E: serde::de::Error>(shape: Shape<String, T::Map>, place: Place) -> Result<Self, E> {
@@ -51,7 +51,7 @@ impl<T: Item> One<T> {
             Shape::List(items) if items.is_empty() => Err("a value is missing here".into()),
             Shape::List(items) => T::from_list(items),
         };
-        Ok(Self(At { value: value.map_err(|message| place.reject(message))?, place }))
+        Ok(Self(Located { value: value.map_err(|message| place.reject(message))?, place }))
     }
 }
 
@@ -88,7 +88,7 @@ impl<T: Item> JsonSchema for One<T> {
 /// A list of items with their locations. A single item is read as a list of one.
 #[derive(Clone, Debug)]
 pub struct List<T> {
-    pub items: Vec<At<T>>,
+    pub items: Vec<Located<T>>,
     pub place: Place,
 }
 
@@ -110,7 +110,7 @@ impl<T> List<T> {
 
 impl<T> FromIterator<T> for List<T> {
     fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
-        Self { items: values.into_iter().map(At::nowhere).collect(), place: Place::default() }
+        Self { items: values.into_iter().map(Located::without_place).collect(), place: Place::default() }
     }
 }
 
@@ -141,7 +141,7 @@ impl<T: Item> JsonSchema for List<T> {
 
 /// A command's arguments: a list, or one line that is split as a shell would.
 #[derive(Clone, Debug, Default)]
-pub struct Words(pub At<Vec<String>>);
+pub struct Words(pub Located<Vec<String>>);
 
 impl<'de> Deserialize<'de> for Words {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -151,7 +151,7 @@ impl<'de> Deserialize<'de> for Words {
             Shape::Text(line) => shlex::split(&line).ok_or_else(|| place.reject("a quote is not closed"))?,
             Shape::Map(_) => return Err(place.reject("expected a list of arguments, found keys and values")),
         };
-        Ok(Self(At { value, place }))
+        Ok(Self(Located { value, place }))
     }
 }
 

@@ -21,7 +21,7 @@ pub use case_file::{CaseFile, Pattern};
 pub use dependencies::Dependencies;
 pub use list::Item;
 pub use matrix_file::{MatrixFile, Slurm};
-pub use selector::{Coordinates, NamePattern, Selector};
+pub use selector::{CellCoordinates, NamePattern, Selector};
 pub use toolkit::{FIRST_IN_WHEELS, Preference, Source, ToolkitChoice, ToolkitRange, ToolkitSpec};
 
 use crate::cuda::Link;
@@ -34,7 +34,7 @@ use list::{List, Words};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use toolkit::{ToolkitEntries, ToolkitEntry};
-use yaml::{At, suggest};
+use yaml::{Located, suggest};
 
 /// Widely deployed releases on both sides of the last major version's removals.
 pub const DEFAULT_TOOLKITS: [&str; 3] = ["12.4", "12.8", "13.0"];
@@ -67,8 +67,8 @@ pub struct Config {
     /// The folder of matrix.yaml, or the current folder if there is none.
     pub root: PathBuf,
     pub toolkits: Vec<ToolkitChoice>,
-    pub archs: Axis<ArchSpec>,
-    pub link: Axis<Link>,
+    pub archs: OverridableAxis<ArchSpec>,
+    pub link: OverridableAxis<Link>,
     pub compilers: Vec<Compiler>,
     pub drivers: Vec<DriverChoice>,
     pub variants: IndexMap<String, Options>,
@@ -92,16 +92,19 @@ impl Config {
 }
 
 /// An axis that a case may replace, unless the command line has set it.
-pub struct Axis<T> {
+pub struct OverridableAxis<T> {
     values: Vec<T>,
     from_command_line: bool,
 }
 
-impl<T: Clone + Eq + std::hash::Hash> Axis<T> {
-    fn new(asked: &[T], written: Option<List<T>>) -> Self {
-        let values =
-            if asked.is_empty() { written.unwrap_or_default().iter().cloned().collect() } else { asked.to_vec() };
-        Self { values, from_command_line: !asked.is_empty() }
+impl<T: Clone + Eq + std::hash::Hash> OverridableAxis<T> {
+    fn new(from_arguments: &[T], from_file: Option<List<T>>) -> Self {
+        let values = if from_arguments.is_empty() {
+            from_file.unwrap_or_default().iter().cloned().collect()
+        } else {
+            from_arguments.to_vec()
+        };
+        Self { values, from_command_line: !from_arguments.is_empty() }
     }
 
     pub fn values_for(&self, own: Option<&List<T>>) -> Vec<T> {
@@ -127,10 +130,10 @@ pub fn load(here: &Path, request: &Request) -> Result<Config> {
     }
     let current = std::env::current_dir()?;
     let read = |path: &PathBuf| yaml::read::<MatrixFile>(path.strip_prefix(&current).unwrap_or(path));
-    let whole = path.as_ref().map(read).transpose()?.unwrap_or_default();
+    let full_file = path.as_ref().map(read).transpose()?.unwrap_or_default();
     let path = path.map(std::path::absolute).transpose()?;
     let root = fs_err::canonicalize(path.as_deref().and_then(Path::parent).unwrap_or(here))?;
-    let file = apply_profile(&whole, request.profile.as_deref())?;
+    let file = apply_profile(&full_file, request.profile.as_deref())?;
 
     let mut variants = IndexMap::new();
     for (name, variant) in file.variants.iter().flatten() {
@@ -150,21 +153,21 @@ pub fn load(here: &Path, request: &Request) -> Result<Config> {
         (_, files) => discover(here, &files.iter().map(|file| CaseEntry::Glob(file.display().to_string())).collect())?,
     };
     let catalogue = Catalogue::new(file.diagnoses.clone().unwrap_or_default());
-    rules::check(&whole, &file, &cases, &catalogue, request.files.is_empty())?;
+    rules::check(&full_file, &file, &cases, &catalogue, request.files.is_empty())?;
 
     let default_archs = || DEFAULT_ARCHS.iter().filter_map(|name| name.parse().ok()).collect();
     Ok(Config {
-        toolkits: choose_toolkits(request, &whole, &file, &root)?,
-        archs: Axis::new(&request.archs, Some(file.archs.unwrap_or_else(default_archs))),
-        link: Axis::new(&request.link, file.link),
-        compilers: Axis::new(&request.compilers, file.compilers).values_for(None),
-        drivers: Axis::new(&request.drivers, file.drivers).values_for(None),
+        toolkits: choose_toolkits(request, &full_file, &file, &root)?,
+        archs: OverridableAxis::new(&request.archs, Some(file.archs.unwrap_or_else(default_archs))),
+        link: OverridableAxis::new(&request.link, file.link),
+        compilers: OverridableAxis::new(&request.compilers, file.compilers).values_for(None),
+        drivers: OverridableAxis::new(&request.drivers, file.drivers).values_for(None),
         variants,
         dependencies: Dependencies::new(&file.packages.unwrap_or_default(), &file.pip.unwrap_or_default())
             .with_env(&file.env.unwrap_or_default(), &file.pass_env.unwrap_or_default()),
         cases: filter_cases(cases, &request.cases)?,
         exclude: file.exclude.unwrap_or_default().iter().cloned().collect(),
-        flags: axes::nvcc_flags(&Words(At::nowhere(request.flags.clone())))?,
+        flags: axes::nvcc_flags(&Words(Located::without_place(request.flags.clone())))?,
         pairwise: file.pairwise.unwrap_or(false),
         slurm: file.slurm.unwrap_or_default(),
         catalogue: Arc::new(catalogue),
@@ -180,24 +183,24 @@ pub fn catalogue_of(text: &str, profile: Option<&str>) -> Result<Catalogue> {
     Ok(Catalogue::new(apply_profile(&yaml::parse("matrix.yaml", text)?, profile)?.diagnoses.unwrap_or_default()))
 }
 
-fn apply_profile(whole: &MatrixFile, name: Option<&str>) -> Result<MatrixFile> {
-    if whole.layers().skip(1).any(|profile| !profile.profiles.is_empty()) {
+fn apply_profile(full_file: &MatrixFile, name: Option<&str>) -> Result<MatrixFile> {
+    if full_file.layers().skip(1).any(|profile| !profile.profiles.is_empty()) {
         bail!("matrix.yaml: a profile can't hold `profiles`");
     }
-    let Some(name) = name else { return Ok(whole.clone()) };
+    let Some(name) = name else { return Ok(full_file.clone()) };
     let unknown =
-        || anyhow!("there is no profile `{name}`{}", suggest(name, whole.profiles.keys().map(String::as_str)));
-    let profile = whole.profiles.get(name).ok_or_else(unknown)?;
-    Ok(whole.clone().overridden_by(profile.clone().unwrap_or_default()))
+        || anyhow!("there is no profile `{name}`{}", suggest(name, full_file.profiles.keys().map(String::as_str)));
+    let profile = full_file.profiles.get(name).ok_or_else(unknown)?;
+    Ok(full_file.clone().overridden_by(profile.clone().unwrap_or_default()))
 }
 
 fn choose_toolkits(
     request: &Request,
-    whole: &MatrixFile,
+    full_file: &MatrixFile,
     file: &MatrixFile,
     root: &Path,
 ) -> Result<Vec<ToolkitChoice>> {
-    let bare = |name: &str| (At::nowhere(name.to_owned()), Default::default());
+    let bare = |name: &str| (Located::without_place(name.to_owned()), Default::default());
     let entries = match (&request.toolkits[..], &file.toolkits) {
         ([], Some(ToolkitEntries(entries))) => entries.clone(),
         ([], None) => DEFAULT_TOOLKITS.map(bare).into(),
@@ -206,18 +209,18 @@ fn choose_toolkits(
     if let Some((name, _)) = entries.iter().duplicates_by(|(name, _)| &name.value).next() {
         return Err(name.place.error(format!("toolkit `{}` is listed twice", **name)));
     }
-    let resolve = |(name, entry): &(At<String>, ToolkitEntry)| {
+    let resolve = |(name, entry): &(Located<String>, ToolkitEntry)| {
         let named_in = |layer: &MatrixFile| {
             let mut entries = layer.toolkits.iter().flat_map(|entries| &entries.0);
             entries.find(|(other, _)| other.value == name.value).map(|(_, entry)| entry.clone())
         };
         // A toolkit that is given only by name uses the definition in this profile or at the top of the file. If
         // neither lists it, it uses the definition in another profile.
-        let mut known: Vec<ToolkitEntry> = [file, whole].into_iter().filter_map(named_in).collect();
+        let mut known: Vec<ToolkitEntry> = [file, full_file].into_iter().filter_map(named_in).collect();
         if known.is_empty() {
-            known.extend(whole.layers().filter_map(named_in));
+            known.extend(full_file.layers().filter_map(named_in));
         }
-        known.iter().find(|other| !other.is_bare()).unwrap_or(entry).resolve(name, root, request.preference)
+        known.iter().find(|other| !other.has_only_a_name()).unwrap_or(entry).resolve(name, root, request.preference)
     };
     entries.iter().map(resolve).collect()
 }

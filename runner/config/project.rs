@@ -4,7 +4,7 @@ use super::build_file::{self, BuildFile, BuildTool};
 use super::case::Kind;
 use super::case_file::{CaseFile, Commands, Python};
 use super::list::{One, Words};
-use super::yaml::{At, Place};
+use super::yaml::{Located, Place};
 use anyhow::Result;
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
@@ -19,10 +19,11 @@ pub(super) fn adopt_build_file(folder: &Path, file: &mut CaseFile) {
     match build_file.tool {
         BuildTool::CMake => file.cmake = Some(Default::default()),
         BuildTool::Meson => file.meson = Some(Default::default()),
-        _ if !build_file.is_about_cuda() => {}
+        _ if !build_file.mentions_cuda() => {}
         BuildTool::Python => {
             let test = build_file::has_python_tests(folder).then(|| PYTEST.to_owned());
-            file.python = Some(Python { source: None, test: Words(At::nowhere(test.into_iter().collect())) });
+            file.python =
+                Some(Python { source: None, test: Words(Located::without_place(test.into_iter().collect())) });
         }
         BuildTool::Make | BuildTool::Cargo => {
             let (build, run) = build_file.commands();

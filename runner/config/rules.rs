@@ -11,16 +11,16 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 pub fn check(
-    whole: &MatrixFile,
+    full_file: &MatrixFile,
     file: &MatrixFile,
     cases: &[Case],
     catalogue: &Catalogue,
     all_cases: bool,
 ) -> Result<()> {
-    let toolkits = whole.layers().flat_map(|layer| &layer.toolkits).flat_map(|entries| &entries.0);
+    let toolkits = full_file.layers().flat_map(|layer| &layer.toolkits).flat_map(|entries| &entries.0);
     let toolkits: Vec<String> = toolkits.map(|(name, _)| name.value.clone()).unique().collect();
     let variants: Vec<String> =
-        whole.layers().flat_map(|layer| &layer.variants).flat_map(IndexMap::keys).cloned().collect();
+        full_file.layers().flat_map(|layer| &layer.variants).flat_map(IndexMap::keys).cloned().collect();
     let excludes = || file.exclude.iter().flat_map(List::iter);
     let selectors = || excludes().chain(cases.iter().flat_map(Case::selectors));
     for selector in selectors() {
@@ -28,9 +28,9 @@ pub fn check(
     }
     for case in cases {
         check_expected_stages(case)?;
-        check_reach(case)?;
+        check_rules_can_match(case)?;
     }
-    let one_list_of_cases = all_cases && whole.layers().filter(|layer| layer.cases.is_some()).count() == 1;
+    let one_list_of_cases = all_cases && full_file.layers().filter(|layer| layer.cases.is_some()).count() == 1;
     for pattern in selectors().flat_map(|selector| &selector.case.items).filter(|_| one_list_of_cases) {
         if !cases.iter().any(|case| pattern.matches(&case.name)) {
             return Err(pattern.place.error(no_such_case(&pattern.0, cases)));
@@ -50,7 +50,7 @@ pub fn check(
 
 fn check_expected_stages(case: &Case) -> Result<()> {
     for rule in case.file.expect.iter() {
-        let lack = match (*rule.fails, &case.kind) {
+        let reason = match (*rule.fails, &case.kind) {
             (Stage::Configure, Kind::Program { .. } | Kind::Kernel { .. }) => "only a project is configured",
             (Stage::DeviceLink | Stage::Link, Kind::Kernel { .. }) => "a kernel is not linked",
             (Stage::Verify, Kind::Program { .. }) if case.run.stdout.is_none() && case.file.compare.is_none() => {
@@ -63,12 +63,12 @@ fn check_expected_stages(case: &Case) -> Result<()> {
             }
             _ => continue,
         };
-        return Err(rule.fails.0.place.error(format!("`{}` can never fail at {}: {lack}", case.name, *rule.fails)));
+        return Err(rule.fails.0.place.error(format!("`{}` can never fail at {}: {reason}", case.name, *rule.fails)));
     }
     Ok(())
 }
 
-fn check_reach(case: &Case) -> Result<()> {
+fn check_rules_can_match(case: &Case) -> Result<()> {
     let rules = &case.file.expect.items;
     for (index, rule) in rules.iter().enumerate() {
         let why = if rules[..index].iter().any(|earlier| earlier.when.covers(&rule.when)) {

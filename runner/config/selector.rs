@@ -14,9 +14,9 @@ pub struct Selector {
     /// A range of versions, such as ">=11.8, <13".
     pub cuda: List<VersionRange>,
     /// An architecture, or a bound on its lowest capability such as "<sm_80".
-    pub arch: List<ArchTest>,
+    pub arch: List<ArchCondition>,
     /// Whether the binary holds machine code, or PTX alone.
-    pub code: Option<One<CodeTest>>,
+    pub code: Option<One<CodeCondition>>,
     pub link: List<Link>,
     pub variant: List<String>,
     pub toolkit: List<String>,
@@ -31,7 +31,7 @@ map_item!(Selector);
 
 /// The values of a cell that a selector tests. A value that is not known matches no test.
 #[derive(Clone, Copy)]
-pub struct Coordinates<'a> {
+pub struct CellCoordinates<'a> {
     pub case: &'a str,
     pub toolkit: &'a str,
     pub cuda: Option<Version>,
@@ -43,19 +43,19 @@ pub struct Coordinates<'a> {
 }
 
 impl Selector {
-    pub fn matches(&self, cell: &Coordinates) -> bool {
-        fn holds<T>(list: &List<T>, test: impl Fn(&T) -> bool) -> bool {
+    pub fn matches(&self, cell: &CellCoordinates) -> bool {
+        fn matches_any<T>(list: &List<T>, test: impl Fn(&T) -> bool) -> bool {
             list.is_empty() || list.iter().any(test)
         }
-        holds(&self.cuda, |range| cell.cuda.is_some_and(|version| range.contains(version)))
-            && holds(&self.arch, |test| cell.arch.is_some_and(|arch| test.matches(arch)))
+        matches_any(&self.cuda, |range| cell.cuda.is_some_and(|version| range.contains(version)))
+            && matches_any(&self.arch, |test| cell.arch.is_some_and(|arch| test.matches(arch)))
             && self.code.as_ref().is_none_or(|code| cell.arch.is_some_and(|arch| code.matches(arch)))
-            && holds(&self.link, |link| cell.link == Some(*link))
-            && holds(&self.variant, |name| cell.variant == Some(name))
-            && holds(&self.toolkit, |name| cell.toolkit == name)
-            && holds(&self.compiler, |compiler| cell.compiler == Some(*compiler))
-            && holds(&self.driver, |driver| cell.driver == *driver)
-            && holds(&self.case, |pattern| pattern.matches(cell.case))
+            && matches_any(&self.link, |link| cell.link == Some(*link))
+            && matches_any(&self.variant, |name| cell.variant == Some(name))
+            && matches_any(&self.toolkit, |name| cell.toolkit == name)
+            && matches_any(&self.compiler, |compiler| cell.compiler == Some(*compiler))
+            && matches_any(&self.driver, |driver| cell.driver == *driver)
+            && matches_any(&self.case, |pattern| pattern.matches(cell.case))
     }
 
     /// Whether this selector is certain to match every cell that `other` matches.
@@ -63,7 +63,7 @@ impl Selector {
         fn has_all<T: PartialEq>(wide: &List<T>, narrow: &List<T>) -> bool {
             wide.is_empty() || !narrow.is_empty() && narrow.iter().all(|value| wide.iter().any(|known| known == value))
         }
-        let holds = |selector: &Self, version| selector.cuda.iter().any(|range| range.contains(version));
+        let contains = |selector: &Self, version| selector.cuda.iter().any(|range| range.contains(version));
         has_all(&self.arch, &other.arch)
             && self.code.as_deref().is_none_or(|code| other.code.as_deref() == Some(code))
             && has_all(&self.link, &other.link)
@@ -74,23 +74,23 @@ impl Selector {
             && has_all(&self.case, &other.case)
             && (self.cuda.is_empty()
                 || !other.cuda.is_empty()
-                    && Version::all().all(|version| holds(self, version) || !holds(other, version)))
+                    && Version::all().all(|version| contains(self, version) || !contains(other, version)))
     }
 
     /// Refuses a selector that no cell of any profile could match.
     pub(super) fn check(&self, toolkits: &[String], variants: &[String]) -> Result<()> {
         if let Some(code) = self.code.as_ref().filter(|code| {
             !self.arch.is_empty()
-                && self.arch.iter().all(|test| matches!(test, ArchTest::Is(arch) if !code.matches(arch)))
+                && self.arch.iter().all(|test| matches!(test, ArchCondition::Is(arch) if !code.matches(arch)))
         }) {
             return Err(code.0.place.error("`arch` has no such code, so this never applies"));
         }
         if let Some(range) = self.cuda.items.iter().find(|range| !Version::all().any(|v| range.contains(v))) {
             return Err(range.place.error(format!("no version is in `{}`\nhint: join alternatives with ||", **range)));
         }
-        let is_bare = |name: &str| name.trim_start_matches("nvrtc-").parse::<Version>().is_ok();
+        let is_version = |name: &str| name.trim_start_matches("nvrtc-").parse::<Version>().is_ok();
         let toolkit_names =
-            self.toolkit.items.iter().filter(|name| !is_bare(name)).map(|name| ("toolkit", name, toolkits));
+            self.toolkit.items.iter().filter(|name| !is_version(name)).map(|name| ("toolkit", name, toolkits));
         let variant_names = self.variant.items.iter().map(|name| ("variant", name, variants));
         match toolkit_names.chain(variant_names).find(|(_, name, known)| !known.contains(name)) {
             Some((kind, name, known)) => {
@@ -104,12 +104,12 @@ impl Selector {
 
 /// A selector's `arch`: an exact architecture, or a bound on the lowest compute capability.
 #[derive(Clone, Debug, PartialEq)]
-pub enum ArchTest {
+pub enum ArchCondition {
     Is(Arch),
     Lowest(&'static [Ordering], Capability),
 }
 
-impl ArchTest {
+impl ArchCondition {
     fn matches(&self, arch: &Arch) -> bool {
         match self {
             Self::Is(wanted) => arch == wanted,
@@ -118,7 +118,7 @@ impl ArchTest {
     }
 }
 
-impl Item for ArchTest {
+impl Item for ArchCondition {
     type Map = NoMap;
 
     fn from_text(text: &str) -> Result<Self, String> {
@@ -139,18 +139,18 @@ impl Item for ArchTest {
 /// A selector's `code`: whether the binary has machine code, or only PTX.
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum CodeTest {
+pub enum CodeCondition {
     Machine,
     Ptx,
 }
 
-impl CodeTest {
+impl CodeCondition {
     fn matches(self, arch: &Arch) -> bool {
         arch.targets().iter().any(|target| target.code == Code::Machine) == (self == Self::Machine)
     }
 }
 
-choice_item!(CodeTest: "a kind of code");
+choice_item!(CodeCondition: "a kind of code");
 
 /// A name, or a glob of names.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! `toolkits:`: where each toolkit comes from.
 
 use super::list::{List, One};
-use super::yaml::{At, Shape};
+use super::yaml::{Located, Shape};
 use crate::cuda::{Version, VersionRange, releases};
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -45,16 +45,16 @@ pub struct ToolkitEntry {
 
 /// `toolkits:` as written: names alone, or names with their sources.
 #[derive(Clone, Debug, Default)]
-pub struct ToolkitEntries(pub Vec<(At<String>, ToolkitEntry)>);
+pub struct ToolkitEntries(pub Vec<(Located<String>, ToolkitEntry)>);
 
-type Named = IndexMap<String, At<Option<ToolkitEntry>>>;
+type EntriesByName = IndexMap<String, Located<Option<ToolkitEntry>>>;
 
-enum Listed {
+enum ToolkitItem {
     Name(String),
-    Named(Named),
+    EntriesByName(EntriesByName),
 }
 
-impl super::list::Item for Listed {
+impl super::list::Item for ToolkitItem {
     type Map = NamedMap;
 
     fn from_text(text: &str) -> Result<Self, String> {
@@ -62,31 +62,31 @@ impl super::list::Item for Listed {
     }
 
     fn from_map(map: NamedMap) -> Result<Self, String> {
-        Ok(Self::Named(map.0))
+        Ok(Self::EntriesByName(map.0))
     }
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
-struct NamedMap(#[schemars(with = "IndexMap<String, Option<ToolkitEntry>>")] Named);
+struct NamedMap(#[schemars(with = "IndexMap<String, Option<ToolkitEntry>>")] EntriesByName);
 
 impl<'de> Deserialize<'de> for ToolkitEntries {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (shape, place) = Shape::<One<Listed>, Named>::read(deserializer)?;
+        let (shape, place) = Shape::<One<ToolkitItem>, EntriesByName>::read(deserializer)?;
         let listed = match shape {
-            Shape::Text(name) => vec![At { value: Listed::Name(name), place }],
-            Shape::Map(named) => vec![At { value: Listed::Named(named), place }],
+            Shape::Text(name) => vec![Located { value: ToolkitItem::Name(name), place }],
+            Shape::Map(named) => vec![Located { value: ToolkitItem::EntriesByName(named), place }],
             Shape::List(items) if items.is_empty() => return Err(place.reject("`toolkits` is empty")),
             Shape::List(items) => items.into_iter().map(|item| item.0).collect(),
         };
         let mut entries = Vec::new();
-        for At { value, place } in listed {
+        for Located { value, place } in listed {
             match value {
-                Listed::Name(value) => entries.push((At { value, place }, ToolkitEntry::default())),
-                Listed::Named(named) => entries.extend(
-                    (named.into_iter())
-                        .map(|(value, entry)| (At { value, place: entry.place }, entry.value.unwrap_or_default())),
-                ),
+                ToolkitItem::Name(value) => entries.push((Located { value, place }, ToolkitEntry::default())),
+                ToolkitItem::EntriesByName(named) => entries
+                    .extend((named.into_iter()).map(|(value, entry)| {
+                        (Located { value, place: entry.place }, entry.value.unwrap_or_default())
+                    })),
             }
         }
         Ok(Self(entries))
@@ -98,7 +98,7 @@ impl schemars::JsonSchema for ToolkitEntries {
         "Toolkits".into()
     }
     fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        List::<Listed>::json_schema(generator)
+        List::<ToolkitItem>::json_schema(generator)
     }
 }
 
@@ -144,7 +144,7 @@ pub struct ToolkitSpec {
 /// A version range, or `latest` if `range` is None. It is expanded to the toolkits that the source offers.
 #[derive(Clone, Debug)]
 pub struct ToolkitRange {
-    pub text: At<String>,
+    pub text: Located<String>,
     pub range: Option<VersionRange>,
     pub optional: bool,
 }
@@ -220,7 +220,7 @@ fn nvrtc_source(version: Version) -> Source {
 
 impl ToolkitEntry {
     /// Whether nothing but its name was written.
-    pub(super) fn is_bare(&self) -> bool {
+    pub(super) fn has_only_a_name(&self) -> bool {
         let texts = [&self.image, &self.module, &self.ccbin].iter().all(|text| text.is_none());
         let paths = self.dockerfile.is_none() && self.path.is_none();
         texts
@@ -231,19 +231,19 @@ impl ToolkitEntry {
             && !self.optional
     }
 
-    pub(super) fn resolve(&self, name: &At<String>, root: &Path, preference: Preference) -> Result<ToolkitChoice> {
-        let mistake = |message: &str| name.place.error(format!("toolkit `{}`: {message}", **name));
+    pub(super) fn resolve(&self, name: &Located<String>, root: &Path, preference: Preference) -> Result<ToolkitChoice> {
+        let toolkit_error = |message: &str| name.place.error(format!("toolkit `{}`: {message}", **name));
         let local = |path: &Path| match path.strip_prefix("~") {
             Ok(rest) => dirs::home_dir().unwrap_or_default().join(rest),
             Err(_) => root.join(path),
         };
-        let recipe = self.dockerfile.as_deref().map(local);
-        if let Some(recipe) = recipe.as_ref().filter(|recipe| !recipe.is_file()) {
-            return Err(mistake(&format!("there is no file {}", recipe.display())));
+        let dockerfile = self.dockerfile.as_deref().map(local);
+        if let Some(file) = dockerfile.as_ref().filter(|file| !file.is_file()) {
+            return Err(toolkit_error(&format!("there is no file {}", file.display())));
         }
         let sources = [
             self.image.clone().map(Source::Image),
-            recipe.map(|recipe| Source::Dockerfile { recipe, args: self.args.clone() }),
+            dockerfile.map(|file| Source::Dockerfile { recipe: file, args: self.args.clone() }),
             (!self.conda.is_empty()).then(|| Source::Conda(self.conda.iter().cloned().collect())),
             self.wheels.as_deref().copied().map(Source::Wheels),
             self.redist.as_deref().copied().map(Source::Redist),
@@ -254,13 +254,15 @@ impl ToolkitEntry {
         let mut sources = sources.into_iter().flatten();
         let source = match (sources.next(), sources.next(), name.strip_prefix("nvrtc-")) {
             (Some(_), Some(_), _) => {
-                return Err(mistake("give one of image, dockerfile, conda, wheels, redist, nvrtc, path and module"));
+                return Err(toolkit_error(
+                    "give one of image, dockerfile, conda, wheels, redist, nvrtc, path and module",
+                ));
             }
             (Some(source), ..) => source,
-            (None, _, Some(version)) => nvrtc_source(version.parse().map_err(|error: String| mistake(&error))?),
+            (None, _, Some(version)) => nvrtc_source(version.parse().map_err(|error: String| toolkit_error(&error))?),
             (None, ..) => match (name.parse::<Version>(), name.parse::<VersionRange>().ok()) {
                 (Ok(version), _) => {
-                    ToolkitSpec::bare(version, preference, false).map_err(|error| mistake(&error))?.source
+                    ToolkitSpec::bare(version, preference, false).map_err(|error| toolkit_error(&error))?.source
                 }
                 (_, range) if range.is_some() || name.eq_ignore_ascii_case("latest") => {
                     return Ok(ToolkitChoice::Range(ToolkitRange {
@@ -270,7 +272,7 @@ impl ToolkitEntry {
                     }));
                 }
                 _ => {
-                    return Err(mistake(
+                    return Err(toolkit_error(
                         "this is no version, and it has no source\n\
                          hint: write a version such as 12.8, or define it in matrix.yaml with image, conda or path",
                     ));
@@ -279,15 +281,15 @@ impl ToolkitEntry {
         };
         match source {
             Source::Wheels(version) if version < FIRST_IN_WHEELS => {
-                return Err(mistake(&format!("NVIDIA's wheels have nvcc from CUDA {FIRST_IN_WHEELS} on")));
+                return Err(toolkit_error(&format!("NVIDIA's wheels have nvcc from CUDA {FIRST_IN_WHEELS} on")));
             }
             Source::Redist(version) if version < FIRST_IN_ARCHIVES => {
-                return Err(mistake(&format!("NVIDIA's archives start with CUDA {FIRST_IN_ARCHIVES}")));
+                return Err(toolkit_error(&format!("NVIDIA's archives start with CUDA {FIRST_IN_ARCHIVES}")));
             }
             _ => {}
         }
         if !self.args.is_empty() && self.dockerfile.is_none() {
-            return Err(mistake("`args` belongs with `dockerfile`"));
+            return Err(toolkit_error("`args` belongs with `dockerfile`"));
         }
 
         let is_on_host = !matches!(source, Source::Image(_) | Source::Dockerfile { .. });

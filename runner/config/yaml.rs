@@ -39,13 +39,13 @@ pub struct Place {
 thread_local! {
     // serde passes no context to a `Deserialize` impl. Ours need the document for locations and for the spelling of
     // numbers.
-    static READING: RefCell<Arc<Document>> = RefCell::default();
-    static MISTAKE: RefCell<Option<anyhow::Error>> = const { RefCell::new(None) };
+    static CURRENT_DOCUMENT: RefCell<Arc<Document>> = RefCell::default();
+    static LOCATED_ERROR: RefCell<Option<anyhow::Error>> = const { RefCell::new(None) };
 }
 
 impl Place {
     fn new(location: Location) -> Self {
-        let document = READING.with_borrow(Arc::clone);
+        let document = CURRENT_DOCUMENT.with_borrow(Arc::clone);
         Self { document, line: location.line() as usize, column: location.column() as usize }
     }
 
@@ -75,7 +75,7 @@ impl Place {
 
     /// Like [`Self::error`], for use inside a `Deserialize` impl.
     pub(super) fn reject<E: de::Error>(&self, message: impl fmt::Display) -> E {
-        MISTAKE.set(Some(self.error(&message)));
+        LOCATED_ERROR.set(Some(self.error(&message)));
         E::custom(message)
     }
 }
@@ -83,9 +83,9 @@ impl Place {
 /// A line that proposes the nearest known name, or else lists them.
 pub fn suggest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), &name.to_lowercase());
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) > 0.8 => format!("\nhint: did you mean `{nearest}`?"),
+    let similarity = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), &name.to_lowercase());
+    match known.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
+        Some(nearest) if similarity(nearest) > 0.8 => format!("\nhint: did you mean `{nearest}`?"),
         Some(_) if known.len() <= 20 => format!("\nhint: choose from {}", known.join(", ")),
         _ => String::new(),
     }
@@ -93,11 +93,11 @@ pub fn suggest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> S
 
 /// A folder's `STEM.yaml` or `STEM.yml`, in any letter case.
 pub fn file_in(folder: &Path, stem: &str) -> Result<Option<PathBuf>> {
-    let is_it = |path: &PathBuf| {
+    let has_that_name = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         matches!(name.strip_prefix(stem), Some(".yaml" | ".yml")) && path.is_file()
     };
-    let found = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_it);
+    let found = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(has_that_name);
     let found = found.sorted().at_most_one().map_err(|all| all.map(|path| path.display().to_string()).join(" and "));
     found.map_err(|names| anyhow!("there are {names}, and only one would be read\nhint: join them"))
 }
@@ -123,14 +123,14 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T> {
-    READING.set(Arc::new(Document { name: name.to_owned(), text: text.to_owned() }));
-    MISTAKE.take();
+    CURRENT_DOCUMENT.set(Arc::new(Document { name: name.to_owned(), text: text.to_owned() }));
+    LOCATED_ERROR.take();
     // By default, a hundred cases that share one anchor would count as too many aliases.
     let budget = serde_saphyr::budget! { max_depth: MAX_DEPTH, max_aliases: MAX_ALIASES, max_events: MAX_VALUES, enforce_alias_anchor_ratio: false };
     let options = serde_saphyr::options! { with_snippet: false, budget: budget };
     match serde_saphyr::from_str_with_options::<Option<T>>(text, options) {
         Ok(value) => Ok(value.unwrap_or_default()),
-        Err(error) => Err(MISTAKE.take().unwrap_or_else(|| describe(&error))),
+        Err(error) => Err(LOCATED_ERROR.take().unwrap_or_else(|| describe(&error))),
     }
 }
 
@@ -178,25 +178,25 @@ fn describe(error: &serde_saphyr::Error) -> anyhow::Error {
 
 /// A value with the place where it was written.
 #[derive(Clone, Debug, Default)]
-pub struct At<T> {
+pub struct Located<T> {
     pub value: T,
     pub place: Place,
 }
 
-impl<T> At<T> {
-    pub fn nowhere(value: T) -> Self {
+impl<T> Located<T> {
+    pub fn without_place(value: T) -> Self {
         Self { value, place: Place::default() }
     }
 }
 
-impl<T> std::ops::Deref for At<T> {
+impl<T> std::ops::Deref for Located<T> {
     type Target = T;
     fn deref(&self) -> &T {
         &self.value
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for At<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Located<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let spanned = Spanned::deserialize(deserializer)?;
         Ok(Self { value: spanned.value, place: Place::new(spanned.defined) })
@@ -212,7 +212,7 @@ pub(super) enum Shape<S, M> {
 
 impl<S: DeserializeOwned, M: DeserializeOwned> Shape<S, M> {
     pub fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(Self, Place), D::Error> {
-        let At { value: Unspelt(shape), place } = At::deserialize(deserializer)?;
+        let Located { value: OptionalShape(shape), place } = Located::deserialize(deserializer)?;
         // A number is taken as typed: as a float, 12.10 would be 12.1.
         let as_typed = || {
             let rest = place.source_line().chars().skip(place.column.saturating_sub(1));
@@ -223,9 +223,9 @@ impl<S: DeserializeOwned, M: DeserializeOwned> Shape<S, M> {
 }
 
 /// A shape, or None for a float or a boolean, because the parser does not keep their spelling.
-struct Unspelt<S, M>(Option<Shape<S, M>>);
+struct OptionalShape<S, M>(Option<Shape<S, M>>);
 
-impl<'de, S: Deserialize<'de>, M: Deserialize<'de>> Deserialize<'de> for Unspelt<S, M> {
+impl<'de, S: Deserialize<'de>, M: Deserialize<'de>> Deserialize<'de> for OptionalShape<S, M> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ShapeVisitor(PhantomData)).map(Self)
     }

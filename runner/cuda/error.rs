@@ -27,7 +27,7 @@ pub enum ErrorClass {
 use ErrorClass::{BadCode, Fault, Machine, Other, Refusal, Status};
 
 /// The code, its class, the runtime's name after `cudaError`, and the driver's name after `CUDA_ERROR_`.
-const KNOWN: &[(u32, ErrorClass, &str, &str)] = &[
+const KNOWN_ERRORS: &[(u32, ErrorClass, &str, &str)] = &[
     (1, Other, "InvalidValue", "INVALID_VALUE"),
     (2, Other, "MemoryAllocation", "OUT_OF_MEMORY"),
     (3, Other, "InitializationError", "NOT_INITIALIZED"),
@@ -129,13 +129,13 @@ impl ErrorCode {
     }
 
     pub fn class(self) -> ErrorClass {
-        KNOWN.iter().find(|known| known.0 == self.0).map_or(Other, |known| known.1)
+        KNOWN_ERRORS.iter().find(|known| known.0 == self.0).map_or(Other, |known| known.1)
     }
 }
 
 impl fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match KNOWN.iter().find(|known| known.0 == self.0) {
+        match KNOWN_ERRORS.iter().find(|known| known.0 == self.0) {
             Some((code, _, name, _)) => write!(f, "cudaError{name} ({code})"),
             None => write!(f, "CUDA error {}", self.0),
         }
@@ -150,11 +150,12 @@ impl FromStr for ErrorCode {
         if let Ok(number @ 1..) = text.trim().parse() {
             return Ok(Self(number));
         }
-        let letters = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
-        let written = letters(text);
+        let normalize = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
+        let written = normalize(text);
         let name = written.strip_prefix("cudaerror").unwrap_or(&written);
-        let found =
-            KNOWN.iter().find(|known| !name.is_empty() && [known.2, known.3].map(letters).contains(&name.into()));
+        let found = KNOWN_ERRORS
+            .iter()
+            .find(|known| !name.is_empty() && [known.2, known.3].map(normalize).contains(&name.into()));
         found.map(|known| Self(known.0)).ok_or_else(|| {
             format!("`{text}` is not a CUDA error\nhint: write a name such as assert or cudaErrorIllegalAddress, or its number")
         })

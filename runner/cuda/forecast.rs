@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Runs {
+pub enum RunMode {
     Native,
     Jit,
     No,
@@ -18,7 +18,7 @@ pub enum Runs {
 /// The prediction for one binary on one GPU generation.
 #[derive(Clone, Debug, Serialize)]
 pub struct Forecast {
-    pub runs: Runs,
+    pub runs: RunMode,
     /// None if the code does not run, or needs a driver that is newer than the table of releases.
     pub oldest_driver: Option<&'static str>,
 }
@@ -32,16 +32,16 @@ pub fn forecast<'a>(
     let driver_of = |version: Version| {
         releases::RELEASES.iter().find(|release| release.version >= version).and_then(|release| release.driver)
     };
-    let (runs, for_code) = match modules.into_iter().map(|module| module.fit(gpu)).max().unwrap_or(Fit::None) {
-        Fit::None => return Forecast { runs: Runs::No, oldest_driver: None },
-        Fit::Native => (Runs::Native, None),
-        Fit::Jit(isa) => (Runs::Jit, Some(releases::first_with_ptx(isa).and_then(|release| release.driver))),
+    let (runs, driver_for_ptx) = match modules.into_iter().map(|module| module.fit(gpu)).max().unwrap_or(Fit::None) {
+        Fit::None => return Forecast { runs: RunMode::No, oldest_driver: None },
+        Fit::Native => (RunMode::Native, None),
+        Fit::Jit(isa) => (RunMode::Jit, Some(releases::first_with_ptx(isa).and_then(|release| release.driver))),
     };
-    let for_gpu = releases::generation_of(gpu).map(|generation| driver_of(generation.added));
-    let needs: Option<Vec<&str>> =
-        [for_code, for_gpu, toolkit.map(releases::oldest_driver)].into_iter().flatten().collect();
+    let driver_for_gpu = releases::generation_of(gpu).map(|generation| driver_of(generation.added));
+    let minimums: Option<Vec<&str>> =
+        [driver_for_ptx, driver_for_gpu, toolkit.map(releases::oldest_driver)].into_iter().flatten().collect();
     let numbers = |driver: &&str| driver.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
-    Forecast { runs, oldest_driver: needs.and_then(|needs| needs.into_iter().max_by_key(numbers)) }
+    Forecast { runs, oldest_driver: minimums.and_then(|minimums| minimums.into_iter().max_by_key(numbers)) }
 }
 
 /// The compute capabilities in the table of generations, those that the modules were built for, and `others`.
@@ -70,12 +70,12 @@ impl Prediction {
         let mut prediction = Self::default();
         for gpu in known_gpus(modules, buildable) {
             match forecast(modules, Some(toolkit), gpu) {
-                Forecast { runs: Runs::Native, .. } => prediction.native.push(gpu),
-                Forecast { runs: Runs::Jit, oldest_driver } => {
+                Forecast { runs: RunMode::Native, .. } => prediction.native.push(gpu),
+                Forecast { runs: RunMode::Jit, oldest_driver } => {
                     prediction.jit.push(gpu);
                     prediction.jit_driver = prediction.jit_driver.or(oldest_driver.map(String::from));
                 }
-                Forecast { runs: Runs::No, .. } => {}
+                Forecast { runs: RunMode::No, .. } => {}
             }
         }
         prediction

@@ -39,12 +39,12 @@ const fn release(
 
 /// A release that is known only from its toolkit's files, which name neither its driver nor its image.
 const fn measured((major, minor): (u32, u32), max_gcc: u32, max_clang: u32) -> Release {
-    let ptx = (major - PTX_LAGS_BY, minor);
+    let ptx = (major - PTX_MAJOR_OFFSET, minor);
     Release { version: Version::new(major, minor), max_gcc, max_clang, driver: None, ptx, image_tag: None }
 }
 
 /// How far the PTX ISA's major version is behind CUDA's. For example, CUDA 13.5 writes PTX 9.5.
-const PTX_LAGS_BY: u32 = 4;
+const PTX_MAJOR_OFFSET: u32 = 4;
 
 pub const RELEASES: &[Release] = &[
     release((9, 0), 6, 3, "384.81", (6, 0), "9.0-devel-ubuntu16.04"),
@@ -158,7 +158,7 @@ pub fn first_with_ptx(ptx: (u32, u32)) -> Option<&'static Release> {
 
 /// The first CUDA version with this PTX ISA version, also past the end of the table.
 pub fn version_with_ptx(ptx: (u32, u32)) -> Version {
-    first_with_ptx(ptx).map_or(Version::new(ptx.0 + PTX_LAGS_BY, ptx.1), |release| release.version)
+    first_with_ptx(ptx).map_or(Version::new(ptx.0 + PTX_MAJOR_OFFSET, ptx.1), |release| release.version)
 }
 
 /// The oldest driver that runs this release's machine code. From CUDA 11 on, it is the same for a whole major version.

@@ -23,22 +23,22 @@ impl Args {
         // `-code` names only the GPUs to assemble for, so it selects no code path.
         let options = self.all(Kind::Architecture).filter(|arg| !["-code", "--gpu-code"].contains(&arg.name()));
         let named = options.filter_map(|arg| VIRTUAL.captures(&arg.value)?[1].parse().ok());
-        let paths = named.map(Capability).sorted().dedup().collect_vec();
+        let code_paths = named.map(Capability).sorted().dedup().collect_vec();
         let phase = self.phase();
         let compiles_for_lto = self.all(Kind::Architecture).any(|arg| arg.value.contains("lto_"));
-        if paths.is_empty() || phase <= Phase::Ptx || compiles_for_lto {
+        if code_paths.is_empty() || phase <= Phase::Ptx || compiles_for_lto {
             return self;
         }
         let gencode = |path: Capability, code: Target| format!("arch=compute_{},code={code}", path.0);
         let for_gpu = |gpu: &Capability| {
-            Some(gencode(*paths.iter().rfind(|path| *path <= gpu)?, Target::plain(Code::Machine, *gpu)))
+            Some(gencode(*code_paths.iter().rfind(|path| *path <= gpu)?, Target::plain(Code::Machine, *gpu)))
         };
         let mut codes = gpus.iter().filter_map(for_gpu).collect_vec();
         // A cubin holds one GPU's code, and link-time optimization makes no PTX.
         if phase == Phase::Cubin {
             codes.truncate(1);
         } else if !self.has(Kind::LinkTimeOptimization) {
-            codes.extend(paths.iter().map(|path| gencode(*path, Target::plain(Code::Ptx, *path))));
+            codes.extend(code_paths.iter().map(|path| gencode(*path, Target::plain(Code::Ptx, *path))));
         }
         if !codes.is_empty() {
             self = self.without(|arg| arg.kind == Kind::Architecture);

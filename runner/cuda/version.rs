@@ -68,8 +68,8 @@ impl VersionRange {
 
     pub fn contains(&self, version: Version) -> bool {
         let version = semver::Version::new(version.major.into(), version.minor.into(), 0);
-        let holds = |bound: &Bound| bound.comparator.matches(&version) != bound.negated;
-        self.alternatives.iter().any(|bounds| bounds.iter().all(holds))
+        let is_satisfied = |bound: &Bound| bound.comparator.matches(&version) != bound.negated;
+        self.alternatives.iter().any(|bounds| bounds.iter().all(is_satisfied))
     }
 }
 

@@ -35,7 +35,7 @@ pub fn uncompiled_note(build: &BuildRecord, later_calls: &[CompilerCall]) -> Opt
 }
 
 fn was_killed(end: End) -> bool {
-    end == End::TimedOut || end.is_kill() || end.relays_a_kill()
+    end == End::TimedOut || end.is_kill() || end.is_child_killed()
 }
 
 /// How the machine made a call fail, if it did. Probes count too, because a failed probe changes what the project

@@ -28,19 +28,19 @@ fn changes(from: &CellKey, to: &CellKey) -> Vec<String> {
 /// `voters`, which are the outputs of some of the cells. In a tie, the first one wins.
 pub fn differences(cells: &[(&CellKey, &str)], voters: &[&str], tolerance: f64) -> Vec<Option<String>> {
     let counts = voters.iter().copied().counts();
-    let support = |output: &&str| -> usize {
+    let votes_for = |output: &&str| -> usize {
         let agreeing = counts.iter().filter(|(other, _)| difference(output, other, tolerance).is_none());
         agreeing.map(|(_, count)| count).sum()
     };
     let outputs = voters.iter().copied().unique();
-    let reference = outputs.min_by_key(|output| std::cmp::Reverse(support(output))).unwrap_or_default();
+    let reference = outputs.min_by_key(|output| std::cmp::Reverse(votes_for(output))).unwrap_or_default();
     let differences = cells.iter().map(|(_, output)| difference(reference, output, tolerance)).collect_vec();
     let agreeing = differences.iter().positions(Option::is_none).collect_vec();
     let describe = |(index, difference): (usize, &Option<String>)| {
         let difference = difference.as_ref()?;
         // The most similar cell that matches the reference shows which axis changed the output.
-        let moves = agreeing.iter().map(|other| (changes(cells[*other].0, cells[index].0), other.abs_diff(index)));
-        let (nearest, _) = moves.min_by_key(|(changes, distance)| (changes.len(), *distance))?;
+        let candidates = agreeing.iter().map(|other| (changes(cells[*other].0, cells[index].0), other.abs_diff(index)));
+        let (nearest, _) = candidates.min_by_key(|(changes, distance)| (changes.len(), *distance))?;
         Some(format!("the output moved from {}: {difference}", nearest.join(" and ")))
     };
     differences.iter().enumerate().map(describe).collect()

@@ -15,7 +15,12 @@ pub struct Expectation {
 impl Expectation {
     /// Describes how a verdict contradicts this rule, if it does. `completed` is the last stage that the build
     /// completed.
-    pub(super) fn surprise(&self, verdict: &Verdict, completed: Option<Stage>, cause: Option<&str>) -> Option<String> {
+    pub(super) fn expectation_mismatch(
+        &self,
+        verdict: &Verdict,
+        completed: Option<Stage>,
+        cause: Option<&str>,
+    ) -> Option<String> {
         let wanted = self.stage;
         let got_past = match verdict.outcome {
             Outcome::Passed => true,

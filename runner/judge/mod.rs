@@ -34,12 +34,12 @@ pub struct CellRecord {
 
 impl CellRecord {
     /// Whether the GPU or the driver could not load the cell's code, and a retargeted build might load.
-    pub fn calls_for_retargeting(&self) -> bool {
+    pub fn needs_retargeting(&self) -> bool {
         let Some(RunRecord { gpu, .. }) = &self.run else { return false };
-        let is_kept_off =
+        let cannot_load =
             |module| retarget::could_help(module, gpu.capability) && module.refusal(gpu.capability, gpu.cuda).is_some();
         let outcome = judge(self, None, |_| None).verdict.outcome;
-        matches!(outcome, Outcome::Unsupported | Outcome::Skipped) && self.build.modules.iter().any(is_kept_off)
+        matches!(outcome, Outcome::Unsupported | Outcome::Skipped) && self.build.modules.iter().any(cannot_load)
     }
 }
 
@@ -95,7 +95,7 @@ pub struct Judgement {
     /// False if the verdict contradicts the case's `expect`, and for an `error`.
     pub expected: bool,
     /// How the verdict contradicts an `expect` rule.
-    pub surprise: Option<String>,
+    pub expectation_mismatch: Option<String>,
     /// The cell failed, and then passed on another attempt.
     pub flaky: bool,
     pub retargeted: Option<(Retargeted, Verdict)>,
@@ -107,7 +107,7 @@ pub struct Judgement {
     pub notes: Vec<String>,
 }
 
-fn no_cause(_: &Verdict) -> Option<String> {
+fn no_diagnosis(_: &Verdict) -> Option<String> {
     None
 }
 
@@ -118,20 +118,25 @@ pub fn judge(
     diagnose: impl FnOnce(&Verdict) -> Option<String>,
 ) -> Judgement {
     let CellRecord { build, run, .. } = record;
-    let ran = run.as_ref().map(|run| run::judge(record, run));
+    let judged_run = run.as_ref().map(|run| run::judge(record, run));
     let last_attempt = run.as_ref().and_then(|run| run.attempts.last());
     let compiled_cuda =
         build.compiled_cuda || last_attempt.is_some_and(|attempt| attempt.calls.iter().any(build::compiled_own_cuda));
 
-    let second = record.retargeted.as_deref().map(|second| (second, judge(second, None, no_cause)));
-    let breakdown =
-        second.as_ref().map(|(_, judged)| &judged.verdict).filter(|verdict| verdict.outcome == Outcome::Error);
+    let retargeted_cell = record
+        .retargeted
+        .as_deref()
+        .map(|retargeted_cell| (retargeted_cell, judge(retargeted_cell, None, no_diagnosis)));
+    let retargeted_error =
+        retargeted_cell.as_ref().map(|(_, judged)| &judged.verdict).filter(|verdict| verdict.outcome == Outcome::Error);
 
-    let verdict = match (build::verdict(build).or(breakdown.cloned()), &ran) {
+    let verdict = match (build::verdict(build).or(retargeted_error.cloned()), &judged_run) {
         (Some(stopped), _) => stopped,
         (None, _) if let Some(why) = &record.missing_driver => Verdict::because(Outcome::Unavailable, why),
-        (None, Some(ran)) if compiled_cuda || !matches!(ran.verdict.outcome, Outcome::Passed | Outcome::Skipped) => {
-            ran.verdict.clone()
+        (None, Some(judged_run))
+            if compiled_cuda || !matches!(judged_run.verdict.outcome, Outcome::Passed | Outcome::Skipped) =>
+        {
+            judged_run.verdict.clone()
         }
         (None, _) if !compiled_cuda => {
             Verdict::at(Outcome::Skipped, Stage::Compile, "the build compiled none of the case's CUDA code")
@@ -143,17 +148,18 @@ pub fn judge(
     };
 
     let (retargeted, retargeting_note) =
-        second.as_ref().map(|(record, judged)| judge_retargeted(record, judged.verdict.clone())).unzip();
+        retargeted_cell.as_ref().map(|(record, judged)| judge_retargeted(record, judged.verdict.clone())).unzip();
     let retargeted = retargeted.flatten();
     // `expect` describes failures of the code path, so it also applies to a failure of the retargeted run.
     let failure = retargeted.as_ref().filter(|(result, _)| *result == Retargeted::Failed).map(|(_, failure)| failure);
-    let held = failure.unwrap_or(&verdict);
-    let cause = diagnose(held);
-    let surprise = expectation.and_then(|rule| rule.surprise(held, build.completed, cause.as_deref()));
-    let is_plain_failure = expectation.is_none() && held.outcome == Outcome::Failed;
+    let checked_verdict = failure.unwrap_or(&verdict);
+    let cause = diagnose(checked_verdict);
+    let expectation_mismatch =
+        expectation.and_then(|rule| rule.expectation_mismatch(checked_verdict, build.completed, cause.as_deref()));
+    let is_unlisted_failure = expectation.is_none() && checked_verdict.outcome == Outcome::Failed;
     let mut judgement = Judgement {
-        expected: surprise.is_none() && !is_plain_failure && verdict.outcome != Outcome::Error,
-        surprise,
+        expected: expectation_mismatch.is_none() && !is_unlisted_failure && verdict.outcome != Outcome::Error,
+        expectation_mismatch,
         flaky: false,
         retargeted,
         targets: build::targets(build),
@@ -163,17 +169,17 @@ pub fn judge(
         verdict,
     };
     judgement.notes.extend(build::uncompiled_note(build, last_attempt.map_or(&[], |attempt| &attempt.calls)));
-    if let Some(ran) = ran {
-        judgement.flaky = ran.flaky && judgement.verdict.outcome == Outcome::Passed;
-        judgement.attempts = ran.attempts;
-        judgement.tests = ran.tests;
-        judgement.notes.extend(ran.notes);
+    if let Some(judged_run) = judged_run {
+        judgement.flaky = judged_run.flaky && judgement.verdict.outcome == Outcome::Passed;
+        judgement.attempts = judged_run.attempts;
+        judgement.tests = judged_run.tests;
+        judgement.notes.extend(judged_run.notes);
     }
     judgement.notes.extend(retargeting_note);
-    if let Some((_, second)) = second.filter(|_| judgement.retargeted.is_some()) {
-        judgement.flaky = second.flaky;
+    if let Some((_, retargeted_cell)) = retargeted_cell.filter(|_| judgement.retargeted.is_some()) {
+        judgement.flaky = retargeted_cell.flaky;
         // A test that passed only when retargeted stays `unsupported`.
-        for failed in second.tests.into_iter().filter(|(_, verdict, _)| verdict.outcome == Outcome::Failed) {
+        for failed in retargeted_cell.tests.into_iter().filter(|(_, verdict, _)| verdict.outcome == Outcome::Failed) {
             judgement.tests.retain(|(name, ..)| *name != failed.0);
             judgement.tests.push(failed);
         }

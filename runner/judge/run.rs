@@ -1,6 +1,6 @@
 //! The verdict on a run: its tests, its attempts, and whether it should be run again.
 
-use super::test::Context;
+use super::test::TestJudge;
 use super::{CellRecord, Verdict, build};
 use crate::cuda::load::{Module, Refusal};
 use crate::cuda::{ErrorClass, ErrorCode, Stage, Version};
@@ -26,21 +26,21 @@ pub struct JudgedRun {
 /// Judges one attempt of a run.
 struct AttemptJudge<'a> {
     attempt: &'a Attempt,
-    context: Context<'a>,
+    test_judge: TestJudge<'a>,
     has_kernels: bool,
     tests: Vec<Verdict>,
 }
 
 impl<'a> AttemptJudge<'a> {
     fn new(record: &'a CellRecord, run: &'a RunRecord, attempt: &'a Attempt) -> Self {
-        let compiled_late = attempt.calls.iter().filter(|call| !call.is_probe).flat_map(|call| &call.modules);
-        let modules: Vec<&Module> = record.build.modules.iter().chain(compiled_late).collect();
+        let compiled_during_run = attempt.calls.iter().filter(|call| !call.is_probe).flat_map(|call| &call.modules);
+        let modules: Vec<&Module> = record.build.modules.iter().chain(compiled_during_run).collect();
         let refusals: Option<Vec<Refusal>> =
             modules.iter().map(|module| module.refusal(run.gpu.capability, run.gpu.cuda)).collect();
         let runtime = record.cuda.filter(|_| run.uses_runtime);
-        let context = Context { run, runtime, refusal: refusals.and_then(|all| all.first().copied()) };
-        let tests = attempt.tests.iter().map(|test| context.verdict(test)).collect();
-        Self { attempt, context, has_kernels: !modules.is_empty(), tests }
+        let test_judge = TestJudge { run, runtime, refusal: refusals.and_then(|all| all.first().copied()) };
+        let tests = attempt.tests.iter().map(|test| test_judge.verdict(test)).collect();
+        Self { attempt, test_judge, has_kernels: !modules.is_empty(), tests }
     }
 
     fn launches(&self) -> u64 {
@@ -78,7 +78,7 @@ impl<'a> AttemptJudge<'a> {
         }
         // This is checked for the whole attempt, because a project may keep its kernels in a library and none in its
         // tests.
-        match self.context.refusal {
+        match self.test_judge.refusal {
             Some(refusal) if self.launches() == 0 => {
                 let reason =
                     format!("{}: none of its device code can load on this GPU and driver", refusal.error_name());
@@ -112,8 +112,8 @@ impl<'a> AttemptJudge<'a> {
     }
 
     /// Whether other cells on the same GPU can explain every failure of this attempt.
-    fn suffered_contention(&self) -> bool {
-        let competed = |test: &TestRun| lacked_the_gpu(test) || timed_out_on_the_gpu(test);
+    fn failed_from_contention(&self) -> bool {
+        let competed = |test: &TestRun| gpu_was_unavailable(test) || timed_out_on_the_gpu(test);
         self.attempt.shared_gpu && self.failed_tests().next().is_some() && self.failed_tests().all(competed)
     }
 
@@ -130,7 +130,7 @@ impl<'a> AttemptJudge<'a> {
             let all = counted(tests.len(), "test");
             notes.push(format!("{} of {all} skipped: {}", skipped.len(), some_of(&skipped, 5)));
         }
-        let failed = tests.iter().filter(|test| !test.will_fail).flat_map(|test| self.context.failed_calls(test));
+        let failed = tests.iter().filter(|test| !test.will_fail).flat_map(|test| self.test_judge.failed_calls(test));
         // Libraries call `cuCtxGetDevice` to learn whether the thread has a context yet.
         let failed = failed.filter(|call| !call.function.starts_with("cuCtxGetDevice"));
         let failed = failed.filter(|call| call.code.class() != ErrorClass::Status).unique_by(|call| call.code);
@@ -138,7 +138,7 @@ impl<'a> AttemptJudge<'a> {
         if !failed.is_empty() {
             notes.push(format!("its checks held, but CUDA calls failed: {}", some_of(&failed, 3)));
         }
-        let rejects_launches_itself = self.context.runtime.is_some_and(|runtime| runtime < DRIVER_SEES_ALL_LAUNCHES);
+        let rejects_launches_itself = self.test_judge.runtime.is_some_and(|runtime| runtime < DRIVER_SEES_ALL_LAUNCHES);
         if rejects_launches_itself && tests.iter().any(|test| test.cuda.launches > 0 && !test.cuda.used_cupti) {
             notes
                 .push("CUPTI was not available, so a launch that the runtime rejected may have gone unseen".to_owned());
@@ -147,7 +147,7 @@ impl<'a> AttemptJudge<'a> {
     }
 }
 
-fn lacked_the_gpu(test: &TestRun) -> bool {
+fn gpu_was_unavailable(test: &TestRun) -> bool {
     let codes = [ErrorCode::OUT_OF_MEMORY, ErrorCode::DEVICE_UNAVAILABLE];
     test.cuda.failed_calls.iter().any(|call| codes.contains(&call.code))
 }
@@ -174,7 +174,7 @@ pub fn judge(record: &CellRecord, run: &RunRecord) -> JudgedRun {
                  `run: {{exclusive: true}}` avoids that"
             ));
             // Contention does not fully explain a timeout, which may also be an intermittent hang.
-            flaky |= !judge.failed_tests().all(lacked_the_gpu);
+            flaky |= !judge.failed_tests().all(gpu_was_unavailable);
         } else {
             notes.push(format!("an earlier attempt failed: {why}"));
             flaky = true;
@@ -194,7 +194,7 @@ pub enum Rerun {
     /// The attempt passed, so the checks for passing cells can run next.
     Passed,
     /// Another attempt would end the same way.
-    Pointless,
+    NotRetryable,
     /// The cell competed for the GPU, and must be run again with exclusive access.
     Contention,
     /// The attempt failed in a way that `--retries` applies to.
@@ -209,9 +209,9 @@ pub fn rerun_for(record: &CellRecord, run: &RunRecord) -> Rerun {
     match verdict.outcome {
         Outcome::Passed => Rerun::Passed,
         // A failure to compile or load is deterministic.
-        Outcome::Failed if verdict.stage <= Some(Stage::Load) => Rerun::Pointless,
-        Outcome::Failed | Outcome::Error if judge.suffered_contention() => Rerun::Contention,
+        Outcome::Failed if verdict.stage <= Some(Stage::Load) => Rerun::NotRetryable,
+        Outcome::Failed | Outcome::Error if judge.failed_from_contention() => Rerun::Contention,
         Outcome::Failed | Outcome::Error => Rerun::Retryable,
-        _ => Rerun::Pointless,
+        _ => Rerun::NotRetryable,
     }
 }

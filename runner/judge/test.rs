@@ -6,7 +6,7 @@ use crate::cuda::{ErrorClass, ErrorCode, Stage, Version};
 use crate::record::{End, FailedCall, LoadProblem, Outcome, RunRecord, TestEnd, TestRun};
 
 /// Judges the tests of one attempt. It holds what a verdict depends on besides the test's own record.
-pub struct Context<'a> {
+pub struct TestJudge<'a> {
     pub run: &'a RunRecord,
     /// The version of the runtime that the test links. None for a kernel case, which uses the driver alone.
     pub runtime: Option<Version>,
@@ -19,7 +19,7 @@ fn launch_error(code: ErrorCode) -> ErrorCode {
     if code == ErrorCode::INVALID_VALUE { ErrorCode::INVALID_CONFIGURATION } else { code }
 }
 
-impl Context<'_> {
+impl TestJudge<'_> {
     /// The failed calls that the case does not allow.
     pub fn failed_calls<'t>(&self, test: &'t TestRun) -> impl Iterator<Item = &'t FailedCall> {
         let allowed = &self.run.rules.allow_errors;
@@ -33,7 +33,7 @@ impl Context<'_> {
         launches.filter(move |call| call.code.class() != ErrorClass::Status && !is_allowed(call.code))
     }
 
-    fn first_of<'t>(&self, test: &'t TestRun, class: ErrorClass) -> Option<&'t FailedCall> {
+    fn first_call_of_class<'t>(&self, test: &'t TestRun, class: ErrorClass) -> Option<&'t FailedCall> {
         self.failed_calls(test).find(|call| call.code.class() == class)
     }
 
@@ -48,7 +48,7 @@ impl Context<'_> {
     }
 
     /// The failure that the test itself reported, through its exit status or its output.
-    fn own_failure(&self, test: &TestRun) -> Option<Verdict> {
+    fn reported_failure(&self, test: &TestRun) -> Option<Verdict> {
         let failed = |stage, reason: &str| Some(Verdict::at(Outcome::Failed, stage, reason));
         let first_error = test.first_error.as_deref();
         match &test.end {
@@ -71,7 +71,7 @@ impl Context<'_> {
         {
             return Some(Verdict::because(Outcome::Error, format!("the program {end} from outside")));
         }
-        let is_machines = |call: &&FailedCall| {
+        let is_machine_error = |call: &&FailedCall| {
             // A test may hide the GPU from itself on purpose. In a container, a missing GPU is always the machine's
             // fault.
             let may_be_deliberate = call.code == ErrorCode::NO_DEVICE && !has_failed && !self.run.in_container;
@@ -80,7 +80,7 @@ impl Context<'_> {
         };
         if test.cuda.launches == 0
             && (has_failed || test.has_kernels)
-            && let Some(call) = self.failed_calls(test).find(is_machines)
+            && let Some(call) = self.failed_calls(test).find(is_machine_error)
         {
             return Some(Verdict::because(Outcome::Error, format!("the GPU could not be used: {call}")));
         }
@@ -115,27 +115,28 @@ impl Context<'_> {
             return predicted(refusal);
         }
         // A program may try several images and use the one that loads.
-        let was_held_up =
+        let was_blocked =
             self.failed_launches(test).next().is_some() || (launched_nothing && (has_failed || test.has_kernels));
-        if !was_held_up {
+        if !was_blocked {
             return None;
         }
         if let Some(LoadProblem::InvalidPtx(line)) = &test.load_problem {
             return at_load(Outcome::Failed, line.clone());
         }
         // After a failed JIT compilation the driver also reports that there is no image, so bad code is checked first.
-        if let Some(call) = self.first_of(test, ErrorClass::BadCode).filter(|_| !test.will_fail) {
+        if let Some(call) = self.first_call_of_class(test, ErrorClass::BadCode).filter(|_| !test.will_fail) {
             return at_load(Outcome::Failed, format!("its device code did not load: {call}"));
         }
         let refused_launch = self.failed_launches(test).find(|call| call.code.class() == ErrorClass::Refusal);
-        let refused = if launched_nothing { self.first_of(test, ErrorClass::Refusal) } else { refused_launch };
+        let refused =
+            if launched_nothing { self.first_call_of_class(test, ErrorClass::Refusal) } else { refused_launch };
         at_load(Outcome::Unsupported, refused?.to_string())
     }
 
     /// A fault or a rejected launch that the test did not report.
     fn unreported_failure(&self, test: &TestRun) -> Option<Verdict> {
         let failed = |reason: String| Some(Verdict::at(Outcome::Failed, Stage::Run, reason));
-        if let Some(call) = self.first_of(test, ErrorClass::Fault) {
+        if let Some(call) = self.first_call_of_class(test, ErrorClass::Fault) {
             return failed(format!("a kernel faulted: {call}"));
         }
         let rejected = self.failed_launches(test).next().filter(|_| !self.run.rules.allow_failed_launches)?;
@@ -146,17 +147,17 @@ impl Context<'_> {
         if let TestEnd::NotRun(reason) = &test.end {
             return Verdict::at(Outcome::Skipped, Stage::Run, reason);
         }
-        let own_failure = self.own_failure(test);
-        let has_failed = own_failure.is_some();
+        let reported_failure = self.reported_failure(test);
+        let has_failed = reported_failure.is_some();
         if let Some(verdict) = self.machine_problem(test, has_failed).or_else(|| self.load_failure(test, has_failed)) {
             return verdict;
         }
         if test.will_fail {
-            return own_failure.unwrap_or(Verdict::plain(Outcome::Passed));
+            return reported_failure.unwrap_or(Verdict::plain(Outcome::Passed));
         }
         // A fault explains a wrong output better than the output does.
-        let own_crash = own_failure.clone().filter(|failure| failure.stage == Some(Stage::Run));
-        if let Some(verdict) = own_crash.or_else(|| self.unreported_failure(test)).or(own_failure) {
+        let reported_crash = reported_failure.clone().filter(|failure| failure.stage == Some(Stage::Run));
+        if let Some(verdict) = reported_crash.or_else(|| self.unreported_failure(test)).or(reported_failure) {
             return verdict;
         }
         if let Some(reason) = self.skipped_itself(test) {

@@ -84,7 +84,7 @@ impl Library {
     /// The library that has exactly this header or library name. A name such as `nccl_utils.h` is the user's, and
     /// matches none.
     pub fn owning(name: &str) -> Option<&'static Self> {
-        static OWN: LazyLock<Regex> = LazyLock::new(|| {
+        static EXACT_NAME: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(concat!(
                 r"^(cublas(_v2|Lt|Xt|_api)?|nvblas|cufft(Xt|w)?|curand(_kernel|_mtgp32\w*)?|cusparse(_v2)?|cusolver(Dn|Sp|Rf|Mg|_common)?|",
                 r"npp[a-z]{0,5}|nvjpeg|nvrtc|nvJitLink|nvFatbin|nvfatbin|cufile|nvToolsExt(Cuda\w*)?|nvtx3/\w+|nvml|nvidia-ml|cupti|",
@@ -92,7 +92,7 @@ impl Library {
             ))
             .unwrap()
         });
-        Self::of(name).filter(|_| OWN.is_match(name.as_bytes()))
+        Self::of(name).filter(|_| EXACT_NAME.is_match(name.as_bytes()))
     }
 
     /// Whether a shared library of this file name comes with each toolkit.
@@ -160,12 +160,12 @@ mod tests {
             let libs = libs.split(' ').map(String::from).collect_vec();
             link_names(&libs, link, &|name| archives.split(' ').contains(&name)).join(" ")
         };
-        let (fixed, recent) = (Some(Link::Static), "cublasLt_static culibos");
+        let (static_link, recent) = (Some(Link::Static), "cublasLt_static culibos");
         assert_eq!(names("cublas m", Some(Link::Shared), recent), "cublas m");
-        assert_eq!(names("cublas cuda", fixed, recent), "cublas_static cublasLt_static culibos cuda");
+        assert_eq!(names("cublas cuda", static_link, recent), "cublas_static cublasLt_static culibos cuda");
         assert_eq!(names("cublas_static", None, "cublasLt_static"), "cublas_static cublasLt_static");
         assert_eq!(
-            names("cublas cublas_device cudadevrt", fixed, "culibos"),
+            names("cublas cublas_device cudadevrt", static_link, "culibos"),
             "cublas_static culibos cublas_device cudadevrt"
         );
     }

@@ -11,7 +11,9 @@ pub use scan::SourceScan;
 pub use shard::shard;
 
 use crate::config::kernel::KernelCompiler;
-use crate::config::{ArchSpec, Case, Compiler, Config, Coordinates, DriverChoice, Kind, Options, Source, ToolkitSpec};
+use crate::config::{
+    ArchSpec, Case, CellCoordinates, Compiler, Config, DriverChoice, Kind, Options, Source, ToolkitSpec,
+};
 use crate::cuda::{Capability, Link, Version, nvcc, releases};
 use crate::judge::Expectation;
 use crate::record::CellKey;
@@ -50,8 +52,8 @@ impl Cell {
         self.key().id()
     }
 
-    fn coordinates(&self, cuda: Option<Version>) -> Coordinates<'_> {
-        Coordinates {
+    fn coordinates(&self, cuda: Option<Version>) -> CellCoordinates<'_> {
+        CellCoordinates {
             case: &self.case.name,
             toolkit: &self.toolkit.name,
             cuda,

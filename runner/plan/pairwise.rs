@@ -15,7 +15,7 @@ pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
         let axes = key.values().map(|(axis, value)| (Some(axis), value.to_owned()));
         let ids = std::iter::once((None, key.case.clone())).chain(axes);
         let ids: Vec<u32> = ids.map(|value| values.insert_full(value).0 as u32).collect();
-        match is_worth_building(config, cell) {
+        match is_likely_to_build(config, cell) {
             true => ids.into_iter().array_combinations().map(|[a, b]| (a, b)).collect(),
             // Such a cell tests only its pair of toolkit and architecture.
             false => vec![(ids[1], ids[2])],
@@ -26,10 +26,10 @@ pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
     let mut queue: BinaryHeap<_> =
         (0..cells.len()).map(|index| (pairs[index].len(), tie_break(index), index)).collect();
     let (mut covered, mut chosen) = (HashSet::new(), HashSet::new());
-    while let Some((promised, tie, index)) = queue.pop() {
+    while let Some((previous_gain, tie, index)) = queue.pop() {
         match pairs[index].iter().filter(|pair| !covered.contains(*pair)).count() {
             0 => {}
-            gain if gain < promised => queue.push((gain, tie, index)),
+            gain if gain < previous_gain => queue.push((gain, tie, index)),
             _ => {
                 covered.extend(pairs[index].iter().copied());
                 chosen.insert(index);
@@ -40,7 +40,7 @@ pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
 }
 
 /// False if the table of releases predicts that the cell will be excluded, or that nvcc will reject its architecture.
-fn is_worth_building(config: &Config, cell: &Cell) -> bool {
+fn is_likely_to_build(config: &Config, cell: &Cell) -> bool {
     let (Some(version), Some(arch)) = (cell.toolkit.likely_version(), cell.arch.fixed()) else { return true };
     let buildable = releases::capabilities(version);
     !cell.is_excluded(config, Some(version))

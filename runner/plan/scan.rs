@@ -48,9 +48,9 @@ impl SourceScan {
         }
         if let Kind::CMake { source, .. } = &case.kind {
             // The project may include CMake modules from folders outside its source folder.
-            let beside =
+            let outside =
                 scan.folders.iter().filter(|folder| !source.starts_with(folder) && !folder.starts_with(source));
-            let mut entries = beside.chain([source]).flat_map(|folder| ignore::Walk::new(folder).flatten());
+            let mut entries = outside.chain([source]).flat_map(|folder| ignore::Walk::new(folder).flatten());
             scan.has_predictable_build = entries.all(|entry| super::cmake_scripts::is_predictable(entry.path()));
         }
         // PyTorch's own headers include these.
@@ -93,7 +93,7 @@ impl SourceScan {
         let named_paths =
             words.map(|word| ["-I", "-L"].iter().find_map(|option| word.strip_prefix(option)).unwrap_or(word));
         let named_paths: Vec<PathBuf> = named_paths.filter_map(|path| folder.join(path).canonicalize().ok()).collect();
-        pending.extend(named_paths.iter().filter(|path| is_text(path)).cloned());
+        pending.extend(named_paths.iter().filter(|path| is_source_or_script(path)).cloned());
         scan.folders.extend(
             named_paths
                 .iter()
@@ -115,7 +115,7 @@ impl SourceScan {
                 scan.downloads |= DOWNLOAD.is_match(&content);
                 // A Makefile's `-I../common` or `include ../rules.mk`.
                 for path in paths_above(real.parent().unwrap_or(folder), &String::from_utf8_lossy(&content)) {
-                    pending.extend(is_text(&path).then(|| path.clone()));
+                    pending.extend(is_source_or_script(&path).then(|| path.clone()));
                     scan.folders.insert(path);
                 }
             } else {
@@ -157,7 +157,7 @@ impl SourceScan {
     }
 
     /// Whether the case includes Thrust or CUB, which take long to compile.
-    pub fn uses_templates(&self) -> bool {
+    pub fn uses_thrust_or_cub(&self) -> bool {
         self.mentioned.iter().any(|header| header.starts_with("thrust/") || header.starts_with("cub/"))
     }
 
@@ -188,12 +188,13 @@ impl SourceScan {
 /// The existing files and folders that a text refers to with `../`. A path that does not exist is replaced by its
 /// nearest existing ancestor.
 fn paths_above(folder: &Path, text: &str) -> impl Iterator<Item = PathBuf> {
-    static UP: LazyLock<regex::Regex> = LazyLock::new(|| regex::Regex::new(r"\.\./[\w./+-]*").unwrap());
-    UP.find_iter(text)
+    static PARENT_PATH: LazyLock<regex::Regex> = LazyLock::new(|| regex::Regex::new(r"\.\./[\w./+-]*").unwrap());
+    PARENT_PATH
+        .find_iter(text)
         .filter_map(|path| folder.join(path.as_str()).ancestors().find_map(|path| path.canonicalize().ok()))
 }
 
-fn is_text(path: &Path) -> bool {
+fn is_source_or_script(path: &Path) -> bool {
     const ENDINGS: [&str; 17] = [
         "rs", "cu", "cuh", "h", "hpp", "hh", "hxx", "inl", "c", "cc", "cpp", "cxx", "cmake", "mk", "sh", "build", "py",
     ];
@@ -203,5 +204,9 @@ fn is_text(path: &Path) -> bool {
 }
 
 fn project_files(folder: &Path) -> Vec<PathBuf> {
-    ignore::Walk::new(folder).flatten().map(ignore::DirEntry::into_path).filter(|path| is_text(path)).collect()
+    ignore::Walk::new(folder)
+        .flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| is_source_or_script(path))
+        .collect()
 }

@@ -12,14 +12,14 @@ pub fn shard(cells: Vec<Cell>, index: usize, count: usize) -> Vec<Cell> {
     // A case that compares its cells needs them all in one run.
     let group =
         |cell: &Cell| (cell.case.file.compare.is_none().then(|| cell.toolkit.name.clone()), cell.case.name.clone());
-    let mut before = 0;
-    let mut mine = HashSet::new();
+    let mut cells_before = 0;
+    let mut chosen = HashSet::new();
     for (key, size) in cells.iter().map(group).counts().into_iter().sorted() {
-        let middle = 2 * before + size;
+        let middle = 2 * cells_before + size;
         if middle * count / (2 * cells.len()) + 1 == index {
-            mine.insert(key);
+            chosen.insert(key);
         }
-        before += size;
+        cells_before += size;
     }
-    cells.into_iter().filter(|cell| mine.contains(&group(cell))).collect()
+    cells.into_iter().filter(|cell| chosen.contains(&group(cell))).collect()
 }

@@ -13,15 +13,15 @@ pub enum End {
 }
 
 /// The signals that come from outside a program: HUP, INT, KILL, TERM, and the limits on CPU time and file size.
-const OUTSIDE_SIGNALS: [i32; 6] = [1, 2, 9, 15, 24, 25];
+const EXTERNAL_SIGNALS: [i32; 6] = [1, 2, 9, 15, 24, 25];
 
 /// Whether a line is a report from nvcc, GCC, Clang, make or Ninja that one of those signals killed a child process.
 pub fn reports_a_kill(line: &str) -> bool {
-    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+    static KILL_REPORT: LazyLock<Regex> = LazyLock::new(|| {
         let (numbers, statuses) =
-            (OUTSIDE_SIGNALS.iter().join("|"), OUTSIDE_SIGNALS.iter().map(|signal| 128 + signal).join("|"));
+            (EXTERNAL_SIGNALS.iter().join("|"), EXTERNAL_SIGNALS.iter().map(|signal| 128 + signal).join("|"));
         let names = "Hangup|Interrupt|Killed|Terminated|CPU time limit exceeded|File size limit exceeded";
-        let signs = [
+        let patterns = [
             format!(r"(died due to|terminated with) signal ({numbers})\b"),
             format!(r"\*\*\* \[.*\] Error ({statuses})$|^FAILED: \[code=({statuses})\]"),
             format!(
@@ -29,20 +29,20 @@ pub fn reports_a_kill(line: &str) -> bool {
             ),
             "^Killed$".into(),
         ];
-        Regex::new(&signs.join("|")).expect("the patterns are constant")
+        Regex::new(&patterns.join("|")).expect("the patterns are constant")
     });
-    SIGN.is_match(line)
+    KILL_REPORT.is_match(line)
 }
 
 impl End {
     /// Whether a signal from outside the program ended it.
     pub fn is_kill(self) -> bool {
-        matches!(self, Self::Signal(signal) if OUTSIDE_SIGNALS.contains(&signal))
+        matches!(self, Self::Signal(signal) if EXTERNAL_SIGNALS.contains(&signal))
     }
 
     /// Whether the exit status says that a child process was killed. nvcc and shells then exit with 128 plus the
     /// signal.
-    pub fn relays_a_kill(self) -> bool {
+    pub fn is_child_killed(self) -> bool {
         self.code().is_some_and(|code| Self::Signal(code - 128).is_kill())
     }
 

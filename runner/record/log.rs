@@ -39,10 +39,10 @@ impl Log {
 
 /// Appends to a log, hiding secrets and shortening paths. Clones write to the same log.
 #[derive(Clone, Debug)]
-pub struct LogWriter(Arc<Mutex<Spool>>);
+pub struct LogWriter(Arc<Mutex<LogState>>);
 
 #[derive(Debug)]
-struct Spool {
+struct LogState {
     path: PathBuf,
     buffer: Vec<u8>,
     is_on_disk: bool,
@@ -52,7 +52,7 @@ struct Spool {
     secrets: Vec<(String, String)>,
 }
 
-impl Spool {
+impl LogState {
     fn flush(&mut self) {
         let file = std::fs::OpenOptions::new().create(true).append(true).open(&self.path);
         // If the disk is full, the text stays in memory. The build reports the full disk itself.
@@ -66,7 +66,7 @@ impl Spool {
 impl LogWriter {
     /// `path` is created only if the log grows long.
     pub fn new(path: PathBuf) -> Self {
-        Self(Arc::new(Mutex::new(Spool {
+        Self(Arc::new(Mutex::new(LogState {
             path,
             buffer: Vec::new(),
             is_on_disk: false,
@@ -86,25 +86,25 @@ impl LogWriter {
     }
 
     pub fn without_secrets(&self, text: &str) -> String {
-        let spool = self.0.lock().unwrap();
+        let state = self.0.lock().unwrap();
         crate::text::redact(
-            &spool.secrets.iter().fold(text.to_owned(), |text, (value, name)| text.replace(value, name)),
+            &state.secrets.iter().fold(text.to_owned(), |text, (value, name)| text.replace(value, name)),
         )
     }
 
     /// The text as the log would show it.
     pub fn with_aliases(&self, text: &str) -> String {
         let text = self.without_secrets(text);
-        let spool = self.0.lock().unwrap();
-        spool.aliases.iter().fold(text, |text, (path, alias)| text.replace(path, alias))
+        let state = self.0.lock().unwrap();
+        state.aliases.iter().fold(text, |text, (path, alias)| text.replace(path, alias))
     }
 
     pub fn write(&self, bytes: &[u8]) {
         let text = self.with_aliases(&String::from_utf8_lossy(bytes));
-        let mut spool = self.0.lock().unwrap();
-        spool.buffer.extend_from_slice(text.as_bytes());
-        if spool.buffer.len() > MAX_BYTES_IN_MEMORY {
-            spool.flush();
+        let mut state = self.0.lock().unwrap();
+        state.buffer.extend_from_slice(text.as_bytes());
+        if state.buffer.len() > MAX_BYTES_IN_MEMORY {
+            state.flush();
         }
     }
 
@@ -118,11 +118,11 @@ impl LogWriter {
 
     /// The log so far.
     pub fn snapshot(&self) -> Log {
-        let mut spool = self.0.lock().unwrap();
-        if !spool.is_on_disk {
-            return Log::Text(String::from_utf8_lossy(&spool.buffer).into_owned());
+        let mut state = self.0.lock().unwrap();
+        if !state.is_on_disk {
+            return Log::Text(String::from_utf8_lossy(&state.buffer).into_owned());
         }
-        spool.flush();
-        Log::File(spool.path.clone())
+        state.flush();
+        Log::File(state.path.clone())
     }
 }

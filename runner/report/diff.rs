@@ -1,7 +1,7 @@
 //! What changed between two runs.
 
 use super::mark::{Mark, Status};
-use super::{CellResult, Results, builds};
+use super::{CellResult, Results, toolkit_changes};
 use crate::cuda::Stage;
 use crate::diagnose::Severity;
 use crate::record::{Outcome, Retargeted, ToolkitFacts};
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 /// The differences between the results of an old run and a new one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub fn diff(old: &Results, new: &Results) -> Diff {
 }
 
 /// The GPU's label without its driver.
-fn model(cell: &CellResult) -> Option<&str> {
+fn gpu_model(cell: &CellResult) -> Option<&str> {
     cell.gpu.as_deref()?.split(", driver ").next()
 }
 
@@ -79,10 +79,10 @@ fn model(cell: &CellResult) -> Option<&str> {
 fn pair_up<'a>(mut old: Vec<&'a CellResult>, mut new: Vec<&'a CellResult>) -> Vec<Pair<'a>> {
     // A result that never reached a GPU is compared with the results from every GPU.
     let [old_for_all, new_for_all] = [&old, &new].map(|cells| cells.iter().copied().find(|cell| cell.gpu.is_none()));
-    let likenesses: [fn(&CellResult, &CellResult) -> bool; 3] =
-        [|a, b| a.gpu == b.gpu, |a, b| model(a) == model(b), |_, _| true];
+    let match_rules: [fn(&CellResult, &CellResult) -> bool; 3] =
+        [|a, b| a.gpu == b.gpu, |a, b| gpu_model(a) == gpu_model(b), |_, _| true];
     let mut pairs = Vec::new();
-    for are_alike in likenesses {
+    for are_alike in match_rules {
         new.retain(|&after| {
             let found = old.iter().position(|before| are_alike(before, after));
             pairs.extend(found.map(|position| (Some(old.remove(position)), Some(after))));
@@ -101,7 +101,7 @@ impl Diff {
 
     fn record(&mut self, (old, new): Pair) {
         let Some(cell) = new.or(old) else { return };
-        let heavier = old.zip(new).map(|(old, new)| super::resources::worse(old, new)).unwrap_or_default();
+        let heavier = old.zip(new).map(|(old, new)| super::resources::heavier_kernels(old, new)).unwrap_or_default();
         self.heavier.extend(heavier.iter().map(|line| format!("{}: {line}", cell.id())));
         let parts_changed = old.zip(new).is_some_and(|(old, new)| self.record_parts(old, new));
         let list = match (old, new) {
@@ -174,13 +174,13 @@ impl Diff {
 
     fn list_for(&mut self, old: Mark, new: Mark, on_other_model: bool) -> &mut Vec<Change> {
         let stops_sooner = new.stopped() && old.got_past(new.stage);
-        let fails_afresh = new.status == Status::UnexpectedFailure && old.status != Status::UnexpectedFailure;
+        let is_new_failure = new.status == Status::UnexpectedFailure && old.status != Status::UnexpectedFailure;
         match (old.outcome, new.outcome) {
             // It is not a regression if a different GPU model cannot load the code.
             _ if stops_sooner && on_other_model && new.status == Status::Unsupported => &mut self.lost_coverage,
             // If both failures are expected, it is not a regression that the new one comes at an earlier stage.
             _ if stops_sooner && old.stopped() && !new.status.needs_attention() => &mut self.changed,
-            _ if stops_sooner || fails_afresh => &mut self.regressions,
+            _ if stops_sooner || is_new_failure => &mut self.regressions,
             _ if old.retargeted == Some(Retargeted::Failed) && new.retargeted == Some(Retargeted::Passed) => {
                 &mut self.fixes
             }
@@ -236,7 +236,7 @@ fn describe_part(mark: Mark) -> String {
 }
 
 fn are_on_different_models(old: &CellResult, new: &CellResult) -> bool {
-    model(old).zip(model(new)).is_some_and(|(old, new)| old != new)
+    gpu_model(old).zip(gpu_model(new)).is_some_and(|(old, new)| old != new)
 }
 
 fn diagnosis_id(cell: &CellResult) -> Option<&str> {
@@ -264,7 +264,7 @@ fn new_releases(old: &Results, new: &Results) -> Vec<String> {
         Some(match &toolkit.unavailable {
             Some(why) => format!("CUDA {version} is unavailable: {why}"),
             None if broken.is_empty() => format!("CUDA {version} has no failure that CUDA {newest} lacks"),
-            None => format!("CUDA {version} breaks {}", some_of(&broken, MOST_LISTED)),
+            None => format!("CUDA {version} breaks {}", some_of(&broken, MAX_LISTED)),
         })
     };
     new.toolkits.iter().filter_map(describe).collect()
@@ -283,7 +283,7 @@ fn environment(old: &Results, new: &Results) -> Vec<String> {
         let differences = match (&before.unavailable, &after.unavailable) {
             (None, Some(reason)) => vec![format!("now unavailable: {reason}")],
             (Some(_), None) => vec!["now available".to_owned()],
-            _ => builds::differences(before, after),
+            _ => toolkit_changes::differences(before, after),
         };
         lines.extend((!differences.is_empty()).then(|| format!("toolkit {}: {}", after.name, differences.join("; "))));
     }
@@ -306,22 +306,20 @@ impl Diff {
 
     /// One line for each kind of change, worst first.
     pub fn summary(&self) -> Vec<String> {
-        const MOST_KINDS: usize = 5;
+        const MAX_KINDS: usize = 5;
         let mut lines = self.new_releases.iter().map(|line| format!("New release: {line}")).collect_vec();
         for (title, changes) in self.lists() {
-            let kinds = alike(changes);
-            for (what, changes) in kinds.iter().take(MOST_KINDS) {
+            let kinds = group_by_description(changes);
+            for (what, changes) in kinds.iter().take(MAX_KINDS) {
                 let cells = changes.iter().map(|change| &change.cell).unique().collect_vec();
                 lines.push(format!("{title}: {}: {what}", brief(&some_of(&cells, 3))));
             }
-            lines.extend(
-                (kinds.len() > MOST_KINDS).then(|| format!("{title}: {} more kinds", kinds.len() - MOST_KINDS)),
-            );
+            lines.extend((kinds.len() > MAX_KINDS).then(|| format!("{title}: {} more kinds", kinds.len() - MAX_KINDS)));
         }
         if lines.is_empty() {
             lines.push("No cell changed.".into());
         }
-        lines.extend(self.environment.iter().take(MOST_KINDS).map(|line| format!("Also differed: {}", brief(line))));
+        lines.extend(self.environment.iter().take(MAX_KINDS).map(|line| format!("Also differed: {}", brief(line))));
         lines
     }
 }
@@ -337,7 +335,7 @@ impl fmt::Display for Diff {
         }
         if !self.heavier.is_empty() {
             lines.push(format!("Heavier kernels ({}):", self.heavier.len()));
-            lines.extend(self.heavier.iter().take(MOST_LISTED).map(|line| format!("  {}", one_line(line))));
+            lines.extend(self.heavier.iter().take(MAX_LISTED).map(|line| format!("  {}", one_line(line))));
             lines.push(String::new());
         }
         if !self.environment.is_empty() {
@@ -355,30 +353,30 @@ impl fmt::Display for Diff {
 }
 
 /// Groups the changes by their description, such as `passed → failed at link: the cause`.
-fn alike(changes: &[Change]) -> IndexMap<String, Vec<&Change>> {
-    let mut alike = IndexMap::<_, Vec<_>>::new();
+fn group_by_description(changes: &[Change]) -> IndexMap<String, Vec<&Change>> {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
     for change in changes {
         let [before, after] = [&change.before, &change.after].map(|side| side.as_deref().unwrap_or("absent"));
         let reason = change.reason.as_deref().map(|reason| format!(": {}", brief(&with_short_paths(reason))));
-        alike.entry(format!("{before} → {after}{}", reason.unwrap_or_default())).or_default().push(change);
+        groups.entry(format!("{before} → {after}{}", reason.unwrap_or_default())).or_default().push(change);
     }
-    alike
+    groups
 }
 
 /// Lines that list the cells under what happened to them.
 fn describe(changes: &[Change]) -> Vec<String> {
     let name_gpus = !changes.iter().flat_map(|change| &change.gpu).all_equal();
     let mut lines = Vec::new();
-    for (what, changes) in alike(changes) {
+    for (what, changes) in group_by_description(changes) {
         lines.push(format!("  {what}"));
-        for change in changes.iter().take(MOST_LISTED) {
+        for change in changes.iter().take(MAX_LISTED) {
             let gpu = change.gpu.as_ref().filter(|_| name_gpus).map(|gpu| format!(" on {gpu}")).unwrap_or_default();
             let parts = [("test", &change.test), ("target", &change.target), ("file", &change.file)].into_iter();
             let part = parts.filter_map(|(kind, name)| Some(format!(": {kind} {}", name.as_ref()?))).join("");
             lines.push(format!("    {}", one_line(&format!("{}{gpu}{part}", change.cell))));
         }
-        if changes.len() > MOST_LISTED {
-            lines.push(format!("    and {} more, which `matrix diff --json` lists", changes.len() - MOST_LISTED));
+        if changes.len() > MAX_LISTED {
+            lines.push(format!("    and {} more, which `matrix diff --json` lists", changes.len() - MAX_LISTED));
         }
     }
     lines

@@ -20,11 +20,11 @@ pub fn evidence(grid: &Grid, stopped: &[&CellResult]) -> Option<String> {
     let values = all_axes.iter().copied().map(values_on).collect_vec();
     // A cell that stopped early never reached a GPU, so having no GPU is an effect of the failure and not a cause.
     let usable: Vec<_> = (0..all_axes.len()).filter(|&i| all_axes[i] != Axis::Gpu || !values[i].contains("")).collect();
-    let likenesses: HashSet<Vec<bool>> = further
+    let shared_axes: HashSet<Vec<bool>> = further
         .iter()
         .map(|cell| all_axes.iter().zip(&values).map(|(axis, own)| own.contains(axis.of(cell))).collect())
         .collect();
-    let separates = |axes: &Vec<usize>| !likenesses.iter().any(|alike| axes.iter().all(|&i| alike[i]));
+    let separates = |axes: &Vec<usize>| !shared_axes.iter().any(|shared| axes.iter().all(|&i| shared[i]));
     let axes = (1..=3).flat_map(|count| usable.iter().copied().combinations(count)).find(separates)?;
 
     let phrase = |&i: &usize| {

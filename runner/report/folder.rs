@@ -12,7 +12,7 @@ const RESULTS: &str = "results.json";
 const JUNIT: &str = "junit.xml";
 const TABLE: &str = "table.md";
 const PAGE: &str = "index.html";
-const DRAWN: [&str; 3] = [JUNIT, TABLE, PAGE];
+const RENDERED_REPORTS: [&str; 3] = [JUNIT, TABLE, PAGE];
 const TABLE_SIGNATURE: &str = "<!-- Written by cuda-matrix, which replaces this file. -->";
 
 /// Reads results from their folder or their file, with the logs that lie beside them.
@@ -25,8 +25,8 @@ pub fn load(path: &Path) -> Result<Results> {
 
 /// Prepares `out` for a run. It removes the reports of an earlier run, so that they cannot be mistaken for this run's.
 pub fn prepare(out: &Path) -> Result<()> {
-    let _turn = claim(out)?;
-    remove(out, &DRAWN)?;
+    let _lock = lock_and_check(out)?;
+    remove(out, &RENDERED_REPORTS)?;
     remove(out, &[RESULTS])?;
     logs::remove_others(&[], out)?;
     // Check now, and not after the run, that the folder is writable.
@@ -35,26 +35,26 @@ pub fn prepare(out: &Path) -> Result<()> {
 
 /// Writes every report, and sets each cell's `log`.
 pub fn write(results: &mut Results, out: &Path) -> Result<()> {
-    let _turn = claim(out)?;
+    let _lock = lock_and_check(out)?;
     results.format = FORMAT;
     // The results matter most, so they are written even if a log or another report can't be.
     let logs_written = logs::write(&mut results.cells, out);
     let results = &*results;
-    let (json, drawn) = std::thread::scope(|scope| {
+    let (json, rendered) = std::thread::scope(|scope| {
         let json = scope.spawn(|| Draft::new(&out.join(RESULTS), |sink| json::write(results, sink)));
-        let drawn = draw(results, out);
-        (json.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), drawn)
+        let rendered = render(results, out);
+        (json.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), rendered)
     });
     let json = json?;
     // This order ensures that the folder never has the reports of one run beside the results of another.
-    remove(out, &DRAWN)?;
+    remove(out, &RENDERED_REPORTS)?;
     json.publish()?;
-    drawn?.into_iter().try_for_each(Draft::publish)?;
+    rendered?.into_iter().try_for_each(Draft::publish)?;
     logs::remove_others(&results.cells, out)?;
     logs_written
 }
 
-fn draw(results: &Results, out: &Path) -> Result<[Draft; 3]> {
+fn render(results: &Results, out: &Path) -> Result<[Draft; 3]> {
     let grid = Grid::new(results);
     let problems = problems(&grid);
     Ok([
@@ -66,17 +66,17 @@ fn draw(results: &Results, out: &Path) -> Result<[Draft; 3]> {
 
 /// Creates and locks the folder, checks that no report would replace a file of the user's, and removes the drafts that
 /// a killed run left. Another run that writes there waits until the returned file is dropped.
-fn claim(out: &Path) -> Result<fs_err::File> {
+fn lock_and_check(out: &Path) -> Result<fs_err::File> {
     fs_err::create_dir_all(out)?;
-    let turn = fs_err::File::open(out)?;
+    let lock = fs_err::File::open(out)?;
     // NFS can't lock a folder.
-    turn.file().lock().ok();
+    lock.file().lock().ok();
     for name in [RESULTS, JUNIT, TABLE, PAGE, logs::FOLDER] {
         let path = out.join(name);
         let is_ours = match fs_err::symlink_metadata(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             metadata if name == logs::FOLDER => metadata?.is_dir(),
-            metadata => metadata?.is_file() && is_signed(&path, name)?,
+            metadata => metadata?.is_file() && has_signature(&path, name)?,
         };
         if !is_ours {
             bail!(
@@ -91,10 +91,10 @@ fn claim(out: &Path) -> Result<fs_err::File> {
             fs_err::remove_file(entry.path())?;
         }
     }
-    Ok(turn)
+    Ok(lock)
 }
 
-fn is_signed(path: &Path, name: &str) -> Result<bool> {
+fn has_signature(path: &Path, name: &str) -> Result<bool> {
     let mut head = Vec::new();
     fs_err::File::open(path)?.take(4096).read_to_end(&mut head)?;
     let head = String::from_utf8_lossy(&head);

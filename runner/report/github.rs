@@ -3,7 +3,7 @@
 use super::grid::Grid;
 use super::mark::Status;
 use super::problems::{Problem, problems};
-use super::{CellResult, Results, markdown, remarks};
+use super::{CellResult, Results, cell_notes, markdown};
 use crate::diagnose::{Severity, source_location};
 use crate::text::{brief, clip, plain, some_of};
 use indexmap::IndexMap;
@@ -12,16 +12,16 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 /// GitHub drops a summary of more than 1 MiB.
-const MOST_SUMMARY_BYTES: usize = 1_000_000;
+const MAX_SUMMARY_BYTES: usize = 1_000_000;
 /// GitHub shows no more than this of each level for a step.
-const MOST_ANNOTATIONS: usize = 10;
+const MAX_ANNOTATIONS: usize = 10;
 /// GitHub cuts an annotation's message here.
-const MOST_MESSAGE_BYTES: usize = 4096;
+const MAX_MESSAGE_BYTES: usize = 4096;
 
 pub fn github_summary(results: &Results) -> String {
     let mut summary = format!("## CUDA matrix\n\n{}", markdown(results));
-    if summary.len() > MOST_SUMMARY_BYTES {
-        let last_line_end = summary.as_bytes()[..MOST_SUMMARY_BYTES].iter().rposition(|&byte| byte == b'\n');
+    if summary.len() > MAX_SUMMARY_BYTES {
+        let last_line_end = summary.as_bytes()[..MAX_SUMMARY_BYTES].iter().rposition(|&byte| byte == b'\n');
         summary.truncate(last_line_end.unwrap_or_default());
         summary.push_str("\n\nCut to fit GitHub's limit; index.html has everything.\n");
     }
@@ -38,13 +38,15 @@ struct Annotation {
 /// Returns a workflow command for each cause and source line. `prefix` is matrix.yaml's folder within the repository.
 pub fn github_annotations(results: &Results, prefix: &Path) -> String {
     let grid = Grid::new(results);
-    let general = |level, title: &str, message| Annotation { level, place: None, title: title.into(), message };
-    let faults =
-        results.faults().into_iter().map(|fault| (0, general("error", "This run can't be trusted", fault.reason)));
-    let mut ranked = faults.collect_vec();
-    let qualifications = remarks::qualifications(results).join("\n");
-    if !qualifications.is_empty() {
-        ranked.push((0, general("notice", "Some cells passed or were built with notes", qualifications)));
+    let without_place = |level, title: &str, message| Annotation { level, place: None, title: title.into(), message };
+    let trust_problems = results
+        .trust_problems()
+        .into_iter()
+        .map(|problem| (0, without_place("error", "This run can't be trusted", problem.reason)));
+    let mut ranked = trust_problems.collect_vec();
+    let success_notes = cell_notes::success_notes(results).join("\n");
+    if !success_notes.is_empty() {
+        ranked.push((0, without_place("notice", "Some cells passed or were built with notes", success_notes)));
     }
     for problem in problems(&grid).iter().filter(|problem| problem.status >= Status::Flaky) {
         let mut places = IndexMap::<_, Vec<_>>::new();
@@ -64,7 +66,9 @@ pub fn github_annotations(results: &Results, prefix: &Path) -> String {
     let mut annotations = ranked.into_iter().map(|(_, annotation)| annotation).collect_vec();
     let mut seen: HashSet<_> =
         annotations.iter().map(|annotation| (annotation.level, annotation.place.clone())).collect();
-    annotations.extend(of_diagnostics(results, prefix).filter(|found| seen.insert((found.level, found.place.clone()))));
+    annotations.extend(
+        diagnostic_annotations(results, prefix).filter(|found| seen.insert((found.level, found.place.clone()))),
+    );
 
     let of_level = |level| annotations.iter().filter(|annotation| annotation.level == level).collect_vec();
     ["error", "warning", "notice"].map(|level| within_limit(&of_level(level))).concat()
@@ -72,21 +76,21 @@ pub fn github_annotations(results: &Results, prefix: &Path) -> String {
 
 /// Formats the annotations. If there are more than GitHub shows, the last one lists the rest.
 fn within_limit(annotations: &[&Annotation]) -> String {
-    if annotations.len() <= MOST_ANNOTATIONS {
+    if annotations.len() <= MAX_ANNOTATIONS {
         return annotations.iter().map(|annotation| command(annotation)).collect();
     }
-    let (shown, rest) = annotations.split_at(MOST_ANNOTATIONS - 1);
+    let (shown, rest) = annotations.split_at(MAX_ANNOTATIONS - 1);
     let line = |annotation: &&Annotation| match &annotation.place {
         Some((file, line)) => format!("{file}:{line}: {}", annotation.title),
         None => annotation.title.clone(),
     };
-    let message = clip(&rest.iter().map(line).join("\n"), MOST_MESSAGE_BYTES).into_owned();
+    let message = clip(&rest.iter().map(line).join("\n"), MAX_MESSAGE_BYTES).into_owned();
     let summary = Annotation { level: rest[0].level, place: None, title: format!("{} more", rest.len()), message };
     shown.iter().copied().chain([&summary]).map(command).collect()
 }
 
 /// The errors of unexpected cells, and all deprecations.
-fn of_diagnostics<'a>(results: &'a Results, prefix: &'a Path) -> impl Iterator<Item = Annotation> + 'a {
+fn diagnostic_annotations<'a>(results: &'a Results, prefix: &'a Path) -> impl Iterator<Item = Annotation> + 'a {
     let all = results.cells.iter().flat_map(|cell| cell.diagnostics.iter().map(move |found| (cell, found)));
     all.filter_map(move |(cell, found)| {
         let level = match found.severity {
@@ -112,7 +116,7 @@ fn annotate(grid: &Grid, place: Option<(String, u32)>, problem: &Problem) -> Ann
     Annotation {
         level: if problem.status == Status::Flaky { "warning" } else { "error" },
         place,
-        title: brief(&format!("{} in {}", problem.headline(), problem.extent())),
+        title: brief(&format!("{} in {}", problem.headline(), problem.scope())),
         message: details.chain([format!("cells: {}", some_of(&names, 5))]).join("\n"),
     }
 }

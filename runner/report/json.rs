@@ -10,7 +10,7 @@ use std::path::Path;
 
 /// The fields that identify a results file of any format.
 #[derive(Deserialize)]
-struct Outline {
+struct FormatProbe {
     format: u32,
     #[serde(rename = "cells")]
     _cells: Vec<IgnoredAny>,
@@ -31,16 +31,16 @@ pub fn read(path: &Path) -> Result<Results> {
         Ok(results) if (1..=FORMAT).contains(&results.format) && !results.cells.is_empty() => {
             return Ok(migrate(results));
         }
-        doubtful => doubtful,
+        unchecked => unchecked,
     };
     // The file is parsed a second time only if it may be invalid, to say what is wrong with it.
-    match parse::<Outline>(path)? {
+    match parse::<FormatProbe>(path)? {
         Err(error) if error.is_io() => Err(error).with_context(|| format!("cannot read {name}")),
         Err(error) if error.is_eof() => bail!("{name} is truncated: {error}"),
         Err(error) => bail!("{name} is not a results file of matrix: {error}"),
-        Ok(Outline { format: 1..=FORMAT, .. }) => parsed.map(migrate).with_context(|| format!("{name} is damaged")),
-        Ok(Outline { format: 0, .. }) => bail!("{name} is not a results file of matrix: there is no format 0"),
-        Ok(Outline { format, .. }) => {
+        Ok(FormatProbe { format: 1..=FORMAT, .. }) => parsed.map(migrate).with_context(|| format!("{name} is damaged")),
+        Ok(FormatProbe { format: 0, .. }) => bail!("{name} is not a results file of matrix: there is no format 0"),
+        Ok(FormatProbe { format, .. }) => {
             bail!("{name} has format {format}, newer than the format {FORMAT} that this matrix reads; upgrade matrix")
         }
     }
@@ -58,21 +58,22 @@ fn migrate(mut results: Results) -> Results {
 /// Whether the file is a results file, even a truncated or reformatted one. `head` is the start of its text.
 pub fn is_results(path: &Path, head: &str) -> bool {
     let after_format = head.strip_prefix("{\n \"format\":").map(|rest| rest.trim_start_matches(char::is_numeric));
-    after_format.is_some_and(|rest| rest.starts_with(",\n \"runner\":")) || matches!(parse::<Outline>(path), Ok(Ok(_)))
+    after_format.is_some_and(|rest| rest.starts_with(",\n \"runner\":"))
+        || matches!(parse::<FormatProbe>(path), Ok(Ok(_)))
 }
 
 pub fn write(results: &Results, sink: &mut impl Write) -> Result<()> {
-    results.serialize(&mut serde_json::Serializer::with_formatter(&mut *sink, CellALine { depth: 0 }))?;
+    results.serialize(&mut serde_json::Serializer::with_formatter(&mut *sink, OneCellPerLine { depth: 0 }))?;
     Ok(writeln!(sink)?)
 }
 
 /// Writes each top-level field and each cell on one line. This is half the size of indented JSON, and still suits grep
 /// and git.
-struct CellALine {
+struct OneCellPerLine {
     depth: usize,
 }
 
-impl Formatter for CellALine {
+impl Formatter for OneCellPerLine {
     fn begin_object<W: ?Sized + Write>(&mut self, writer: &mut W) -> io::Result<()> {
         self.depth += 1;
         writer.write_all(b"{")
@@ -92,7 +93,7 @@ impl Formatter for CellALine {
     }
 }
 
-impl CellALine {
+impl OneCellPerLine {
     fn separate<W: ?Sized + Write>(&self, writer: &mut W, first: bool, line_break: &[u8]) -> io::Result<()> {
         if !first {
             writer.write_all(b",")?;

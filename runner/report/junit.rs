@@ -3,7 +3,7 @@
 use super::CellResult;
 use super::grid::Grid;
 use super::mark::{Mark, Status};
-use super::trust::Fault;
+use super::trust::TrustProblem;
 use crate::record::Outcome;
 use crate::text::{clip, one_line, plain};
 use anyhow::Result;
@@ -14,42 +14,42 @@ use std::io::Write;
 /// The `package` of every suite. It also identifies a file that `matrix` wrote.
 pub const PACKAGE: &str = "cuda-matrix";
 /// GitLab reads 30 MB at most.
-const MOST_BYTES: usize = 28_000_000;
+const MAX_FILE_BYTES: usize = 28_000_000;
 /// The size of the XML markup for a test that did not pass.
 const MARKUP_BYTES: usize = 170;
 
 pub fn write(grid: &Grid, sink: &mut impl Write) -> Result<()> {
     let started = humantime::parse_rfc3339_weak(&grid.results.started).map_or(OffsetDateTime::UNIX_EPOCH, Into::into);
-    let room = Room::new(grid);
+    let budget = ByteBudget::new(grid);
     let mut report = Report::new();
     let mut add_suite = |name: &str, mut testcases: Vec<TestCase>| {
         number_repeats(&mut testcases);
         let suite = TestSuite::new(&one_line(name));
         report.add_testsuite(TestSuite { package: PACKAGE.to_owned(), timestamp: started, testcases, ..suite });
     };
-    let faults = grid.results.faults();
-    if !faults.is_empty() {
-        let entry = |Fault { subject, reason }: &Fault| {
+    let trust_problems = grid.results.trust_problems();
+    if !trust_problems.is_empty() {
+        let entry = |TrustProblem { subject, reason }: &TrustProblem| {
             let error = TestCase::error(&one_line(subject), Duration::ZERO, "untrusted", &attribute(reason, 2000));
             TestCase { classname: Some("matrix.run".to_owned()), ..error }
         };
-        add_suite("matrix", faults.iter().map(entry).collect());
+        add_suite("matrix", trust_problems.iter().map(entry).collect());
     }
     for case in grid.cases.keys() {
-        add_suite(case, grid.cells_of(case).flat_map(|cell| entries(grid, cell, &room)).collect());
+        add_suite(case, grid.cells_of(case).flat_map(|cell| entries(grid, cell, &budget)).collect());
     }
     report.write_xml(&mut *sink)?;
     Ok(writeln!(sink)?)
 }
 
-/// The most bytes that each entry may use, so that the file stays under [`MOST_BYTES`].
-struct Room {
+/// The most bytes that each entry may use, so that the file stays under [`MAX_FILE_BYTES`].
+struct ByteBudget {
     message: usize,
     urgent_body: usize,
     other_body: usize,
 }
 
-impl Room {
+impl ByteBudget {
     fn new(grid: &Grid) -> Self {
         let (mut fixed, mut urgent, mut all) = (0, 0, 0);
         for cell in &grid.results.cells {
@@ -59,7 +59,7 @@ impl Room {
             urgent += if cell.mark().status.needs_attention() { entries } else { 0 };
             all += entries;
         }
-        let spare = MOST_BYTES.saturating_sub(fixed);
+        let spare = MAX_FILE_BYTES.saturating_sub(fixed);
         Self {
             message: (spare / 2 / all.max(1)).clamp(40, 2000),
             urgent_body: (spare * 3 / 8 / urgent.max(1)).min(16_000),
@@ -69,7 +69,7 @@ impl Room {
 }
 
 /// One entry for the cell, whose name does not depend on how far the cell got, and one for each of its tests.
-fn entries(grid: &Grid, cell: &CellResult, room: &Room) -> Vec<TestCase> {
+fn entries(grid: &Grid, cell: &CellResult, budget: &ByteBudget) -> Vec<TestCase> {
     let name = one_line(&grid.name_of(cell));
     let compiler = if grid.column_of(cell).is_nvrtc() { "nvrtc" } else { "cuda" };
     // Jenkins splits this at its last dot, into a package and a class.
@@ -83,27 +83,28 @@ fn entries(grid: &Grid, cell: &CellResult, room: &Room) -> Vec<TestCase> {
     let test_entry = |test: &super::TestResult| {
         let expected = cell.expected || test.outcome != Outcome::Failed;
         let mark = Mark::new(test.outcome, test.stage, expected, cell.flaky);
-        let result = result(mark, test.error.as_deref(), room, || test.error.clone().unwrap_or_default());
+        let result = result(mark, test.error.as_deref(), budget, || test.error.clone().unwrap_or_default());
         entry(format!("{name}: {}", one_line(&test.name)), test.seconds, result)
     };
-    let mut own = entry(name.clone(), cell.seconds(), result(cell.mark(), cell.reason(), room, || account(cell)));
+    let mut own = entry(name.clone(), cell.seconds(), result(cell.mark(), cell.reason(), budget, || entry_body(cell)));
     if own.is_success() {
         own.system_out = character_data(
             &cell.notes.iter().cloned().chain(diagnostic_lines(cell)).collect::<Vec<_>>().join("\n"),
-            room.other_body,
+            budget.other_body,
         );
     }
     std::iter::once(own).chain(cell.tests.iter().map(test_entry)).collect()
 }
 
-fn result(mark: Mark, reason: Option<&str>, room: &Room, body: impl FnOnce() -> String) -> TestResult {
+fn result(mark: Mark, reason: Option<&str>, budget: &ByteBudget, body: impl FnOnce() -> String) -> TestResult {
     if mark.status == Status::Passed {
         return TestResult::Success;
     }
     let type_ = <&str>::from(mark.status).to_owned();
     let message =
-        attribute(&reason.map_or_else(|| mark.to_string(), |reason| format!("{mark}: {reason}")), room.message);
-    let cause = character_data(&body(), if mark.status.needs_attention() { room.urgent_body } else { room.other_body });
+        attribute(&reason.map_or_else(|| mark.to_string(), |reason| format!("{mark}: {reason}")), budget.message);
+    let cause =
+        character_data(&body(), if mark.status.needs_attention() { budget.urgent_body } else { budget.other_body });
     match mark.status {
         Status::Error => TestResult::Error { type_, message, cause },
         Status::UnexpectedFailure | Status::UnexpectedSuccess => TestResult::Failure { type_, message, cause },
@@ -113,7 +114,7 @@ fn result(mark: Mark, reason: Option<&str>, room: &Room, body: impl FnOnce() -> 
 
 /// The body of a cell's entry, with the most useful lines first because it may be truncated. It repeats the cause,
 /// because GitLab shows the body and not the message.
-fn account(cell: &CellResult) -> String {
+fn entry_body(cell: &CellResult) -> String {
     let mut lines = vec![cell.mark().to_string()];
     if let Some(diagnosis) = &cell.diagnosis {
         lines.push(format!("cause: {} [{}]\nfix: {}", diagnosis.cause, diagnosis.id, diagnosis.fix));

@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub const FOLDER: &str = "logs";
 const DIGEST_LENGTH: usize = 10;
-const LONGEST_STEM: usize = 120;
+const MAX_STEM_LENGTH: usize = 120;
 
 fn open(log: &Log) -> std::io::Result<Box<dyn Read + '_>> {
     Ok(match log {
@@ -31,7 +31,7 @@ fn file_name(stem: &str, log: &Log) -> Result<String> {
 /// The cell's id in characters that need no quoting in a shell or a URL.
 fn stem(cell: &CellResult) -> String {
     let safe = |c: char| if c.is_ascii_alphanumeric() || "_-.+".contains(c) { c } else { '_' };
-    cell.id().trim_start_matches(['.', '-']).replace('/', "--").chars().map(safe).take(LONGEST_STEM).collect()
+    cell.id().trim_start_matches(['.', '-']).replace('/', "--").chars().map(safe).take(MAX_STEM_LENGTH).collect()
 }
 
 /// The names in the folder, each with whether it is a plain file. A link in place of the folder is not followed.

@@ -4,7 +4,7 @@ use super::grid::Grid;
 use super::mark::{Status, tally_line};
 use super::problems::{Problem, problems};
 use super::table::{Entry, Table};
-use super::{Diff, Results, remarks};
+use super::{Diff, Results, cell_notes};
 use crate::text::{brief, one_line};
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -12,7 +12,7 @@ use std::path::Path;
 
 const BEGIN: &str = "<!-- matrix:begin -->";
 const END: &str = "<!-- matrix:end -->";
-const MOST_PROBLEMS: usize = 60;
+const MAX_PROBLEMS: usize = 60;
 
 pub fn markdown(results: &Results) -> String {
     let grid = Grid::new(results);
@@ -27,20 +27,20 @@ pub fn document(grid: &Grid, problems: &[Problem]) -> String {
         Some(format!("Optional toolkit {} is unavailable: {}", toolkit.name, toolkit.unavailable.as_ref()?))
     });
     let bullets = |items: Vec<String>| items.iter().map(|item| format!("- {}", escape(&brief(item)))).join("\n");
-    let whole_bullets = |items: Vec<String>| items.iter().map(|item| format!("- {}", escape(item))).join("\n");
+    let untruncated_bullets = |items: Vec<String>| items.iter().map(|item| format!("- {}", escape(item))).join("\n");
     let titled = |title: &str, body: String| if body.is_empty() { body } else { format!("**{title}**\n\n{body}") };
     let causes = match problem_list(known) {
         list if list.is_empty() => list,
         list => format!("<details><summary>Causes and fixes</summary>\n\n{list}\n\n</details>"),
     };
     let blocks = [
-        format!("**{}.** {}", tally_line(&results.cells), escape(&grid.setting().join(" · "))),
+        format!("**{}.** {}", tally_line(&results.cells), escape(&grid.run_description().join(" · "))),
         titled("This run can't be trusted", bullets(results.distrust())),
         titled("What to fix", problem_list(urgent)),
         titled("Changes since the baseline", results.since_baseline.as_ref().map(change_list).unwrap_or_default()),
         table(grid),
-        titled("Notes on the cells marked \\*", whole_bullets(remarks::qualifications(results))),
-        titled("Deprecations", whole_bullets(remarks::deprecations(results))),
+        titled("Notes on the cells marked \\*", untruncated_bullets(cell_notes::success_notes(results))),
+        titled("Deprecations", untruncated_bullets(cell_notes::deprecations(results))),
         titled("Notes", bullets(missing.chain(results.notes.iter().cloned()).collect())),
         causes,
     ];
@@ -66,13 +66,13 @@ fn table(grid: &Grid) -> String {
     }
     let heads = table.headings.iter().map(|heading| escape(heading)).join(" | ");
     let mut lines = vec![format!("| Case | {heads} |"), format!("| --- |{}", " :-: |".repeat(table.headings.len()))];
-    let stressed = |entry: Entry| match entry.status.is_some_and(Status::needs_attention) {
+    let emphasized = |entry: Entry| match entry.status.is_some_and(Status::needs_attention) {
         true => format!("**{}**", entry.text),
         false => entry.text.replace('*', "\\*"),
     };
     for row in &table.rows {
         let label = if row.label.is_empty() { String::new() } else { format!(" <sub>{}</sub>", escape(&row.label)) };
-        let mut columns = table.entries(row).into_iter().map(|entries| entries.into_iter().map(stressed).join(" "));
+        let mut columns = table.entries(row).into_iter().map(|entries| entries.into_iter().map(emphasized).join(" "));
         lines.push(format!("| {}{label} | {} |", escape(row.case), columns.join(" | ")));
     }
     format!("{}\n\n{}", lines.join("\n"), table.legend().iter().map(|line| escape(line)).join("\n"))
@@ -80,10 +80,10 @@ fn table(grid: &Grid) -> String {
 
 fn problem_list(problems: &[Problem]) -> String {
     let mut lines = Vec::new();
-    for problem in problems.iter().take(MOST_PROBLEMS) {
+    for problem in problems.iter().take(MAX_PROBLEMS) {
         let id = problem.example().diagnosis.as_ref().map(|diagnosis| format!(" ({})", code(&brief(&diagnosis.id))));
-        let extent = escape(&brief(&problem.extent()));
-        lines.push(format!("- **{}**{} in {extent}", problem.headline(), id.unwrap_or_default()));
+        let scope = escape(&brief(&problem.scope()));
+        lines.push(format!("- **{}**{} in {scope}", problem.headline(), id.unwrap_or_default()));
         lines.extend(problem.details().into_iter().map(|(name, text)| match name {
             "rerun" => format!("  - {name}: {}", code(&one_line(&text))),
             "source" => format!("  - {name}: {}", code(&brief(text.lines().next().unwrap_or_default().trim()))),
@@ -91,8 +91,8 @@ fn problem_list(problems: &[Problem]) -> String {
             _ => format!("  - {name}: {}", prose(&brief(&text))),
         }));
     }
-    if problems.len() > MOST_PROBLEMS {
-        lines.push(format!("- and {} more, which index.html lists", problems.len() - MOST_PROBLEMS));
+    if problems.len() > MAX_PROBLEMS {
+        lines.push(format!("- and {} more, which index.html lists", problems.len() - MAX_PROBLEMS));
     }
     lines.join("\n")
 }

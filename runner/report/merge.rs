@@ -1,7 +1,7 @@
 //! Several runs joined into one: shards, a build and its run, or runs on different GPUs.
 
 use super::mark::Mark;
-use super::{CellResult, FORMAT, Results, StoredOptions, builds, shards};
+use super::{CellResult, FORMAT, Results, StoredOptions, shards, toolkit_changes};
 use crate::record::{Outcome, ToolkitFacts};
 use crate::text::some_of;
 use anyhow::{Result, ensure};
@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 /// A cell, with the number of the part that it came from.
-type Sourced = (usize, CellResult);
+type CellOfPart = (usize, CellResult);
 
 /// Merges the parts. Each has a name, which is used in messages.
 pub fn merge(parts: Vec<(String, Results)>) -> Result<Results> {
@@ -56,7 +56,7 @@ fn join_options(parts: &[Results]) -> Option<StoredOptions> {
 
 /// How much a result says about its cell, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Knowledge {
+enum Informativeness {
     Unavailable,
     Built,
     Skipped,
@@ -65,13 +65,13 @@ enum Knowledge {
     Verdict,
 }
 
-fn knowledge(cell: &CellResult) -> Knowledge {
+fn informativeness(cell: &CellResult) -> Informativeness {
     match cell.outcome {
-        Outcome::Unavailable => Knowledge::Unavailable,
-        Outcome::Built => Knowledge::Built,
-        Outcome::Skipped => Knowledge::Skipped,
-        Outcome::Error => Knowledge::Error,
-        Outcome::Passed | Outcome::Failed | Outcome::Unsupported => Knowledge::Verdict,
+        Outcome::Unavailable => Informativeness::Unavailable,
+        Outcome::Built => Informativeness::Built,
+        Outcome::Skipped => Informativeness::Skipped,
+        Outcome::Error => Informativeness::Error,
+        Outcome::Passed | Outcome::Failed | Outcome::Unsupported => Informativeness::Verdict,
     }
 }
 
@@ -81,11 +81,11 @@ fn contradict(a: Mark, b: Mark) -> bool {
     one_way(a, b) || one_way(b, a)
 }
 
-fn join_cells(mut cells: Vec<Sourced>, names: &[String], notes: &mut Vec<String>) -> Vec<Sourced> {
+fn join_cells(mut cells: Vec<CellOfPart>, names: &[String], notes: &mut Vec<String>) -> Vec<CellOfPart> {
     // Among the results of one cell, the one to keep is sorted first: the most informative, and among equals the worst.
-    let rank = |cell: &CellResult| Reverse((knowledge(cell), cell.mark_without_notes(), cell.gpu.is_some()));
+    let rank = |cell: &CellResult| Reverse((informativeness(cell), cell.mark_without_notes(), cell.gpu.is_some()));
     cells.sort_by(|(_, a), (_, b)| a.key.cmp(&b.key).then_with(|| (rank(a), &a.gpu).cmp(&(rank(b), &b.gpu))));
-    let mut joined = Vec::<Sourced>::with_capacity(cells.len());
+    let mut joined = Vec::<CellOfPart>::with_capacity(cells.len());
     let mut conflicts = Vec::new();
     let mut first_of_cell = 0;
     for (part, cell) in cells {
@@ -94,7 +94,8 @@ fn join_cells(mut cells: Vec<Sourced>, names: &[String], notes: &mut Vec<String>
         }
         let mut is_superseded = false;
         for (_, kept) in &mut joined[first_of_cell..] {
-            let supersedes = kept.gpu == cell.gpu || (cell.gpu.is_none() && knowledge(&cell) < Knowledge::Verdict);
+            let supersedes =
+                kept.gpu == cell.gpu || (cell.gpu.is_none() && informativeness(&cell) < Informativeness::Verdict);
             let on_different_gpus = kept.gpu.is_some() && cell.gpu.is_some() && kept.gpu != cell.gpu;
             let conflicts_with_kept = !on_different_gpus && contradict(kept.mark(), cell.mark());
             let clears_error = supersedes && cell.outcome == Outcome::Error && kept.outcome != Outcome::Error;
@@ -116,7 +117,12 @@ fn join_cells(mut cells: Vec<Sourced>, names: &[String], notes: &mut Vec<String>
     joined
 }
 
-fn join_toolkits(parts: &[Results], cells: &[Sourced], names: &[String], notes: &mut Vec<String>) -> Vec<ToolkitFacts> {
+fn join_toolkits(
+    parts: &[Results],
+    cells: &[CellOfPart],
+    names: &[String],
+    notes: &mut Vec<String>,
+) -> Vec<ToolkitFacts> {
     let unavailable = cells.iter().filter(|(_, cell)| cell.outcome == Outcome::Unavailable);
     let gaps: HashSet<_> = unavailable.map(|(part, cell)| (*part, &cell.toolkit)).collect();
     let mut by_name = IndexMap::<_, Vec<_>>::new();
@@ -127,7 +133,7 @@ fn join_toolkits(parts: &[Results], cells: &[Sourced], names: &[String], notes: 
         found.sort_by_key(|(_, facts)| (facts.unavailable.is_some(), facts.nvcc.is_none()));
         let (first_part, mut joined) = (found[0].0, found[0].1.clone());
         for &(part, facts) in &found[1..] {
-            let differences = builds::differences(&joined, facts);
+            let differences = toolkit_changes::differences(&joined, facts);
             if differences.is_empty() {
                 joined.contents = joined.contents.iter().chain(&facts.contents).unique().cloned().collect();
             } else {

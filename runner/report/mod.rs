@@ -9,14 +9,14 @@ pub mod results;
 mod trust;
 
 // What the reports share.
+mod cell_notes;
 mod evidence;
 mod grid;
 mod mark;
 mod problems;
-mod remarks;
 mod resources;
 mod table;
-mod works;
+mod working_toolkits;
 
 // The reports.
 mod badge;
@@ -28,10 +28,10 @@ mod page;
 mod terminal;
 
 // Several runs.
-mod builds;
 mod diff;
 mod merge;
 mod shards;
+mod toolkit_changes;
 
 pub use self::csv::{csv, write_csv};
 pub use badge::{badge, write_badge};

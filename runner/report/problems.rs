@@ -19,8 +19,8 @@ use std::{
 
 /// Only this many problems get evidence. Finding it takes a pass over the problem's cases, and nobody reads further
 /// down.
-const MOST_WITH_EVIDENCE: usize = 200;
-const MOST_WORDINGS: usize = 3;
+const MAX_WITH_EVIDENCE: usize = 200;
+const MAX_DISTINCT_FIXES: usize = 3;
 const MAX_OTHER_ERRORS: usize = 50;
 
 /// The cells that have the same status for the same cause.
@@ -43,8 +43,8 @@ enum Cause<'a> {
 /// Returns the problems that need attention first, and then the larger ones. Cells whose toolkit is unavailable are
 /// left out.
 pub fn problems<'a>(grid: &Grid<'a>) -> Vec<Problem<'a>> {
-    let mut gists = HashMap::new();
-    let mut gist_numbers = HashMap::new();
+    let mut number_of_key = HashMap::new();
+    let mut number_of_error = HashMap::new();
     let mut groups = IndexMap::<_, Vec<_>>::new();
     for cell in grid.cases.keys().flat_map(|case| grid.cells_of(case)) {
         let mark = cell.mark();
@@ -55,13 +55,14 @@ pub fn problems<'a>(grid: &Grid<'a>) -> Vec<Problem<'a>> {
             (Status::Flaky | Status::UnexpectedSuccess, ..) | (_, None, None) => Cause::Case(&cell.case),
             (_, Some(diagnosis), _) => Cause::Diagnosed(&diagnosis.id),
             (_, None, Some(error)) => {
-                let number = gist_numbers.entry((error, &cell.case)).or_insert_with(|| {
+                let number = number_of_error.entry((error, &cell.case)).or_insert_with(|| {
                     // CUDA releases word the same error differently, but report it on the same source line.
                     let place = source_location(error).filter(|(file, _)| !file.starts_with('/'));
                     let place = place.map(|(file, line)| format!("{} {file}:{line}", cell.case));
-                    let keys = place.into_iter().chain([gist(error)]).collect_vec();
-                    let number = keys.iter().find_map(|key| gists.get(key).copied()).unwrap_or(gists.len());
-                    gists.extend(keys.into_iter().map(|key| (key, number)));
+                    let keys = place.into_iter().chain([normalize_error(error)]).collect_vec();
+                    let number =
+                        keys.iter().find_map(|key| number_of_key.get(key).copied()).unwrap_or(number_of_key.len());
+                    number_of_key.extend(keys.into_iter().map(|key| (key, number)));
                     number
                 });
                 Cause::Error(mark, *number)
@@ -71,14 +72,14 @@ pub fn problems<'a>(grid: &Grid<'a>) -> Vec<Problem<'a>> {
     }
     let groups = groups.into_iter().sorted_by_key(|((status, _), cells)| Reverse((*status, cells.len())));
     let problem = |(rank, ((status, _), cells)): (usize, ((Status, Cause), Vec<&'a CellResult>))| {
-        let evidence = (rank < MOST_WITH_EVIDENCE && cells[0].mark().stopped()).then(|| evidence(grid, &cells));
+        let evidence = (rank < MAX_WITH_EVIDENCE && cells[0].mark().stopped()).then(|| evidence(grid, &cells));
         Problem { status, cells, evidence: evidence.flatten() }
     };
     groups.enumerate().map(problem).collect()
 }
 
 /// An error without what differs between cells that share it: folders, temporary names, addresses and numbers.
-fn gist(error: &str) -> String {
+fn normalize_error(error: &str) -> String {
     static DETAIL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)[\w.+/-]*/|tmpxft_[\w.-]+|\b(sm|compute)_\d+[af]?|\b(0x)?[0-9a-f]{8,}\b|\b\d+\b").unwrap()
     });
@@ -101,7 +102,7 @@ impl<'a> Problem<'a> {
     }
 
     /// The cases, and the evidence: `texref, surfref: from 12.0 on, for every architecture`.
-    pub fn extent(&self) -> String {
+    pub fn scope(&self) -> String {
         let cases: Vec<_> = self.cells.iter().map(|cell| &cell.case).dedup().collect();
         let cases = some_of(&cases, 5);
         self.evidence.as_ref().map(|evidence| format!("{cases}: {evidence}")).unwrap_or(cases)
@@ -114,9 +115,10 @@ impl<'a> Problem<'a> {
         let mut details: Vec<(&str, Cow<str>)> = Vec::new();
         // The same diagnosis may name a different symbol, library or version in each cell.
         let diagnoses = || self.cells.iter().filter_map(|cell| cell.diagnosis.as_ref());
-        let wordings = self.cells.iter().unique_by(|cell| cell.diagnosis.as_ref().map(|diagnosis| &diagnosis.fix));
+        let with_distinct_fixes =
+            self.cells.iter().unique_by(|cell| cell.diagnosis.as_ref().map(|diagnosis| &diagnosis.fix));
         let mut shown = Vec::new();
-        for cell in wordings.take(MOST_WORDINGS) {
+        for cell in with_distinct_fixes.take(MAX_DISTINCT_FIXES) {
             if urgent || cell.diagnosis.is_none() {
                 details.extend(cell.error.as_deref().map(|error| ("error", with_short_paths(error))));
                 let source = errors_of(cell).next().and_then(|first| first.source.as_ref());
@@ -144,10 +146,10 @@ impl<'a> Problem<'a> {
 
     /// The distinct errors after each cell's first, each with its fix unless that has been shown already.
     fn other_errors(&self) -> Vec<(&'static str, String)> {
-        let firsts: HashSet<_> = self.cells.iter().filter_map(|cell| errors_of(cell).next()).map(identity).collect();
+        let firsts: HashSet<_> = self.cells.iter().filter_map(|cell| errors_of(cell).next()).map(error_key).collect();
         let all = self.cells.iter().flat_map(|cell| errors_of(cell));
         let others =
-            all.filter(|error| !firsts.contains(&identity(error))).unique_by(|error| identity(error)).collect_vec();
+            all.filter(|error| !firsts.contains(&error_key(error))).unique_by(|error| error_key(error)).collect_vec();
         let mut fixes: HashSet<_> = self.example().diagnosis.iter().map(|diagnosis| &diagnosis.fix).collect();
         let mut lines = Vec::new();
         for error in others.iter().take(MAX_OTHER_ERRORS) {
@@ -169,8 +171,8 @@ fn errors_of(cell: &CellResult) -> impl Iterator<Item = &Diagnostic> {
 }
 
 /// The parts of an error that are the same in two cells whose toolkits have different paths.
-fn identity(error: &Diagnostic) -> (Option<u32>, Option<&str>, String) {
-    (error.line, error.file.as_deref().and_then(|file| file.rsplit('/').next()), gist(&error.message))
+fn error_key(error: &Diagnostic) -> (Option<u32>, Option<&str>, String) {
+    (error.line, error.file.as_deref().and_then(|file| file.rsplit('/').next()), normalize_error(&error.message))
 }
 
 /// Such as `2 of 31 targets failed: solver, demo`.
@@ -178,8 +180,9 @@ fn failed_parts(cell: &CellResult) -> Option<String> {
     let summary = |noun: &str, parts: Vec<(&String, Outcome)>| {
         let failed =
             parts.iter().filter(|(_, outcome)| *outcome == Outcome::Failed).map(|(name, _)| name).collect_vec();
-        let is_news = !failed.is_empty() && parts.len() > 1;
-        is_news.then(|| format!("{} of {} failed: {}", failed.len(), counted(parts.len(), noun), some_of(&failed, 5)))
+        let is_informative = !failed.is_empty() && parts.len() > 1;
+        is_informative
+            .then(|| format!("{} of {} failed: {}", failed.len(), counted(parts.len(), noun), some_of(&failed, 5)))
     };
     summary("target", cell.targets.iter().map(|target| (&target.name, target.outcome)).collect())
         .or_else(|| summary("test", cell.tests.iter().map(|test| (&test.name, test.outcome)).collect()))

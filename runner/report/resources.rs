@@ -8,7 +8,7 @@ use std::collections::HashMap;
 const CODE_GROWTH_IGNORED_PERCENT: u64 = 10;
 
 /// One line for each kernel that got worse.
-pub fn worse(old: &CellResult, new: &CellResult) -> Vec<String> {
+pub fn heavier_kernels(old: &CellResult, new: &CellResult) -> Vec<String> {
     let describe = |after: &crate::record::Resources| {
         let before =
             old.resources.iter().find(|before| (&before.kernel, &before.arch) == (&after.kernel, &after.arch))?;
@@ -41,7 +41,7 @@ pub fn since_previous_toolkit<'a>(results: &'a super::Results) -> HashMap<*const
         let before = previous.insert((&cell.case, line), cell)?;
         Some((
             std::ptr::from_ref(cell),
-            worse(before, cell).iter().map(|line| format!("since {}, {line}", before.toolkit)).collect(),
+            heavier_kernels(before, cell).iter().map(|line| format!("since {}, {line}", before.toolkit)).collect(),
         ))
     };
     measured.into_iter().filter_map(&mut compare).collect()

@@ -51,9 +51,9 @@ pub fn coverage(parts: &[(String, Results)]) -> Coverage {
     let missing: Vec<_> = missing.take(10_000).map(|shard| shard.to_string()).collect();
     let mut problems = Vec::from_iter((!missing.is_empty()).then(|| format!("{MISSING}{}", some_of(&missing, 20))));
     // If all the shards of another split are present, they form a complete run and are merged as one.
-    for ((other, _), (_, strays)) in splits.iter().filter(|((_, count), (shards, _))| shards.len() < *count) {
+    for ((other, _), (_, other_names)) in splits.iter().filter(|((_, count), (shards, _))| shards.len() < *count) {
         let how = if *other == configuration { "split of the plan" } else { "configuration" };
-        problems.extend(strays.iter().map(|stray| format!("{stray} came from another {how} than {}", names[0])));
+        problems.extend(other_names.iter().map(|stray| format!("{stray} came from another {how} than {}", names[0])));
     }
     Coverage { configuration: configuration.clone(), shards: shards.into_iter().collect(), problems }
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use std::collections::BTreeSet;
 
 /// Past this many rows, the architectures go side by side in each column.
-const MOST_SPELLED_ROWS: usize = 30;
+const MAX_EXPANDED_ROWS: usize = 30;
 
 pub struct Table<'a> {
     pub headings: Vec<String>,
@@ -47,10 +47,10 @@ impl<'a> Table<'a> {
     fn with_every_column(grid: &Grid<'a>) -> Self {
         let headings = grid.columns.iter().map(|column| column.heading()).collect();
         let cases: Vec<_> = grid.cases.keys().map(|&case| (case, grid.lines_of(case))).collect();
-        let spelled = cases.iter().flat_map(|(case, lines)| rows(grid, case, lines, None));
-        let spelled: Vec<_> = spelled.take(MOST_SPELLED_ROWS + 1).collect();
-        if spelled.len() <= MOST_SPELLED_ROWS {
-            return Self { headings, rows: spelled, archs: Vec::new() };
+        let expanded = cases.iter().flat_map(|(case, lines)| rows(grid, case, lines, None));
+        let expanded: Vec<_> = expanded.take(MAX_EXPANDED_ROWS + 1).collect();
+        if expanded.len() <= MAX_EXPANDED_ROWS {
+            return Self { headings, rows: expanded, archs: Vec::new() };
         }
         let lists = cases.iter().map(|(_, lines)| archs_of(lines)).counts();
         let archs = lists.into_iter().max_by_key(|(archs, count)| (*count, archs.clone())).unwrap_or_default().0;
@@ -62,10 +62,10 @@ impl<'a> Table<'a> {
     }
 
     pub fn entries(&self, row: &Row) -> Vec<Vec<Entry>> {
-        let entry = |mark: Option<Mark>, spell: bool| {
+        let entry = |mark: Option<Mark>, with_word: bool| {
             let text = match mark {
                 None => "·".to_owned(),
-                Some(mark) if !spell => mark.symbol() + failed_stage(mark).map_or("", letter),
+                Some(mark) if !with_word => mark.symbol() + failed_stage(mark).map_or("", stage_letter),
                 Some(mark) if mark.stage.is_none() && !self.archs.is_empty() => mark.symbol(),
                 Some(mark) => format!("{} {}", mark.symbol(), mark.word()),
             };
@@ -97,7 +97,7 @@ impl<'a> Table<'a> {
         }
         let stages: BTreeSet<_> = mixed.into_iter().flatten().filter_map(|&mark| failed_stage(mark?)).collect();
         if !stages.is_empty() {
-            let letters = stages.into_iter().map(|stage| format!("{} {stage}", letter(stage))).join(", ");
+            let letters = stages.into_iter().map(|stage| format!("{} {stage}", stage_letter(stage))).join(", ");
             legend.push(format!("Failed at: {letters}."));
         }
         legend
@@ -109,7 +109,7 @@ fn failed_stage(mark: Mark) -> Option<Stage> {
     mark.stage.filter(|_| mark.outcome == Outcome::Failed)
 }
 
-fn letter(stage: Stage) -> &'static str {
+fn stage_letter(stage: Stage) -> &'static str {
     match stage {
         Stage::Configure => "g",
         Stage::Compile => "c",
@@ -144,9 +144,9 @@ fn rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<
         }
     }
     let all: Vec<_> = marks_by_values.keys().copied().collect();
-    let mut alike = IndexMap::<_, Vec<_>>::new();
+    let mut rows_by_marks = IndexMap::<_, Vec<_>>::new();
     for (values, marks) in marks_by_values {
-        alike.entry(marks).or_default().push(values);
+        rows_by_marks.entry(marks).or_default().push(values);
     }
 
     let case_values = values_by_axis(&all);
@@ -159,7 +159,7 @@ fn rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<
         archs.into_iter().chain(others).join("; ")
     };
     let mut rows = Vec::new();
-    for (marks, members) in alike {
+    for (marks, members) in rows_by_marks {
         // A label lists values axis by axis, so rows are joined only if their label would describe no other row.
         let own = values_by_axis(&members);
         let described = all.iter().filter(|values| values.iter().zip(&own).all(|(value, own)| own.contains(value)));

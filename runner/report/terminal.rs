@@ -4,12 +4,12 @@ use super::grid::Grid;
 use super::mark::{Status, tally_line};
 use super::problems::{Problem, problems};
 use super::table::{Entry, Table};
-use super::{CellResult, Results, remarks};
+use super::{CellResult, Results, cell_notes};
 use crate::text::{brief, clip, counted, not_a_command, one_line, some_of};
 use console::{Alignment, Style, measure_text_width, pad_str};
 use itertools::Itertools;
 
-const MOST_PROBLEMS: usize = 40;
+const MAX_PROBLEMS: usize = 40;
 
 pub fn progress_line(cell: &CellResult) -> String {
     let mark = cell.mark();
@@ -25,32 +25,32 @@ pub fn progress_line(cell: &CellResult) -> String {
 /// The final report. The problems that need attention come last, so that they stay on the screen.
 pub fn terminal(results: &Results, colour: bool) -> String {
     let grid = Grid::new(results);
-    let paint = Paint { colour };
+    let painter = Painter { colour };
     let problems = problems(&grid);
     let (urgent, known): (Vec<_>, Vec<_>) = problems.iter().partition(|problem| problem.status.needs_attention());
     let missing = results.toolkits.iter().filter(|toolkit| toolkit.optional);
     let missing = missing.filter_map(|toolkit| Some(format!("{}: {}", toolkit.name, toolkit.unavailable.as_ref()?)));
     let sections = [
-        table(&grid, paint),
-        problem_list("Known failures, and cells that were not tested", &known, &grid, paint),
-        list("Optional toolkits that are unavailable", missing, paint),
-        list("Notes on the cells marked *", remarks::qualifications(results).into_iter(), paint),
-        list("Deprecations", remarks::deprecations(results).into_iter(), paint),
-        list("Notes", results.notes.iter().cloned(), paint),
-        problem_list("What to fix", &urgent, &grid, paint),
-        list("This run can't be trusted", results.distrust().into_iter(), paint),
-        vec![one_line(&grid.setting().join(" · ")), paint.bold(&tally_line(&results.cells))],
+        table(&grid, painter),
+        problem_list("Known failures, and cells that were not tested", &known, &grid, painter),
+        list("Optional toolkits that are unavailable", missing, painter),
+        list("Notes on the cells marked *", cell_notes::success_notes(results).into_iter(), painter),
+        list("Deprecations", cell_notes::deprecations(results).into_iter(), painter),
+        list("Notes", results.notes.iter().cloned(), painter),
+        problem_list("What to fix", &urgent, &grid, painter),
+        list("This run can't be trusted", results.distrust().into_iter(), painter),
+        vec![one_line(&grid.run_description().join(" · ")), painter.bold(&tally_line(&results.cells))],
     ];
     let text = |lines: Vec<String>| lines.into_iter().map(not_a_command).join("\n") + "\n";
     sections.into_iter().filter(|lines| !lines.is_empty()).map(text).join("\n")
 }
 
 #[derive(Clone, Copy)]
-struct Paint {
+struct Painter {
     colour: bool,
 }
 
-impl Paint {
+impl Painter {
     fn with(self, style: Style, text: &str) -> String {
         style.force_styling(self.colour).apply_to(text).to_string()
     }
@@ -71,14 +71,14 @@ impl Paint {
     }
 }
 
-fn table(grid: &Grid, paint: Paint) -> Vec<String> {
+fn table(grid: &Grid, painter: Painter) -> Vec<String> {
     let table = Table::new(grid);
     if table.rows.is_empty() {
         return Vec::new();
     }
     let heads = ["case".to_owned(), String::new()].into_iter().chain(table.headings.iter().cloned());
-    let mut rows = vec![heads.map(|head| paint.bold(&one_line(&head))).collect_vec()];
-    let painted = |entries: Vec<Entry>| entries.iter().map(|entry| paint.status(entry.status, &entry.text)).join(" ");
+    let mut rows = vec![heads.map(|head| painter.bold(&one_line(&head))).collect_vec()];
+    let painted = |entries: Vec<Entry>| entries.iter().map(|entry| painter.status(entry.status, &entry.text)).join(" ");
     for row in &table.rows {
         let labels = [one_line(row.case), one_line(&row.label)];
         rows.push(labels.into_iter().chain(table.entries(row).into_iter().map(painted)).collect());
@@ -89,31 +89,31 @@ fn table(grid: &Grid, paint: Paint) -> Vec<String> {
         let columns = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
         columns.map(|(text, &width)| pad_str(text, width, Alignment::Left, None)).join("  ").trim_end().to_owned()
     };
-    let legend = table.legend().into_iter().map(|line| paint.status(None, &one_line(&line)));
+    let legend = table.legend().into_iter().map(|line| painter.status(None, &one_line(&line)));
     rows.iter().map(aligned).chain([String::new()]).chain(legend).collect()
 }
 
-fn list(title: &str, items: impl Iterator<Item = String>, paint: Paint) -> Vec<String> {
+fn list(title: &str, items: impl Iterator<Item = String>, painter: Painter) -> Vec<String> {
     let mut lines: Vec<_> = items.map(|item| format!("  {}", one_line(&item))).collect();
     if !lines.is_empty() {
-        lines.insert(0, paint.bold(&format!("{title}:")));
+        lines.insert(0, painter.bold(&format!("{title}:")));
     }
     lines
 }
 
-fn problem_list(title: &str, problems: &[&Problem], grid: &Grid, paint: Paint) -> Vec<String> {
+fn problem_list(title: &str, problems: &[&Problem], grid: &Grid, painter: Painter) -> Vec<String> {
     if problems.is_empty() {
         return Vec::new();
     }
-    let mut lines = vec![paint.bold(&format!("{title} ({}):", counted(problems.len(), "cause")))];
-    for problem in problems.iter().take(MOST_PROBLEMS) {
+    let mut lines = vec![painter.bold(&format!("{title} ({}):", counted(problems.len(), "cause")))];
+    for problem in problems.iter().take(MAX_PROBLEMS) {
         let example = problem.example();
         let headline =
-            paint.status(Some(problem.status), &format!("{} {}", example.mark().symbol(), problem.headline()));
+            painter.status(Some(problem.status), &format!("{} {}", example.mark().symbol(), problem.headline()));
         let id = example.diagnosis.as_ref().map(|diagnosis| format!(" [{}]", brief(&diagnosis.id))).unwrap_or_default();
         lines.push(format!("  {headline}{id}"));
         let mut detail = |name: &str, text: String| lines.push(format!("      {:<6} {text}", format!("{name}:")));
-        detail("where", brief(&problem.extent()));
+        detail("where", brief(&problem.scope()));
         if problem.status.needs_attention() {
             let names: Vec<_> = problem.cells.iter().map(|cell| grid.name_of(cell)).collect();
             detail("cells", brief(&some_of(&names, 3)));
@@ -126,8 +126,8 @@ fn problem_list(title: &str, problems: &[&Problem], grid: &Grid, paint: Paint) -
             }
         }
     }
-    if problems.len() > MOST_PROBLEMS {
-        lines.push(format!("  and {} more, which index.html lists", problems.len() - MOST_PROBLEMS));
+    if problems.len() > MAX_PROBLEMS {
+        lines.push(format!("  and {} more, which index.html lists", problems.len() - MAX_PROBLEMS));
     }
     lines
 }

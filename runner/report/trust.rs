@@ -7,13 +7,13 @@ use crate::text::{brief, counted};
 use indexmap::IndexMap;
 
 /// A reason not to trust the run that is not tied to one cell.
-pub(super) struct Fault {
+pub(super) struct TrustProblem {
     /// What it is about, such as `toolkit 12.4`.
     pub subject: String,
     pub reason: String,
 }
 
-impl Fault {
+impl TrustProblem {
     fn new(subject: impl Into<String>, reason: impl Into<String>) -> Self {
         Self { subject: subject.into(), reason: reason.into() }
     }
@@ -39,7 +39,7 @@ impl CellResult {
 impl Results {
     /// Why the run can't be trusted; empty if it can.
     pub fn distrust(&self) -> Vec<String> {
-        let mut reasons: Vec<_> = self.faults().into_iter().map(|fault| fault.reason).collect();
+        let mut reasons: Vec<_> = self.trust_problems().into_iter().map(|problem| problem.reason).collect();
         let errors = self.cells.iter().filter(|cell| cell.outcome == Outcome::Error).count();
         if errors > 0 {
             reasons.push(format!("the runner or the machine broke in {}", counted(errors, "cell")));
@@ -48,12 +48,12 @@ impl Results {
     }
 
     /// Whether the runner, the machine or a toolkit failed. A gap in coverage does not count.
-    pub fn has_breakdown(&self) -> bool {
-        !self.breakdowns().is_empty() || self.cells.iter().any(|cell| cell.outcome == Outcome::Error)
+    pub fn has_infrastructure_failure(&self) -> bool {
+        !self.infrastructure_failures().is_empty() || self.cells.iter().any(|cell| cell.outcome == Outcome::Error)
     }
 
-    pub(super) fn faults(&self) -> Vec<Fault> {
-        self.breakdowns().into_iter().chain(self.coverage_gaps()).collect()
+    pub(super) fn trust_problems(&self) -> Vec<TrustProblem> {
+        self.infrastructure_failures().into_iter().chain(self.coverage_gaps()).collect()
     }
 
     pub fn missing_toolkit(&self, cell: &CellResult) -> Option<&ToolkitFacts> {
@@ -64,28 +64,30 @@ impl Results {
         self.missing_toolkit(cell).is_some_and(|toolkit| !toolkit.optional)
     }
 
-    fn breakdowns(&self) -> Vec<Fault> {
-        let mut faults: Vec<_> = self.problems.iter().map(|problem| Fault::new("run", problem)).collect();
+    fn infrastructure_failures(&self) -> Vec<TrustProblem> {
+        let mut trust_problems: Vec<_> =
+            self.problems.iter().map(|problem| TrustProblem::new("run", problem)).collect();
         for toolkit in self.toolkits.iter().filter(|toolkit| !toolkit.optional) {
             if let Some(reason) = &toolkit.unavailable {
                 let subject = format!("toolkit {}", toolkit.name);
-                faults.push(Fault::new(&subject, format!("{subject} is missing and not optional: {reason}")));
+                trust_problems
+                    .push(TrustProblem::new(&subject, format!("{subject} is missing and not optional: {reason}")));
             }
         }
-        faults
+        trust_problems
     }
 
-    fn coverage_gaps(&self) -> Vec<Fault> {
+    fn coverage_gaps(&self) -> Vec<TrustProblem> {
         // A shard can be empty if there are more shards than groups of cells.
         if self.cells.is_empty() && self.is_partial() {
             return Vec::new();
         }
         if !self.cells.iter().any(CellResult::is_tested) {
-            return vec![Fault::new("coverage", "nothing was tested: no cell passed, failed or built")];
+            return vec![TrustProblem::new("coverage", "nothing was tested: no cell passed, failed or built")];
         }
         let describe = |(case, cells): (&str, Vec<&CellResult>)| {
             let why = cells.iter().find_map(|cell| cell.reason()).map_or_else(|| cells[0].mark().to_string(), brief);
-            Fault::new(format!("case {case}"), format!("no cell of {case} passed, failed or built: {why}"))
+            TrustProblem::new(format!("case {case}"), format!("no cell of {case} passed, failed or built: {why}"))
         };
         // An infrastructure failure is reported separately, and already explains the cases that it left untested.
         let is_broken = |cell: &&CellResult| cell.outcome == Outcome::Error || self.lacks_required_toolkit(cell);
@@ -93,7 +95,7 @@ impl Results {
         let mut gaps: Vec<_> = unexplained.map(describe).collect();
         let requires_gpu = self.options.as_ref().is_some_and(|options| options.require_gpu);
         if requires_gpu && !self.gpus.is_empty() && !self.cells.iter().any(CellResult::ran_on_gpu) {
-            gaps.push(Fault::new("coverage", "--require-gpu was given, and no cell ran on the GPU"));
+            gaps.push(TrustProblem::new("coverage", "--require-gpu was given, and no cell ran on the GPU"));
         }
         gaps
     }

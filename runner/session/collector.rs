@@ -36,20 +36,20 @@ enum Event {
 
 /// The handle through which the tasks of a run send events to the collector.
 #[derive(Clone)]
-pub struct Reporter {
+pub struct EventSender {
     events: mpsc::UnboundedSender<Event>,
-    concluder: Arc<Concluder>,
+    finalizer: Arc<Finalizer>,
 }
 
 /// Turns a finished cell into its result, and writes its records if `--records` was given.
-struct Concluder {
+struct Finalizer {
     catalogue: Arc<Catalogue>,
     /// The file of `--records`.
     records: Option<Mutex<fs_err::File>>,
 }
 
-impl Concluder {
-    fn conclude(&self, cell: FinishedCell) -> (Order, CellResult) {
+impl Finalizer {
+    fn finalize(&self, cell: FinishedCell) -> (Order, CellResult) {
         if let Some(file) = &self.records {
             let line = serde_json::json!({ "cell": cell.meta.key.id(), "expect": cell.meta.expectation, "record": cell.record });
             if let Err(error) = file.lock().unwrap().write_all(format!("{line}\n").as_bytes()) {
@@ -60,7 +60,7 @@ impl Concluder {
     }
 }
 
-impl Reporter {
+impl EventSender {
     /// Errors are ignored, because the collector is gone after an interruption.
     fn send(&self, event: Event) {
         self.events.send(event).ok();
@@ -79,22 +79,22 @@ impl Reporter {
     }
 
     pub async fn finished(&self, cells: Vec<FinishedCell>) {
-        let reporter = self.clone();
-        let conclude = move |cell: FinishedCell| {
+        let sender = self.clone();
+        let finalize = move |cell: FinishedCell| {
             if let Some(run) =
                 cell.record.run.as_ref().filter(|run| cell.meta.key.driver_choice.is_some() && !run.in_container)
             {
-                reporter.send(Event::Gpu(run.gpu.clone()));
+                sender.send(Event::Gpu(run.gpu.clone()));
             }
             let record = cell.record.retargeted.as_deref().unwrap_or(&cell.record);
             let has_passed = || judge::judge(record, None, |_| None).verdict.outcome == Outcome::Passed;
             if cell.meta.compare.is_some() && has_passed() {
-                return reporter.send(Event::ToCompare(Box::new(cell)));
+                return sender.send(Event::ToCompare(Box::new(cell)));
             }
-            let (order, result) = reporter.concluder.conclude(cell);
-            reporter.send(Event::Result(order, Box::new(result)));
+            let (order, result) = sender.finalizer.finalize(cell);
+            sender.send(Event::Result(order, Box::new(result)));
         };
-        files::blocking(move || cells.into_iter().for_each(conclude)).await
+        files::blocking(move || cells.into_iter().for_each(finalize)).await
     }
 }
 
@@ -103,7 +103,7 @@ pub struct ResultCollector {
     /// The results so far, without their cells.
     pub results: Results,
     events: mpsc::UnboundedReceiver<Event>,
-    concluder: Arc<Concluder>,
+    finalizer: Arc<Finalizer>,
     progress: Task,
     cells: Vec<(Order, CellResult)>,
     to_compare: Vec<FinishedCell>,
@@ -116,16 +116,16 @@ impl ResultCollector {
         catalogue: Arc<Catalogue>,
         planned: usize,
         records: Option<&Path>,
-    ) -> Result<(Self, Reporter)> {
+    ) -> Result<(Self, EventSender)> {
         let started = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
         let results = Results { format: report::FORMAT, runner: env!("CARGO_PKG_VERSION").into(), started, ..results };
         let records = records
             .map(|path| fs_err::OpenOptions::new().write(true).create_new(true).open(path).map(Mutex::new))
             .transpose()?;
-        let (concluder, (sender, events)) = (Arc::new(Concluder { catalogue, records }), mpsc::unbounded_channel());
-        let reporter = Reporter { events: sender, concluder: concluder.clone() };
+        let (finalizer, (channel, events)) = (Arc::new(Finalizer { catalogue, records }), mpsc::unbounded_channel());
+        let sender = EventSender { events: channel, finalizer: finalizer.clone() };
         let (progress, cells, to_compare) = (Task::counting(planned), Vec::new(), Vec::new());
-        Ok((Self { results, events, concluder, progress, cells, to_compare, started: Instant::now() }, reporter))
+        Ok((Self { results, events, finalizer, progress, cells, to_compare, started: Instant::now() }, sender))
     }
 
     fn handle(&mut self, event: Event) {
@@ -154,7 +154,7 @@ impl ResultCollector {
         self.cells.push((order, cell));
     }
 
-    fn with(&self, mut cells: Vec<(Order, CellResult)>) -> Results {
+    fn results_with(&self, mut cells: Vec<(Order, CellResult)>) -> Results {
         cells.sort_unstable_by_key(|(order, _)| *order);
         let seconds = to_the_millisecond(self.started.elapsed().as_secs_f64());
         Results { cells: cells.into_iter().map(|(_, cell)| cell).collect(), seconds, ..self.results.clone() }
@@ -176,7 +176,7 @@ impl ResultCollector {
                 }
                 () = tokio::time::sleep_until(due), if checkpoint.is_none() && self.cells.len() > written => {
                     written = self.cells.len();
-                    let (results, out) = (self.with(self.cells.clone()), out.to_owned());
+                    let (results, out) = (self.results_with(self.cells.clone()), out.to_owned());
                     *checkpoint = Some(tokio::task::spawn_blocking(move || write_checkpoint(results, out)));
                 }
             }
@@ -186,8 +186,8 @@ impl ResultCollector {
     /// Spawns the work and collects its events, unless a signal comes first. Returns whether the work was completed.
     pub async fn collect_from(&mut self, work: impl Future<Output = ()> + Send + 'static, out: &Path) -> Result<bool> {
         let (work, mut checkpoint) = (tokio::spawn(work), None);
-        let is_whole = super::unless_interrupted(self.collect(out, &mut checkpoint)).await?.is_some();
-        if !is_whole {
+        let is_complete = super::unless_interrupted(self.collect(out, &mut checkpoint)).await?.is_some();
+        if !is_complete {
             // Dropping a task ends the processes that it started.
             work.abort();
             self.results.mark_interrupted();
@@ -199,10 +199,10 @@ impl ResultCollector {
         if let Some(checkpoint) = checkpoint {
             checkpoint.await?;
         }
-        Ok(is_whole)
+        Ok(is_complete)
     }
 
-    pub fn close(mut self) -> Results {
+    pub fn finish(mut self) -> Results {
         while let Ok(event) = self.events.try_recv() {
             self.handle(event);
         }
@@ -210,20 +210,20 @@ impl ResultCollector {
         waiting.sort_by_key(|cell| cell.meta.order);
         waiting.chunk_by_mut(|a, b| a.meta.key.case == b.meta.key.case).for_each(record_differences);
         for cell in waiting {
-            let (order, result) = self.concluder.conclude(cell);
+            let (order, result) = self.finalizer.finalize(cell);
             self.add(order, result);
         }
         let cells = std::mem::take(&mut self.cells);
-        self.with(cells)
+        self.results_with(cells)
     }
 }
 
 fn write_checkpoint(mut results: Results, out: PathBuf) -> Duration {
-    let began = Instant::now();
+    let started_at = Instant::now();
     results.mark_interrupted();
     // If the error persists, the final write reports it.
     report::write(&mut results, &out).ok();
-    began.elapsed()
+    started_at.elapsed()
 }
 
 /// Compares the outputs of one case's cells that have passed so far, and records the differences.

@@ -1,6 +1,6 @@
 //! Joins the steps into a whole run, from cells to results.
 
-mod built;
+mod build_output;
 pub mod bundle;
 mod collector;
 mod job_factory;
@@ -28,7 +28,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub type RerunCommand = std::sync::Arc<dyn Fn(&Cell) -> String + Send + Sync>;
 
 /// The results before any cell has run, which list only the cases and toolkits.
-pub fn outline(config: &Config, cells: &[Cell]) -> Results {
+pub fn initial_results(config: &Config, cells: &[Cell]) -> Results {
     let cases = cells.iter().map(|cell| &cell.case).unique_by(|case| &case.name).map(|case| CaseFacts {
         name: case.name.clone(),
         description: case.file.description.clone(),
@@ -39,7 +39,7 @@ pub fn outline(config: &Config, cells: &[Cell]) -> Results {
 }
 
 /// The compute capability for `native` when cells are not run. The driver is queried only if a cell may need it.
-pub async fn native_for(cells: &[Cell]) -> Option<Capability> {
+pub async fn native_capability(cells: &[Cell]) -> Option<Capability> {
     let has_relative = cells.iter().any(|cell| matches!(cell.arch, ArchSpec::Relative(_)));
     if has_relative { device::find().await.0.capability() } else { None }
 }

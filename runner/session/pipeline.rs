@@ -1,8 +1,8 @@
 //! Provisioning, building and running, overlapped: each cell is a task that moves on as soon as it can.
 
-use super::built::{Built, DriverPackage, Runner};
+use super::build_output::{BuildOutput, CellRunner, DriverPackage};
 use super::bundle::Packer;
-use super::collector::Reporter;
+use super::collector::EventSender;
 use super::{CellMeta, FinishedCell, JobFactory, RerunCommand};
 use crate::build::{Builder, CALLS_PER_JOB, Job, Toolkits};
 use crate::config::ToolkitSpec;
@@ -38,7 +38,7 @@ pub enum Destination {
 pub struct Pipeline {
     pub factory: JobFactory,
     pub builder: Builder,
-    pub reporter: Reporter,
+    pub sender: EventSender,
     pub destination: Destination,
     /// The compute capability that `native` resolves to.
     pub native: Option<Capability>,
@@ -50,7 +50,7 @@ pub struct Pipeline {
 }
 
 /// A toolkit that is installed and ready for its cells.
-struct Provided {
+struct ReadyToolkit {
     toolkit: Arc<Toolkit>,
     asked_packages: Arc<BTreeSet<String>>,
     cupti: OnceCell<Option<PathBuf>>,
@@ -58,19 +58,19 @@ struct Provided {
 
 /// Limits how many cells have files on disk at once. Projects have a lower limit, because their cells may have many
 /// files.
-struct InFlight {
+struct CellLimits {
     cells: Arc<Semaphore>,
     projects: Arc<Semaphore>,
 }
 
 /// A guess at how long a cell takes, so that the longest start first.
-fn weight(cell: &Cell, scan: &SourceScan) -> u32 {
+fn estimated_cost(cell: &Cell, scan: &SourceScan) -> u32 {
     if cell.case.is_project() {
         3
     } else if cell.link == Some(Link::Static) && !cell.case.file.libs.is_empty() {
         2
     } else {
-        u32::from(scan.uses_templates())
+        u32::from(scan.uses_thrust_or_cub())
     }
 }
 
@@ -80,14 +80,14 @@ impl Pipeline {
         let jobs = self.builder.jobs();
         // While some projects run on the GPU, the same number can be building.
         let projects = if matches!(self.destination, Destination::Gpu(_)) { 2 * jobs } else { jobs };
-        let in_flight = Arc::new(InFlight {
+        let limits = Arc::new(CellLimits {
             cells: Semaphore::new(2 * jobs * CALLS_PER_JOB).into(),
             projects: Semaphore::new(projects).into(),
         });
         let pipeline = Arc::new(self);
         let toolkits = plan::by_toolkit(cells).into_iter().enumerate();
         let tasks: JoinSet<()> = toolkits
-            .map(|(position, (spec, cells))| pipeline.clone().run_toolkit(position, spec, cells, in_flight.clone()))
+            .map(|(position, (spec, cells))| pipeline.clone().run_toolkit(position, spec, cells, limits.clone()))
             .collect();
         tokio::select! {
             _ = tasks.join_all() => {}
@@ -115,7 +115,7 @@ impl Pipeline {
     }
 
     /// The error says why the toolkit is unavailable.
-    async fn provide(self: &Arc<Self>, spec: &Arc<ToolkitSpec>, cells: &[Cell]) -> Result<Provided, String> {
+    async fn provide(self: &Arc<Self>, spec: &Arc<ToolkitSpec>, cells: &[Cell]) -> Result<ReadyToolkit, String> {
         let host = if let Destination::Gpu(host) = &self.destination { Some(host) } else { None };
         let (pipeline, own_spec, cells, has_gpu) = (self.clone(), spec.clone(), cells.to_vec(), host.is_some());
         let mut needs = files::blocking(move || pipeline.factory.needs(&own_spec, &cells, has_gpu)).await;
@@ -127,18 +127,22 @@ impl Pipeline {
             Err(error) => {
                 let why = text::describe(&error);
                 progress::say(&format!("toolkit {} is unavailable: {why}", spec.name));
-                self.reporter.toolkit(ToolkitFacts { unavailable: Some(why.clone()), ..toolkit::declared_facts(spec) });
+                self.sender.toolkit(ToolkitFacts { unavailable: Some(why.clone()), ..toolkit::declared_facts(spec) });
                 return Err(why);
             }
         };
         if let Some(named) = spec.name.parse::<Version>().ok().filter(|named| *named != toolkit.version) {
-            self.reporter.note(format!(
+            self.sender.note(format!(
                 "the toolkit named {named} is CUDA {}, which is the version that counts",
                 toolkit.version
             ));
         }
-        self.reporter.toolkit(toolkit.facts());
-        Ok(Provided { toolkit: Arc::new(toolkit), asked_packages: Arc::new(needs.packages), cupti: OnceCell::new() })
+        self.sender.toolkit(toolkit.facts());
+        Ok(ReadyToolkit {
+            toolkit: Arc::new(toolkit),
+            asked_packages: Arc::new(needs.packages),
+            cupti: OnceCell::new(),
+        })
     }
 
     async fn run_toolkit(
@@ -146,17 +150,17 @@ impl Pipeline {
         position: usize,
         spec: Arc<ToolkitSpec>,
         cells: Vec<Cell>,
-        in_flight: Arc<InFlight>,
+        limits: Arc<CellLimits>,
     ) {
-        let provided = self.provide(&spec, &cells).await.map(Arc::new);
-        let toolkit = provided.as_ref().ok().map(|provided| &provided.toolkit);
+        let ready = self.provide(&spec, &cells).await.map(Arc::new);
+        let toolkit = ready.as_ref().ok().map(|ready| &ready.toolkit);
         self.builder.toolkits.set(&spec.name, toolkit.cloned());
         let cuda = toolkit.map(|toolkit| toolkit.version).or_else(|| spec.likely_version());
         let buildable = toolkit.and_then(|toolkit| toolkit.probe().ok()).map_or(&[][..], |probe| &probe.capabilities);
         let (config, planned) = (&self.factory.config, cells.len());
         let mut cells = plan::settle(config, cells, cuda, buildable, self.native);
         cells.retain(|cell| self.only.as_ref().is_none_or(|only| only.contains(&cell.key())));
-        self.reporter.recount(planned, cells.len());
+        self.sender.recount(planned, cells.len());
         let case_order: HashMap<&str, usize> =
             config.cases.iter().enumerate().map(|(index, case)| (case.name.as_str(), index)).collect();
         let with_meta = |(index, cell): (usize, Cell)| {
@@ -165,27 +169,28 @@ impl Pipeline {
         };
         let cells = cells.into_iter().enumerate().map(with_meta).collect_vec();
 
-        let provided = match provided {
-            Ok(provided) => provided,
+        let ready = match ready {
+            Ok(ready) => ready,
             Err(why) => {
-                let built = Built::without_commands(BuildRecord { missing: Some(why), ..BuildRecord::default() });
+                let built = BuildOutput::without_commands(BuildRecord { missing: Some(why), ..BuildRecord::default() });
                 let metas = cells.into_iter().map(|(meta, _)| meta).collect();
-                return self.reporter.finished(self.without_artifact(metas, cuda, &built)).await;
+                return self.sender.finished(self.without_artifact(metas, cuda, &built)).await;
             }
         };
         // Cells that differ only in their driver are neighbours, and share one build.
         let without_driver = |(meta, _): &(CellMeta, Cell)| CellKey { driver_choice: None, ..meta.key.clone() };
         let groups = cells.chunk_by(|a, b| without_driver(a) == without_driver(b));
         let builds = groups.map(|group| (group.iter().map(|(meta, _)| meta.clone()).collect_vec(), group[0].1.clone()));
-        let longest_first = |(_, cell): &(_, Cell)| std::cmp::Reverse(weight(cell, &self.factory.scan(cell, cuda)));
+        let longest_first =
+            |(_, cell): &(_, Cell)| std::cmp::Reverse(estimated_cost(cell, &self.factory.scan(cell, cuda)));
         let mut tasks = JoinSet::new();
         for (metas, cell) in builds.sorted_by_cached_key(longest_first) {
-            let limit = if cell.case.is_project() { &in_flight.projects } else { &in_flight.cells };
+            let limit = if cell.case.is_project() { &limits.projects } else { &limits.cells };
             let permit = limit.clone().acquire_owned().await;
-            let (pipeline, provided) = (self.clone(), provided.clone());
+            let (pipeline, ready) = (self.clone(), ready.clone());
             tasks.spawn(async move {
-                let finished = pipeline.run_cells(metas, &cell, &provided).await;
-                pipeline.reporter.finished(finished).await;
+                let finished = pipeline.run_cells(metas, &cell, &ready).await;
+                pipeline.sender.finished(finished).await;
                 drop(permit);
             });
         }
@@ -193,7 +198,7 @@ impl Pipeline {
     }
 
     /// Finishes cells that have nothing to run.
-    fn without_artifact(&self, metas: Vec<CellMeta>, cuda: Option<Version>, built: &Built) -> Vec<FinishedCell> {
+    fn without_artifact(&self, metas: Vec<CellMeta>, cuda: Option<Version>, built: &BuildOutput) -> Vec<FinishedCell> {
         let cells =
             metas.into_iter().map(|meta| built.cell(meta, cuda, &self.factory.provisioner.workspace)).collect_vec();
         if let Destination::Bundle(packer) = &self.destination {
@@ -204,19 +209,24 @@ impl Pipeline {
 
     /// Builds the cell. The job is None if the build could not start. For a retargeted build, `retarget` lists the
     /// GPUs.
-    async fn build(&self, cell: &Cell, provided: &Provided, retarget: Option<Vec<Capability>>) -> (Built, Option<Job>) {
+    async fn build(
+        &self,
+        cell: &Cell,
+        ready: &ReadyToolkit,
+        retarget: Option<Vec<Capability>>,
+    ) -> (BuildOutput, Option<Job>) {
         let mut record = BuildRecord::default();
-        match self.factory.job(cell, &provided.toolkit, &provided.asked_packages).await {
+        match self.factory.job(cell, &ready.toolkit, &ready.asked_packages).await {
             Ok(Ok(job)) => {
                 let job = Job { retarget, ..job };
                 let (record, artifact) = self.builder.build(&job).await;
                 let (log, compiler_log) = (job.log.snapshot(), job.compiler_log.snapshot());
-                return (Built { record, log, compiler_log, artifact: artifact.map(Arc::new) }, Some(job));
+                return (BuildOutput { record, log, compiler_log, artifact: artifact.map(Arc::new) }, Some(job));
             }
             Ok(Err(why)) => record.missing = Some(why),
             Err(error) => record.machine_fault = Some(text::describe(&error)),
         }
-        (Built::without_commands(record), None)
+        (BuildOutput::without_commands(record), None)
     }
 
     /// Builds the cell's code path again, for the GPUs in `gpus` that the first build has no machine code for. The
@@ -224,23 +234,23 @@ impl Pipeline {
     async fn retarget(
         &self,
         cell: &Cell,
-        provided: &Provided,
-        first: &Built,
+        ready: &ReadyToolkit,
+        first: &BuildOutput,
         gpus: &[Capability],
-    ) -> Option<(Built, Option<Job>)> {
+    ) -> Option<(BuildOutput, Option<Job>)> {
         let could_help =
             |gpu: &&Capability| first.record.modules.iter().any(|module| retarget::could_help(module, **gpu));
         if cell.case.file.run.retarget == Some(false) || !gpus.iter().any(|gpu| could_help(&gpu)) {
             return None;
         }
-        let buildable = provided.toolkit.probe().map_or(&[][..], |probe| &probe.capabilities);
+        let buildable = ready.toolkit.probe().map_or(&[][..], |probe| &probe.capabilities);
         let gpus = gpus.iter().filter(|gpu| buildable.contains(gpu)).copied().collect_vec();
         // The first build has this PTX already, and the toolkit can add no machine code.
         let has_ptx = |module: &Module| module.0.iter().any(|code| code.ptx.is_some());
         if !gpus.iter().any(|gpu| could_help(&gpu)) && first.record.modules.iter().all(has_ptx) {
             return None;
         }
-        Some(self.build(cell, provided, Some(gpus)).await)
+        Some(self.build(cell, ready, Some(gpus)).await)
     }
 
     async fn driver_package(&self, meta: &CellMeta) -> Option<DriverPackage> {
@@ -255,13 +265,13 @@ impl Pipeline {
         self.drivers.get(&branch.to_string(), provide).await.ok()
     }
 
-    async fn run_cells(&self, metas: Vec<CellMeta>, cell: &Cell, provided: &Provided) -> Vec<FinishedCell> {
-        let (cuda, provisioner) = (Some(provided.toolkit.version), &self.factory.provisioner);
-        let (built, job) = self.build(cell, provided, None).await;
+    async fn run_cells(&self, metas: Vec<CellMeta>, cell: &Cell, ready: &ReadyToolkit) -> Vec<FinishedCell> {
+        let (cuda, provisioner) = (Some(ready.toolkit.version), &self.factory.provisioner);
+        let (built, job) = self.build(cell, ready, None).await;
         let second = OnceCell::new();
         let retargeted = async |gpus: Vec<Capability>| {
-            let done = second.get_or_init(async || self.retarget(cell, provided, &built, &gpus).await).await;
-            done.as_ref().map(|(built, _): &(Built, Option<Job>)| built.clone())
+            let done = second.get_or_init(async || self.retarget(cell, ready, &built, &gpus).await).await;
+            done.as_ref().map(|(built, _): &(BuildOutput, Option<Job>)| built.clone())
         };
         let mut cells = Vec::new();
         match (&self.destination, job.as_ref().filter(|_| built.artifact.is_some())) {
@@ -272,8 +282,8 @@ impl Pipeline {
                     }
                     installed => installed,
                 };
-                let cupti = provided.cupti.get_or_init(find).await.clone();
-                let runner = Runner { host, toolkit: Some(job.toolkit.clone()), cupti };
+                let cupti = ready.cupti.get_or_init(find).await.clone();
+                let runner = CellRunner { host, toolkit: Some(job.toolkit.clone()), cupti };
                 for meta in metas {
                     let driver = self.driver_package(&meta).await;
                     let mut finished = built.cell(meta, cuda, &provisioner.workspace);

@@ -104,19 +104,20 @@ impl FinishedCell {
         });
 
         let Verdict { outcome, stage, reason } = judgement.verdict.clone();
-        let telling = self.evidence_for(&judgement.verdict, &log_text, &compiler_log);
+        let explaining_log = self.evidence_for(&judgement.verdict, &log_text, &compiler_log);
         let CellRecord { build, run, .. } = &self.record;
-        let last_line = || telling.trim_end().lines().last().filter(|line| !line.starts_with("$ ")).map(String::from);
+        let last_line =
+            || explaining_log.trim_end().lines().last().filter(|line| !line.starts_with("$ ")).map(String::from);
         let status = || build.failure.map(|failure| format!("the command {}", failure.end));
         let retargeted_failure = judgement.retargeted.as_ref().and_then(|(_, verdict)| verdict.reason.clone());
         let error = retargeted_failure
             .or(reason)
-            .or_else(|| stage.and_then(|_| diagnose::first_error(telling).or_else(last_line).or_else(status)));
+            .or_else(|| stage.and_then(|_| diagnose::first_error(explaining_log).or_else(last_line).or_else(status)));
         // A build that succeeded has warnings at most.
         let warnings =
             if compiler_log.is_empty() || stage == Some(Stage::Configure) { &log_text } else { &*compiler_log };
         let has_build_errors = outcome == Outcome::Failed && stage.is_some_and(|stage| stage < Stage::Load);
-        let source = if has_build_errors { telling } else { warnings };
+        let source = if has_build_errors { explaining_log } else { warnings };
         let mut diagnostics = Vec::new();
         if has_build_errors || source.contains("deprecated") {
             diagnostics =
@@ -129,7 +130,7 @@ impl FinishedCell {
 
         let mut notes = judgement.notes;
         notes.extend(self.ptx_note(catalogue, arch.as_ref()).filter(|_| outcome != Outcome::Failed));
-        notes.extend(judgement.surprise.clone());
+        notes.extend(judgement.expectation_mismatch.clone());
         let attempts = run.iter().flat_map(|run| &run.attempts);
         let launches = attempts.clone().last().map(|attempt| attempt.tests.iter().map(|test| test.cuda.launches).sum());
         let compile_steps = || build.steps.iter().filter(|step| step.stage != Stage::Configure);
@@ -144,7 +145,7 @@ impl FinishedCell {
             diagnostics,
             notes,
             excerpt: if outcome == Outcome::Passed { String::new() } else { excerpt(&log_text, error.as_deref()) },
-            error: error.or(judgement.surprise),
+            error: error.or(judgement.expectation_mismatch),
             gpu: run.as_ref().map(|run| run.gpu.label()),
             driver: run.as_ref().map(|run| run.gpu.driver.clone()),
             ran_in: run.as_ref().map(|run| if run.in_container { "container" } else { "host" }.to_owned()),

@@ -1,8 +1,8 @@
 //! A run of planned or bundled cells, from finding the GPU to returning the results.
 
-use super::built::Runner;
-use super::bundle::{Packer, Unpacked, UnpackedCell};
-use super::collector::{Reporter, ResultCollector};
+use super::build_output::CellRunner;
+use super::bundle::{Packer, UnpackedBundle, UnpackedCell};
+use super::collector::{EventSender, ResultCollector};
 use super::{Destination, JobFactory, Pipeline, RerunCommand};
 use crate::build::Builder;
 use crate::config::Config;
@@ -85,8 +85,8 @@ async fn find_host(
     Ok(None)
 }
 
-async fn close(collector: ResultCollector, host: Option<&GpuHost>) -> Results {
-    let mut results = files::blocking(move || collector.close()).await;
+async fn finish(collector: ResultCollector, host: Option<&GpuHost>) -> Results {
+    let mut results = files::blocking(move || collector.finish()).await;
     results.problems.extend(host.and_then(GpuHost::breakdown).cloned());
     results
 }
@@ -113,74 +113,74 @@ async fn run_unpacked(
     cells: Vec<UnpackedCell>,
     host: Option<Arc<GpuHost>>,
     cupti: Option<PathBuf>,
-    reporter: Reporter,
+    sender: EventSender,
 ) {
-    let (mut tasks, mut idle) = (JoinSet::new(), Vec::new());
+    let (mut tasks, mut not_runnable) = (JoinSet::new(), Vec::new());
     for UnpackedCell { mut cell, built, retargeted, driver } in cells {
         let Some(host) = host.clone().filter(|_| built.artifact.is_some()) else {
-            idle.push(cell);
+            not_runnable.push(cell);
             continue;
         };
         if tasks.len() >= MAX_BUNDLE_TASKS {
             tasks.join_next().await.transpose().unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         }
         let driver = driver.filter(|_| !cell.meta.driver_branch().is_some_and(|branch| host.has_driver(branch)));
-        let (reporter, cupti) = (reporter.clone(), cupti.clone());
+        let (sender, cupti) = (sender.clone(), cupti.clone());
         tasks.spawn(async move {
-            Runner { host: &host, toolkit: None, cupti }.run(&mut cell, &built, driver, async { retargeted }).await;
-            reporter.finished(vec![cell]).await
+            CellRunner { host: &host, toolkit: None, cupti }.run(&mut cell, &built, driver, async { retargeted }).await;
+            sender.finished(vec![cell]).await
         });
     }
-    reporter.finished(idle).await;
+    sender.finished(not_runnable).await;
     tasks.join_all().await;
 }
 
 impl RunOptions<'_> {
-    pub async fn run_bundle(self, bundle: Unpacked, workspace: &Arc<Workspace>) -> Result<Results> {
-        let Unpacked { mut results, catalogue, cells, cupti: carried } = bundle;
+    pub async fn run_bundle(self, bundle: UnpackedBundle, workspace: &Arc<Workspace>) -> Result<Results> {
+        let UnpackedBundle { mut results, catalogue, cells, cupti: bundled_cupti } = bundle;
         results.options = Some(self.stored);
         let (host, _driver) = find_host(self.gpu, workspace, self.jobs, &mut results).await?.unzip();
-        let cupti = host.as_ref().and_then(|host| cupti::installed(host.gpu.cuda)).or(carried);
-        let (mut collector, reporter) = ResultCollector::new(results, Arc::new(catalogue), cells.len(), self.records)?;
-        collector.collect_from(run_unpacked(cells, host.clone(), cupti, reporter), self.out).await?;
-        Ok(close(collector, host.as_deref()).await)
+        let cupti = host.as_ref().and_then(|host| cupti::installed(host.gpu.cuda)).or(bundled_cupti);
+        let (mut collector, sender) = ResultCollector::new(results, Arc::new(catalogue), cells.len(), self.records)?;
+        collector.collect_from(run_unpacked(cells, host.clone(), cupti, sender), self.out).await?;
+        Ok(finish(collector, host.as_deref()).await)
     }
 
     pub async fn run(self, planned: PlannedRun, rerun_command: RerunCommand) -> Result<Results> {
         let PlannedRun { config, provisioner, plan, digest, shard } = planned;
-        let mut results = super::outline(&config, &plan.cells);
+        let mut results = super::initial_results(&config, &plan.cells);
         (results.configuration, results.notes, results.shards) = (digest, plan.notes, shard.into_iter().collect());
         results.options = Some(self.stored);
         let (host, _driver) = find_host(self.gpu, &provisioner.workspace, self.jobs, &mut results).await?.unzip();
         let native = match &host {
             Some(host) => Some(host.gpu.capability),
-            None => super::native_for(&plan.cells).await,
+            None => super::native_capability(&plan.cells).await,
         };
         let packer =
             self.bundle.map(|_| Packer::new(&provisioner.workspace, self.bundle_gpus).map(Arc::new)).transpose()?;
         let destination = packer.clone().map(Destination::Bundle).or(host.clone().map(Destination::Gpu));
-        let (mut collector, reporter) =
+        let (mut collector, sender) =
             ResultCollector::new(results, config.catalogue.clone(), plan.cells.len(), self.records)?;
         let pipeline = Pipeline {
             factory: JobFactory::new(config.clone(), provisioner.clone()),
             builder: Builder::new(provisioner.clone(), self.jobs, self.use_cache, destination.is_some())?,
-            reporter,
+            sender,
             destination: destination.unwrap_or(Destination::Nowhere),
             native,
             only: self.only,
             rerun_command,
             drivers: Default::default(),
         };
-        let is_whole = collector.collect_from(pipeline.run(plan.cells), self.out).await?;
+        let is_complete = collector.collect_from(pipeline.run(plan.cells), self.out).await?;
         provisioner.remove_containers().await;
-        if let Some((packer, path)) = packer.zip(self.bundle).filter(|_| is_whole) {
+        if let Some((packer, path)) = packer.zip(self.bundle).filter(|_| is_complete) {
             let diagnoses = config.diagnoses_text.clone().map(|text| (text, config.profile.clone()));
-            let (target, outline) = (path.to_owned(), collector.results.clone());
-            match files::blocking(move || packer.write(&target, outline, diagnoses)).await {
+            let (target, results) = (path.to_owned(), collector.results.clone());
+            match files::blocking(move || packer.write(&target, results, diagnoses)).await {
                 Ok(size) => progress::say(&format!("wrote {} ({})", path.display(), indicatif::DecimalBytes(size))),
                 Err(error) => collector.results.problems.push(format!("the bundle was not written: {error:#}")),
             }
         }
-        Ok(close(collector, host.as_deref()).await)
+        Ok(finish(collector, host.as_deref()).await)
     }
 }

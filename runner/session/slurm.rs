@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Submitted jobs. Dropping this cancels those that have not ended.
-pub struct Jobs {
+pub struct SlurmJobs {
     ids: Vec<String>,
     /// `--clusters=NAME`, if the jobs went to another cluster. On the local cluster, their ids would refer to other
     /// jobs.
@@ -24,7 +24,7 @@ pub struct Jobs {
 
 /// Runs a Slurm command without the variables that start with a prefix in `unset`, such as those that would give a
 /// build job a GPU. `SQUEUE_` and `SCANCEL_` variables are always removed, because they could hide our jobs.
-fn slurm(program: &str, args: &[String], unset: &[&str]) -> Result<String> {
+fn run_slurm_command(program: &str, args: &[String], unset: &[&str]) -> Result<String> {
     let mut command = std::process::Command::new(program);
     let is_unset = |name: &str| ["SQUEUE_", "SCANCEL_"].iter().chain(unset).any(|start| name.starts_with(start));
     for (name, _) in std::env::vars_os().filter(|(name, _)| is_unset(&name.to_string_lossy())) {
@@ -37,7 +37,7 @@ fn slurm(program: &str, args: &[String], unset: &[&str]) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-impl Jobs {
+impl SlurmJobs {
     /// `folder` and this program must be on a file system that the nodes share.
     pub fn submit(
         settings: &Slurm,
@@ -82,7 +82,7 @@ impl Jobs {
                 .chain(after)
                 .chain(options.into_iter().chain([option("account", &settings.account)]).flatten());
             let args = args.chain(settings.options.0.iter().cloned()).chain(jobs.cluster.clone());
-            let answer = slurm("sbatch", &args.chain([files::text(&path)]).collect::<Vec<_>>(), unset)?;
+            let answer = run_slurm_command("sbatch", &args.chain([files::text(&path)]).collect::<Vec<_>>(), unset)?;
             // A site's own banner may come first.
             let mut parts = answer.lines().last().unwrap_or_default().split(';');
             jobs.ids.extend(parts.next().map(String::from));
@@ -92,29 +92,29 @@ impl Jobs {
         Ok(jobs)
     }
 
-    fn ask(&self, program: &str, args: &[String]) -> Result<String> {
-        slurm(program, &self.cluster.iter().chain(args).cloned().collect::<Vec<_>>(), &[])
+    fn run_on_cluster(&self, program: &str, args: &[String]) -> Result<String> {
+        run_slurm_command(program, &self.cluster.iter().chain(args).cloned().collect::<Vec<_>>(), &[])
     }
 
-    pub async fn follow(&self) -> Result<()> {
+    pub async fn wait(&self) -> Result<()> {
         // A job whose build was lost may wait for ever. Another cluster's name is printed as a heading.
-        let is_over = |line: &str| line.contains("DependencyNeverSatisfied") || line.starts_with("CLUSTER:");
-        let (mut pause, mut failures, mut said) = (Duration::from_millis(500), 0, String::new());
+        let can_be_ignored = |line: &str| line.contains("DependencyNeverSatisfied") || line.starts_with("CLUSTER:");
+        let (mut pause, mut failures, mut last_progress) = (Duration::from_millis(500), 0, String::new());
         loop {
             let args = ["--noheader", "--array", "--format=%j %T %r", &format!("--jobs={}", self.ids.join(","))]
                 .map(String::from);
-            match self.ask("squeue", &args) {
-                Ok(queue) if queue.lines().all(is_over) => return Ok(()),
+            match self.run_on_cluster("squeue", &args) {
+                Ok(queue) if queue.lines().all(can_be_ignored) => return Ok(()),
                 Ok(queue) => {
                     let line = format!(
                         "{} jobs running, {} waiting",
                         queue.matches("RUNNING").count(),
                         queue.matches("PENDING").count()
                     );
-                    if line != said {
+                    if line != last_progress {
                         progress::say(&line);
                     }
-                    (said, failures) = (line, 0);
+                    (last_progress, failures) = (line, 0);
                 }
                 Err(error) if error.to_string().contains("Invalid job id") => return Ok(()),
                 // The controller may be restarting.
@@ -135,8 +135,11 @@ impl Jobs {
             return results;
         }
         let (config, cells) = (&planned.config, plan::shard(planned.plan.cells.clone(), index, count));
-        let mut results =
-            Results { configuration: planned.digest.clone(), shards: vec![shard], ..super::outline(config, &cells) };
+        let mut results = Results {
+            configuration: planned.digest.clone(),
+            shards: vec![shard],
+            ..super::initial_results(config, &cells)
+        };
         let build = BuildRecord {
             machine_fault: Some(format!("the Slurm job of shard {index} was lost")),
             ..BuildRecord::default()
@@ -157,10 +160,10 @@ impl Jobs {
     }
 }
 
-impl Drop for Jobs {
+impl Drop for SlurmJobs {
     fn drop(&mut self) {
         if !self.ids.is_empty() {
-            self.ask("scancel", &[vec!["--quiet".to_owned()], self.ids.clone()].concat()).ok();
+            self.run_on_cluster("scancel", &[vec!["--quiet".to_owned()], self.ids.clone()].concat()).ok();
         }
     }
 }

@@ -3,7 +3,7 @@
 mod pipelines;
 mod starter;
 
-use super::Status;
+use super::ExitStatus;
 use crate::config::yaml;
 use crate::progress;
 use anyhow::{Result, bail};
@@ -41,7 +41,7 @@ fn stock_files(folder: &Path, dir: &'static Dir, files: &mut Vec<(PathBuf, Vec<u
     }
 }
 
-pub fn init(args: InitArgs) -> Result<Status> {
+pub fn init(args: InitArgs) -> Result<ExitStatus> {
     let mut files = Vec::new();
     let existing = yaml::file_in(Path::new("."), "matrix")?;
     if args.stock {
@@ -78,5 +78,5 @@ pub fn init(args: InitArgs) -> Result<Status> {
     let names: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
     let written = if matches!(names.len(), 1..=3) { names.join(", ") } else { format!("{} files", names.len()) };
     progress::say(&format!("wrote {written}; next: matrix run"));
-    Ok(Status::AsExpected)
+    Ok(ExitStatus::AsExpected)
 }

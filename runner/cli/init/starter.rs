@@ -1,7 +1,7 @@
 //! A first matrix.yaml for the project in a folder.
 
 use crate::build;
-use crate::config::build_file::{self, BuildFile, BuildTool, has};
+use crate::config::build_file::{self, BuildFile, BuildTool, regex_matches};
 use crate::config::{DEFAULT_ARCHS, DEFAULT_TOOLKITS};
 use crate::files::{self, read_lossy};
 use crate::plan::SourceScan;
@@ -47,18 +47,18 @@ pub fn matrix_yaml(root: &Path) -> Result<Starter> {
         let includes_others =
             |file: &BuildFile| matches!(file.tool, BuildTool::CMake | BuildTool::Meson | BuildTool::Make);
         let is_usable = |file: &BuildFile| {
-            file.tool != BuildTool::Other && (file.is_about_cuda() || (folder == root && includes_others(file)))
+            file.tool != BuildTool::Other && (file.mentions_cuda() || (folder == root && includes_others(file)))
         };
         if found.first().is_some_and(is_usable) {
             let chosen = found.remove(0);
             found.retain(|file| file.tool != chosen.tool);
             projects.push(chosen);
         }
-        found.retain(|file| folder == root || file.is_about_cuda());
+        found.retain(|file| folder == root || file.mentions_cuda());
         unused.extend(found.iter().map(|file| files::text(file.path.strip_prefix(root).unwrap_or(&file.path))));
     }
     let cases = if projects.is_empty() {
-        loose_cases(root)?
+        cases_from_sources(root)?
     } else {
         projects.iter().map(|file| project_case(root, file)).collect()
     };
@@ -119,7 +119,7 @@ fn cmake_lines(folder: &Path) -> Vec<String> {
 fn cmake_switches(text: &str) -> Vec<String> {
     let switch = Regex::new(r"(?i)\boption\s*\(\s*(\w*(?:TESTS?|TESTING|CUDA))\s").unwrap();
     let names = switch.captures_iter(text).map(|found| found[1].to_owned());
-    names.filter(|name| !has(r"(?i)(^|_)(DISABLE|SKIP|NO|WITHOUT)_", name)).unique().collect()
+    names.filter(|name| !regex_matches(r"(?i)(^|_)(DISABLE|SKIP|NO|WITHOUT)_", name)).unique().collect()
 }
 
 /// The known packages that a CMake project requires when these options are on. It follows `add_subdirectory` up to
@@ -154,7 +154,7 @@ fn required_packages(folder: &Path, switches: &[String], depth: usize) -> Vec<&'
 fn python_lines(folder: &Path) -> Vec<String> {
     let test = if build_file::has_python_tests(folder) { ", test: pytest" } else { "" };
     let mut lines = vec![format!("python: {{ source: .{test} }}")];
-    if ["setup.py", "pyproject.toml"].iter().any(|name| has(r"\btorch\b", &read_lossy(&folder.join(name)))) {
+    if ["setup.py", "pyproject.toml"].iter().any(|name| regex_matches(r"\btorch\b", &read_lossy(&folder.join(name)))) {
         lines.push("overrides:  # a build of PyTorch that suits each toolkit".into());
         lines.extend(
             TORCH_BUILDS
@@ -180,7 +180,7 @@ fn include_folders<'a>(
     })
 }
 
-fn loose_cases(root: &Path) -> Result<String> {
+fn cases_from_sources(root: &Path) -> Result<String> {
     let walk = ignore::WalkBuilder::new(root).sort_by_file_path(Path::cmp).build().flatten();
     let all_files = walk.map(ignore::DirEntry::into_path).collect_vec();
     let sources = all_files
@@ -200,9 +200,11 @@ fn loose_cases(root: &Path) -> Result<String> {
         .map(|path| read_lossy(path).lines().filter(|line| line.contains("#include")).join("\n"))
         .join("\n");
     let units = sources.iter().filter(|path| !is_included(path, &includes));
-    let (programs, parts): (Vec<&PathBuf>, Vec<_>) = units.partition(|path| has(r"\bmain\s*\(", &read_lossy(path)));
+    let (programs, other_files): (Vec<&PathBuf>, Vec<_>) =
+        units.partition(|path| regex_matches(r"\bmain\s*\(", &read_lossy(path)));
     // Files without `main` belong to the programs, or else are only compiled.
-    let (heads, parts) = if programs.is_empty() { (parts, Vec::new()) } else { (programs, parts) };
+    let (main_files, other_files) =
+        if programs.is_empty() { (other_files, Vec::new()) } else { (programs, other_files) };
     let relative = |path: &Path| match path.strip_prefix(root) {
         Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
         inside => files::text(inside.unwrap_or(path)),
@@ -213,25 +215,28 @@ fn loose_cases(root: &Path) -> Result<String> {
         .map(|folder| format!("-I{folder}"))
         .collect_vec();
     let mut cases = String::new();
-    for head in &heads {
-        let is_unique = heads.iter().filter(|other| other.file_stem() == head.file_stem()).count() == 1;
+    for main_file in &main_files {
+        let is_unique = main_files.iter().filter(|other| other.file_stem() == main_file.file_stem()).count() == 1;
         let name = if is_unique {
-            files::text(head.file_stem().unwrap_or_default().as_ref())
+            files::text(main_file.file_stem().unwrap_or_default().as_ref())
         } else {
-            relative(&head.with_extension("")).replace('/', "-")
+            relative(&main_file.with_extension("")).replace('/', "-")
         };
-        let is_its = |part: &&&PathBuf| {
-            part.parent() == head.parent() || !heads.iter().any(|other| other.parent() == part.parent())
+        let belongs_to_case = |file: &&&PathBuf| {
+            file.parent() == main_file.parent() || !main_files.iter().any(|other| other.parent() == file.parent())
         };
-        let own = std::iter::once(head).chain(parts.iter().filter(is_its)).map(|path| path.to_path_buf()).collect_vec();
+        let own = std::iter::once(main_file)
+            .chain(other_files.iter().filter(belongs_to_case))
+            .map(|path| path.to_path_buf())
+            .collect_vec();
         let text: String = own.iter().map(|path| read_lossy(path)).collect();
         let found = include_folders(&own, &text, &all_files).map(|folder| format!("-I{}", relative(&folder)));
         let mut flags = flags.iter().cloned().chain(found).unique().collect_vec();
         let libs = SourceScan::of_files(root, own.clone(), &flags).library_names();
-        flags.extend(has(r"\]\s*(__host__\s+)?__device__", &text).then(|| "--extended-lambda".into()));
-        flags.extend(has(r#"#\s*include\s*[<"]omp\.h"#, &text).then(|| "-Xcompiler=-fopenmp".into()));
+        flags.extend(regex_matches(r"\]\s*(__host__\s+)?__device__", &text).then(|| "--extended-lambda".into()));
+        flags.extend(regex_matches(r#"#\s*include\s*[<"]omp\.h"#, &text).then(|| "-Xcompiler=-fopenmp".into()));
         if own.len() == 1 && flags.is_empty() && libs.is_empty() && is_unique {
-            cases += &format!("  - {}\n", scalar(&relative(head)));
+            cases += &format!("  - {}\n", scalar(&relative(main_file)));
             continue;
         }
         cases +=

@@ -18,17 +18,17 @@ const DETAIL_TITLES = { error: "Error", also: "Next error", source: "Code", caus
 
 /** Pairs of a kind of detail and its text, as a list of definitions. */
 function detailList(details) {
-  const content = (kind, said) => {
-    if (kind === "rerun") return h("div", { class: "command" }, h("pre", {}, said), copyButton("Copy", () => said));
-    if (kind === "source") return h("pre", { class: "source" }, said);
-    return kind === "error" || kind === "also" ? h("pre", {}, said) : prose(said);
+  const render = (kind, value) => {
+    if (kind === "rerun") return h("div", { class: "command" }, h("pre", {}, value), copyButton("Copy", () => value));
+    if (kind === "source") return h("pre", { class: "source" }, value);
+    return kind === "error" || kind === "also" ? h("pre", {}, value) : prose(value);
   };
-  const pair = ([kind, said]) => [h("dt", {}, DETAIL_TITLES[kind]), h("dd", {}, content(kind, said))];
-  return h("dl", {}, details.filter(([, said]) => said).flatMap(pair));
+  const pair = ([kind, value]) => [h("dt", {}, DETAIL_TITLES[kind]), h("dd", {}, render(kind, value))];
+  return h("dl", {}, details.filter(([, value]) => value).flatMap(pair));
 }
 
 const pill = (mark, words) => h("span", { class: `pill ${mark.status}` }, h("b", {}, mark.symbol), ` ${words}`);
-const part = (title, ...content) => content.some(Boolean) && h("section", {}, h("h3", {}, title), content);
+const section = (title, ...content) => content.some(Boolean) && h("section", {}, h("h3", {}, title), content);
 const duration = (ms) => (ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`);
 
 function stepItem([stage, command, exit, milliseconds, cached]) {
@@ -86,16 +86,16 @@ function cellPanel(cell) {
       ...cell.notes.map((note) => ["note", text(note)]),
       ["rerun", text(cell.rerun)],
     ]),
-    part("Log", cell.excerpt && logExcerpt(text(cell.excerpt), text(cell.error)), logLink),
-    part("Errors and deprecations", list(diagnostics, diagnosticItem)),
-    part("Targets", list(targets, partItem)),
-    part("Tests", list(tests, partItem)),
-    part("Commands", list(cell.steps, stepItem)),
-    ...deviceCodeParts(cell.deviceCode),
+    section("Log", cell.excerpt && logExcerpt(text(cell.excerpt), text(cell.error)), logLink),
+    section("Errors and deprecations", list(diagnostics, diagnosticItem)),
+    section("Targets", list(targets, partItem)),
+    section("Tests", list(tests, partItem)),
+    section("Commands", list(cell.steps, stepItem)),
+    ...deviceCodeSections(cell.deviceCode),
   );
 }
 
-function deviceCodeParts([launched, predicted, resources, heavier]) {
+function deviceCodeSections([launched, predicted, resources, heavier]) {
   const gpus = (capabilities) => capabilities.map((number) => `sm_${number}`).join(", ");
   const usage = ([kernel, arch, registers, stack, shared, code]) => [
     text(arch),
@@ -113,8 +113,8 @@ function deviceCodeParts([launched, predicted, resources, heavier]) {
     ["others", "will not load it"],
   ];
   return [
-    part("Kernels", (launched !== null || resources.length > 0) && detailList(kernels)),
-    part("Other GPUs: predicted, not measured", predicted && detailList(forecast)),
+    section("Kernels", (launched !== null || resources.length > 0) && detailList(kernels)),
+    section("Other GPUs: predicted, not measured", predicted && detailList(forecast)),
   ];
 }
 

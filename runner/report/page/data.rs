@@ -7,8 +7,8 @@ use crate::record::ToolkitFacts;
 use crate::report::grid::{Axis, Grid};
 use crate::report::mark::{Mark, tally};
 use crate::report::problems::Problem;
-use crate::report::works::works_on;
-use crate::report::{CellResult, remarks};
+use crate::report::working_toolkits::works_on;
+use crate::report::{CellResult, cell_notes};
 use crate::text::{plain, plain_text, with_short_paths};
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -22,7 +22,7 @@ use std::collections::HashMap;
 const OLDEST_LISTED_GPU: Capability = Capability(50);
 
 /// Serializes as the JSON that is embedded in index.html.
-pub struct Page<'a> {
+pub struct PageData<'a> {
     grid: &'a Grid<'a>,
     problems: &'a [Problem<'a>],
     marks: IndexSet<Mark>,
@@ -46,7 +46,7 @@ impl<I: Iterator<Item: Serialize>> Serialize for Streamed<I> {
     }
 }
 
-impl Serialize for Page<'_> {
+impl Serialize for PageData<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let cells = &self.grid.results.cells;
         let mut problem_of = HashMap::new();
@@ -77,7 +77,7 @@ fn word_numbers<'a>(text: &'a str, words: &mut IndexSet<Cow<'a, str>>) -> Vec<us
     }
 }
 
-impl<'a> Page<'a> {
+impl<'a> PageData<'a> {
     pub fn new(grid: &'a Grid<'a>, problems: &'a [Problem<'a>]) -> Self {
         let marks = grid.results.cells.iter().map(CellResult::mark).collect();
         Self {
@@ -119,11 +119,11 @@ impl<'a> Page<'a> {
         });
         json!({
             "runner": plain(&results.runner),
-            "setting": all_plain(&self.grid.setting()),
+            "description": all_plain(&self.grid.run_description()),
             "distrust": all_plain(&results.distrust()),
             "notes": all_plain(&results.notes),
-            "qualifications": all_plain(&remarks::qualifications(results)),
-            "deprecations": all_plain(&remarks::deprecations(results)),
+            "successNotes": all_plain(&cell_notes::success_notes(results)),
+            "deprecations": all_plain(&cell_notes::deprecations(results)),
             "changes": results.since_baseline.as_ref().map(|changes| all_plain(&changes.summary())),
             "patch": results.patch.as_deref().map(plain),
             "gpuModels": self.gpu_models(),
@@ -150,7 +150,7 @@ impl<'a> Page<'a> {
         let details: Vec<_> = problem.details().into_iter().map(|(name, text)| (name, self.text(text))).collect();
         json!({
             "headline": problem.headline(),
-            "extent": plain(&problem.extent()),
+            "scope": plain(&problem.scope()),
             "id": problem.example().diagnosis.as_ref().map(|diagnosis| plain(&diagnosis.id)),
             "mark": self.marks.get_index_of(&problem.example().mark()),
             "urgent": problem.status.needs_attention(),

@@ -19,7 +19,7 @@ const MEANINGS = {
   error: "The test machine broke, so nothing is known.",
 };
 
-function go(changes) {
+function navigate(changes) {
   history.replaceState(null, "", address.with(changes));
   draw();
 }
@@ -34,7 +34,7 @@ function draw() {
     const problem = data.problems[parameters.get("problem")];
     $("#shown").hidden = filters.every((value) => value === null);
     const share = `${count.toLocaleString("en")} of ${counted(cells.length, "cell")}`;
-    $("#shown span").textContent = `Showing ${share}${problem ? `: ${problem.extent}` : ""}.${parameters.has("for") ? FOR_GPU : ""}`;
+    $("#shown span").textContent = `Showing ${share}${problem ? `: ${problem.scope}` : ""}.${parameters.has("for") ? FOR_GPU : ""}`;
     drawControls(parameters);
   }
   showCell(parameters.get("cell"));
@@ -66,7 +66,7 @@ function drawHeader() {
   ].find(([holds]) => holds);
   $("#verdict").append(pill({ status, symbol }, words));
   const size = `${counted(cases.length, "case")}, ${counted(cells.length, "cell")}`;
-  $("#setting").append(...[...run.setting, size].map((fact) => h("li", {}, fact)));
+  $("#setting").append(...[...run.description, size].map((fact) => h("li", {}, fact)));
   const list = (items) => h("ul", {}, items.map((item) => h("li", {}, prose(item))));
   const alert = (kind, title, items) =>
     items?.length > 0 && h("section", { class: `alert ${kind}` }, h("h2", {}, title), list(items));
@@ -75,7 +75,7 @@ function drawHeader() {
   const missing = run.columns.filter((column) => !column.isShown).map(({ name, facts }) => `${name}: ${facts.unavailable}`);
   const remarks = [
     ["Optional toolkits that were not tested", missing],
-    ["Notes on the cells marked *", run.qualifications],
+    ["Notes on the cells marked *", run.successNotes],
     ["Deprecations", run.deprecations],
     ["Notes", run.notes],
   ];
@@ -89,7 +89,7 @@ function setUpFilters() {
   function toggleStatus({ currentTarget: { value } }) {
     const pressed = new Set(address.read().get("status")?.split(","));
     if (!pressed.delete(value)) pressed.add(value);
-    go({ status: [...pressed].join(",") || null });
+    navigate({ status: [...pressed].join(",") || null });
   }
   for (const { name, words, count } of run.statuses) {
     const { symbol } = run.marks.findLast((mark) => mark.status === name && !/[*⊗]/.test(mark.symbol)) ?? run.marks.find((mark) => mark.status === name);
@@ -99,20 +99,20 @@ function setUpFilters() {
   }
   $("#legend dl").append(h("dt", {}, pill(PARTLY, PARTLY.word)), h("dd", {}, "Some cells pass or build, and the others are known failures."));
   const models = run.gpuModels.map(({ capability, name }) => h("option", { value: capability }, `sm_${capability}, ${name}`));
-  const chooseModel = ({ target }) => go({ for: target.selectedIndex > 0 ? target.value : null });
+  const chooseModel = ({ target }) => navigate({ for: target.selectedIndex > 0 ? target.value : null });
   $("#axes").append(h("select", { name: "for", "aria-label": "My GPU", change: chooseModel }, h("option", {}, "My GPU: any"), models));
   AXES.forEach((name, axis) => {
     const values = [...new Set(cases.flatMap((row) => row.lines.map((line) => line.values[axis])))];
     if (values.length < 2) return;
     values.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-    const change = ({ target }) => go({ [name]: target.selectedIndex > 0 ? target.value : null });
+    const change = ({ target }) => navigate({ [name]: target.selectedIndex > 0 ? target.value : null });
     const options = values.map((value) => h("option", { value }, valueLabel(axis, value)));
     const any = h("option", {}, `${AXIS_TITLES[axis]}: all`);
     $("#axes").append(h("select", { name, "aria-label": AXIS_TITLES[axis], change }, any, options));
   });
-  $("#search").addEventListener("input", ({ target }) => go({ q: target.value || null }));
+  $("#search").addEventListener("input", ({ target }) => navigate({ q: target.value || null }));
   $("#clear").addEventListener("click", () => {
-    go(Object.fromEntries(FILTERS.map((name) => [name, null])));
+    navigate(Object.fromEntries(FILTERS.map((name) => [name, null])));
     controlAt(0, 0)?.focus();
   });
   addEventListener("keydown", (event) => {
@@ -122,11 +122,11 @@ function setUpFilters() {
   });
 }
 
-function problemCard({ headline, extent, id, mark, details }, number) {
+function problemCard({ headline, scope, id, mark, details }, number) {
   function showCells() {
     cells.filter((cell) => cell.problem === number).forEach((cell) => unfolded.add(caseNamed.get(cell.case)));
     drawnFilters = undefined;
-    go({ ...Object.fromEntries(FILTERS.map((name) => [name, null])), problem: number });
+    navigate({ ...Object.fromEntries(FILTERS.map((name) => [name, null])), problem: number });
     controlAt(0, 0)?.focus({ preventScroll: true });
     $("#statuses").scrollIntoView();
   }
@@ -135,8 +135,8 @@ function problemCard({ headline, extent, id, mark, details }, number) {
     "article",
     { class: "card" },
     h("header", {}, h("h3", {}, pill(run.marks[mark], headline)), show),
-    h("p", {}, id && h("code", {}, id), ` ${extent}`),
-    detailList(details.map(([kind, said]) => [kind, text(said)])),
+    h("p", {}, id && h("code", {}, id), ` ${scope}`),
+    detailList(details.map(([kind, content]) => [kind, text(content)])),
   );
 }
 
@@ -161,7 +161,7 @@ function setUpProblems(section, isUrgent) {
 function drawPatch() {
   $("#patch").hidden = !run.patch;
   if (!run.patch) return;
-  const line = (said) => h("span", { class: { "+": "added", "-": "removed" }[said[0]] }, `${said}\n`);
+  const line = (content) => h("span", { class: { "+": "added", "-": "removed" }[content[0]] }, `${content}\n`);
   $("#patch").append(h("pre", { tabindex: 0 }, run.patch.trimEnd().split("\n").map(line)));
 }
 
@@ -184,7 +184,7 @@ setUpProblems($("#known"), false);
 drawPatch();
 $("#toolkits > div").append(...run.columns.filter((column) => column.facts).map(toolkitCard));
 $("#toolkits").hidden = !$("#toolkits .card");
-$("#cell").addEventListener("close", ({ target }) => target.open || go({ cell: null }));
+$("#cell").addEventListener("close", ({ target }) => target.open || navigate({ cell: null }));
 $("#cell").addEventListener("click", ({ target }) => target === $("#cell") && target.close());
 addEventListener("hashchange", draw);
 draw();

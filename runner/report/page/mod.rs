@@ -27,14 +27,15 @@ pub fn write(grid: &Grid, problems: &[Problem], sink: &mut impl Write) -> Result
     let markup = MARKUP.replace("/* style */", STYLE).replace("/* scripts */", &SCRIPTS.join("\n"));
     let (before, after) = markup.split_once("/* data */").expect("index.html has a place for the data");
     sink.write_all(before.as_bytes())?;
-    data::Page::new(grid, problems).serialize(&mut serde_json::Serializer::with_formatter(&mut *sink, InsideScript))?;
+    data::PageData::new(grid, problems)
+        .serialize(&mut serde_json::Serializer::with_formatter(&mut *sink, ScriptSafeFormatter))?;
     Ok(sink.write_all(after.as_bytes())?)
 }
 
 /// Escapes `<` in JSON strings, so that no text can close the surrounding `<script>` element.
-struct InsideScript;
+struct ScriptSafeFormatter;
 
-impl Formatter for InsideScript {
+impl Formatter for ScriptSafeFormatter {
     fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
         match fragment.contains('<') {
             true => writer.write_all(fragment.replace('<', "\\u003c").as_bytes()),

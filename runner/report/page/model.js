@@ -50,9 +50,9 @@ const address = {
 
 function searchable(cell) {
   const { mark, column, values, diagnosis, error, notes } = cell;
-  const said = [error, ...(diagnosis ?? []), ...notes].map(text);
+  const messages = [error, ...(diagnosis ?? []), ...notes].map(text);
   const about = [cellId(cell), caseNamed.get(cell.case).description, column.label, values[GPU], mark.text];
-  return [...about, ...said].join("\n").toLowerCase();
+  return [...about, ...messages].join("\n").toLowerCase();
 }
 
 /**

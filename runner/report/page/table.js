@@ -3,7 +3,7 @@
 // Drawing is the slow part of a large matrix, so rows come a batch at a time.
 const BATCH = Math.max(20, Math.floor(1500 / Math.max(1, run.columns.length)));
 const unfolded = new Set();
-let mostRows = BATCH;
+let maxRows = BATCH;
 let shownCases = [];
 
 function filterTable(parameters) {
@@ -11,7 +11,7 @@ function filterTable(parameters) {
   const narrow = (line) => ({ ...line, cells: line.cells.map((cell) => (keepsCell(cell) ? cell : undefined)) });
   const linesOf = (row) => row.lines.filter(keepsLine).map(narrow).filter((line) => line.cells.some(Boolean));
   shownCases = cases.map((row) => ({ row, lines: linesOf(row) })).filter(({ lines }) => lines.length > 0);
-  mostRows = BATCH;
+  maxRows = BATCH;
   drawTable();
   return new Set(shownCases.flatMap(({ lines }) => lines.flatMap((line) => line.cells.filter(Boolean)))).size;
 }
@@ -31,12 +31,12 @@ function drawTable() {
   const focused = document.activeElement.closest("#matrix tbody :is(th, td)");
   const place = focused && [focused.parentElement.sectionRowIndex, focused.cellIndex];
   const rows = [];
-  for (const row of tableRows()) if (rows.push(row) > mostRows) break;
-  $("#more").hidden = rows.length <= mostRows;
+  for (const row of tableRows()) if (rows.push(row) > maxRows) break;
+  $("#more").hidden = rows.length <= maxRows;
   if (rows.length === 0) {
     rows.push(h("tr", {}, h("td", { class: "empty", colspan: shownColumns.length + 1 }, "No cell of this run matches the filters.")));
   }
-  $("#matrix tbody").replaceChildren(...rows.slice(0, mostRows));
+  $("#matrix tbody").replaceChildren(...rows.slice(0, maxRows));
   $("#unfold").textContent = unfolded.size > 0 ? "Fold all" : "Unfold all";
   const control = (place && controlAt(...place)) ?? controlAt(0, 0);
   control?.setAttribute("tabindex", 0);
@@ -64,18 +64,18 @@ function caseRow(row, lines) {
     works.map((sentence) => h("small", {}, sentence)),
   );
   const columns = shownColumns.map((column) => {
-    const held = [...new Set(lines.map((line) => line.cells[column]).filter(Boolean))];
-    return held.length > 1 ? h("td", {}, groupTile(held, folding)) : single(held[0]);
+    const groupCells = [...new Set(lines.map((line) => line.cells[column]).filter(Boolean))];
+    return groupCells.length > 1 ? h("td", {}, groupTile(groupCells, folding)) : tableCell(groupCells[0]);
   });
   return h("tr", { class: "case-row" }, head, columns);
 }
 
 function lineRow(line, axes) {
   const label = axes.map((axis) => valueLabel(axis, line.values[axis])).join(" · ");
-  return h("tr", { class: "line" }, h("th", { scope: "row" }, label), shownColumns.map((column) => single(line.cells[column])));
+  return h("tr", { class: "line" }, h("th", { scope: "row" }, label), shownColumns.map((column) => tableCell(line.cells[column])));
 }
 
-function single(cell, mark) {
+function tableCell(cell, mark) {
   if (!cell) return h("td", { class: "none" }, h("span", { role: "img", "aria-label": "no cell" }, "·"));
   return h("td", {}, cellTile(cell, mark));
 }
@@ -116,7 +116,7 @@ function* partRows(lines) {
   }
   const rowRank = ([, results]) => Math.min(...shownColumns.map((column) => rank(results[column])));
   for (const [label, results] of [...worst].sort((a, b) => rowRank(a) - rowRank(b))) {
-    const tile = (result) => single(result?.cell, result && partMark(result.cell, result.outcome));
+    const tile = (result) => tableCell(result?.cell, result && partMark(result.cell, result.outcome));
     yield h("tr", { class: "line part" }, h("th", { scope: "row" }, label), shownColumns.map((column) => tile(results[column])));
   }
 }
@@ -150,7 +150,7 @@ function setUpTable() {
   });
   $("#unfold").addEventListener("click", toggleAll);
   $("#more").addEventListener("click", () => {
-    mostRows += BATCH;
+    maxRows += BATCH;
     drawTable();
   });
 }

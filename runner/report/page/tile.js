@@ -8,7 +8,7 @@ const PROMINENCE = [
   ...["passed", "built", "retargeted", "unavailable", "unsupported"],
 ];
 const PARTLY = { status: "partly", symbol: "◐", word: "partly" };
-const MOST_NAMED_VALUES = 3;
+const MAX_NAMED_VALUES = 3;
 
 function groupBy(items, keyOf) {
   const groups = new Map();
@@ -35,27 +35,27 @@ function describeChosen(all, isChosen) {
   const wholeGroups = (axis) => groupBy(all, (cell) => cell.values[axis]).filter((group) => group.every(isChosen));
   const options = [...AXES.keys()].map((axis) => ({ axis, groups: wholeGroups(axis) }));
   const [{ axis, groups }] = options.sort((a, b) => b.groups.flat().length - a.groups.flat().length);
-  const named = groups.slice(0, MOST_NAMED_VALUES);
+  const named = groups.slice(0, MAX_NAMED_VALUES);
   if (named.length === 0) return "some cells";
   const names = named.map(([cell]) => valueLabel(axis, cell.values[axis])).join(", ");
   return named.flat().length < all.filter(isChosen).length ? `${names} and more` : names;
 }
 
 /** A tile with the group's most informative mark. If only some cells have that mark, they are named below it. */
-function groupTile(held, attributes) {
+function groupTile(groupCells, attributes) {
   const rank = (mark) => PROMINENCE.indexOf(mark.status);
-  const marks = held.map((cell) => cell.mark).sort((a, b) => rank(a) - rank(b));
+  const marks = groupCells.map((cell) => cell.mark).sort((a, b) => rank(a) - rank(b));
   const [first] = marks;
   const hasFirst = (cell) => cell.mark.status === first.status;
   const success = marks.find((mark) => ["passed", "built"].includes(mark.status));
   const isPartial = first.status === "expected-failure" && success !== undefined;
-  const said = groupBy(marks, (mark) => mark).map((same) => `${same.length} ${same[0].text}`);
-  const label = `${held[0].case} on ${held[0].column.label}: ${said.join("; ")}`;
+  const counts = groupBy(marks, (mark) => mark).map((same) => `${same.length} ${same[0].text}`);
+  const label = `${groupCells[0].case} on ${groupCells[0].column.label}: ${counts.join("; ")}`;
   const shown = isPartial ? { ...PARTLY, word: success.status === "built" ? "partly built" : "partly" } : first;
   return h(
     "button",
     { ...attributes, class: `tile ${shown.status}`, title: label, "aria-label": label },
     markText(shown),
-    !held.every(hasFirst) && h("small", {}, `${isPartial ? "fails for " : ""}${describeChosen(held, hasFirst)}`),
+    !groupCells.every(hasFirst) && h("small", {}, `${isPartial ? "fails for " : ""}${describeChosen(groupCells, hasFirst)}`),
   );
 }

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 /// In these formats, CTest's files have this in place of the path at which the bundle is unpacked.
-const TOP: &str = "@MATRIX_BUNDLE@";
+const ROOT_PLACEHOLDER: &str = "@MATRIX_BUNDLE@";
 const NO_KERNELS_NOTE: &str = "the build left no kernels";
 
 #[derive(Deserialize)]
@@ -178,11 +178,11 @@ impl OldCell {
 
 impl OldRecord {
     fn migrate(self) -> BuildRecord {
-        let is_projects =
+        let is_project_build =
             |step: &Step| ["cmake --build ", "/bin/sh "].iter().any(|start| step.command.starts_with(start));
         let is_linked = self
             .is_linked
-            .unwrap_or_else(|| self.steps.last().is_some_and(|step| step.exit == Some(0) && is_projects(step)));
+            .unwrap_or_else(|| self.steps.last().is_some_and(|step| step.exit == Some(0) && is_project_build(step)));
         let last_done = self.steps.iter().filter(|step| step.exit == Some(0)).map(|step| step.stage).max();
         let last_status = self.steps.last().and_then(|step| step.exit).unwrap_or(1);
         let mut record = BuildRecord {
@@ -251,7 +251,7 @@ impl OldArtifact {
                 .collect::<Option<_>>()
                 .context("a library is missing")?,
             spec: ArtifactSpec {
-                root: matches!(action, Action::CTest { .. } | Action::Script(_)).then(|| TOP.into()),
+                root: matches!(action, Action::CTest { .. } | Action::Script(_)).then(|| ROOT_PLACEHOLDER.into()),
                 working_folder: working_folder.clone(),
                 executables: if let Action::Program { file } = &action { vec![file.clone()] } else { Vec::new() },
                 action,

@@ -9,7 +9,7 @@ mod select;
 mod unpack;
 
 pub use pack::Packer;
-pub use unpack::{Unpacked, UnpackedCell, remove, unpack};
+pub use unpack::{UnpackedBundle, UnpackedCell, remove, unpack};
 
 const MANIFEST: &str = "manifest.json";
 /// The log2 of zstd's window size. Programs from one toolkit consist mostly of the same CUDA runtime, and a window this

@@ -3,7 +3,7 @@
 use super::manifest::{
     Digest, FORMAT, Manifest, StoredArtifact, StoredBuild, StoredCell, StoredLog, StoredNode, StoredTree,
 };
-use super::select::{Selection, WithheldFiles};
+use super::select::{FileSelection, WithheldFiles};
 use super::{MANIFEST, WINDOW_LOG};
 use crate::artifact::{Action, Artifact, FileNode, FileTree, Node, SourceTree};
 use crate::build::Job;
@@ -14,7 +14,7 @@ use crate::plan::SourceScan;
 use crate::record::Log;
 use crate::report::Results;
 use crate::session::FinishedCell;
-use crate::session::built::{Built, DriverPackage};
+use crate::session::build_output::{BuildOutput, DriverPackage};
 use crate::toolkit::{Command, Libraries, Provisioner, Workspace, conda, host, listed_by_ldd};
 use crate::{binary, files, gpu};
 use anyhow::{Context, Result};
@@ -26,7 +26,7 @@ use std::sync::{Arc, Mutex};
 /// Where the bundled CMake is placed, relative to a cell's directory.
 const CMAKE_FOLDER: &str = ".matrix/cmake";
 /// The folders of a cell that are specific to the build machine, and are not packed.
-const LEFT_BEHIND: [&str; 3] = ["cuda", "home", ".matrix"];
+const MACHINE_FOLDERS: [&str; 3] = ["cuda", "home", ".matrix"];
 
 /// Collects built cells and their files, and writes them as a bundle.
 pub struct Packer {
@@ -37,7 +37,7 @@ pub struct Packer {
     staging: PathBuf,
     manifest: Mutex<Manifest>,
     /// The digests of the files that outlast a cell: sources, libraries and tools.
-    lasting: Mutex<HashMap<PathBuf, Digest>>,
+    persistent: Mutex<HashMap<PathBuf, Digest>>,
     /// For each case, the index of its sources in the manifest's trees.
     trees: Mutex<HashMap<String, usize>>,
     cmake: Memo<Arc<PortableCMake>>,
@@ -79,8 +79,8 @@ fn is_needed_by_ctest(path: &Path) -> bool {
 
 impl Packer {
     pub fn new(workspace: &Workspace, gpus: Vec<Capability>) -> Result<Self> {
-        let (manifest, lasting, trees, cmake, cupti) = Default::default();
-        Ok(Self { gpus, staging: workspace.folder()?, manifest, lasting, trees, cmake, cupti })
+        let (manifest, persistent, trees, cmake, cupti) = Default::default();
+        Ok(Self { gpus, staging: workspace.folder()?, manifest, persistent, trees, cmake, cupti })
     }
 
     fn stage_bytes(&self, bytes: &[u8]) -> Result<Digest> {
@@ -92,14 +92,14 @@ impl Packer {
     }
 
     /// Stages a file that outlasts a cell, once for each path. A library is stored without its debug information.
-    fn stage_lasting(&self, path: &Path, is_library: bool) -> Result<Digest> {
-        if let Some(digest) = self.lasting.lock().unwrap().get(path) {
+    fn stage_persistent(&self, path: &Path, is_library: bool) -> Result<Digest> {
+        if let Some(digest) = self.persistent.lock().unwrap().get(path) {
             return Ok(digest.clone());
         }
         let bytes = binary::map(path)?;
         let stripped = is_library.then(|| binary::without_debug_info(&bytes)).flatten();
         let digest = self.stage_bytes(stripped.as_deref().unwrap_or(&bytes))?;
-        self.lasting.lock().unwrap().insert(path.to_owned(), digest.clone());
+        self.persistent.lock().unwrap().insert(path.to_owned(), digest.clone());
         Ok(digest)
     }
 
@@ -117,9 +117,9 @@ impl Packer {
     }
 
     /// If `strip_debug_info` is set, the libraries are stored without their debug information.
-    fn stored_libraries(&self, libraries: &Libraries, strips: bool) -> Result<BTreeMap<String, Digest>> {
+    fn stored_libraries(&self, libraries: &Libraries, strip_debug_info: bool) -> Result<BTreeMap<String, Digest>> {
         let store = |(name, path): (&String, &PathBuf)| {
-            Ok((name.clone(), self.stage_lasting(&fs_err::canonicalize(path)?, strips)?))
+            Ok((name.clone(), self.stage_persistent(&fs_err::canonicalize(path)?, strip_debug_info)?))
         };
         libraries.iter().map(store).collect()
     }
@@ -151,7 +151,7 @@ impl Packer {
         }
         let original = |place: &Path| SourceTree::original_of(top, place).unwrap_or_default();
         let candidates = files.0.keys().map(|place| original(place)).collect();
-        let selection = Selection::new(case, scan, top, candidates);
+        let selection = FileSelection::new(case, scan, top, candidates);
         let mut tree = StoredTree::new();
         let is_in_git = |place: &Path| place.parent().is_some_and(|parent| parent.iter().any(|name| name == ".git"));
         for (place, node) in files.0.iter().filter(|(place, _)| place.to_str().is_some() && !is_in_git(place)) {
@@ -161,7 +161,7 @@ impl Packer {
                 Node::Folder if !place.ends_with(".git") => StoredNode::Folder,
                 Node::Link(destination) => StoredNode::Link(destination.clone()),
                 Node::File(file) if selection.includes(&original(place), &file.source, top) => {
-                    Self::stored_file(file, self.stage_lasting(&file.source, false)?)
+                    Self::stored_file(file, self.stage_persistent(&file.source, false)?)
                 }
                 _ => StoredNode::Withheld,
             };
@@ -177,16 +177,16 @@ impl Packer {
         let withheld = WithheldFiles::new(&artifact.sources, &self.manifest.lock().unwrap().trees[sources]);
         let is_ctest = matches!(artifact.spec.action, Action::CTest { .. });
         let is_packed = |path: &Path| {
-            let is_machines =
-                LEFT_BEHIND.iter().any(|folder| path.starts_with(folder)) || path.iter().any(|name| name == ".git");
-            !is_machines && path.to_str().is_some() && (!is_ctest || is_needed_by_ctest(path))
+            let is_machine_specific =
+                MACHINE_FOLDERS.iter().any(|folder| path.starts_with(folder)) || path.iter().any(|name| name == ".git");
+            !is_machine_specific && path.to_str().is_some() && (!is_ctest || is_needed_by_ctest(path))
         };
         let mut tree = StoredTree::new();
         for (path, node) in artifact.outputs.0.iter().filter(|(path, _)| is_packed(path)) {
             let stored = match node {
                 Node::Folder => StoredNode::Folder,
                 Node::Link(destination) => StoredNode::Link(destination.clone()),
-                Node::File(file) if withheld.are_in(path, &file.source) => StoredNode::Withheld,
+                Node::File(file) if withheld.found_in(path, &file.source) => StoredNode::Withheld,
                 Node::File(file) => Self::stored_file(file, self.stage_bytes(&binary::map(&file.source)?)?),
                 _ => StoredNode::Removed,
             };
@@ -236,7 +236,7 @@ impl Packer {
             let file = FileNode::of(&cmake.prefix.join(&part))?;
             outputs.insert(
                 Path::new(CMAKE_FOLDER).join(part),
-                Self::stored_file(&file, self.stage_lasting(&file.source, true)?),
+                Self::stored_file(&file, self.stage_persistent(&file.source, true)?),
             );
         }
         Ok(())
@@ -267,7 +267,7 @@ impl Packer {
     pub async fn add(
         self: &Arc<Self>,
         cell: &FinishedCell,
-        builds: (Built, Option<Built>),
+        builds: (BuildOutput, Option<BuildOutput>),
         driver: Option<DriverPackage>,
         job: &Job,
         provisioner: &Provisioner,
@@ -279,7 +279,7 @@ impl Packer {
         }
         let add_cupti = async {
             let path = gpu::cupti::provide(provisioner, &job.toolkit, None).await;
-            self.manifest.lock().unwrap().cupti = path.map(|path| self.stage_lasting(&path, true)).transpose()?;
+            self.manifest.lock().unwrap().cupti = path.map(|path| self.stage_persistent(&path, true)).transpose()?;
             Ok(())
         };
         if !matches!(artifact.spec.action, Action::Kernel { .. }) {
@@ -289,7 +289,7 @@ impl Packer {
         let (stored, driver) = (self.stored_cell(cell), cell.meta.driver_branch().zip(driver));
         files::blocking(move || {
             let pack = |artifact: &Arc<Artifact>| packer.add_artifact(artifact, &case, &scan, cmake.as_deref());
-            let store = |second: Built| -> Result<StoredBuild> {
+            let store = |second: BuildOutput| -> Result<StoredBuild> {
                 let artifact = second.artifact.as_ref().map(pack).transpose()?;
                 Ok(StoredBuild { build: second.record, log: packer.stored_log(&second.log), artifact })
             };

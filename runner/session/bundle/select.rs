@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// Decides which of the user's files are packed for one case.
-pub struct Selection<'a> {
+pub struct FileSelection<'a> {
     case: &'a Case,
     scan: &'a SourceScan,
     /// The files that git tracks. None outside a repository.
@@ -34,7 +34,7 @@ fn is_data_file(path: &Path) -> bool {
     !path.parent().is_some_and(is_hidden) && !SETTINGS.iter().any(|part| name.contains(part))
 }
 
-impl<'a> Selection<'a> {
+impl<'a> FileSelection<'a> {
     /// `candidates` are the original paths of the files in the cell's copy of the sources.
     pub fn new(case: &'a Case, scan: &'a SourceScan, top: &Path, candidates: HashSet<PathBuf>) -> Self {
         let mut walk = ignore::WalkBuilder::new(top);
@@ -95,7 +95,7 @@ impl WithheldFiles {
 
     /// Whether a build output contains a withheld file. ELF files are exempt, because a program may be identical to one
     /// that the user built by hand.
-    pub fn are_in(&self, place: &Path, output: &Path) -> bool {
+    pub fn found_in(&self, place: &Path, output: &Path) -> bool {
         let Ok(content) = binary::map(output) else { return false };
         let mut originals =
             self.by_size.get(&(content.len() as u64)).into_iter().flatten().chain(self.by_place.get(place));

@@ -9,7 +9,7 @@ use crate::files;
 use crate::record::{BuildRecord, Log};
 use crate::report::Results;
 use crate::session::FinishedCell;
-use crate::session::built::{Built, DriverPackage};
+use crate::session::build_output::{BuildOutput, DriverPackage};
 use crate::toolkit::{Libraries, Workspace};
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
@@ -22,7 +22,7 @@ const MAX_MANIFEST_BYTES: u64 = 2 << 30;
 const DAMAGED: &str = "it is damaged, cut short or no bundle";
 
 /// A bundle that has been checked and extracted.
-pub struct Unpacked {
+pub struct UnpackedBundle {
     pub results: Results,
     pub catalogue: Catalogue,
     pub cells: Vec<UnpackedCell>,
@@ -32,8 +32,8 @@ pub struct Unpacked {
 /// A cell from a bundle, which has been built and not yet run.
 pub struct UnpackedCell {
     pub cell: FinishedCell,
-    pub built: Built,
-    pub retargeted: Option<Built>,
+    pub built: BuildOutput,
+    pub retargeted: Option<BuildOutput>,
     pub driver: Option<DriverPackage>,
 }
 
@@ -70,7 +70,7 @@ pub fn remove(path: &Path) -> Result<()> {
     Ok(fs_err::remove_file(path)?)
 }
 
-pub fn unpack(path: &Path, workspace: &Workspace) -> Result<Unpacked> {
+pub fn unpack(path: &Path, workspace: &Workspace) -> Result<UnpackedBundle> {
     let file = fs_err::File::open(path)?;
     open(file, workspace).with_context(|| format!("can't use the bundle {}", path.display()))
 }
@@ -89,7 +89,7 @@ fn read_manifest(text: &[u8]) -> Result<Manifest> {
     }
 }
 
-fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
+fn open(file: fs_err::File, workspace: &Workspace) -> Result<UnpackedBundle> {
     let store = workspace.folder()?;
     let mut decoder = zstd::Decoder::new(file)?;
     decoder.window_log_max(WINDOW_LOG)?;
@@ -116,9 +116,9 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
         ensure!(stored(digest)?.is_file(), DAMAGED);
     }
 
-    let contents = Contents { store, workspace, stored_trees: &manifest.trees };
+    let extracted = ExtractedFiles { store, workspace, stored_trees: &manifest.trees };
     let trees: Vec<Arc<FileTree>> =
-        manifest.trees.iter().map(|tree| contents.tree(tree).map(Arc::new)).try_collect()?;
+        manifest.trees.iter().map(|tree| extracted.tree(tree).map(Arc::new)).try_collect()?;
     let mut drivers = BTreeMap::new();
     for (branch, package) in manifest.drivers {
         ensure!(
@@ -128,19 +128,19 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
         drivers.insert(
             branch,
             match package {
-                Ok(libraries) => Ok(contents.libraries(libraries)?),
+                Ok(libraries) => Ok(extracted.libraries(libraries)?),
                 Err(why) => Err(why),
             },
         );
     }
-    let cells = manifest.cells.into_iter().map(|cell| contents.cell(cell, &trees, &drivers)).try_collect()?;
+    let cells = manifest.cells.into_iter().map(|cell| extracted.cell(cell, &trees, &drivers)).try_collect()?;
     let (text, profile) = manifest.diagnoses.unwrap_or_default();
     let catalogue = crate::config::catalogue_of(&text, profile.as_deref())?;
     // The monitor recognizes CUPTI by its file name, so this copy is given the usual name.
     let cupti = manifest
         .cupti
-        .map(|digest| workspace.library_folder(&[(CUPTI.to_owned(), contents.store.join(digest))].into()));
-    Ok(Unpacked {
+        .map(|digest| workspace.library_folder(&[(CUPTI.to_owned(), extracted.store.join(digest))].into()));
+    Ok(UnpackedBundle {
         results: manifest.results,
         catalogue,
         cells,
@@ -151,13 +151,13 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<Unpacked> {
 const CUPTI: &str = "libcupti.so";
 
 /// The archive's files, checked and on disk.
-struct Contents<'a> {
+struct ExtractedFiles<'a> {
     store: PathBuf,
     workspace: &'a Workspace,
     stored_trees: &'a [StoredTree],
 }
 
-impl Contents<'_> {
+impl ExtractedFiles<'_> {
     fn tree(&self, stored: &StoredTree) -> Result<FileTree> {
         check_paths(stored)?;
         let node = |node: &StoredNode| match node {
@@ -217,14 +217,16 @@ impl Contents<'_> {
         trees: &[Arc<FileTree>],
         drivers: &BTreeMap<u32, DriverPackage>,
     ) -> Result<UnpackedCell> {
-        let built = |record: BuildRecord, log: StoredLog, artifact: Option<StoredArtifact>| -> Result<Built> {
+        let built = |record: BuildRecord, log: StoredLog, artifact: Option<StoredArtifact>| -> Result<BuildOutput> {
             let artifact = artifact.map(|artifact| self.artifact(artifact, trees).map(Arc::new)).transpose()?;
-            Ok(Built { record, log: self.log(log), compiler_log: Log::default(), artifact })
+            Ok(BuildOutput { record, log: self.log(log), compiler_log: Log::default(), artifact })
         };
         let retargeted =
             stored.retargeted.map(|second| built(second.build, second.log, second.artifact)).transpose()?;
-        let built =
-            Built { compiler_log: self.log(stored.compiler_log), ..built(stored.build, stored.log, stored.artifact)? };
+        let built = BuildOutput {
+            compiler_log: self.log(stored.compiler_log),
+            ..built(stored.build, stored.log, stored.artifact)?
+        };
         let driver = stored
             .meta
             .driver_branch()

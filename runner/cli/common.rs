@@ -1,7 +1,7 @@
 //! The options that `run`, `build` and `range` share, and the function that starts their planned run.
 
 use super::selection::Selection;
-use super::{Status, untrusted};
+use super::{ExitStatus, untrusted};
 use crate::report::{self, Results};
 use crate::session::{GpuOptions, PlannedRun, RunOptions};
 use anyhow::Result;
@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(Clone, Debug, clap::Args)]
-pub struct Work {
+pub struct CommonArgs {
     /// How many compilers and other build commands run at once [default: the cores, or fewer where memory is short]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
@@ -25,11 +25,11 @@ pub struct Work {
     pub records: Option<PathBuf>,
 }
 
-impl Work {
+impl CommonArgs {
     /// If the machine kept the run from starting, removes the old reports so that they cannot be mistaken for this
     /// run's. An error in the input removes nothing.
-    pub fn clear_on_breakdown<T>(&self, start: Result<T>) -> Result<T> {
-        if start.as_ref().is_err_and(|error| matches!(super::status_of(error), Status::Untrusted)) {
+    pub fn clear_reports_on_machine_error<T>(&self, start: Result<T>) -> Result<T> {
+        if start.as_ref().is_err_and(|error| matches!(super::exit_status_of(error), ExitStatus::Untrusted)) {
             report::prepare(&self.out).ok();
         }
         start
@@ -56,7 +56,7 @@ impl Work {
     }
 }
 
-pub async fn perform(options: RunOptions<'_>, planned: PlannedRun, selection: &Selection) -> Result<Results> {
+pub async fn run_planned(options: RunOptions<'_>, planned: PlannedRun, selection: &Selection) -> Result<Results> {
     let (selection, sanitize) = (selection.clone(), options.gpu.sanitize_args());
     options.run(planned, Arc::new(move |cell| selection.rerun_command(cell, &sanitize))).await.map_err(untrusted)
 }

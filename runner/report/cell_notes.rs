@@ -34,7 +34,7 @@ fn grouped<'a>(texts: impl Iterator<Item = (String, &'a CellResult)>) -> Vec<Str
 }
 
 /// The notes of the cells that passed or were built.
-pub fn qualifications(results: &Results) -> Vec<String> {
+pub fn success_notes(results: &Results) -> Vec<String> {
     let cells = results.cells.iter().filter(|cell| cell.mark().has_notes);
     grouped(cells.flat_map(|cell| cell.notes.iter().map(move |note| (note.clone(), cell))))
 }

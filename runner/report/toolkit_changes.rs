@@ -28,7 +28,7 @@ pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
         one.contents.iter().filter(|item| !other.contents.contains(item)).cloned().collect_vec()
     };
     let replaced: Vec<_> = (only_in(old, new).into_iter().cartesian_product(only_in(new, old)))
-        .filter(|(old, new)| kind(old) == kind(new))
+        .filter(|(old, new)| component_of(old) == component_of(new))
         .map(|(old, new)| format!("{old} → {new}"))
         .collect();
     differences.extend((!replaced.is_empty()).then(|| some_of(&replaced, 3)));
@@ -37,7 +37,7 @@ pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
 
 /// What an item of `contents` is a version of: a package such as `cuda-nvcc` for `cuda-nvcc-12.8.93-hcdd1206_1.conda`,
 /// an image's name or an image's id.
-fn kind(item: &str) -> &str {
+fn component_of(item: &str) -> &str {
     let package = conda::parts_of_name(item).map(|(name, ..)| name);
     package.unwrap_or(if item.starts_with("sha256:") { "image id" } else { "image name" })
 }

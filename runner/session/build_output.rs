@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 /// The record, logs and artifact of one build.
 #[derive(Clone)]
-pub struct Built {
+pub struct BuildOutput {
     pub record: BuildRecord,
     pub log: Log,
     /// The output of a project's own compiler calls.
@@ -27,7 +27,7 @@ pub struct Built {
 pub type DriverPackage = Result<Libraries, String>;
 
 /// Runs the output of builds on the GPU.
-pub struct Runner<'a> {
+pub struct CellRunner<'a> {
     pub host: &'a GpuHost,
     /// Absent for a bundle's cell.
     pub toolkit: Option<Arc<Toolkit>>,
@@ -44,7 +44,7 @@ impl CellMeta {
     }
 }
 
-impl Built {
+impl BuildOutput {
     pub fn without_commands(record: BuildRecord) -> Self {
         Self { record, log: Log::default(), compiler_log: Log::default(), artifact: None }
     }
@@ -58,15 +58,15 @@ impl Built {
     }
 }
 
-impl Runner<'_> {
+impl CellRunner<'_> {
     /// Runs the cell. `retargeted` gives the retargeted build, and is awaited only if the GPU cannot load the first
     /// build.
     pub async fn run(
         &self,
         cell: &mut FinishedCell,
-        built: &Built,
+        built: &BuildOutput,
         driver: Option<DriverPackage>,
-        retargeted: impl Future<Output = Option<Built>>,
+        retargeted: impl Future<Output = Option<BuildOutput>>,
     ) {
         let Some(artifact) = built.artifact.clone() else { return };
         let driver = match driver.transpose() {
@@ -76,7 +76,7 @@ impl Runner<'_> {
         let (toolkit, cupti, keeps_stdout) = (self.toolkit.clone(), self.cupti.clone(), cell.meta.compare.is_some());
         let job = RunJob { artifact, toolkit, cupti, driver, keeps_stdout, log: cell.log.clone() };
         self.record_run(&job, &mut cell.record).await;
-        if !cell.record.calls_for_retargeting() {
+        if !cell.record.needs_retargeting() {
             return;
         }
         let Some(second) = retargeted.await else { return };
