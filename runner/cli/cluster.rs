@@ -20,26 +20,22 @@ pub async fn run(planned: PlannedRun, common: &CommonArgs, gpu: &GpuOptions, sel
         }
     }
     let folder = tempfile::Builder::new().prefix("slurm-").tempdir_in(fs_err::canonicalize(&common.out)?)?;
-    let switch = |name: &str, is_set: bool| is_set.then(|| name.to_owned());
     let jobs_option = common.jobs.map(|jobs| format!("--jobs={jobs}"));
-    let build_args: Vec<_> = [jobs_option.clone(), switch("--no-cache", common.no_cache)]
-        .into_iter()
-        .flatten()
-        .chain(selection.to_args())
-        .collect();
-    let run_args = [
-        jobs_option,
-        switch("--require-gpu", gpu.require_gpu),
-        switch("--no-run", gpu.no_run),
-        Some(format!("--retries={}", gpu.retries)),
-    ];
-    let jobs = SlurmJobs::submit(
-        &config.slurm,
-        count,
-        &build_args,
-        &run_args.into_iter().flatten().chain(gpu.sanitize_args()).collect::<Vec<_>>(),
-        folder.path(),
-    )?;
+    let mut build_args = Vec::from_iter(jobs_option.clone());
+    if common.no_cache {
+        build_args.push("--no-cache".into());
+    }
+    build_args.extend(selection.to_args());
+    let mut run_args = Vec::from_iter(jobs_option);
+    if gpu.require_gpu {
+        run_args.push("--require-gpu".into());
+    }
+    if gpu.no_run {
+        run_args.push("--no-run".into());
+    }
+    run_args.push(format!("--retries={}", gpu.retries));
+    run_args.extend(gpu.sanitize_args());
+    let jobs = SlurmJobs::submit(&config.slurm, count, &build_args, &run_args, folder.path())?;
     let finished = session::unless_interrupted(jobs.wait()).await?.transpose()?;
 
     let rerun_command = |cell: &Cell| selection.rerun_command(cell, &[]);

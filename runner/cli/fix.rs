@@ -47,16 +47,20 @@ impl CopyRun {
         for file in &mut selection.files {
             // A case is named after its source file, so a symbolic link to a source keeps its own name. Only its folder
             // is resolved.
-            let folder = here.join(&file).parent().filter(|_| file.is_file()).map(Path::canonicalize).transpose()?;
+            let folder = match here.join(&file).parent() {
+                Some(parent) if file.is_file() => Some(parent.canonicalize()?),
+                _ => None,
+            };
             let real = folder.zip(file.file_name()).map(|(folder, name)| folder.join(name));
             *file = copy.path_of(&real.or(file.canonicalize().ok()).unwrap_or(here.join(&file)));
         }
         let name = config.file.as_deref().and_then(Path::file_name);
         selection.sources.config = name.map(|name| copy.path_of(&config.root.join(name)));
         let mut options = vec!["run".to_owned(), format!("--out={}", out.display())];
-        options.extend(
-            args.no_run.then(|| "--no-run".into()).into_iter().chain(args.jobs.map(|jobs| format!("--jobs={jobs}"))),
-        );
+        if args.no_run {
+            options.push("--no-run".into());
+        }
+        options.extend(args.jobs.map(|jobs| format!("--jobs={jobs}")));
         Ok(Self { selection, working: copy.path_of(&here), options, out })
     }
 
@@ -74,7 +78,7 @@ impl CopyRun {
             let stderr = String::from_utf8_lossy(&output.stderr);
             anyhow!(copy.with_original_paths(stderr.rsplit_once("error: ").map_or(&*stderr, |(_, error)| error).trim()))
         };
-        ensure!(output.status.code() != Some(2), child_error());
+        ensure!(output.status.code() != Some(ExitStatus::BadInput.code().into()), child_error());
         let results = report::load(&self.out).map_err(|_| untrusted(child_error()))?;
         let broken = results.cells.iter().find(|cell| cell.outcome == Outcome::Error).and_then(CellResult::reason);
         if let Some(why) = results.problems.first().map(String::as_str).or(broken) {

@@ -41,16 +41,19 @@ pub fn inspect(args: InspectArgs) -> Result<ExitStatus> {
     let contents =
         Contents::of(&binary::map(&args.file)?).with_context(|| format!("can't inspect {}", args.file.display()))?;
     let Contents { modules, with_kernels, toolkits, needed } = &contents;
-    let on = |gpu| forecast(with_kernels, toolkits.last().copied(), gpu);
-    let lacking = |gpu| {
+    let forecast_for = |gpu| forecast(with_kernels, toolkits.last().copied(), gpu);
+    let modules_lacking = |gpu| {
         with_kernels.iter().filter(|module| module.fit(gpu) == Fit::None).map(|module| modules[module]).sum::<usize>()
     };
     let total: usize = with_kernels.iter().map(|module| modules[module]).sum();
     let required = args.require.iter().map(|target| target.capability).collect_vec();
-    let unmet =
-        required.iter().filter(|gpu| on(**gpu).runs == RunMode::No).map(|gpu| format!("sm_{}", gpu.0)).collect_vec();
+    let unmet = required
+        .iter()
+        .filter(|gpu| forecast_for(**gpu).runs == RunMode::No)
+        .map(|gpu| format!("sm_{}", gpu.0))
+        .collect_vec();
     // GPUs before Maxwell are shown only if the code runs on them.
-    let is_shown = |gpu: &Capability| gpu.0 >= 50 || on(*gpu).runs != RunMode::No;
+    let is_shown = |gpu: &Capability| *gpu >= releases::MAXWELL || forecast_for(*gpu).runs != RunMode::No;
     let gpus = known_gpus(with_kernels, &required).into_iter().filter(|gpu| is_shown(gpu) || required.contains(gpu));
     let name_of = |gpu| releases::generation_of(gpu).map_or("", |generation| generation.name);
 
@@ -62,8 +65,8 @@ pub fn inspect(args: InspectArgs) -> Result<ExitStatus> {
             json!({ "code": code.collect_vec(), "count": count, "has_kernels": with_kernels.contains(module) })
         };
         let gpu = |gpu: Capability| {
-            let forecast = on(gpu);
-            json!({ "arch": format!("sm_{}", gpu.0), "generation": name_of(gpu), "runs": forecast.runs, "oldest_driver": forecast.oldest_driver, "modules_lacking": lacking(gpu) })
+            let forecast = forecast_for(gpu);
+            json!({ "arch": format!("sm_{}", gpu.0), "generation": name_of(gpu), "runs": forecast.runs, "oldest_driver": forecast.oldest_driver, "modules_lacking": modules_lacking(gpu) })
         };
         let (modules, gpus) = (modules.iter().map(module).collect_vec(), gpus.map(gpu).collect_vec());
         print(&serde_json::to_string_pretty(
@@ -82,13 +85,14 @@ pub fn inspect(args: InspectArgs) -> Result<ExitStatus> {
         for module in with_kernels {
             print(&format!("{:7}  {}", modules[module], describe(module)));
         }
-        for (index, gpu) in gpus.filter(|_| !with_kernels.is_empty()).enumerate() {
-            if index == 0 {
-                print("\nPredicted from the code above, not measured:\nGPU     generation  runs    oldest driver");
-            }
-            let forecast = on(gpu);
-            let partly = (forecast.runs == RunMode::No && lacking(gpu) < total)
-                .then(|| format!("({} of {total} modules lack it)", lacking(gpu)));
+        let gpus = if with_kernels.is_empty() { Vec::new() } else { gpus.collect_vec() };
+        if !gpus.is_empty() {
+            print("\nPredicted from the code above, not measured:\nGPU     generation  runs    oldest driver");
+        }
+        for gpu in gpus {
+            let forecast = forecast_for(gpu);
+            let partly = (forecast.runs == RunMode::No && modules_lacking(gpu) < total)
+                .then(|| format!("({} of {total} modules lack it)", modules_lacking(gpu)));
             let last = partly.as_deref().or(forecast.oldest_driver).unwrap_or_default();
             print(
                 format!(

@@ -104,6 +104,18 @@ enum ExitStatus {
     Forwarded(u8),
 }
 
+impl ExitStatus {
+    fn code(self) -> u8 {
+        match self {
+            Self::AsExpected => 0,
+            Self::Unexpected => 1,
+            Self::BadInput => 2,
+            Self::Untrusted => 3,
+            Self::Forwarded(code) => code,
+        }
+    }
+}
+
 /// Marks an error as caused by the machine. Any other error is taken to be caused by bad input.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:#}")]
@@ -188,11 +200,5 @@ pub fn main() -> ExitCode {
         progress::say(&format!("error: {error:#}"));
         exit_status_of(&error)
     });
-    ExitCode::from(match status {
-        ExitStatus::AsExpected => 0,
-        ExitStatus::Unexpected => 1,
-        ExitStatus::BadInput => 2,
-        ExitStatus::Untrusted => 3,
-        ExitStatus::Forwarded(code) => code,
-    })
+    ExitCode::from(status.code())
 }

@@ -84,7 +84,7 @@ fn parse_shard(text: &str) -> Result<Shard, String> {
         .split_once('/')
         .and_then(|(index, count)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? }));
     numbers
-        .filter(|shard| (1..=shard.count).contains(&shard.index) && shard.count <= 10_000)
+        .filter(|shard| (1..=shard.count).contains(&shard.index) && shard.count <= Shard::MAX_COUNT)
         .ok_or_else(|| "write K/N with K from 1 to N, such as 1/4".into())
 }
 
@@ -217,8 +217,8 @@ impl Selection {
         let lists = [
             ("--config", config.iter().map(|path| path.display().to_string()).collect()),
             ("--profile", profile.iter().cloned().collect()),
-            ("--source", (*source == Preference::Docker).then(|| "docker".to_owned()).into_iter().collect()),
-            ("--pull", (*pull == Pull::Never).then(|| "never".to_owned()).into_iter().collect()),
+            ("--source", if *source == Preference::Docker { vec!["docker".to_owned()] } else { Vec::new() }),
+            ("--pull", if *pull == Pull::Never { vec!["never".to_owned()] } else { Vec::new() }),
             ("--case", self.case.clone()),
             ("--cuda", self.cuda.clone()),
             ("--arch", texts(&self.archs())),
@@ -232,8 +232,12 @@ impl Selection {
         };
         let options =
             lists.into_iter().flat_map(|(name, values)| values.into_iter().flat_map(move |value| option(name, value)));
-        let flags = (!self.flags.is_empty()).then(|| "--".to_owned()).into_iter().chain(self.flags.iter().cloned());
-        self.files.iter().map(|file| file.display().to_string()).chain(options).chain(flags).collect()
+        let mut args = self.files.iter().map(|file| file.display().to_string()).chain(options).collect_vec();
+        if !self.flags.is_empty() {
+            args.push("--".into());
+            args.extend_from_slice(&self.flags);
+        }
+        args
     }
 
     pub fn rerun_command(&self, cell: &Cell, options: &[String]) -> String {

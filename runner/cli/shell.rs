@@ -14,6 +14,9 @@ use itertools::Itertools;
 use std::sync::Arc;
 use tokio::signal::unix::{SignalKind, signal};
 
+/// The exit status if a signal ended the user's command.
+const KILLED_STATUS: i32 = 128;
+
 #[derive(Debug, clap::Args)]
 pub struct ShellArgs {
     /// A cell as `matrix list` names it, or the start of one: case/toolkit
@@ -86,7 +89,9 @@ async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, u
     let mut lines = commands.iter().map(|(_, argv)| shown(argv, root)).collect_vec();
     let script = job.folder.join("build.sh");
     files::write_script(&script, &format!("#!/bin/sh -ex\n{}\n", lines.join("\n").replace("$BUILD", "\"$BUILD\"")))?;
-    lines.extend(matches!(cell.case.kind, Kind::Program { .. }).then(|| "$BUILD/program".to_owned()));
+    if matches!(cell.case.kind, Kind::Program { .. }) {
+        lines.push("$BUILD/program".to_owned());
+    }
     files::write_whole(&job.folder.join("history"), lines.join("\n") + "\n")?;
     if user_command.is_empty() {
         progress::say(&format!(
@@ -118,5 +123,5 @@ async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, u
     let mut process = tokio::process::Command::new(&command.argv[0]);
     process.args(&command.argv[1..]).current_dir(&command.folder).env_clear().envs(command.env.clone());
     let status = process.status().await.with_context(|| format!("can't start {}", command.argv[0]))?;
-    Ok(status.code().unwrap_or(128))
+    Ok(status.code().unwrap_or(KILLED_STATUS))
 }

@@ -19,6 +19,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
+const DEFAULT_PROGRAM_TIMEOUT: Duration = Duration::from_secs(120);
+const DEFAULT_PROJECT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -214,14 +216,11 @@ impl Case {
             };
             conditional_options.push((more.when.clone(), options));
         }
+        let default_timeout = if is_project { DEFAULT_PROJECT_TIMEOUT } else { DEFAULT_PROGRAM_TIMEOUT };
         let run = RunSpec {
             args: file.run.args.0.value.clone(),
             env: file.run.env.clone(),
-            timeout: file.run.timeout.as_deref().copied().unwrap_or(Duration::from_secs(if is_project {
-                600
-            } else {
-                120
-            })),
+            timeout: file.run.timeout.as_deref().copied().unwrap_or(default_timeout),
             stdout: file.run.stdout.as_deref().cloned(),
             exclusive: file.run.exclusive,
             rules: RunRules {

@@ -57,7 +57,9 @@ pub(super) fn discover(root: &Path, entries: &List<CaseEntry>) -> Result<Vec<Cas
                     let hint = "hint: rename one, or give it a `name:`";
                     return Err(place.error(format!("two cases are named `{name}`: {first} and {second}\n{hint}")));
                 }
-                None => drop(cases.insert(case.name.clone(), (path, case))),
+                None => {
+                    cases.insert(case.name.clone(), (path, case));
+                }
             }
         }
     }

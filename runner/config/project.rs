@@ -21,9 +21,8 @@ pub(super) fn adopt_build_file(folder: &Path, file: &mut CaseFile) {
         BuildTool::Meson => file.meson = Some(Default::default()),
         _ if !build_file.mentions_cuda() => {}
         BuildTool::Python => {
-            let test = build_file::has_python_tests(folder).then(|| PYTEST.to_owned());
-            file.python =
-                Some(Python { source: None, test: Words(Located::without_place(test.into_iter().collect())) });
+            let test = if build_file::has_python_tests(folder) { vec![PYTEST.to_owned()] } else { Vec::new() };
+            file.python = Some(Python { source: None, test: Words(Located::without_place(test)) });
         }
         BuildTool::Make | BuildTool::Cargo => {
             let (build, run) = build_file.commands();
@@ -65,8 +64,10 @@ pub(super) fn kinds(file: &CaseFile, folder: &Path, place: &Place) -> Result<Vec
             }
         };
         let mut requirements = build_file::python_requirements(&source)?;
-        requirements
-            .extend([Some(NINJA), pytest_args.as_ref().map(|_| PYTEST)].into_iter().flatten().map(String::from));
+        requirements.push(NINJA.to_owned());
+        if pytest_args.is_some() {
+            requirements.push(PYTEST.to_owned());
+        }
         kinds.push(Kind::Python { source, pytest_args, requirements });
     }
     if let Some(commands) = &file.commands {

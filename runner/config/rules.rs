@@ -31,9 +31,11 @@ pub fn check(
         check_rules_can_match(case)?;
     }
     let one_list_of_cases = all_cases && full_file.layers().filter(|layer| layer.cases.is_some()).count() == 1;
-    for pattern in selectors().flat_map(|selector| &selector.case.items).filter(|_| one_list_of_cases) {
-        if !cases.iter().any(|case| pattern.matches(&case.name)) {
-            return Err(pattern.place.error(no_such_case(&pattern.0, cases)));
+    if one_list_of_cases {
+        for pattern in selectors().flat_map(|selector| &selector.case.items) {
+            if !cases.iter().any(|case| pattern.matches(&case.name)) {
+                return Err(pattern.place.error(no_such_case(&pattern.0, cases)));
+            }
         }
     }
     for id in cases.iter().flat_map(|case| case.file.expect.iter()).flat_map(|rule| &rule.because) {

@@ -293,9 +293,9 @@ impl ToolkitEntry {
         }
 
         let is_on_host = !matches!(source, Source::Image(_) | Source::Dockerfile { .. });
-        let ccbin = self.ccbin.as_ref().map(|ccbin| match is_on_host && ccbin.contains('/') {
-            true => local(Path::new(ccbin)).display().to_string(),
-            false => ccbin.clone(),
+        let ccbin = self.ccbin.as_ref().map(|ccbin| {
+            let is_host_path = is_on_host && ccbin.contains('/');
+            if is_host_path { local(Path::new(ccbin)).display().to_string() } else { ccbin.clone() }
         });
         Ok(ToolkitChoice::One(ToolkitSpec { name: name.value.clone(), source, ccbin, optional: self.optional }))
     }

@@ -20,6 +20,11 @@ const MAX_DEPTH: usize = 64;
 const MAX_ALIASES: usize = 50_000;
 /// The most values that a file may have once its aliases are expanded.
 const MAX_VALUES: usize = 1_000_000;
+/// An error shows this many characters of a long line on each side of its column.
+const CONTEXT_CHARS: usize = 80;
+/// The Jaro-Winkler similarity above which a known name is suggested.
+const MIN_SIMILARITY: f64 = 0.8;
+const MAX_LISTED_CHOICES: usize = 20;
 
 /// A YAML file's name and text.
 #[derive(Debug, Default)]
@@ -66,8 +71,8 @@ impl Place {
             ("", _) => anyhow!("{message}{hint}"),
             (name, 0) => anyhow!("{name}: {message}{hint}"),
             (name, _) => {
-                let skipped = column.saturating_sub(80);
-                let shown: String = self.source_line().chars().skip(skipped).take(160).collect();
+                let skipped = column.saturating_sub(CONTEXT_CHARS);
+                let shown: String = self.source_line().chars().skip(skipped).take(2 * CONTEXT_CHARS).collect();
                 anyhow!("{name}:{line}:{column}: {message}\n  | {shown}\n  | {:>1$}{hint}", "^", column - skipped)
             }
         }
@@ -85,8 +90,8 @@ pub fn suggest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> S
     let known: Vec<&str> = known.into_iter().collect();
     let similarity = |name: &str| strsim::jaro_winkler(&written.to_lowercase(), &name.to_lowercase());
     match known.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
-        Some(nearest) if similarity(nearest) > 0.8 => format!("\nhint: did you mean `{nearest}`?"),
-        Some(_) if known.len() <= 20 => format!("\nhint: choose from {}", known.join(", ")),
+        Some(nearest) if similarity(nearest) > MIN_SIMILARITY => format!("\nhint: did you mean `{nearest}`?"),
+        Some(_) if known.len() <= MAX_LISTED_CHOICES => format!("\nhint: choose from {}", known.join(", ")),
         _ => String::new(),
     }
 }

@@ -7,6 +7,10 @@ use std::{fmt, str::FromStr};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Capability(pub u32);
 
+const TEGRA_CAPABILITIES: [u32; 8] = [32, 53, 62, 72, 87, 88, 101, 110];
+/// A number outside this range is a typing mistake, and not a compute capability.
+const PLAUSIBLE_CAPABILITIES: std::ops::Range<u32> = 20..200;
+
 impl Capability {
     pub fn major(self) -> u32 {
         self.0 / 10
@@ -14,7 +18,7 @@ impl Capability {
 
     /// Jetson and DRIVE parts. Their machine code does not run on other GPUs.
     pub fn is_tegra(self) -> bool {
-        [32, 53, 62, 72, 87, 88, 101, 110].contains(&self.0)
+        TEGRA_CAPABILITIES.contains(&self.0)
     }
 }
 
@@ -130,7 +134,10 @@ fn parse_member(text: &str) -> Option<Vec<Target>> {
     };
     let capability = Capability(format!("{}{}", part(2), part(4)).parse().ok()?);
     let suffix = part(5).chars().next();
-    (20..200).contains(&capability.0).then(|| codes.iter().map(|&code| Target { capability, suffix, code }).collect())
+    if !PLAUSIBLE_CAPABILITIES.contains(&capability.0) {
+        return None;
+    }
+    Some(codes.iter().map(|&code| Target { capability, suffix, code }).collect())
 }
 
 impl FromStr for Arch {
@@ -138,6 +145,7 @@ impl FromStr for Arch {
 
     /// The members of a fat binary are joined by `+`, `;`, `,` or spaces, with or without brackets.
     fn from_str(text: &str) -> Result<Self, String> {
+        // The `+` of `+ptx` is not a separator, so it is hidden while the text is split.
         let lower = text.to_lowercase().replace("+ptx", "\0");
         let members = lower.split(['+', ';', ',', ' ', '[', ']']).filter(|member| !member.is_empty());
         let targets: Option<Vec<_>> = members.map(|member| parse_member(&member.replace('\0', "+ptx"))).collect();

@@ -135,6 +135,9 @@ pub fn generation_of(capability: Capability) -> Option<&'static Generation> {
     GENERATIONS.iter().find(|generation| generation.capability == capability)
 }
 
+/// The oldest generation that reports list by default.
+pub const MAXWELL: Capability = Capability(50);
+
 /// The capabilities that a release builds for, in order.
 pub fn capabilities(version: Version) -> Vec<Capability> {
     let builds = |gpu: &&Generation| gpu.added <= version && gpu.removed.is_none_or(|end| version < end);

@@ -8,7 +8,10 @@ fn difference(reference: &str, other: &str, tolerance: f64) -> Option<String> {
     fn words(text: &str) -> impl Iterator<Item = &str> {
         text.split(|c: char| c.is_whitespace() || ",;:=()[]{}".contains(c)).filter(|word| !word.is_empty())
     }
-    let are_close = |a: &str, b: &str| matches!((a.parse::<f64>(), b.parse::<f64>()), (Ok(a), Ok(b)) if a.is_finite() && (a - b).abs() <= tolerance * a.abs().max(1.0));
+    let are_close = |a: &str, b: &str| match (a.parse::<f64>(), b.parse::<f64>()) {
+        (Ok(a), Ok(b)) => a.is_finite() && (a - b).abs() <= tolerance * a.abs().max(1.0),
+        _ => false,
+    };
     words(reference).zip_longest(words(other)).find_map(|pair| match pair {
         EitherOrBoth::Both(a, b) => (a != b && !are_close(a, b)).then(|| format!("{a} became {b}")),
         _ => Some("its length changed".into()),

@@ -176,7 +176,9 @@ pub fn judge(
         judgement.notes.extend(judged_run.notes);
     }
     judgement.notes.extend(retargeting_note);
-    if let Some((_, retargeted_cell)) = retargeted_cell.filter(|_| judgement.retargeted.is_some()) {
+    if judgement.retargeted.is_some()
+        && let Some((_, retargeted_cell)) = retargeted_cell
+    {
         judgement.flaky = retargeted_cell.flaky;
         // A test that passed only when retargeted stays `unsupported`.
         for failed in retargeted_cell.tests.into_iter().filter(|(_, verdict, _)| verdict.outcome == Outcome::Failed) {

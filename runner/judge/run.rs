@@ -37,7 +37,7 @@ impl<'a> AttemptJudge<'a> {
         let modules: Vec<&Module> = record.build.modules.iter().chain(compiled_during_run).collect();
         let refusals: Option<Vec<Refusal>> =
             modules.iter().map(|module| module.refusal(run.gpu.capability, run.gpu.cuda)).collect();
-        let runtime = record.cuda.filter(|_| run.uses_runtime);
+        let runtime = if run.uses_runtime { record.cuda } else { None };
         let test_judge = TestJudge { run, runtime, refusal: refusals.and_then(|all| all.first().copied()) };
         let tests = attempt.tests.iter().map(|test| test_judge.verdict(test)).collect();
         Self { attempt, test_judge, has_kernels: !modules.is_empty(), tests }
@@ -59,14 +59,18 @@ impl<'a> AttemptJudge<'a> {
             let reason = call.errors.first().map(|error| error.message.clone());
             return Verdict { outcome: Outcome::Failed, stage: Some(call.stage), reason };
         }
-        if let Some(missing) = attempt.missing.as_ref().filter(|_| self.tests.is_empty()) {
+        if self.tests.is_empty()
+            && let Some(missing) = &attempt.missing
+        {
             return Verdict::because(Outcome::Unavailable, missing);
         }
         let rank = |verdict: &&Verdict| PRECEDENCE.iter().position(|outcome| *outcome == verdict.outcome);
         let Some(worst) = self.tests.iter().min_by_key(rank) else {
             return Verdict::at(Outcome::Skipped, Stage::Run, "no test was run");
         };
-        if let Some(missing) = attempt.missing.as_ref().filter(|_| worst.outcome != Outcome::Passed) {
+        if worst.outcome != Outcome::Passed
+            && let Some(missing) = &attempt.missing
+        {
             return Verdict::because(Outcome::Unavailable, missing);
         }
         if !matches!(worst.outcome, Outcome::Passed | Outcome::Skipped) {

@@ -111,7 +111,10 @@ impl TestJudge<'_> {
         if is_driver_too_old && launched_nothing && (test.has_kernels || (has_failed && test.name.is_none())) {
             return predicted(Refusal::DriverTooOld);
         }
-        if let Some(refusal) = self.refusal.filter(|_| test.has_kernels && launched_nothing) {
+        if test.has_kernels
+            && launched_nothing
+            && let Some(refusal) = self.refusal
+        {
             return predicted(refusal);
         }
         // A program may try several images and use the one that loads.
@@ -124,7 +127,9 @@ impl TestJudge<'_> {
             return at_load(Outcome::Failed, line.clone());
         }
         // After a failed JIT compilation the driver also reports that there is no image, so bad code is checked first.
-        if let Some(call) = self.first_call_of_class(test, ErrorClass::BadCode).filter(|_| !test.will_fail) {
+        if !test.will_fail
+            && let Some(call) = self.first_call_of_class(test, ErrorClass::BadCode)
+        {
             return at_load(Outcome::Failed, format!("its device code did not load: {call}"));
         }
         let refused_launch = self.failed_launches(test).find(|call| call.code.class() == ErrorClass::Refusal);
@@ -139,7 +144,10 @@ impl TestJudge<'_> {
         if let Some(call) = self.first_call_of_class(test, ErrorClass::Fault) {
             return failed(format!("a kernel faulted: {call}"));
         }
-        let rejected = self.failed_launches(test).next().filter(|_| !self.run.rules.allow_failed_launches)?;
+        if self.run.rules.allow_failed_launches {
+            return None;
+        }
+        let rejected = self.failed_launches(test).next()?;
         failed(format!("a kernel launch failed with {}, and the program went on", launch_error(rejected.code)))
     }
 

@@ -92,7 +92,7 @@ impl Library {
             ))
             .unwrap()
         });
-        Self::of(name).filter(|_| EXACT_NAME.is_match(name.as_bytes()))
+        if EXACT_NAME.is_match(name.as_bytes()) { Self::of(name) } else { None }
     }
 
     /// Whether a shared library of this file name comes with each toolkit.

@@ -105,15 +105,19 @@ pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
     let mut cells = Vec::new();
     let mut combinations = 0usize;
     for (case, toolkit) in iproduct!(&config.cases, toolkits) {
-        let compiler = if let Kind::Kernel { launch, .. } = &case.kind { Some(launch.compiler) } else { None };
-        let by_nvrtc = toolkit.nvrtc_only() || compiler == Some(Some(KernelCompiler::Nvrtc));
-        if by_nvrtc && matches!(compiler, None | Some(Some(KernelCompiler::Nvcc))) {
+        let (is_kernel, kernel_compiler) = match &case.kind {
+            Kind::Kernel { launch, .. } => (true, launch.compiler),
+            _ => (false, None),
+        };
+        let needs_nvcc = !is_kernel || kernel_compiler == Some(KernelCompiler::Nvcc);
+        if needs_nvcc && toolkit.nvrtc_only() {
             continue;
         }
+        let uses_nvrtc = toolkit.nvrtc_only() || kernel_compiler == Some(KernelCompiler::Nvrtc);
         let archs = config.archs.values_for(case.file.archs.as_ref());
         // A kernel is not linked, and NVRTC has no host compiler.
-        let links = or_none(config.link.values_for(case.file.link.as_ref()).into_iter().filter(|_| compiler.is_none()));
-        let compilers = or_none(config.compilers.iter().copied().filter(|_| !by_nvrtc));
+        let links = if is_kernel { vec![None] } else { or_none(config.link.values_for(case.file.link.as_ref())) };
+        let compilers = if uses_nvrtc { vec![None] } else { or_none(config.compilers.iter().copied()) };
         let variants = or_none(config.variants.keys());
         let drivers = or_none(config.drivers.iter().copied());
         combinations += archs.len() * links.len() * compilers.len() * variants.len() * drivers.len();
@@ -123,10 +127,10 @@ pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
         let cuda = toolkit.pinned_version();
         for (arch, &link, variant, &compiler, &driver) in iproduct!(&archs, &links, &variants, &compilers, &drivers) {
             let (case, toolkit, arch, variant) = (case.clone(), toolkit.clone(), arch.clone(), variant.cloned());
-            cells.extend(
-                Some(Cell { case, toolkit, arch, link, variant, compiler, driver })
-                    .filter(|cell| !cell.is_excluded(config, cuda)),
-            );
+            let cell = Cell { case, toolkit, arch, link, variant, compiler, driver };
+            if !cell.is_excluded(config, cuda) {
+                cells.push(cell);
+            }
         }
     }
     if cells.is_empty() {

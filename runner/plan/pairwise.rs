@@ -15,10 +15,12 @@ pub fn cover(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
         let axes = key.values().map(|(axis, value)| (Some(axis), value.to_owned()));
         let ids = std::iter::once((None, key.case.clone())).chain(axes);
         let ids: Vec<u32> = ids.map(|value| values.insert_full(value).0 as u32).collect();
-        match is_likely_to_build(config, cell) {
-            true => ids.into_iter().array_combinations().map(|[a, b]| (a, b)).collect(),
+        if is_likely_to_build(config, cell) {
+            ids.into_iter().array_combinations().map(|[a, b]| (a, b)).collect()
+        } else {
             // Such a cell tests only its pair of toolkit and architecture.
-            false => vec![(ids[1], ids[2])],
+            let (toolkit, arch) = (ids[1], ids[2]);
+            vec![(toolkit, arch)]
         }
     };
     let pairs: Vec<_> = cells.iter().map(&mut pairs_of).collect();

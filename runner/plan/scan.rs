@@ -75,6 +75,7 @@ impl SourceScan {
 
     /// Follows the files' `#include`s. The flags' paths are relative to `folder`.
     pub fn of_files(folder: &Path, mut pending: Vec<PathBuf>, flags: &[String]) -> Self {
+        // The groups are an included header, a library in a flag or a CMake target, and a bare word such as `cublas`.
         static MENTION: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"(?-u)#\s*include\s*[<"]([^>"\n]+)|(?:[\s"=]-l|CUDA::|CUDA_)([\w-]+)|[\s(](cu[a-z]+)\b"#)
                 .unwrap()
@@ -115,7 +116,9 @@ impl SourceScan {
                 scan.downloads |= DOWNLOAD.is_match(&content);
                 // A Makefile's `-I../common` or `include ../rules.mk`.
                 for path in paths_above(real.parent().unwrap_or(folder), &String::from_utf8_lossy(&content)) {
-                    pending.extend(is_source_or_script(&path).then(|| path.clone()));
+                    if is_source_or_script(&path) {
+                        pending.push(path.clone());
+                    }
                     scan.folders.insert(path);
                 }
             } else {
@@ -131,9 +134,13 @@ impl SourceScan {
                             included.extend(own.canonicalize());
                             pending.push(own);
                         }
-                        None => drop(scan.mentioned.insert(header.into_owned())),
+                        None => {
+                            scan.mentioned.insert(header.into_owned());
+                        }
                     }
-                } else if let Some(name) = found.get(2).or(found.get(3).filter(|_| is_build_script)) {
+                } else if let Some(name) = found.get(2) {
+                    scan.mentioned.insert(String::from_utf8_lossy(name.as_bytes()).into_owned());
+                } else if is_build_script && let Some(name) = found.get(3) {
                     scan.mentioned.insert(String::from_utf8_lossy(name.as_bytes()).into_owned());
                 }
             }

@@ -15,8 +15,9 @@ pub fn shard(cells: Vec<Cell>, index: usize, count: usize) -> Vec<Cell> {
     let mut cells_before = 0;
     let mut chosen = HashSet::new();
     for (key, size) in cells.iter().map(group).counts().into_iter().sorted() {
-        let middle = 2 * cells_before + size;
-        if middle * count / (2 * cells.len()) + 1 == index {
+        // A group goes to the shard that its midpoint falls in. The midpoint is doubled to keep it an integer.
+        let twice_midpoint = 2 * cells_before + size;
+        if twice_midpoint * count / (2 * cells.len()) + 1 == index {
             chosen.insert(key);
         }
         cells_before += size;

@@ -1,6 +1,7 @@
 //! How a process ended.
 
 use itertools::Itertools;
+use libc::{SIGHUP, SIGINT, SIGKILL, SIGTERM, SIGXCPU, SIGXFSZ};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::sync::LazyLock;
@@ -12,14 +13,18 @@ pub enum End {
     TimedOut,
 }
 
-/// The signals that come from outside a program: HUP, INT, KILL, TERM, and the limits on CPU time and file size.
-const EXTERNAL_SIGNALS: [i32; 6] = [1, 2, 9, 15, 24, 25];
+/// The signals that come from outside a program, including those for the limits on CPU time and file size.
+const EXTERNAL_SIGNALS: [i32; 6] = [SIGHUP, SIGINT, SIGKILL, SIGTERM, SIGXCPU, SIGXFSZ];
+/// A shell reports a child's death by a signal as this plus the signal's number.
+const SIGNAL_STATUS_BASE: i32 = 128;
 
 /// Whether a line is a report from nvcc, GCC, Clang, make or Ninja that one of those signals killed a child process.
 pub fn reports_a_kill(line: &str) -> bool {
     static KILL_REPORT: LazyLock<Regex> = LazyLock::new(|| {
-        let (numbers, statuses) =
-            (EXTERNAL_SIGNALS.iter().join("|"), EXTERNAL_SIGNALS.iter().map(|signal| 128 + signal).join("|"));
+        let (numbers, statuses) = (
+            EXTERNAL_SIGNALS.iter().join("|"),
+            EXTERNAL_SIGNALS.iter().map(|signal| SIGNAL_STATUS_BASE + signal).join("|"),
+        );
         let names = "Hangup|Interrupt|Killed|Terminated|CPU time limit exceeded|File size limit exceeded";
         let patterns = [
             format!(r"(died due to|terminated with) signal ({numbers})\b"),
@@ -40,10 +45,9 @@ impl End {
         matches!(self, Self::Signal(signal) if EXTERNAL_SIGNALS.contains(&signal))
     }
 
-    /// Whether the exit status says that a child process was killed. nvcc and shells then exit with 128 plus the
-    /// signal.
+    /// Whether the exit status says that a child process was killed, in the way that nvcc and shells report it.
     pub fn is_child_killed(self) -> bool {
-        self.code().is_some_and(|code| Self::Signal(code - 128).is_kill())
+        self.code().is_some_and(|code| Self::Signal(code - SIGNAL_STATUS_BASE).is_kill())
     }
 
     pub fn code(self) -> Option<i32> {

@@ -6,6 +6,12 @@ use anyhow::Result;
 use std::path::Path;
 
 const LABEL: &str = "CUDA matrix";
+const RED: &str = "#c62828";
+const ORANGE: &str = "#b45309";
+const YELLOW: &str = "#946800";
+const GREEN: &str = "#1a7f37";
+const BLUE: &str = "#0b62c4";
+const GREY: &str = "#6b7280";
 
 fn message_and_colour(results: &Results) -> (String, &'static str) {
     let tally = tally(&results.cells);
@@ -13,13 +19,13 @@ fn message_and_colour(results: &Results) -> (String, &'static str) {
     let unexpected = count(Status::UnexpectedFailure) + count(Status::UnexpectedSuccess);
     let [passed, flaky, built] = [Status::Passed, Status::Flaky, Status::Built].map(count);
     let (message, colour) = match (passed, flaky, built) {
-        _ if unexpected > 0 => return (format!("{unexpected} unexpected"), "#c62828"),
-        _ if !results.distrust().is_empty() => return ("incomplete".to_owned(), "#b45309"),
-        (_, 1.., _) => (format!("{passed} passed, {flaky} flaky"), "#946800"),
-        (1.., _, 0) => (format!("{passed} passed"), "#1a7f37"),
-        (1.., _, _) => (format!("{passed} passed, {built} only built"), "#1a7f37"),
-        (0, _, 1..) => (format!("{built} built, not run"), "#0b62c4"),
-        (0, _, 0) => ("none passed".to_owned(), "#6b7280"),
+        _ if unexpected > 0 => return (format!("{unexpected} unexpected"), RED),
+        _ if !results.distrust().is_empty() => return ("incomplete".to_owned(), ORANGE),
+        (_, 1.., _) => (format!("{passed} passed, {flaky} flaky"), YELLOW),
+        (1.., _, 0) => (format!("{passed} passed"), GREEN),
+        (1.., _, _) => (format!("{passed} passed, {built} only built"), GREEN),
+        (0, _, 1..) => (format!("{built} built, not run"), BLUE),
+        (0, _, 0) => ("none passed".to_owned(), GREY),
     };
     let with_notes = results.cells.iter().filter(|cell| cell.mark().has_notes).count();
     let others =

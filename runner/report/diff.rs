@@ -285,7 +285,9 @@ fn environment(old: &Results, new: &Results) -> Vec<String> {
             (Some(_), None) => vec!["now available".to_owned()],
             _ => toolkit_changes::differences(before, after),
         };
-        lines.extend((!differences.is_empty()).then(|| format!("toolkit {}: {}", after.name, differences.join("; "))));
+        if !differences.is_empty() {
+            lines.push(format!("toolkit {}: {}", after.name, differences.join("; ")));
+        }
     }
     lines.extend(new.problems.iter().map(|problem| format!("the new run can't be trusted: {problem}")));
     lines
@@ -314,7 +316,9 @@ impl Diff {
                 let cells = changes.iter().map(|change| &change.cell).unique().collect_vec();
                 lines.push(format!("{title}: {}: {what}", brief(&some_of(&cells, 3))));
             }
-            lines.extend((kinds.len() > MAX_KINDS).then(|| format!("{title}: {} more kinds", kinds.len() - MAX_KINDS)));
+            if kinds.len() > MAX_KINDS {
+                lines.push(format!("{title}: {} more kinds", kinds.len() - MAX_KINDS));
+            }
         }
         if lines.is_empty() {
             lines.push("No cell changed.".into());
@@ -327,7 +331,9 @@ impl Diff {
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut lines = self.new_releases.iter().map(|line| format!("New release: {}", one_line(line))).collect_vec();
-        lines.extend((!lines.is_empty()).then(String::new));
+        if !lines.is_empty() {
+            lines.push(String::new());
+        }
         for (title, changes) in self.lists().into_iter().filter(|(_, changes)| !changes.is_empty()) {
             lines.push(format!("{title} ({}):", changes.len()));
             lines.extend(describe(changes));
@@ -370,7 +376,10 @@ fn describe(changes: &[Change]) -> Vec<String> {
     for (what, changes) in group_by_description(changes) {
         lines.push(format!("  {what}"));
         for change in changes.iter().take(MAX_LISTED) {
-            let gpu = change.gpu.as_ref().filter(|_| name_gpus).map(|gpu| format!(" on {gpu}")).unwrap_or_default();
+            let gpu = match &change.gpu {
+                Some(gpu) if name_gpus => format!(" on {gpu}"),
+                _ => String::new(),
+            };
             let parts = [("test", &change.test), ("target", &change.target), ("file", &change.file)].into_iter();
             let part = parts.filter_map(|(kind, name)| Some(format!(": {kind} {}", name.as_ref()?))).join("");
             lines.push(format!("    {}", one_line(&format!("{}{gpu}{part}", change.cell))));

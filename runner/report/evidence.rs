@@ -6,6 +6,9 @@ use crate::text::some_of;
 use itertools::Itertools;
 use std::collections::{BTreeSet, HashSet};
 
+/// A rule that needs more axes than this is too complex to be useful.
+const MAX_AXES_IN_RULE: usize = 3;
+
 /// Such as `from 13.0 on, for every architecture` or `only when static`; `None` if no simple rule fits.
 pub fn evidence(grid: &Grid, stopped: &[&CellResult]) -> Option<String> {
     let stage = stopped.iter().map(|cell| cell.stage).max()?;
@@ -25,7 +28,7 @@ pub fn evidence(grid: &Grid, stopped: &[&CellResult]) -> Option<String> {
         .map(|cell| all_axes.iter().zip(&values).map(|(axis, own)| own.contains(axis.of(cell))).collect())
         .collect();
     let separates = |axes: &Vec<usize>| !shared_axes.iter().any(|shared| axes.iter().all(|&i| shared[i]));
-    let axes = (1..=3).flat_map(|count| usable.iter().copied().combinations(count)).find(separates)?;
+    let axes = (1..=MAX_AXES_IN_RULE).flat_map(|count| usable.iter().copied().combinations(count)).find(separates)?;
 
     let phrase = |&i: &usize| {
         let list = || some_of(&values[i].iter().map(|value| all_axes[i].label(value)).collect_vec(), 4);

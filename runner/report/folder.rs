@@ -13,6 +13,8 @@ const JUNIT: &str = "junit.xml";
 const TABLE: &str = "table.md";
 const PAGE: &str = "index.html";
 const RENDERED_REPORTS: [&str; 3] = [JUNIT, TABLE, PAGE];
+/// A report's signature is within this many bytes of its start.
+const SIGNATURE_SEARCH_BYTES: u64 = 4096;
 const TABLE_SIGNATURE: &str = "<!-- Written by cuda-matrix, which replaces this file. -->";
 
 /// Reads results from their folder or their file, with the logs that lie beside them.
@@ -96,7 +98,7 @@ fn lock_and_check(out: &Path) -> Result<fs_err::File> {
 
 fn has_signature(path: &Path, name: &str) -> Result<bool> {
     let mut head = Vec::new();
-    fs_err::File::open(path)?.take(4096).read_to_end(&mut head)?;
+    fs_err::File::open(path)?.take(SIGNATURE_SEARCH_BYTES).read_to_end(&mut head)?;
     let head = String::from_utf8_lossy(&head);
     Ok(match name {
         RESULTS => json::is_results(path, &head),

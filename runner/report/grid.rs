@@ -70,7 +70,10 @@ impl Column<'_> {
     /// toolkit does.
     pub fn heading(&self) -> String {
         static MAJOR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:\) |version |^\S+ )(\d+)\.\d").unwrap());
-        let description = self.facts.and_then(|facts| facts.host_compiler.as_deref()).filter(|_| self.has_own_compiler);
+        if !self.has_own_compiler {
+            return self.label();
+        }
+        let description = self.facts.and_then(|facts| facts.host_compiler.as_deref());
         match description.and_then(|text| Some((text, MAJOR.captures(text)?))) {
             Some((text, major)) => {
                 format!("{}, {} {}", self.label(), if text.contains("clang") { "Clang" } else { "GCC" }, &major[1])
@@ -131,15 +134,12 @@ impl<'a> Grid<'a> {
         for (index, cell) in cells.iter().enumerate() {
             cases.entry(cell.case.as_str()).or_default().push(index);
         }
+        let drivers_and_gpus = cells.iter().filter_map(|cell| Some((&cell.driver_choice, cell.gpu.as_ref()?))).unique();
+        let has_one_gpu_per_driver = drivers_and_gpus.map(|(choice, _)| choice).all_unique();
+        let has_unique_keys = cells.iter().map(|cell| &cell.key).all_unique();
         Self {
             results,
-            gpu_is_axis: !cells
-                .iter()
-                .flat_map(|cell| Some((&cell.driver_choice, cell.gpu.as_ref()?)))
-                .unique()
-                .map(|(choice, _)| choice)
-                .all_unique()
-                || !cells.iter().map(|cell| &cell.key).all_unique(),
+            gpu_is_axis: !has_one_gpu_per_driver || !has_unique_keys,
             column_positions: columns.iter().map(|column| column.name).zip(0..).collect(),
             arch_positions: archs.zip(0..).collect(),
             columns,
@@ -178,7 +178,7 @@ impl<'a> Grid<'a> {
     /// line of each.
     pub fn lines_of(&self, case: &str) -> Vec<Line<'a>> {
         let cells = &self.results.cells;
-        let gpu_of = |cell: &'a CellResult| cell.gpu.as_deref().filter(|_| self.gpu_is_axis);
+        let gpu_of = |cell: &'a CellResult| if self.gpu_is_axis { cell.gpu.as_deref() } else { None };
         let gpus: Vec<_> =
             self.cells_of(case).filter_map(|cell| Some((&cell.driver_choice, gpu_of(cell)?))).unique().collect();
         let mut lines = BTreeMap::new();
@@ -214,7 +214,7 @@ impl<'a> Grid<'a> {
         if parts.is_empty() {
             parts.push("No GPU".to_owned());
         }
-        parts.extend(started.get(..16).map(|minute| format!("{} UTC", minute.replace('T', " "))));
+        parts.extend(started.get(.."2026-05-01T00:00".len()).map(|minute| format!("{} UTC", minute.replace('T', " "))));
         if self.results.is_partial() {
             parts.push(format!("shard {}", shards.iter().join(", ")));
         }

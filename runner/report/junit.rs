@@ -59,6 +59,7 @@ impl ByteBudget {
             urgent += if cell.mark().status.needs_attention() { entries } else { 0 };
             all += entries;
         }
+        // Messages get half of the spare bytes, the bodies of urgent entries three eighths, and other bodies the rest.
         let spare = MAX_FILE_BYTES.saturating_sub(fixed);
         Self {
             message: (spare / 2 / all.max(1)).clamp(40, 2000),
@@ -120,13 +121,17 @@ fn entry_body(cell: &CellResult) -> String {
         lines.push(format!("cause: {} [{}]\nfix: {}", diagnosis.cause, diagnosis.id, diagnosis.fix));
     }
     lines.extend(cell.error.iter().map(|error| format!("error: {}", clip(error, 1000))));
-    lines.extend((!cell.rerun.is_empty()).then(|| format!("rerun: {}", cell.rerun)));
+    if !cell.rerun.is_empty() {
+        lines.push(format!("rerun: {}", cell.rerun));
+    }
     lines.extend(cell.notes.iter().map(|note| format!("note: {note}")));
     let failed_targets = cell.targets.iter().filter(|target| target.outcome == Outcome::Failed);
     lines.extend(failed_targets.map(|target| format!("failed target: {}", target.name)));
     lines.extend(diagnostic_lines(cell));
     lines.extend(cell.log.iter().map(|log| format!("log: {log}")));
-    lines.extend((!cell.excerpt.is_empty()).then(|| format!("\n{}", cell.excerpt)));
+    if !cell.excerpt.is_empty() {
+        lines.push(format!("\n{}", cell.excerpt));
+    }
     lines.join("\n")
 }
 

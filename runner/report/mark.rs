@@ -70,7 +70,7 @@ impl Mark {
             (Outcome::Unsupported, true) => Status::Unsupported,
         };
         let mark = Self { status, outcome, stage, has_notes: false, retargeted: None };
-        Self { stage: stage.filter(|_| mark.stopped() || outcome == Outcome::Skipped), ..mark }
+        if mark.stopped() || outcome == Outcome::Skipped { mark } else { Self { stage: None, ..mark } }
     }
 
     /// Whether the cell failed or is unsupported.

@@ -66,9 +66,9 @@ fn table(grid: &Grid) -> String {
     }
     let heads = table.headings.iter().map(|heading| escape(heading)).join(" | ");
     let mut lines = vec![format!("| Case | {heads} |"), format!("| --- |{}", " :-: |".repeat(table.headings.len()))];
-    let emphasized = |entry: Entry| match entry.status.is_some_and(Status::needs_attention) {
-        true => format!("**{}**", entry.text),
-        false => entry.text.replace('*', "\\*"),
+    let emphasized = |entry: Entry| {
+        let needs_attention = entry.status.is_some_and(Status::needs_attention);
+        if needs_attention { format!("**{}**", entry.text) } else { entry.text.replace('*', "\\*") }
     };
     for row in &table.rows {
         let label = if row.label.is_empty() { String::new() } else { format!(" <sub>{}</sub>", escape(&row.label)) };

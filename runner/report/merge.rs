@@ -103,7 +103,9 @@ fn join_cells(mut cells: Vec<CellOfPart>, names: &[String], notes: &mut Vec<Stri
                 let reason = cell.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
                 kept.notes.push(format!("in {}, this cell reads \"{}\"{reason}", names[part], cell.mark()));
             }
-            conflicts.extend(conflicts_with_kept.then(|| cell.id()));
+            if conflicts_with_kept {
+                conflicts.push(cell.id());
+            }
             is_superseded |= supersedes;
         }
         if !is_superseded {

@@ -72,8 +72,9 @@ pub fn problems<'a>(grid: &Grid<'a>) -> Vec<Problem<'a>> {
     }
     let groups = groups.into_iter().sorted_by_key(|((status, _), cells)| Reverse((*status, cells.len())));
     let problem = |(rank, ((status, _), cells)): (usize, ((Status, Cause), Vec<&'a CellResult>))| {
-        let evidence = (rank < MAX_WITH_EVIDENCE && cells[0].mark().stopped()).then(|| evidence(grid, &cells));
-        Problem { status, cells, evidence: evidence.flatten() }
+        let gets_evidence = rank < MAX_WITH_EVIDENCE && cells[0].mark().stopped();
+        let evidence = if gets_evidence { evidence(grid, &cells) } else { None };
+        Problem { status, cells, evidence }
     };
     groups.enumerate().map(problem).collect()
 }

@@ -9,6 +9,10 @@ use std::fmt;
 
 const MISSING: &str = "missing from the merge: shard ";
 
+impl Shard {
+    pub const MAX_COUNT: usize = 10_000;
+}
+
 impl fmt::Display for Shard {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}/{}", self.index, self.count)
@@ -48,8 +52,11 @@ pub fn coverage(parts: &[(String, Results)]) -> Coverage {
     };
 
     let missing = (1..=count).map(|index| Shard { index, count }).filter(|shard| !shards.contains(shard));
-    let missing: Vec<_> = missing.take(10_000).map(|shard| shard.to_string()).collect();
-    let mut problems = Vec::from_iter((!missing.is_empty()).then(|| format!("{MISSING}{}", some_of(&missing, 20))));
+    let missing: Vec<_> = missing.take(Shard::MAX_COUNT).map(|shard| shard.to_string()).collect();
+    let mut problems = Vec::new();
+    if !missing.is_empty() {
+        problems.push(format!("{MISSING}{}", some_of(&missing, 20)));
+    }
     // If all the shards of another split are present, they form a complete run and are merged as one.
     for ((other, _), (_, other_names)) in splits.iter().filter(|((_, count), (shards, _))| shards.len() < *count) {
         let how = if *other == configuration { "split of the plan" } else { "configuration" };

@@ -106,7 +106,7 @@ impl<'a> Table<'a> {
 
 /// The stage at which a cell failed. The compact table leaves out the stage of an unsupported cell.
 fn failed_stage(mark: Mark) -> Option<Stage> {
-    mark.stage.filter(|_| mark.outcome == Outcome::Failed)
+    if mark.outcome == Outcome::Failed { mark.stage } else { None }
 }
 
 fn stage_letter(stage: Stage) -> &'static str {

@@ -14,10 +14,11 @@ const MAX_PROBLEMS: usize = 40;
 pub fn progress_line(cell: &CellResult) -> String {
     let mark = cell.mark();
     let cached = if cell.cached { ", cached" } else { "" };
-    let reason = cell
-        .reason()
-        .filter(|_| mark.status.needs_attention() || matches!(mark.status, Status::Unavailable | Status::Skipped));
-    let reason = reason.map(|reason| format!(": {}", clip(&one_line(reason), 200))).unwrap_or_default();
+    let shows_reason = mark.status.needs_attention() || matches!(mark.status, Status::Unavailable | Status::Skipped);
+    let reason = match cell.reason() {
+        Some(reason) if shows_reason => format!(": {}", clip(&one_line(reason), 200)),
+        _ => String::new(),
+    };
     let (symbol, id, seconds) = (mark.symbol(), one_line(&cell.id()), cell.seconds());
     not_a_command(format!("{symbol:<2} {id} {mark} ({seconds:.1} s{cached}){reason}"))
 }

@@ -31,7 +31,9 @@ pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
         .filter(|(old, new)| component_of(old) == component_of(new))
         .map(|(old, new)| format!("{old} → {new}"))
         .collect();
-    differences.extend((!replaced.is_empty()).then(|| some_of(&replaced, 3)));
+    if !replaced.is_empty() {
+        differences.push(some_of(&replaced, 3));
+    }
     differences
 }
 

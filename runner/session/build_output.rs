@@ -71,7 +71,10 @@ impl CellRunner<'_> {
         let Some(artifact) = built.artifact.clone() else { return };
         let driver = match driver.transpose() {
             Ok(libraries) => cell.meta.driver_branch().zip(libraries),
-            Err(why) => return cell.record.missing_driver = Some(why),
+            Err(why) => {
+                cell.record.missing_driver = Some(why);
+                return;
+            }
         };
         let (toolkit, cupti, keeps_stdout) = (self.toolkit.clone(), self.cupti.clone(), cell.meta.compare.is_some());
         let job = RunJob { artifact, toolkit, cupti, driver, keeps_stdout, log: cell.log.clone() };

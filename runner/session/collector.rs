@@ -81,8 +81,9 @@ impl EventSender {
     pub async fn finished(&self, cells: Vec<FinishedCell>) {
         let sender = self.clone();
         let finalize = move |cell: FinishedCell| {
-            if let Some(run) =
-                cell.record.run.as_ref().filter(|run| cell.meta.key.driver_choice.is_some() && !run.in_container)
+            if let Some(run) = &cell.record.run
+                && cell.meta.key.driver_choice.is_some()
+                && !run.in_container
             {
                 sender.send(Event::Gpu(run.gpu.clone()));
             }
@@ -192,9 +193,10 @@ impl ResultCollector {
             work.abort();
             self.results.mark_interrupted();
         }
-        match work.await {
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            _ => {}
+        if let Err(error) = work.await
+            && error.is_panic()
+        {
+            std::panic::resume_unwind(error.into_panic());
         }
         if let Some(checkpoint) = checkpoint {
             checkpoint.await?;
@@ -244,6 +246,8 @@ fn record_differences(cells: &mut [FinishedCell]) {
     });
     for (run, difference) in runs.zip(differences) {
         run.difference = difference;
-        run.notes.extend(is_alone.then(|| "no other cell of its case passed, so `compare` checked nothing".into()));
+        if is_alone {
+            run.notes.push("no other cell of its case passed, so `compare` checked nothing".into());
+        }
     }
 }

@@ -39,14 +39,18 @@ impl JobFactory {
         let mut needs = Needs { gpu, ..Needs::default() };
         needs.folders.insert(self.config.root.clone());
         let cuda = spec.likely_version();
-        for cell in cells.iter().unique_by(|cell| {
-            (&cell.case.name, cell.link, &cell.variant, (!cell.case.file.overrides.is_empty()).then(|| cell.id()))
-        }) {
+        // Unless a case has overrides, its cells with the same link mode and variant have the same needs.
+        let distinct = cells.iter().unique_by(|cell| {
+            let has_overrides = !cell.case.file.overrides.is_empty();
+            (&cell.case.name, cell.link, &cell.variant, has_overrides.then(|| cell.id()))
+        });
+        for cell in distinct {
             let scan = self.scan(cell, cuda);
             let packages = scan.packages(&cell.options(&self.config, cuda), cell.link, cuda);
-            needs
-                .packages
-                .extend(packages.into_iter().chain(cell.uses_nvrtc().then_some("cuda-nvrtc")).map(String::from));
+            needs.packages.extend(packages.into_iter().map(String::from));
+            if cell.uses_nvrtc() {
+                needs.packages.insert("cuda-nvrtc".to_owned());
+            }
             needs.folders.extend(scan.folders.iter().chain(&scan.data_paths).chain([&cell.case.folder]).cloned());
         }
         needs

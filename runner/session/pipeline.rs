@@ -94,7 +94,9 @@ impl Pipeline {
             () = pipeline.keep_trimming() => {}
         }
         pipeline.trim().await;
-        pipeline.builder.cache_summary().inspect(|line| progress::say(line));
+        if let Some(summary) = pipeline.builder.cache_summary() {
+            progress::say(&summary);
+        }
     }
 
     async fn trim(self: &Arc<Self>) {
@@ -274,13 +276,16 @@ impl Pipeline {
             done.as_ref().map(|(built, _): &(BuildOutput, Option<Job>)| built.clone())
         };
         let mut cells = Vec::new();
-        match (&self.destination, job.as_ref().filter(|_| built.artifact.is_some())) {
-            (Destination::Gpu(host), Some(job)) => {
-                let find = async || match gpu::cupti::installed(host.gpu.cuda).filter(|_| !job.toolkit.is_container()) {
-                    None if host.supports_cupti() => {
-                        gpu::cupti::provide(provisioner, &job.toolkit, Some(host.gpu.cuda)).await
+        let has_artifact = built.artifact.is_some();
+        match (&self.destination, &job) {
+            (Destination::Gpu(host), Some(job)) if has_artifact => {
+                let find = async || {
+                    let installed =
+                        if job.toolkit.is_container() { None } else { gpu::cupti::installed(host.gpu.cuda) };
+                    if installed.is_none() && host.supports_cupti() {
+                        return gpu::cupti::provide(provisioner, &job.toolkit, Some(host.gpu.cuda)).await;
                     }
-                    installed => installed,
+                    installed
                 };
                 let cupti = ready.cupti.get_or_init(find).await.clone();
                 let runner = CellRunner { host, toolkit: Some(job.toolkit.clone()), cupti };
@@ -291,7 +296,7 @@ impl Pipeline {
                     cells.push(finished);
                 }
             }
-            (Destination::Bundle(packer), Some(job)) => {
+            (Destination::Bundle(packer), Some(job)) if has_artifact => {
                 let second = retargeted(packer.gpus.clone()).await;
                 for meta in metas {
                     let driver = self.driver_package(&meta).await;

@@ -93,10 +93,10 @@ impl FinishedCell {
                 text = if verdict.outcome == Outcome::Failed { retargeted } else { &own_part };
             }
             let evidence = self.evidence(text, verdict.stage, arch.as_ref());
-            let from_log = has_stopped.then(|| catalogue.diagnose(&evidence)).flatten();
-            diagnosis = match self.record.build.investigation.as_ref().zip(self.record.cuda).filter(|_| has_stopped) {
-                Some((investigation, cuda)) => diagnose::refine(from_log.clone(), investigation, cuda),
-                None => from_log.clone(),
+            let from_log = if has_stopped { catalogue.diagnose(&evidence) } else { None };
+            diagnosis = match self.record.build.investigation.as_ref().zip(self.record.cuda) {
+                Some((investigation, cuda)) if has_stopped => diagnose::refine(from_log.clone(), investigation, cuda),
+                _ => from_log.clone(),
             };
             // `because` may name either cause, so that an experiment cannot make a known failure unexpected.
             let wanted = self.meta.expectation.as_ref().and_then(|rule| rule.because.as_ref());
@@ -120,16 +120,21 @@ impl FinishedCell {
         let source = if has_build_errors { explaining_log } else { warnings };
         let mut diagnostics = Vec::new();
         if has_build_errors || source.contains("deprecated") {
-            diagnostics =
-                catalogue.diagnostics(&self.evidence(source, stage.filter(|_| has_build_errors), arch.as_ref()));
+            let failed_stage = if has_build_errors { stage } else { None };
+            diagnostics = catalogue.diagnostics(&self.evidence(source, failed_stage, arch.as_ref()));
         }
 
-        if let Some(first) = diagnostics.first_mut().filter(|_| has_build_errors && build.investigation.is_some()) {
+        if has_build_errors
+            && build.investigation.is_some()
+            && let Some(first) = diagnostics.first_mut()
+        {
             first.diagnosis = diagnosis.clone();
         }
 
         let mut notes = judgement.notes;
-        notes.extend(self.ptx_note(catalogue, arch.as_ref()).filter(|_| outcome != Outcome::Failed));
+        if outcome != Outcome::Failed {
+            notes.extend(self.ptx_note(catalogue, arch.as_ref()));
+        }
         notes.extend(judgement.expectation_mismatch.clone());
         let attempts = run.iter().flat_map(|run| &run.attempts);
         let launches = attempts.clone().last().map(|attempt| attempt.tests.iter().map(|test| test.cuda.launches).sum());

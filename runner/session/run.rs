@@ -117,14 +117,15 @@ async fn run_unpacked(
 ) {
     let (mut tasks, mut not_runnable) = (JoinSet::new(), Vec::new());
     for UnpackedCell { mut cell, built, retargeted, driver } in cells {
-        let Some(host) = host.clone().filter(|_| built.artifact.is_some()) else {
+        let (Some(host), Some(_)) = (host.clone(), &built.artifact) else {
             not_runnable.push(cell);
             continue;
         };
         if tasks.len() >= MAX_BUNDLE_TASKS {
             tasks.join_next().await.transpose().unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         }
-        let driver = driver.filter(|_| !cell.meta.driver_branch().is_some_and(|branch| host.has_driver(branch)));
+        let host_has_driver = cell.meta.driver_branch().is_some_and(|branch| host.has_driver(branch));
+        let driver = if host_has_driver { None } else { driver };
         let (sender, cupti) = (sender.clone(), cupti.clone());
         tasks.spawn(async move {
             CellRunner { host: &host, toolkit: None, cupti }.run(&mut cell, &built, driver, async { retargeted }).await;
@@ -173,7 +174,7 @@ impl RunOptions<'_> {
         };
         let is_complete = collector.collect_from(pipeline.run(plan.cells), self.out).await?;
         provisioner.remove_containers().await;
-        if let Some((packer, path)) = packer.zip(self.bundle).filter(|_| is_complete) {
+        if is_complete && let Some((packer, path)) = packer.zip(self.bundle) {
             let diagnoses = config.diagnoses_text.clone().map(|text| (text, config.profile.clone()));
             let (target, results) = (path.to_owned(), collector.results.clone());
             match files::blocking(move || packer.write(&target, results, diagnoses)).await {

@@ -13,6 +13,11 @@ use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(500);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(30);
+/// How many times in a row squeue may fail before the run gives up.
+const MAX_POLL_FAILURES: u32 = 20;
+
 /// Submitted jobs. Dropping this cancels those that have not ended.
 pub struct SlurmJobs {
     ids: Vec<String>,
@@ -99,7 +104,7 @@ impl SlurmJobs {
     pub async fn wait(&self) -> Result<()> {
         // A job whose build was lost may wait for ever. Another cluster's name is printed as a heading.
         let can_be_ignored = |line: &str| line.contains("DependencyNeverSatisfied") || line.starts_with("CLUSTER:");
-        let (mut pause, mut failures, mut last_progress) = (Duration::from_millis(500), 0, String::new());
+        let (mut pause, mut failures, mut last_progress) = (FIRST_POLL_INTERVAL, 0, String::new());
         loop {
             let args = ["--noheader", "--array", "--format=%j %T %r", &format!("--jobs={}", self.ids.join(","))]
                 .map(String::from);
@@ -118,11 +123,11 @@ impl SlurmJobs {
                 }
                 Err(error) if error.to_string().contains("Invalid job id") => return Ok(()),
                 // The controller may be restarting.
-                Err(_) if failures < 20 => failures += 1,
+                Err(_) if failures < MAX_POLL_FAILURES => failures += 1,
                 Err(error) => return Err(error),
             }
             tokio::time::sleep(pause).await;
-            pause = (pause * 5 / 4).min(Duration::from_secs(30));
+            pause = (pause * 5 / 4).min(MAX_POLL_INTERVAL);
         }
     }
 

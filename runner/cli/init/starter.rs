@@ -111,7 +111,9 @@ fn cmake_lines(folder: &Path) -> Vec<String> {
     let options = list(switches.iter().map(|name| format!("-D{name}=ON")));
     let mut lines = vec![format!("cmake: {{ source: ., options: {options} }}  # its CTest tests are run")];
     let packages = required_packages(folder, &switches, MAX_DEPTH);
-    lines.extend((!packages.is_empty()).then(|| format!("packages: {}  # from conda-forge", list(packages))));
+    if !packages.is_empty() {
+        lines.push(format!("packages: {}  # from conda-forge", list(packages)));
+    }
     lines
 }
 
@@ -138,7 +140,9 @@ fn required_packages(folder: &Path, switches: &[String], depth: usize) -> Vec<&'
                 conditions.pop();
                 conditions.push(false);
             }
-            ("endif", _) => drop(conditions.pop()),
+            ("endif", _) => {
+                conditions.pop();
+            }
             ("find_package", [name, rest @ ..]) if is_reached && rest.contains(&"REQUIRED") => {
                 packages.extend(build::package_with(&Missing::Package(name.to_string())));
             }
@@ -233,20 +237,27 @@ fn cases_from_sources(root: &Path) -> Result<String> {
         let found = include_folders(&own, &text, &all_files).map(|folder| format!("-I{}", relative(&folder)));
         let mut flags = flags.iter().cloned().chain(found).unique().collect_vec();
         let libs = SourceScan::of_files(root, own.clone(), &flags).library_names();
-        flags.extend(regex_matches(r"\]\s*(__host__\s+)?__device__", &text).then(|| "--extended-lambda".into()));
-        flags.extend(regex_matches(r#"#\s*include\s*[<"]omp\.h"#, &text).then(|| "-Xcompiler=-fopenmp".into()));
+        if regex_matches(r"\]\s*(__host__\s+)?__device__", &text) {
+            flags.push("--extended-lambda".into());
+        }
+        if regex_matches(r#"#\s*include\s*[<"]omp\.h"#, &text) {
+            flags.push("-Xcompiler=-fopenmp".into());
+        }
         if own.len() == 1 && flags.is_empty() && libs.is_empty() && is_unique {
             cases += &format!("  - {}\n", scalar(&relative(main_file)));
             continue;
         }
         cases +=
             &format!("  - name: {}\n    sources: {}\n", scalar(&name), list(own.iter().map(|path| relative(path))));
-        let more = [
-            (!flags.is_empty()).then(|| format!("flags: {}", list(&flags))),
-            (!libs.is_empty()).then(|| format!("libs: {}", list(&libs))),
-            (own.len() > 1).then(|| "rdc: true  # in case device code calls across these files".into()),
-        ];
-        cases.extend(more.into_iter().flatten().map(|line| format!("    {line}\n")));
+        if !flags.is_empty() {
+            cases += &format!("    flags: {}\n", list(&flags));
+        }
+        if !libs.is_empty() {
+            cases += &format!("    libs: {}\n", list(&libs));
+        }
+        if own.len() > 1 {
+            cases += "    rdc: true  # in case device code calls across these files\n";
+        }
     }
     Ok(cases)
 }

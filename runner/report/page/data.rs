@@ -1,8 +1,8 @@
 //! The page's data in a compact form: cells refer to texts by number, and texts refer to words by number. model.js
 //! unpacks it.
 
-use crate::cuda::releases::{GENERATIONS, Generation};
-use crate::cuda::{Arch, Capability};
+use crate::cuda::Arch;
+use crate::cuda::releases::{GENERATIONS, Generation, MAXWELL};
 use crate::record::ToolkitFacts;
 use crate::report::grid::{Axis, Grid};
 use crate::report::mark::{Mark, tally};
@@ -18,8 +18,6 @@ use serde_json::{Value, json};
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
-
-const OLDEST_LISTED_GPU: Capability = Capability(50);
 
 /// Serializes as the JSON that is embedded in index.html.
 pub struct PageData<'a> {
@@ -143,7 +141,7 @@ impl<'a> PageData<'a> {
             let loadable = archs.iter().filter(|(_, arch)| fits(arch)).map(|(name, _)| name).collect_vec();
             json!({ "capability": generation.capability, "name": generation.name, "archs": loadable })
         };
-        GENERATIONS.iter().filter(|generation| generation.capability >= OLDEST_LISTED_GPU).map(model).collect()
+        GENERATIONS.iter().filter(|generation| generation.capability >= MAXWELL).map(model).collect()
     }
 
     fn problem(&self, problem: &Problem<'a>) -> Value {

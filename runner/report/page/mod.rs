@@ -37,9 +37,10 @@ struct ScriptSafeFormatter;
 
 impl Formatter for ScriptSafeFormatter {
     fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
-        match fragment.contains('<') {
-            true => writer.write_all(fragment.replace('<', "\\u003c").as_bytes()),
-            false => writer.write_all(fragment.as_bytes()),
+        if fragment.contains('<') {
+            writer.write_all(fragment.replace('<', "\\u003c").as_bytes())
+        } else {
+            writer.write_all(fragment.as_bytes())
         }
     }
 }

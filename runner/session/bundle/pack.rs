@@ -23,6 +23,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+const COMPRESSION_LEVEL: i32 = 9;
 /// Where the bundled CMake is placed, relative to a cell's directory.
 const CMAKE_FOLDER: &str = ".matrix/cmake";
 /// The folders of a cell that are specific to the build machine, and are not packed.
@@ -97,7 +98,7 @@ impl Packer {
             return Ok(digest.clone());
         }
         let bytes = binary::map(path)?;
-        let stripped = is_library.then(|| binary::without_debug_info(&bytes)).flatten();
+        let stripped = if is_library { binary::without_debug_info(&bytes) } else { None };
         let digest = self.stage_bytes(stripped.as_deref().unwrap_or(&bytes))?;
         self.persistent.lock().unwrap().insert(path.to_owned(), digest.clone());
         Ok(digest)
@@ -319,7 +320,7 @@ impl Packer {
     }
 
     fn archive(&self, manifest: &Manifest, sink: impl std::io::Write) -> Result<()> {
-        let mut encoder = zstd::Encoder::new(sink, 9)?;
+        let mut encoder = zstd::Encoder::new(sink, COMPRESSION_LEVEL)?;
         encoder.long_distance_matching(true)?;
         encoder.window_log(WINDOW_LOG)?;
         encoder.include_checksum(true)?;
