@@ -33,6 +33,19 @@ pub struct CellRecord {
 }
 
 impl CellRecord {
+    /// The record of the code that ran last: the retargeted record if there is one, and otherwise this one.
+    pub fn effective(&self) -> &Self {
+        self.retargeted.as_deref().unwrap_or(self)
+    }
+
+    /// The run of the [effective](Self::effective) record.
+    pub fn effective_run_mut(&mut self) -> Option<&mut RunRecord> {
+        match &mut self.retargeted {
+            Some(retargeted) => retargeted.run.as_mut(),
+            None => self.run.as_mut(),
+        }
+    }
+
     /// Whether the GPU or the driver could not load the cell's code, and a retargeted build might load.
     pub fn needs_retargeting(&self) -> bool {
         let Some(RunRecord { gpu, .. }) = &self.run else { return false };

@@ -87,8 +87,7 @@ impl EventSender {
             {
                 sender.send(Event::Gpu(run.gpu.clone()));
             }
-            let record = cell.record.retargeted.as_deref().unwrap_or(&cell.record);
-            let has_passed = || judge::judge(record, None, |_| None).verdict.outcome == Outcome::Passed;
+            let has_passed = || judge::judge(cell.record.effective(), None, |_| None).verdict.outcome == Outcome::Passed;
             if cell.meta.compare.is_some() && has_passed() {
                 return sender.send(Event::ToCompare(Box::new(cell)));
             }
@@ -231,8 +230,8 @@ fn write_checkpoint(mut results: Results, out: PathBuf) -> Duration {
 /// Compares the outputs of one case's cells that have passed so far, and records the differences.
 fn record_differences(cells: &mut [FinishedCell]) {
     fn output(cell: &FinishedCell) -> &str {
-        let record = cell.record.retargeted.as_deref().unwrap_or(&cell.record);
-        record.run.iter().flat_map(|run| run.attempts.last()).next().map_or("", |attempt| &attempt.stdout)
+        let last_attempt = cell.record.effective().run.as_ref().and_then(|run| run.attempts.last());
+        last_attempt.map_or("", |attempt| &attempt.stdout)
     }
     let outputs = cells.iter().map(|cell| (&cell.meta.key, output(cell))).collect_vec();
     // Retargeted cells must not outvote those whose own code ran.
@@ -240,10 +239,7 @@ fn record_differences(cells: &mut [FinishedCell]) {
     let voters = cells.iter().filter(|cell| !has_native || cell.record.retargeted.is_none()).map(output).collect_vec();
     let differences = compare::differences(&outputs, &voters, cells[0].meta.compare.unwrap_or_default());
     let is_alone = cells.len() == 1;
-    let runs = cells.iter_mut().filter_map(|cell| match &mut cell.record.retargeted {
-        Some(retargeted) => retargeted.run.as_mut(),
-        None => cell.record.run.as_mut(),
-    });
+    let runs = cells.iter_mut().filter_map(|cell| cell.record.effective_run_mut());
     for (run, difference) in runs.zip(differences) {
         run.difference = difference;
         if is_alone {
