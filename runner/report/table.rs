@@ -35,30 +35,18 @@ pub struct Entry {
 
 impl<'a> Table<'a> {
     pub fn new(grid: &Grid<'a>) -> Self {
-        let mut table = Self::with_every_column(grid);
-        for column in (0..grid.columns.len()).rev().filter(|column| !grid.shows_column(*column)) {
-            table.headings.remove(column);
-            table.rows.iter_mut().for_each(|row| drop(row.marks.remove(column)));
-        }
-        table.rows.retain(|row| row.marks.iter().flatten().any(Option::is_some));
-        table
-    }
-
-    fn with_every_column(grid: &Grid<'a>) -> Self {
-        let headings = grid.columns.iter().map(|column| column.heading()).collect();
+        let headings = shown_columns(grid).map(|position| grid.columns[position].heading()).collect();
         let cases: Vec<_> = grid.cases.keys().map(|&case| (case, grid.lines_of(case))).collect();
-        let expanded = cases.iter().flat_map(|(case, lines)| rows(grid, case, lines, None));
-        let expanded: Vec<_> = expanded.take(MAX_EXPANDED_ROWS + 1).collect();
-        if expanded.len() <= MAX_EXPANDED_ROWS {
-            return Self { headings, rows: expanded, archs: Vec::new() };
+        let all_rows = |archs| cases.iter().flat_map(move |(case, lines)| case_rows(grid, case, lines, archs));
+        let mut rows = all_rows(None).take(MAX_EXPANDED_ROWS + 1).collect_vec();
+        let mut archs = Vec::new();
+        if rows.len() > MAX_EXPANDED_ROWS {
+            let lists = cases.iter().map(|(_, lines)| archs_of(lines)).counts();
+            archs = lists.into_iter().max_by_key(|(archs, count)| (*count, archs.clone())).unwrap_or_default().0;
+            rows = all_rows(Some(&archs)).collect();
         }
-        let lists = cases.iter().map(|(_, lines)| archs_of(lines)).counts();
-        let archs = lists.into_iter().max_by_key(|(archs, count)| (*count, archs.clone())).unwrap_or_default().0;
-        Self {
-            headings,
-            rows: cases.iter().flat_map(|(case, lines)| rows(grid, case, lines, Some(&archs))).collect(),
-            archs,
-        }
+        rows.retain(|row| row.marks.iter().flatten().any(Option::is_some));
+        Self { headings, rows, archs }
     }
 
     pub fn entries(&self, row: &Row) -> Vec<Vec<Entry>> {
@@ -121,13 +109,18 @@ fn stage_letter(stage: Stage) -> &'static str {
     }
 }
 
+/// The positions in the grid of the columns that the table shows.
+fn shown_columns(grid: &Grid) -> impl Iterator<Item = usize> {
+    (0..grid.columns.len()).filter(|position| grid.shows_column(*position))
+}
+
 fn archs_of<'a>(lines: &[Line<'a>]) -> Vec<&'a str> {
     lines.iter().map(|line| line.values[0]).dedup().collect()
 }
 
 /// The rows of one case. If `usual_archs` is given, the case's architectures are placed side by side instead of in
 /// separate rows.
-fn rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<&[&str]>) -> Vec<Row<'a>> {
+fn case_rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<&[&str]>) -> Vec<Row<'a>> {
     let archs = archs_of(lines);
     let width = if usual_archs.is_some() { archs.len() } else { 1 };
     let mut marks_by_values = IndexMap::new();
@@ -164,6 +157,7 @@ fn rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Option<
         let own = values_by_axis(&members);
         let described = all.iter().filter(|values| values.iter().zip(&own).all(|(value, own)| own.contains(value)));
         let joined = if described.count() == members.len() { members.len() } else { 1 };
+        let marks = shown_columns(grid).map(|position| marks[position].clone()).collect_vec();
         rows.extend(members.chunks(joined).map(|joined| Row { case, label: label(joined), marks: marks.clone() }));
     }
     rows
