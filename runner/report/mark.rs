@@ -4,6 +4,7 @@ use super::CellResult;
 use crate::cuda::Stage;
 use crate::record::{Outcome, Retargeted};
 use itertools::Itertools;
+use std::collections::BTreeMap;
 use std::fmt;
 
 /// An outcome combined with whether it was expected, ordered from the least to the most in need of attention.
@@ -154,6 +155,16 @@ impl CellResult {
         };
         Mark { status, retargeted: self.retargeted, ..mark }
     }
+}
+
+/// The symbol of each status, by the status's name, for results that are not a whole cell.
+pub fn symbols_by_status() -> BTreeMap<&'static str, String> {
+    use Outcome::{Built, Error, Failed, Passed, Skipped, Unavailable, Unsupported};
+    let expected = [Passed, Failed, Built, Skipped, Unsupported, Unavailable, Error]
+        .map(|outcome| Mark::new(outcome, None, true, false));
+    let unexpected_failure = Mark::new(Failed, None, false, false);
+    let flaky = Mark::new(Passed, None, true, true);
+    expected.into_iter().chain([unexpected_failure, flaky]).map(|mark| (mark.status.into(), mark.symbol())).collect()
 }
 
 /// How many cells have each status that occurs, the best first.

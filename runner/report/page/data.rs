@@ -5,7 +5,7 @@ use crate::cuda::Arch;
 use crate::cuda::releases::{GENERATIONS, Generation, MAXWELL};
 use crate::record::ToolkitFacts;
 use crate::report::grid::{Axis, Grid};
-use crate::report::mark::{Mark, tally};
+use crate::report::mark::{Mark, symbols_by_status, tally};
 use crate::report::problems::Problem;
 use crate::report::working_toolkits::works_on;
 use crate::report::{CellResult, cell_notes};
@@ -128,6 +128,7 @@ impl<'a> PageData<'a> {
             "gpuIsAxis": self.grid.gpu_is_axis,
             "statuses": statuses.collect::<Vec<_>>(),
             "marks": self.marks.iter().map(mark).collect::<Vec<_>>(),
+            "symbols": symbols_by_status(),
             "columns": columns.collect::<Vec<_>>(),
         })
     }

@@ -54,16 +54,17 @@ function drawHeader() {
   const urgent = run.statuses.filter((status) => status.urgent && status.name !== "error");
   const unexpected = urgent.reduce((sum, status) => sum + status.count, 0);
   const count = (name) => run.statuses.find((status) => status.name === name)?.count ?? 0;
-  const [, status, symbol, words] = [
-    [unexpected, "unexpected-failure", "✗!", counted(unexpected, "unexpected cell")],
-    [run.distrust.length, "error", "E", "Incomplete run"],
-    [count("flaky"), "flaky", "≈", counted(count("flaky"), "flaky cell")],
-    [count("skipped"), "skipped", "∅", `No unexpected failures; ${counted(count("skipped"), "cell")} skipped`],
-    [count("expected-failure"), "partly", "◐", `No unexpected failures; ${count("expected-failure").toLocaleString("en")} known`],
-    [count("passed"), "passed", "✓", "No failures"],
-    [count("built"), "built", "○", "Built, not run"],
-    [true, "unsupported", "–", "Nothing was tested"],
+  const [, status, words] = [
+    [unexpected, "unexpected-failure", counted(unexpected, "unexpected cell")],
+    [run.distrust.length, "error", "Incomplete run"],
+    [count("flaky"), "flaky", counted(count("flaky"), "flaky cell")],
+    [count("skipped"), "skipped", `No unexpected failures; ${counted(count("skipped"), "cell")} skipped`],
+    [count("expected-failure"), "partly", `No unexpected failures; ${count("expected-failure").toLocaleString("en")} known`],
+    [count("passed"), "passed", "No failures"],
+    [count("built"), "built", "Built, not run"],
+    [true, "unsupported", "Nothing was tested"],
   ].find(([holds]) => holds);
+  const symbol = status === PARTLY.status ? PARTLY.symbol : run.symbols[status];
   $("#verdict").append(pill({ status, symbol }, words));
   const size = `${counted(cases.length, "case")}, ${counted(cells.length, "cell")}`;
   $("#setting").append(...[...run.description, size].map((fact) => h("li", {}, fact)));

@@ -94,12 +94,9 @@ function partsOf(cell) {
 }
 
 function partMark(cell, outcome) {
-  const failure = cell.mark.status === "expected-failure" ? ["expected-failure", "✗"] : ["unexpected-failure", "✗!"];
-  const [status, symbol] = {
-    failed: failure, error: ["error", "E"], skipped: ["skipped", "∅"], passed: ["passed", "✓"], built: ["built", "○"],
-    unavailable: ["unavailable", "?"], unsupported: ["unsupported", "–"],
-  }[outcome];
-  return { status, symbol, word: outcome, text: outcome };
+  const failure = cell.mark.status === "expected-failure" ? "expected-failure" : "unexpected-failure";
+  const status = outcome === "failed" ? failure : outcome;
+  return { status, symbol: run.symbols[status], word: outcome, text: outcome };
 }
 
 /** A row for each target, test and error. Each column links to the cell with its worst result. */
