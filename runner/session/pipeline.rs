@@ -298,13 +298,16 @@ impl Pipeline {
             }
             (Destination::Bundle(packer), Some(job)) if has_artifact => {
                 let second = retargeted(packer.gpus.clone()).await;
+                let packed = packer.add_build(&built, second, job, provisioner).await;
                 for meta in metas {
                     let driver = self.driver_package(&meta).await;
                     let mut finished = built.cell(meta, cuda, &provisioner.workspace);
-                    if let Err(error) =
-                        packer.add(&finished, (built.clone(), second.clone()), driver, job, provisioner).await
-                    {
-                        finished.record.build.machine_fault = Some(text::describe(&error));
+                    let added = match &packed {
+                        Ok(build) => packer.add_cell(&finished, build.clone(), driver).await.map_err(|error| text::describe(&error)),
+                        Err(error) => Err(text::describe(error)),
+                    };
+                    if let Err(why) = added {
+                        finished.record.build.machine_fault = Some(why);
                         packer.add_without_artifact(&finished);
                     }
                     cells.push(finished);

@@ -46,21 +46,21 @@ pub struct StoredCell {
 }
 
 /// A cell's retargeted build, for newer GPUs.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct StoredBuild {
     pub build: BuildRecord,
     pub log: StoredLog,
     pub artifact: Option<StoredArtifact>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StoredLog {
     Text(String),
     File(Digest),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct StoredArtifact {
     /// An index into the manifest's trees.
     pub sources: usize,

@@ -45,6 +45,13 @@ pub struct Packer {
     cupti: Memo<()>,
 }
 
+/// A build whose files are in the bundle. Cells that differ only in their driver share one.
+#[derive(Clone)]
+pub struct PackedBuild {
+    artifact: StoredArtifact,
+    retargeted: Option<StoredBuild>,
+}
+
 /// conda-forge's CMake. Its paths are relative to its prefix.
 struct PortableCMake {
     prefix: PathBuf,
@@ -264,16 +271,15 @@ impl Packer {
         Ok(StoredArtifact { sources, outputs, libraries: self.stored_libraries(&artifact.libraries, true)?, spec })
     }
 
-    /// `builds` are the cell's own and the retargeted one.
-    pub async fn add(
+    /// Packs the files of a build, and those of its retargeted build.
+    pub async fn add_build(
         self: &Arc<Self>,
-        cell: &FinishedCell,
-        builds: (BuildOutput, Option<BuildOutput>),
-        driver: Option<DriverPackage>,
+        built: &BuildOutput,
+        retargeted: Option<BuildOutput>,
         job: &Job,
         provisioner: &Provisioner,
-    ) -> Result<()> {
-        let (artifact, second) = (builds.0.artifact.context("it has nothing to run")?, builds.1);
+    ) -> Result<PackedBuild> {
+        let artifact = built.artifact.clone().context("it has nothing to run")?;
         let mut cmake = None;
         if matches!(artifact.spec.action, Action::CTest { .. }) {
             cmake = Some(self.cmake.get("", PortableCMake::provide(provisioner)).await?);
@@ -287,15 +293,27 @@ impl Packer {
             self.cupti.get("", add_cupti).await?;
         }
         let (packer, case, scan) = (self.clone(), job.cell.case.clone(), job.scan.clone());
-        let (stored, driver) = (self.stored_cell(cell), cell.meta.driver_branch().zip(driver));
         files::blocking(move || {
             let pack = |artifact: &Arc<Artifact>| packer.add_artifact(artifact, &case, &scan, cmake.as_deref());
-            let store = |second: BuildOutput| -> Result<StoredBuild> {
-                let artifact = second.artifact.as_ref().map(pack).transpose()?;
-                Ok(StoredBuild { build: second.record, log: packer.stored_log(&second.log), artifact })
+            let store = |build: BuildOutput| -> Result<StoredBuild> {
+                let artifact = build.artifact.as_ref().map(pack).transpose()?;
+                Ok(StoredBuild { build: build.record, log: packer.stored_log(&build.log), artifact })
             };
-            let stored =
-                StoredCell { artifact: Some(pack(&artifact)?), retargeted: second.map(store).transpose()?, ..stored };
+            Ok(PackedBuild { artifact: pack(&artifact)?, retargeted: retargeted.map(store).transpose()? })
+        })
+        .await
+    }
+
+    /// Adds a cell that runs a packed build, with the driver package that it needs.
+    pub async fn add_cell(
+        self: &Arc<Self>,
+        cell: &FinishedCell,
+        build: PackedBuild,
+        driver: Option<DriverPackage>,
+    ) -> Result<()> {
+        let stored = StoredCell { artifact: Some(build.artifact), retargeted: build.retargeted, ..self.stored_cell(cell) };
+        let (packer, driver) = (self.clone(), cell.meta.driver_branch().zip(driver));
+        files::blocking(move || {
             if let Some((branch, package)) = driver {
                 let package = match package {
                     Ok(libraries) => Ok(packer.stored_libraries(&libraries, false)?),
