@@ -1,6 +1,5 @@
 //! The output of a build, and how it is run for each cell that shares the build.
 
-use super::result::RETARGETED_HEADING;
 use super::{CellMeta, FinishedCell};
 use crate::artifact::Artifact;
 use crate::config::DriverChoice;
@@ -29,6 +28,7 @@ pub type DriverPackage = Result<Libraries, String>;
 /// Runs the output of builds on the GPU.
 pub struct CellRunner<'a> {
     pub host: &'a GpuHost,
+    pub workspace: &'a Workspace,
     /// Absent for a bundle's cell.
     pub toolkit: Option<Arc<Toolkit>>,
     pub cupti: Option<PathBuf>,
@@ -54,7 +54,7 @@ impl BuildOutput {
         let log = LogWriter::new(workspace.new_path());
         log.print(&self.log.text());
         let record = CellRecord { cuda, build: self.record.clone(), ..CellRecord::default() };
-        FinishedCell { meta, record, log, compiler_log: self.compiler_log.clone() }
+        FinishedCell { meta, record, log, retargeted_log: None, compiler_log: self.compiler_log.clone() }
     }
 }
 
@@ -83,12 +83,14 @@ impl CellRunner<'_> {
             return;
         }
         let Some(second) = retargeted.await else { return };
-        cell.log.print(&format!("{RETARGETED_HEADING}\n{}", second.log.text()));
+        let log = LogWriter::new(self.workspace.new_path());
+        log.print(&second.log.text());
         let mut record = CellRecord { cuda: cell.record.cuda, build: second.record, ..CellRecord::default() };
         if let Some(artifact) = second.artifact {
-            self.record_run(&RunJob { artifact, ..job }, &mut record).await;
+            self.record_run(&RunJob { artifact, log: log.clone(), ..job }, &mut record).await;
         }
         cell.record.retargeted = Some(Box::new(record));
+        cell.retargeted_log = Some(log.snapshot());
     }
 
     async fn record_run(&self, job: &RunJob, record: &mut CellRecord) {

@@ -288,7 +288,7 @@ impl Pipeline {
                     installed
                 };
                 let cupti = ready.cupti.get_or_init(find).await.clone();
-                let runner = CellRunner { host, toolkit: Some(job.toolkit.clone()), cupti };
+                let runner = CellRunner { host, workspace: &provisioner.workspace, toolkit: Some(job.toolkit.clone()), cupti };
                 for meta in metas {
                     let driver = self.driver_package(&meta).await;
                     let mut finished = built.cell(meta, cuda, &provisioner.workspace);

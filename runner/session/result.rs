@@ -8,8 +8,8 @@ use crate::record::{CellKey, Log, LogWriter, Outcome};
 use crate::report::{AttemptResult, CellResult, TargetResult, TestResult};
 use serde::{Deserialize, Serialize};
 
-/// The line of a log after which the retargeted build and run follow.
-pub const RETARGETED_HEADING: &str = "matrix: this GPU cannot load that code, so its code path is retargeted";
+/// In the log that users see, this line comes before the retargeted build and run.
+const RETARGETED_HEADING: &str = "matrix: this GPU cannot load that code, so its code path is retargeted";
 const EXCERPT_BYTES: usize = 4000;
 
 /// A cell's sort key in the reports: the indices of its case, of its toolkit, and of the cell among that toolkit's
@@ -39,12 +39,30 @@ impl CellMeta {
 pub struct FinishedCell {
     pub meta: CellMeta,
     pub record: CellRecord,
+    /// The log of the cell's own build and run.
     pub log: LogWriter,
+    /// The log of the retargeted build and run, if there was one.
+    pub retargeted_log: Option<Log>,
     /// The output of a project's compiler calls alone, without the rest of its build's output.
     pub compiler_log: Log,
 }
 
+/// The two logs of a retargeted cell, which are diagnosed separately.
+struct RunLogs {
+    own: String,
+    retargeted: String,
+}
+
 impl FinishedCell {
+    /// Appends the retargeted log to the cell's, because users get one log for each cell. Returns the two parts.
+    fn append_retargeted_log(&self) -> Option<RunLogs> {
+        let retargeted = self.log.with_aliases(&self.retargeted_log.as_ref()?.text());
+        let own = self.log.snapshot().text().into_owned();
+        self.log.print(RETARGETED_HEADING);
+        self.log.write(retargeted.as_bytes());
+        Some(RunLogs { own, retargeted })
+    }
+
     /// The text that explains a verdict best.
     fn evidence_for<'a>(&self, verdict: &Verdict, log: &'a str, compiler_log: &'a str) -> &'a str {
         let build = &self.record.build;
@@ -76,22 +94,21 @@ impl FinishedCell {
     pub fn into_result(self, catalogue: &Catalogue) -> CellResult {
         let arch = self.meta.key.arch.parse::<Arch>().ok();
         let compiler_log = self.compiler_log.text();
+        let run_logs = self.append_retargeted_log();
         let (mut diagnosis, mut log_text): (Option<Diagnosis>, String) = Default::default();
         let judgement = judge::judge(&self.record, self.meta.expectation.as_ref(), |verdict| {
             log_text = self.log.snapshot().text().into_owned();
             let has_stopped = matches!(verdict.outcome, Outcome::Failed | Outcome::Unsupported);
-            if let Some(reason) = verdict.reason.as_ref().filter(|reason| has_stopped && !log_text.contains(*reason)) {
-                let line = format!("matrix: error: {reason}\n");
-                self.log.print(&line);
-                log_text += &line;
-            }
-            let mut text = self.evidence_for(verdict, &log_text, &compiler_log);
-            // Each run has its own part of the log. The verdict's reason was printed after both.
-            let own_part;
-            if let Some((own, retargeted)) = text.split_once(RETARGETED_HEADING) {
-                own_part = format!("{own}matrix: error: {}\n", verdict.reason.as_deref().unwrap_or_default());
-                text = if verdict.outcome == Outcome::Failed { retargeted } else { &own_part };
-            }
+            let reason = verdict.reason.as_deref().unwrap_or_default();
+            let error_line = format!("matrix: error: {reason}\n");
+            let added_line = if has_stopped && !log_text.contains(reason) { &error_line } else { "" };
+            self.log.print(added_line);
+            log_text += added_line;
+            // A retargeted cell's own code did not load, so a failure can only be that of the retargeted run.
+            let run_log = run_logs.map(|RunLogs { own, retargeted }| {
+                if verdict.outcome == Outcome::Failed { retargeted + added_line } else { own + &error_line }
+            });
+            let text = self.evidence_for(verdict, run_log.as_ref().unwrap_or(&log_text), &compiler_log);
             let evidence = self.evidence(text, verdict.stage, arch.as_ref());
             let from_log = if has_stopped { catalogue.diagnose(&evidence) } else { None };
             diagnosis = match self.record.build.investigation.as_ref().zip(self.record.cuda) {

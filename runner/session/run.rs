@@ -113,6 +113,7 @@ async fn run_unpacked(
     cells: Vec<UnpackedCell>,
     host: Option<Arc<GpuHost>>,
     cupti: Option<PathBuf>,
+    workspace: Arc<Workspace>,
     sender: EventSender,
 ) {
     let (mut tasks, mut not_runnable) = (JoinSet::new(), Vec::new());
@@ -126,9 +127,10 @@ async fn run_unpacked(
         }
         let host_has_driver = cell.meta.driver_branch().is_some_and(|branch| host.has_driver(branch));
         let driver = if host_has_driver { None } else { driver };
-        let (sender, cupti) = (sender.clone(), cupti.clone());
+        let (sender, cupti, workspace) = (sender.clone(), cupti.clone(), workspace.clone());
         tasks.spawn(async move {
-            CellRunner { host: &host, toolkit: None, cupti }.run(&mut cell, &built, driver, async { retargeted }).await;
+            let runner = CellRunner { host: &host, workspace: &workspace, toolkit: None, cupti };
+            runner.run(&mut cell, &built, driver, async { retargeted }).await;
             sender.finished(vec![cell]).await
         });
     }
@@ -143,7 +145,7 @@ impl RunOptions<'_> {
         let (host, _driver) = find_host(self.gpu, workspace, self.jobs, &mut results).await?.unzip();
         let cupti = host.as_ref().and_then(|host| cupti::installed(host.gpu.cuda)).or(bundled_cupti);
         let (mut collector, sender) = ResultCollector::new(results, Arc::new(catalogue), cells.len(), self.records)?;
-        collector.collect_from(run_unpacked(cells, host.clone(), cupti, sender), self.out).await?;
+        collector.collect_from(run_unpacked(cells, host.clone(), cupti, workspace.clone(), sender), self.out).await?;
         Ok(finish(collector, host.as_deref()).await)
     }
 
