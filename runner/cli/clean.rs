@@ -11,13 +11,13 @@ use std::path::Path;
 /// With no option, everything is removed.
 #[derive(Debug, clap::Args)]
 pub struct CleanArgs {
-    /// The downloaded toolkits and their downloads
+    /// Remove the installed toolkits and their downloaded packages
     #[arg(long)]
     toolkits: bool,
-    /// The step cache, and the driver's JIT cache
+    /// Remove the step cache and the driver's JIT cache
     #[arg(long)]
     cache: bool,
-    /// The images that matrix built from recipes
+    /// Remove the images that matrix built from Dockerfiles
     #[arg(long)]
     images: bool,
 }

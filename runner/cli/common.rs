@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct CommonArgs {
-    /// How many compilers and other build commands run at once [default: the cores, or fewer where memory is short]
+    /// How many compilers and other build commands run at once [default: the number of cores, or fewer if memory is short]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
     /// Build with plain nvcc, and neither read nor fill the cache
@@ -20,7 +20,7 @@ pub struct CommonArgs {
     /// The folder for the reports
     #[arg(long, value_name = "DIR", default_value = super::DEFAULT_OUT)]
     pub out: PathBuf,
-    /// Write what was observed of each cell to this new file, as JSON lines
+    /// Write each cell's build and run records to this new file, as JSON lines
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub records: Option<PathBuf>,
 }

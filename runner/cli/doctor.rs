@@ -64,8 +64,10 @@ async fn check_engine() {
                 None,
             );
             let fix = engine.fix_for_gpus();
-            let state =
-                fix.map_or("it is set up to pass a GPU in", |_| "it can't pass a GPU in, so its cells run on the host");
+            let state = fix.map_or(
+                "it is set up to give containers a GPU",
+                |_| "it can't give containers a GPU, so their cells run on the host",
+            );
             print_check("", state, fix);
             for (tag, size) in engine.own_images().await.unwrap_or_default() {
                 print_check("image", &format!("{tag} ({})", DecimalBytes(size)), None);

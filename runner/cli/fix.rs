@@ -21,7 +21,7 @@ pub struct FixArgs {
     /// Write the patch to the files, besides printing it
     #[arg(long)]
     apply: bool,
-    /// Verify by building alone, even if there is a GPU
+    /// Verify the patch only by building, even if there is a GPU
     #[arg(long)]
     no_run: bool,
     /// How many compilers and other build commands run at once

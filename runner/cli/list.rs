@@ -17,7 +17,7 @@ const MAX_JOBS: usize = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 enum Format {
-    /// One cell's name a line
+    /// One cell name per line
     #[default]
     Text,
     Json,

@@ -35,7 +35,7 @@ pub async fn lock(LockArgs { new_releases, selection }: LockArgs) -> Result<Exit
     for (spec, cells) in plan::by_toolkit(plan.cells) {
         match provisioner.pin(&spec, &factory.needs(&spec, &cells, false)).await {
             Err(error) if spec.optional => {
-                progress::say(&format!("the optional toolkit {} keeps its pin: {error:#}", spec.name))
+                progress::say(&format!("the optional toolkit {} was not pinned again: {error:#}", spec.name))
             }
             pinned => pinned.with_context(|| format!("toolkit {}", spec.name)).map_err(untrusted)?,
         }

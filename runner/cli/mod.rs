@@ -47,7 +47,7 @@ struct Cli {
 enum Command {
     /// Build every cell, run it on the GPU, and print the table
     Run(run::RunArgs),
-    /// Build without a GPU, optionally into a bundle for one
+    /// Build without a GPU, optionally into a bundle to run on a GPU host
     Build(build::BuildArgs),
     /// List the cells, without installing toolkits
     List(list::ListArgs),

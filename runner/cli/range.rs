@@ -54,7 +54,7 @@ pub async fn range(mut args: RangeArgs) -> Result<ExitStatus> {
         args.selection.cuda = vec![">=12".into()];
     }
     let planned = args.common.clear_reports_on_machine_error(args.selection.plan().await)?;
-    ensure!(planned.config.cases.len() == 1, "`range` is about one case\nhint: name a file, or use --case");
+    ensure!(planned.config.cases.len() == 1, "`range` needs exactly one case\nhint: name a file, or use --case");
     report::prepare(&args.common.out)?;
     let _logs = planned.provisioner.workspace.clone();
     let mut results = run_planned(args.common.options(&args.gpu, &args.selection), planned, &args.selection).await?;

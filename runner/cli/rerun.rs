@@ -33,7 +33,7 @@ impl LastRun {
         let distrust = last.distrust();
         ensure!(
             !failures.is_empty() || distrust.is_empty(),
-            "the last run must be repeated whole: {}",
+            "the last run must be repeated in full: {}",
             distrust.join("; ")
         );
         // The new run removes the old logs.
@@ -91,7 +91,7 @@ impl LastRun {
             Some(_) => keys.contains(&cell.key()),
             None => places.contains(&(&cell.case.name, &cell.toolkit.name)),
         });
-        ensure!(!cells.is_empty(), "none of the cells that were unexpected is among those chosen now");
+        ensure!(!cells.is_empty(), "none of the last run's unexpected cells is in the current selection");
         Ok(keys)
     }
 

@@ -36,7 +36,7 @@ pub struct ReportArgs {
 pub struct DiffArgs {
     /// The earlier folder of reports, or its results.json
     old: PathBuf,
-    /// The later one
+    /// The later folder of reports, or its results.json
     new: PathBuf,
     /// Print JSON
     #[arg(long)]
@@ -54,7 +54,7 @@ pub struct MergeArgs {
     /// The folder for the reports
     #[arg(long, value_name = "DIR", default_value = super::DEFAULT_OUT)]
     out: PathBuf,
-    /// Exit 1 only for what got worse since these results
+    /// Exit 1 only for regressions since these results
     #[arg(long, value_name = "OLD")]
     baseline: Option<PathBuf>,
 }

@@ -22,10 +22,10 @@ pub struct RunArgs {
     /// Run the cells of a bundle, with no toolkit
     #[arg(long, value_name = "FILE", conflicts_with_all = ["files", "flags", "config", "profile", "shard", "slurm"])]
     bundle: Option<PathBuf>,
-    /// Only the cells that were unexpected in the results under --out
+    /// Run only the cells that were unexpected in the results under --out
     #[arg(long, conflicts_with = "slurm")]
     rerun_failed: bool,
-    /// Exit 1 only for what got worse since these results
+    /// Exit 1 only for regressions since these results
     #[arg(long, value_name = "OLD")]
     baseline: Option<PathBuf>,
     /// Build and run as Slurm jobs, and join their results

@@ -23,7 +23,7 @@ pub struct SourceArgs {
     /// A profile of matrix.yaml
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
-    /// Where bare versions from 12.0 on come from
+    /// Where to get a toolkit from 12.0 on that is given only by its version
     #[arg(long, value_enum, default_value_t)]
     pub source: Preference,
     /// Whether images may be pulled
@@ -58,7 +58,7 @@ pub struct Selection {
     /// Only these cases; `*` is a wildcard, and `!NAME` leaves one out
     #[arg(long, value_name = "LIST")]
     pub case: Vec<String>,
-    /// Only part K of N
+    /// Split the cells into N shards, and use only shard K
     #[arg(long, value_name = "K/N", value_parser = parse_shard)]
     pub shard: Option<Shard>,
     #[command(flatten)]

@@ -145,7 +145,7 @@ impl Case {
             vec![folder.join(path.file_name().unwrap_or_default())]
         } else {
             return Err(case_error(&format!(
-                "{} is neither a source file nor a folder\nhint: sources end in .{}, in small letters",
+                "{} is neither a source file nor a folder\nhint: sources end in .{}, in lower case",
                 path.display(),
                 SOURCE_EXTENSIONS.join(", .")
             )));
@@ -168,7 +168,7 @@ impl Case {
                 _ => return Err(case_error("a kernel has exactly one source")),
             },
             (None, [project]) => project.clone(),
-            _ => return Err(case_error("give one of `kernel`, `cmake`, `meson`, `python` and `commands`")),
+            _ => return Err(case_error("give only one of `kernel`, `cmake`, `meson`, `python` and `commands`")),
         };
 
         let is_project = !matches!(kind, Kind::Program { .. } | Kind::Kernel { .. });
@@ -200,14 +200,14 @@ impl Case {
                     .options
                     .0
                     .place
-                    .error("`options` is for `cmake` and `meson` cases\nhint: nvcc's go in `flags`"));
+                    .error("`options` is for `cmake` and `meson` cases\nhint: put nvcc's options in `flags`"));
             }
             if !more.when.driver.is_empty() {
                 return Err(more
                     .when
                     .driver
                     .place
-                    .error("one build serves every driver, so `overrides` can't depend on it"));
+                    .error("all drivers share one build, so `overrides` can't depend on the driver"));
             }
             let options = Options {
                 configure: more.options.0.value.clone(),

@@ -18,7 +18,7 @@ pub trait Item: Sized {
     }
 
     fn from_map(_: Self::Map) -> Result<Self, String> {
-        Err("expected a plain value here, found keys and values\nhint: put text that holds `: ` in quotes".into())
+        Err("expected a plain value here, found keys and values\nhint: put text that contains `: ` in quotes".into())
     }
 
     fn from_list(_: Vec<String>) -> Result<Self, String> {

@@ -255,7 +255,7 @@ impl ToolkitEntry {
         let source = match (sources.next(), sources.next(), name.strip_prefix("nvrtc-")) {
             (Some(_), Some(_), _) => {
                 return Err(toolkit_error(
-                    "give one of image, dockerfile, conda, wheels, redist, nvrtc, path and module",
+                    "give only one of image, dockerfile, conda, wheels, redist, nvrtc, path and module",
                 ));
             }
             (Some(source), ..) => source,
@@ -273,7 +273,7 @@ impl ToolkitEntry {
                 }
                 _ => {
                     return Err(toolkit_error(
-                        "this is no version, and it has no source\n\
+                        "the name is not a version, and no source is given\n\
                          hint: write a version such as 12.8, or define it in matrix.yaml with image, conda or path",
                     ));
                 }

@@ -104,7 +104,7 @@ pub fn file_in(folder: &Path, stem: &str) -> Result<Option<PathBuf>> {
     };
     let found = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(has_that_name);
     let found = found.sorted().at_most_one().map_err(|all| all.map(|path| path.display().to_string()).join(" and "));
-    found.map_err(|names| anyhow!("there are {names}, and only one would be read\nhint: join them"))
+    found.map_err(|names| anyhow!("both {names} exist, and only one would be read\nhint: merge them into one file"))
 }
 
 pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
@@ -151,7 +151,7 @@ fn describe(error: &serde_saphyr::Error) -> anyhow::Error {
     }
     if message.contains("too large or too complex") {
         return place.error(format!(
-            "the file is past a limit: {MAX_DEPTH} levels of nesting, {MAX_ALIASES} aliases, or {MAX_VALUES} values with its aliases expanded"
+            "the file exceeds a limit: {MAX_DEPTH} levels of nesting, {MAX_ALIASES} aliases, or {MAX_VALUES} values with its aliases expanded"
         ));
     }
     if message.contains("invalid boolean") {

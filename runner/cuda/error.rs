@@ -142,7 +142,8 @@ impl fmt::Display for ErrorCode {
     }
 }
 
-/// A number, or the runtime's or driver's name, with or without its prefix: `710`, `cudaErrorAssert`, `illegal-address`.
+/// Parses a number, or the runtime's or driver's name with or without its prefix: `710`, `cudaErrorAssert`,
+/// `illegal-address`.
 impl FromStr for ErrorCode {
     type Err = String;
 

@@ -30,15 +30,15 @@ impl Expectation {
             Outcome::Unavailable | Outcome::Error => false,
         };
         if got_past {
-            return Some(format!("it was expected to fail at {wanted}, and got past that"));
+            return Some(format!("it was expected to fail at {wanted}, but that stage succeeded"));
         }
         if verdict.outcome != Outcome::Failed {
             return None;
         }
         if verdict.stage != Some(wanted) {
-            return Some(format!("it was expected to fail at {wanted}, and failed earlier"));
+            return Some(format!("it was expected to fail at {wanted}, but failed earlier"));
         }
         let because = self.because.as_deref().filter(|because| cause != Some(because))?;
-        Some(format!("it was expected to fail because of {because}, and failed for another reason"))
+        Some(format!("it was expected to fail because of {because}, but failed for another reason"))
     }
 }

@@ -69,7 +69,10 @@ impl TestJudge<'_> {
         if let TestEnd::Failed(end) = test.end
             && end.is_kill()
         {
-            return Some(Verdict::because(Outcome::Error, format!("the program {end} from outside")));
+            return Some(Verdict::because(
+                Outcome::Error,
+                format!("the program {end}, which another process or the system sent"),
+            ));
         }
         let is_machine_error = |call: &&FailedCall| {
             // A test may hide the GPU from itself on purpose. In a container, a missing GPU is always the machine's
@@ -148,7 +151,7 @@ impl TestJudge<'_> {
             return None;
         }
         let rejected = self.failed_launches(test).next()?;
-        failed(format!("a kernel launch failed with {}, and the program went on", launch_error(rejected.code)))
+        failed(format!("a kernel launch failed with {}, and the program continued", launch_error(rejected.code)))
     }
 
     pub fn verdict(&self, test: &TestRun) -> Verdict {

@@ -1,8 +1,8 @@
 //! Whether a CMake project's whole configure and build commands may be observed and cached.
 //!
-//! A command of the project's own may compare file times or sizes, read the clock or start a server, and no cache entry can
-//! record that. Observing it could also break it: a signal interrupts an observed system call, and a shell with
-//! background jobs does not try the call again.
+//! A project's own command may compare file times or sizes, read the clock or start a server, and no cache entry can
+//! record that. Observing the command could also break it: a signal interrupts an observed system call, and a shell
+//! with background jobs does not retry the call.
 
 use crate::files;
 use regex::Regex;

@@ -134,14 +134,14 @@ pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
         }
     }
     if cells.is_empty() {
-        bail!("no cell is left: `exclude` and the filters take out every one");
+        bail!("no cell is left: `exclude` and the filters remove all of them");
     }
     let mut notes = Vec::new();
     if config.pairwise {
         let all = cells.len();
         cells = pairwise::cover(config, cells);
         notes.push(format!(
-            "pairwise: {} of {all} cells cover each pair of axis values; nothing is known of the other {}",
+            "pairwise: {} of {all} cells cover each pair of axis values; the other {} are not tested",
             cells.len(),
             all - cells.len()
         ));

@@ -263,7 +263,7 @@ fn new_releases(old: &Results, new: &Results) -> Vec<String> {
         let broken = failed.map(|cell| &*cell.case).filter(|case| !failed_before.contains(case)).unique().collect_vec();
         Some(match &toolkit.unavailable {
             Some(why) => format!("CUDA {version} is unavailable: {why}"),
-            None if broken.is_empty() => format!("CUDA {version} has no failure that CUDA {newest} lacks"),
+            None if broken.is_empty() => format!("CUDA {version} has no new failures since CUDA {newest}"),
             None => format!("CUDA {version} breaks {}", some_of(&broken, MAX_LISTED)),
         })
     };

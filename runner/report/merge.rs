@@ -101,7 +101,7 @@ fn join_cells(mut cells: Vec<CellOfPart>, names: &[String], notes: &mut Vec<Stri
             let clears_error = supersedes && cell.outcome == Outcome::Error && kept.outcome != Outcome::Error;
             if conflicts_with_kept || clears_error {
                 let reason = cell.reason().map(|reason| format!(": {reason}")).unwrap_or_default();
-                kept.notes.push(format!("in {}, this cell reads \"{}\"{reason}", names[part], cell.mark()));
+                kept.notes.push(format!("in {}, this cell's result is \"{}\"{reason}", names[part], cell.mark()));
             }
             if conflicts_with_kept {
                 conflicts.push(cell.id());

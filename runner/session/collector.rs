@@ -87,7 +87,8 @@ impl EventSender {
             {
                 sender.send(Event::Gpu(run.gpu.clone()));
             }
-            let has_passed = || judge::judge(cell.record.effective(), None, |_| None).verdict.outcome == Outcome::Passed;
+            let has_passed =
+                || judge::judge(cell.record.effective(), None, |_| None).verdict.outcome == Outcome::Passed;
             if cell.meta.compare.is_some() && has_passed() {
                 return sender.send(Event::ToCompare(Box::new(cell)));
             }

@@ -134,10 +134,8 @@ impl Pipeline {
             }
         };
         if let Some(named) = spec.name.parse::<Version>().ok().filter(|named| *named != toolkit.version) {
-            self.sender.note(format!(
-                "the toolkit named {named} is CUDA {}, which is the version that counts",
-                toolkit.version
-            ));
+            self.sender
+                .note(format!("the toolkit named {named} is CUDA {}, and is treated as that version", toolkit.version));
         }
         self.sender.toolkit(toolkit.facts());
         Ok(ReadyToolkit {
@@ -288,7 +286,8 @@ impl Pipeline {
                     installed
                 };
                 let cupti = ready.cupti.get_or_init(find).await.clone();
-                let runner = CellRunner { host, workspace: &provisioner.workspace, toolkit: Some(job.toolkit.clone()), cupti };
+                let runner =
+                    CellRunner { host, workspace: &provisioner.workspace, toolkit: Some(job.toolkit.clone()), cupti };
                 for meta in metas {
                     let driver = self.driver_package(&meta).await;
                     let mut finished = built.cell(meta, cuda, &provisioner.workspace);
@@ -303,7 +302,10 @@ impl Pipeline {
                     let driver = self.driver_package(&meta).await;
                     let mut finished = built.cell(meta, cuda, &provisioner.workspace);
                     let added = match &packed {
-                        Ok(build) => packer.add_cell(&finished, build.clone(), driver).await.map_err(|error| text::describe(&error)),
+                        Ok(build) => packer
+                            .add_cell(&finished, build.clone(), driver)
+                            .await
+                            .map_err(|error| text::describe(&error)),
                         Err(error) => Err(text::describe(error)),
                     };
                     if let Err(why) = added {

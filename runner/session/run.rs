@@ -44,7 +44,7 @@ pub struct GpuOptions {
     /// Run a failing cell up to N more times; one that then passes is marked flaky
     #[arg(long, value_name = "N", default_value_t)]
     pub retries: u32,
-    /// Run each cell that passes under these tools of compute-sanitizer too
+    /// Run each passing cell again under these compute-sanitizer tools
     #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',')]
     pub sanitize: Vec<crate::gpu::sanitizer::Tool>,
 }
@@ -69,7 +69,7 @@ async fn find_host(
         (Devices::Found { gpus, uuids, library }, handle) => {
             progress::say(&format!("running on {}", gpus[0].label()));
             if let Some(other) = gpus.iter().find(|gpu| **gpu != gpus[0]) {
-                results.notes.push(format!("the {} was not used; CUDA_VISIBLE_DEVICES chooses it", other.name));
+                results.notes.push(format!("the {} was not used; set CUDA_VISIBLE_DEVICES to choose it", other.name));
             }
             results.gpus = vec![gpus[0].clone()];
             let mut host = GpuHost::new(&gpus, &uuids, &library, workspace.clone(), jobs)?;

@@ -157,7 +157,8 @@ impl SlurmJobs {
             for cell in plan::settle(config, cells, spec.likely_version(), &[], None) {
                 let meta = CellMeta::new(&cell, Default::default(), None, rerun_command(&cell));
                 let record = CellRecord { build: build.clone(), ..CellRecord::default() };
-                let lost = FinishedCell { meta, record, log: log.clone(), retargeted_log: None, compiler_log: Log::default() };
+                let lost =
+                    FinishedCell { meta, record, log: log.clone(), retargeted_log: None, compiler_log: Log::default() };
                 results.cells.push(lost.into_result(&config.catalogue));
             }
         }

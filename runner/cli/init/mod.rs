@@ -55,7 +55,7 @@ pub fn init(args: InitArgs) -> Result<ExitStatus> {
             progress::say(&format!("no case uses {names}; a case with `commands:` can run any build"));
         }
     } else if args.ci.is_none() {
-        bail!("matrix.yaml is here already, and nothing was written");
+        bail!("matrix.yaml already exists, so nothing was written");
     }
     if let Some(ci) = args.ci {
         let config = match &existing {
@@ -67,7 +67,7 @@ pub fn init(args: InitArgs) -> Result<ExitStatus> {
     files.retain(|(path, content)| !std::fs::read(path).is_ok_and(|present| present == *content));
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         bail!(
-            "{} is here already, and nothing was written\nhint: run this in an empty folder, and copy what you want",
+            "{} already exists, so nothing was written\nhint: run this in an empty folder, and copy what you want",
             path.display()
         );
     }

@@ -1,6 +1,7 @@
 //! Bundles, which carry artifacts to a GPU host that has no toolkit.
 //!
-//! A bundle is a tar file in one zstd frame. It holds `manifest.json`, then each distinct file once, named by its digest.
+//! A bundle is a tar file in one zstd frame. It holds `manifest.json`, then each distinct file once, named by its
+//! digest.
 
 mod manifest;
 mod migrate;

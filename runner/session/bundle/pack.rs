@@ -311,7 +311,8 @@ impl Packer {
         build: PackedBuild,
         driver: Option<DriverPackage>,
     ) -> Result<()> {
-        let stored = StoredCell { artifact: Some(build.artifact), retargeted: build.retargeted, ..self.stored_cell(cell) };
+        let stored =
+            StoredCell { artifact: Some(build.artifact), retargeted: build.retargeted, ..self.stored_cell(cell) };
         let (packer, driver) = (self.clone(), cell.meta.driver_branch().zip(driver));
         files::blocking(move || {
             if let Some((branch, package)) = driver {

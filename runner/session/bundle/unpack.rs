@@ -19,7 +19,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 const MAX_MANIFEST_BYTES: u64 = 2 << 30;
-const DAMAGED: &str = "it is damaged, cut short or no bundle";
+const DAMAGED: &str = "it is damaged, truncated or not a bundle";
 
 /// A bundle that has been checked and extracted.
 pub struct UnpackedBundle {
@@ -40,7 +40,7 @@ pub struct UnpackedCell {
 fn check_inside(path: &Path) -> Result<()> {
     ensure!(
         path.components().all(|part| matches!(part, Component::Normal(_))),
-        "the path {} leads out of it",
+        "the path {} points outside the bundle",
         path.display()
     );
     Ok(())
@@ -64,7 +64,7 @@ pub fn remove(path: &Path) -> Result<()> {
         zstd::Decoder::new(fs_err::File::open(path)?)?.read_exact(&mut start).is_ok() && start == MANIFEST.as_bytes();
     ensure!(
         is_ours || fs_err::metadata(path)?.len() == 0,
-        "{} is here already and is no bundle\nhint: choose another name",
+        "{} already exists and is not a bundle\nhint: choose another name",
         path.display()
     );
     Ok(fs_err::remove_file(path)?)
@@ -180,13 +180,16 @@ impl ExtractedFiles<'_> {
     }
 
     fn libraries(&self, stored: BTreeMap<String, String>) -> Result<Libraries> {
-        ensure!(stored.keys().all(|name| !name.contains('/')), "a library's name leads out of it");
+        ensure!(stored.keys().all(|name| !name.contains('/')), "a library's name points outside the bundle");
         Ok(stored.into_iter().map(|(name, digest)| (name, self.store.join(digest))).collect())
     }
 
     fn artifact(&self, stored: StoredArtifact, trees: &[Arc<FileTree>]) -> Result<Artifact> {
         let StoredArtifact { sources, outputs, libraries, spec } = stored;
-        ensure!(spec.dependency_programs.iter().all(|name| !name.contains('/')), "a program's name leads out of it");
+        ensure!(
+            spec.dependency_programs.iter().all(|name| !name.contains('/')),
+            "a program's name points outside the bundle"
+        );
         let file = match &spec.action {
             Action::Program { file } | Action::Kernel { file, .. } | Action::CTest { ctest: file, .. } => Some(file),
             Action::Script(_) | Action::Tests(_) | Action::Pytest(_) => None,
