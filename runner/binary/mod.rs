@@ -55,13 +55,6 @@ impl Fatbin<'_> {
     }
 }
 
-/// The modules of a file that hold kernels, in link order.
-pub fn kernel_modules(path: &Path) -> Result<Vec<Module>> {
-    let bytes = map(path)?;
-    let fatbins = fatbins(&bytes).with_context(|| format!("can't read {}", path.display()))?;
-    Ok(fatbins.iter().filter(|fatbin| fatbin.has_kernels()).map(Fatbin::module).collect())
-}
-
 /// The target and ISA version that PTX text declares.
 pub fn ptx_code(text: &[u8]) -> Option<DeviceCode> {
     let header = String::from_utf8_lossy(&text[..text.len().min(4096)]);
