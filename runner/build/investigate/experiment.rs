@@ -31,6 +31,8 @@ pub struct Experiments<'a> {
     pub call: FailedCall<'a>,
     /// The call's first error.
     pub error: SourceMessage,
+    /// All of the call's errors.
+    original_errors: Vec<SourceMessage>,
     pub found: Investigation,
     time_left: Duration,
     has_reproduced: bool,
@@ -42,21 +44,32 @@ impl<'a> Experiments<'a> {
         builder: &'a Builder,
         job: &'a Job,
         call: FailedCall<'a>,
-        error: SourceMessage,
+        original_errors: Vec<SourceMessage>,
         budget: Duration,
     ) -> Result<Self> {
+        let error = original_errors.first().context("the call reported no error")?.clone();
         fs_err::create_dir_all(job.folder.join(FOLDER))?;
         let name = |source: &str| files::text(Path::new(Path::new(source).file_name().unwrap_or_default()));
         let found = Investigation { source: call.args.sources().next().map(name), ..Investigation::default() };
-        Ok(Self { builder, job, call, error, found, time_left: budget, has_reproduced: false, preprocessed: None })
+        Ok(Self {
+            builder,
+            job,
+            call,
+            error,
+            original_errors,
+            found,
+            time_left: budget,
+            has_reproduced: false,
+            preprocessed: None,
+        })
     }
 
-    pub fn finish(self) -> Investigation {
+    /// Returns None if nothing was tried or found.
+    pub fn finish(self) -> Option<Investigation> {
         files::discard(&self.job.folder.join(FOLDER));
-        if self.found == (Investigation { source: self.found.source.clone(), ..Investigation::default() }) {
-            return Investigation::default();
-        }
-        self.found
+        let Investigation { source: _, trials, finding, deprecation } = &self.found;
+        let is_empty = trials.is_empty() && finding.is_none() && deprecation.is_none();
+        if is_empty { None } else { Some(self.found) }
     }
 
     /// The cell's directory.
@@ -154,11 +167,10 @@ impl<'a> Experiments<'a> {
         args.0.extend(added.0);
         let output = self.compile(args).await?;
 
-        let known = diagnose::errors(&self.call.output);
         let errors = diagnose::errors(&output.text());
         // An error that stops the compiler earlier would hide the one in question.
         let is_later = |error: &SourceMessage| {
-            known.contains(error)
+            self.original_errors.contains(error)
                 || (error.file.is_some() && error.file == self.error.file && error.line > self.error.line)
         };
         let effect = if output.succeeded() {

@@ -40,7 +40,8 @@ impl Builder {
     pub(super) async fn investigate(&self, job: &Job, call: FailedCall<'_>, record: &mut BuildRecord) {
         let budget = settings::limits().experiment_time;
         let verdict = judge::build_verdict(record).filter(|verdict| verdict.outcome == Outcome::Failed);
-        let Some((verdict, error)) = verdict.zip(diagnose::errors(&call.output).into_iter().next()) else { return };
+        let errors = diagnose::errors(&call.output);
+        let (Some(verdict), Some(error)) = (verdict, errors.first()) else { return };
         let log = format!("$ {}\n{}", call.args.words().join(" "), call.output);
         let (cuda, arch) = (Some(job.toolkit.version), job.arch.as_ref());
         let evidence =
@@ -66,11 +67,11 @@ impl Builder {
             &from_log,
         ));
         let work = async {
-            let mut experiments = Experiments::new(self, job, call, error, budget)?;
+            let mut experiments = Experiments::new(self, job, call, errors, budget)?;
             if let Err(why) = examine(&mut experiments, from_log.as_ref()).await {
                 tracing::debug!("the investigation of {} stopped: {why:#}", cell.id());
             }
-            Ok(experiments.finish())
+            Ok(experiments.finish().unwrap_or_default())
         };
         record.investigation =
             self.investigations.get(&key, work).await.ok().filter(|found| *found != Investigation::default());
