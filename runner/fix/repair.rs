@@ -17,7 +17,7 @@ use crate::report::{CellResult, Results};
 use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -125,14 +125,19 @@ impl Repairer {
         wanted.map(|path| self.copy.original_of(&path)).filter(|file| self.copy.is_editable(file)).collect()
     }
 
+    /// The case's headers that may be edited.
+    fn headers_of(&self, case: &Case) -> Vec<PathBuf> {
+        // A case that is a single file may be in a folder that holds anything.
+        const MAX_DEPTH_IN_SHARED_FOLDER: usize = 2;
+        let depth = if case.owns_folder { None } else { Some(MAX_DEPTH_IN_SHARED_FOLDER) };
+        self.files_in(&case.folder, |path| is_source(path) && is_header(path), depth)
+    }
+
     fn repair_sources(&mut self, failures: &[Failure]) -> Result<bool> {
         let mut by_file = IndexMap::<PathBuf, (IndexSet<BuildError>, IndexSet<&str>)>::new();
+        let mut headers_by_case = HashMap::new();
         for Failure { cell, case, cuda } in failures {
-            let headers = self.files_in(
-                &case.folder,
-                |path| is_source(path) && is_header(path),
-                (!case.owns_folder).then_some(2),
-            );
+            let headers = headers_by_case.entry(&case.name).or_insert_with(|| self.headers_of(case));
             // ptxas names no source line, but the compiler's warning before it does.
             let lacks_sync = cell.diagnosis.as_ref().is_some_and(|found| found.id == "warp-intrinsic-needs-sync");
             let is_cause = |found: &&Diagnostic| {
