@@ -229,11 +229,13 @@ mod tests {
             let text = format!(
                 "#define LANE (threadIdx.x & 31)\n#define WIDTH 32\n{device}\n__global__ void k(int *p, int n) {{ sum(0); {body} }}"
             );
-            let sites = CppFile::parse(&text).sites(&|name| name == "__shfl");
-            let all = sites.iter().all(|site| site.call.as_ref().unwrap().is_reached_by_whole_warps);
+            let file = CppFile::parse(&text);
+            let sites = file.sites(&|name| name == "__shfl");
+            let all = sites.iter().all(|site| file.is_reached_by_whole_warps(site.call.as_ref().unwrap()));
             assert_eq!(all, wanted, "{body}");
         }
-        let without_callers = CppFile::parse(device).sites(&|name| name == "__shfl");
-        assert!(!without_callers[0].call.as_ref().unwrap().is_reached_by_whole_warps);
+        let without_callers = CppFile::parse(device);
+        let sites = without_callers.sites(&|name| name == "__shfl");
+        assert!(!without_callers.is_reached_by_whole_warps(sites[0].call.as_ref().unwrap()));
     }
 }

@@ -1,7 +1,7 @@
 //! The rules of `rules.yaml`, and the edits that one makes at a site.
 
-use super::sites::{Site, SiteKind};
-use super::source_file::{Edit, line_end, line_start};
+use super::sites::{CppFile, Site, SiteKind};
+use super::source_file::{Edit, line_end, line_start, next_line_start};
 use crate::cuda::Version;
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
@@ -70,8 +70,12 @@ impl Rule {
     }
 
     /// None if the rule is not about this site. `name` is the site's name, perhaps with a namespace added.
-    pub fn rewrite(&self, name: &str, site: &Site, text: &str) -> Option<Rewrite> {
-        let groups = self.pattern.captures(name).filter(|_| site.kind == self.kind)?;
+    pub fn rewrite(&self, name: &str, site: &Site, file: &CppFile) -> Option<Rewrite> {
+        if site.kind != self.kind {
+            return None;
+        }
+        let text = file.text;
+        let groups = self.pattern.captures(name)?;
         let expand = |template: &str| {
             let mut expanded = String::new();
             groups.expand(template, &mut expanded);
@@ -81,7 +85,7 @@ impl Rule {
         if self.arguments.is_some_and(|count| arguments.map(<[_]>::len) != Some(count)) {
             return None;
         }
-        if self.needs_whole_warps && !site.call.as_ref()?.is_reached_by_whole_warps {
+        if self.needs_whole_warps && !file.is_reached_by_whole_warps(site.call.as_ref()?) {
             return Some(Rewrite::NeedsJudgment(
                 "some lanes of a warp may not reach this call, so choose its mask yourself",
             ));
@@ -121,7 +125,7 @@ impl Rule {
             summary = format!("removed {name}");
             let mut construct = site.construct.clone()?;
             if site.kind == SiteKind::Header {
-                construct.end = text[construct.end..].find('\n').map_or(text.len(), |end| construct.end + end + 1);
+                construct.end = next_line_start(text, construct.end);
             }
             edits.push(Edit::replace(construct, ""));
         }
@@ -129,8 +133,9 @@ impl Rule {
             summary = format!("put {name} under #if {condition}");
             edits.extend(guarded(site.construct.clone()?, &condition, text));
         }
-        let preamble = self.preamble.as_deref().map(expand);
-        edits.extend(preamble.and_then(|lines| preamble_edit(text, site.preamble, &lines)));
+        if let Some(lines) = self.preamble.as_deref().map(expand) {
+            edits.extend(preamble_edit(text, file.preamble_for(site.range.start), &lines));
+        }
         Some(Rewrite::Edits { edits, summary })
     }
 }

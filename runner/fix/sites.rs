@@ -1,8 +1,9 @@
 //! Finding the names, fields and `#include`s of a C++ file that a rule may be about.
 
-use super::convergence::is_reached_by_whole_warps;
-use super::source_file::{ancestors, children, descendants, items, line_end, line_start, parse};
+use super::convergence;
+use super::source_file::{ancestors, children, descendants, items, line_end, line_start, next_line_start, parse};
 use itertools::Itertools;
+use std::cell::OnceCell;
 use std::ops::{Range, RangeInclusive};
 use tree_sitter::{Node, Tree};
 
@@ -22,18 +23,16 @@ pub enum SiteKind {
 }
 
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct Site<'tree> {
     pub kind: SiteKind,
     pub name: String,
     pub range: Range<usize>,
     /// The lines on which a compiler may report an error in it, from 1.
     pub lines: RangeInclusive<u32>,
-    /// Where what it needs can be declared: the start of a line at file scope, before it.
-    pub preamble: usize,
     pub is_in_macro: bool,
     /// It is under an `#if` that tests a version.
     pub is_guarded: bool,
-    pub call: Option<Call>,
+    pub call: Option<Call<'tree>>,
     /// For a field or method: the start of the expression that it belongs to, and the `.` or `->`.
     pub object: Option<(usize, Range<usize>)>,
     /// The `#include` line, base class, `case` or function definition that it is the subject of, or a method's `()`.
@@ -41,14 +40,17 @@ pub struct Site {
 }
 
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct Call<'tree> {
     pub arguments: Vec<Range<usize>>,
-    pub is_reached_by_whole_warps: bool,
+    /// None in the body of a macro, which the file's syntax tree holds only as text.
+    node: Option<Node<'tree>>,
 }
 
 pub struct CppFile<'a> {
-    text: &'a str,
+    pub text: &'a str,
     tree: Tree,
+    /// The byte range of each token, listed on first use.
+    token_ranges: OnceCell<Vec<Range<usize>>>,
     pub is_header: bool,
 }
 
@@ -62,7 +64,7 @@ fn is_identifier(node: &Node) -> bool {
 
 impl<'a> CppFile<'a> {
     pub fn parse(text: &'a str) -> Self {
-        Self { text, tree: parse(tree_sitter_cuda::LANGUAGE, text), is_header: false }
+        Self { text, tree: parse(tree_sitter_cuda::LANGUAGE, text), token_ranges: OnceCell::new(), is_header: false }
     }
 
     fn text_of(&self, node: Node) -> &'a str {
@@ -83,36 +85,42 @@ impl<'a> CppFile<'a> {
         leaves.filter(|leaf| leaf.kind() != "comment" && !leaf.is_missing()).collect()
     }
 
-    /// A place at file scope that is compiled whenever this offset is: after the last `#include` above it if there is one,
-    /// and otherwise before the first code.
+    /// Where to declare something that the code at `offset` needs: the start of an earlier line at file scope that is
+    /// compiled whenever that code is. This is the line after the last such `#include`, or else the first line of code.
     pub fn preamble_for(&self, offset: usize) -> usize {
-        let next_line = |token: Node| {
-            self.text[token.end_byte()..].find('\n').map_or(self.text.len(), |end| token.end_byte() + end + 1)
-        };
-        // The best place so far in the file, and in each `#if` that is open.
-        let (mut places, mut braces) = (vec![None], 0);
-        let tokens = self.tokens();
-        for token in tokens.iter().take_while(|token| token.end_byte() <= offset) {
-            let depth = places.len() - 1;
-            match self.text_of(*token).replace([' ', '\t'], "").as_str() {
+        let tokens = self.token_ranges.get_or_init(|| self.tokens().iter().map(Node::byte_range).collect());
+        // The best offset so far in the file, and then in each `#if` that is open.
+        let (mut candidates, mut braces) = (vec![None], 0);
+        for token in tokens.iter().take_while(|token| token.end <= offset) {
+            let depth = candidates.len() - 1;
+            match self.text[token.clone()].replace([' ', '\t'], "").as_str() {
                 "{" => braces += 1,
                 "}" => braces -= 1,
-                "#include" if braces == 0 => places[depth] = Some(next_line(*token)),
-                "#if" | "#ifdef" | "#ifndef" => places.push(None),
-                "#else" | "#elif" => places[depth] = None,
+                "#include" if braces == 0 => candidates[depth] = Some(next_line_start(self.text, token.end)),
+                "#if" | "#ifdef" | "#ifndef" => candidates.push(None),
+                "#else" | "#elif" => candidates[depth] = None,
                 "#endif" if depth > 0 => {
-                    let has_include = places.pop().flatten().is_some();
-                    places[depth - 1] = has_include.then(|| next_line(*token)).or(places[depth - 1]);
+                    let has_include = candidates.pop().flatten().is_some();
+                    if has_include {
+                        candidates[depth - 1] = Some(next_line_start(self.text, token.end));
+                    }
                 }
                 _ => {}
             }
         }
-        let start = || line_start(self.text, tokens.first().map_or(0, Node::start_byte).min(offset));
-        places.into_iter().flatten().next_back().filter(|place| *place <= offset).unwrap_or_else(start)
+        match candidates.into_iter().flatten().next_back() {
+            Some(candidate) if candidate <= offset => candidate,
+            _ => line_start(self.text, tokens.first().map_or(0, |token| token.start).min(offset)),
+        }
+    }
+
+    /// Whether all threads of a warp reach the call together. A call in a macro never counts.
+    pub fn is_reached_by_whole_warps(&self, call: &Call) -> bool {
+        call.node.is_some_and(|node| convergence::is_reached_by_whole_warps(node, self.text, self.is_header))
     }
 
     /// Comments and strings hold no sites.
-    pub fn sites(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Site> {
+    pub fn sites(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Site<'_>> {
         let leaves = self.tokens();
         let mut sites = Vec::new();
         let mut index = 0;
@@ -127,23 +135,25 @@ impl<'a> CppFile<'a> {
                 && (matches!(previous, Some("." | "->"))
                     || leaf.kind() == "field_identifier" && previous == Some("template"))
             {
-                sites.extend(
-                    is_wanted(self.text_of(leaf)).then(|| self.field(leaf).or_else(|| self.method(leaf))).flatten(),
-                );
+                if is_wanted(self.text_of(leaf)) {
+                    sites.extend(self.field(leaf).or_else(|| self.method(leaf)));
+                }
             } else if is_identifier(&leaf) {
                 while matches!(leaves.get(index + 1..index + 3), Some([colons, next]) if colons.kind() == "::" && is_identifier(next))
                 {
                     index += 2;
                 }
                 let name = leaves[first..=index].iter().map(|leaf| self.text_of(*leaf)).join("");
-                sites.extend(is_wanted(&name).then(|| self.name(name, leaf, leaves[index])));
+                if is_wanted(&name) {
+                    sites.push(self.name(name, leaf, leaves[index]));
+                }
             }
             index += 1;
         }
         sites
     }
 
-    fn site(&self, kind: SiteKind, name: String, range: Range<usize>, node: Node) -> Site {
+    fn site(&self, kind: SiteKind, name: String, range: Range<usize>, node: Node) -> Site<'_> {
         let is_part_of_expression = |above: &Node| {
             above.kind().ends_with("expression")
                 || above.kind().ends_with("list")
@@ -161,7 +171,6 @@ impl<'a> CppFile<'a> {
             kind,
             name,
             lines: whole.start_position().row as u32 + 1..=whole.end_position().row as u32 + 1,
-            preamble: self.preamble_for(range.start),
             range,
             is_in_macro: false,
             is_guarded: ancestors(node).any(tests_version),
@@ -171,21 +180,21 @@ impl<'a> CppFile<'a> {
         }
     }
 
-    fn header(&self, include: Node) -> Option<Site> {
+    fn header(&self, include: Node) -> Option<Site<'_>> {
         let path = include.child_by_field_name("path").filter(|path| path.kind() != "identifier")?;
         let range = path.start_byte() + 1..path.end_byte() - 1;
         let site = self.site(SiteKind::Header, self.text.get(range.clone())?.to_owned(), range, path);
         Some(Site { construct: Some(include.start_byte()..line_end(self.text, path.end_byte())), ..site })
     }
 
-    fn field(&self, field: Node) -> Option<Site> {
+    fn field(&self, field: Node) -> Option<Site<'_>> {
         let expression = field.parent().filter(|parent| parent.kind() == "field_expression")?;
         let object = (expression.start_byte(), expression.child_by_field_name("operator")?.byte_range());
         let site = self.site(SiteKind::Field, self.text_of(field).to_owned(), field.byte_range(), field);
         Some(Site { object: Some(object), ..site })
     }
 
-    fn method(&self, name: Node) -> Option<Site> {
+    fn method(&self, name: Node) -> Option<Site<'_>> {
         let is_method = |node: &Node| node.kind() == "template_method";
         let method = name.parent().filter(is_method)?;
         let expression = ancestors(method).find(|above| above.kind() == "field_expression")?;
@@ -199,16 +208,14 @@ impl<'a> CppFile<'a> {
         Some(Site { object: Some(object), construct: Some(arguments.byte_range()), ..site })
     }
 
-    fn name(&self, name: String, first: Node, last: Node) -> Site {
+    fn name<'tree>(&'tree self, name: String, first: Node, last: Node<'tree>) -> Site<'tree> {
         let is_part_of_name =
             |above: &Node| matches!(above.kind(), "qualified_identifier" | "template_type" | "template_function");
         let whole = ancestors(last).take_while(is_part_of_name).last().unwrap_or(last);
         let parent = whole.parent().unwrap_or(whole);
         let arguments = parent.child_by_field_name("arguments").filter(|_| parent.kind() == "call_expression");
-        let call = arguments.map(|list| Call {
-            arguments: items(list).iter().map(Node::byte_range).collect(),
-            is_reached_by_whole_warps: is_reached_by_whole_warps(parent, self.text, self.is_header),
-        });
+        let call = arguments
+            .map(|list| Call { arguments: items(list).iter().map(Node::byte_range).collect(), node: Some(parent) });
         let construct = match parent.kind() {
             "base_class_clause" => Some(base_class(whole, parent)),
             "case_statement" => case(parent),
@@ -221,7 +228,7 @@ impl<'a> CppFile<'a> {
         Site { call, construct, ..self.site(SiteKind::Name, name, first.start_byte()..last.end_byte(), last) }
     }
 
-    fn sites_in_macro(&self, body: Node, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Site> {
+    fn sites_in_macro(&self, body: Node, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Site<'_>> {
         if !body.parent().is_some_and(|parent| parent.kind().ends_with("_def")) {
             return Vec::new();
         }
@@ -230,14 +237,14 @@ impl<'a> CppFile<'a> {
         let moved_range = |range: Range<usize>| moved(range.start)..moved(range.end);
         let in_file = |inner: Site| Site {
             is_in_macro: true,
-            call: inner.call.map(|call| Call {
-                arguments: call.arguments.into_iter().map(moved_range).collect(),
-                is_reached_by_whole_warps: false,
-            }),
+            call: inner
+                .call
+                .map(|call| Call { arguments: call.arguments.into_iter().map(moved_range).collect(), node: None }),
             object: inner.object.map(|(start, operator)| (moved(start), moved_range(operator))),
             ..self.site(inner.kind, inner.name, moved_range(inner.range), body)
         };
-        let inner = CppFile::parse(&wrapped).sites(is_wanted);
+        let wrapped = CppFile::parse(&wrapped);
+        let inner = wrapped.sites(is_wanted);
         inner.into_iter().filter(|site| site.range.start >= MACRO_PREFIX.len()).map(in_file).collect()
     }
 }

@@ -55,6 +55,11 @@ pub fn line_end(text: &str, offset: usize) -> usize {
     if text[offset..end].ends_with('\r') { end - 1 } else { end }
 }
 
+/// The start of the line after the one that holds `offset`, or else the end of the text.
+pub fn next_line_start(text: &str, offset: usize) -> usize {
+    text[offset..].find('\n').map_or(text.len(), |newline| offset + newline + 1)
+}
+
 /// The blanks that start the line of this offset.
 pub fn indentation(text: &str, offset: usize) -> &str {
     let line = &text[line_start(text, offset)..];

@@ -77,16 +77,21 @@ pub fn repair(text: &str, is_header: bool, errors: &[BuildError]) -> SourceRepai
             } else {
                 errors.iter().any(|error| is_about(error, site) && error.names(site))
             };
-            let rewrite = spellings(&site.name).iter().find_map(|name| rule.rewrite(name, site, text));
-            match rewrite.filter(|_| is_broken && settled.insert(site.range.start)) {
-                Some(Rewrite::Edits { edits, summary }) => {
+            if !is_broken || settled.contains(&site.range.start) {
+                continue;
+            }
+            let Some(rewrite) = spellings(&site.name).iter().find_map(|name| rule.rewrite(name, site, &file)) else {
+                continue;
+            };
+            settled.insert(site.range.start);
+            match rewrite {
+                Rewrite::Edits { edits, summary } => {
                     repairs.edits.extend(edits);
                     repairs.summaries.push(summary);
                 }
-                Some(Rewrite::NeedsJudgment(why)) => {
+                Rewrite::NeedsJudgment(why) => {
                     repairs.left_alone.push((*site.lines.start(), format!("{}: {why}", site.name)));
                 }
-                None => {}
             }
         }
     }
