@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 /// Format 2 adds `archives`. A file without them stays at format 1, which older releases read.
 const FORMAT: u32 = 2;
@@ -78,37 +78,38 @@ impl Pins {
 
 /// The project's pins. What it lacks comes from what this machine resolved before, and only then from the network.
 pub struct Lock {
-    project: Option<PathBuf>,
-    machine: PathBuf,
-    pins: Mutex<(Pins, Option<Pins>)>,
+    project_file: Option<PathBuf>,
+    machine_file: PathBuf,
+    project_pins: Mutex<Pins>,
+    /// Read on first use. While the pins are being renewed it is empty, so that everything is resolved again.
+    machine_pins: OnceLock<Pins>,
     renewing: bool,
 }
 
 impl Lock {
-    pub fn open(project: Option<PathBuf>) -> Result<Self> {
-        let pins = project.as_deref().map(Pins::read).transpose()?.unwrap_or_default();
-        let machine = files::toolkit_folder()?.join("resolved.lock");
-        Ok(Self { project, machine, pins: Mutex::new((pins, None)), renewing: false })
+    fn new(project_file: Option<PathBuf>, pins: Pins, renewing: bool) -> Result<Self> {
+        let machine_file = files::toolkit_folder()?.join("resolved.lock");
+        let machine_pins = if renewing { OnceLock::from(Pins::default()) } else { OnceLock::new() };
+        Ok(Self { project_file, machine_file, project_pins: Mutex::new(pins), machine_pins, renewing })
     }
 
-    /// Starts from nothing, and leaves the project's file alone until `save`.
-    pub fn renew(project: PathBuf) -> Result<Self> {
-        // The file holds other profiles' pins too, so one that can't be read is not replaced.
-        Pins::read(&project)
+    pub fn open(project_file: Option<PathBuf>) -> Result<Self> {
+        let pins = project_file.as_deref().map(Pins::read).transpose()?.unwrap_or_default();
+        Self::new(project_file, pins, false)
+    }
+
+    /// Starts with no pins, and does not write the project's file until `save`.
+    pub fn renew(project_file: PathBuf) -> Result<Self> {
+        // The file holds other profiles' pins too, so a file that can't be read must not be replaced.
+        Pins::read(&project_file)
             .context("the lock file can't be updated; mend it, or remove it to pin everything afresh")?;
-        let machine = files::toolkit_folder()?.join("resolved.lock");
-        Ok(Self {
-            project: Some(project),
-            machine,
-            pins: Mutex::new((Pins::default(), Some(Pins::default()))),
-            renewing: true,
-        })
+        Self::new(Some(project_file), Pins::default(), true)
     }
 
-    /// Keeps every pin but what the ranges stood for, and leaves the project's file alone until `save`.
-    pub fn renew_ranges(project: PathBuf) -> Result<Self> {
-        let kept = Pins { ranges: BTreeMap::new(), ..Pins::read(&project)? };
-        Ok(Self { pins: Mutex::new((kept, Some(Pins::default()))), ..Self::renew(project)? })
+    /// Keeps every pin except the versions of the ranges, and does not write the project's file until `save`.
+    pub fn renew_ranges(project_file: PathBuf) -> Result<Self> {
+        let kept = Pins { ranges: BTreeMap::new(), ..Pins::read(&project_file)? };
+        Self::new(Some(project_file), kept, true)
     }
 
     pub fn is_renewing(&self) -> bool {
@@ -117,7 +118,7 @@ impl Lock {
 
     /// Whether the file that is being renewed pins this image.
     pub fn had_image(&self, name: &str) -> bool {
-        self.project
+        self.project_file
             .as_deref()
             .and_then(|path| Pins::read(path).ok())
             .is_some_and(|pins| pins.images.contains_key(name))
@@ -129,16 +130,16 @@ impl Lock {
     }
 
     pub fn in_project<T>(&self, get: impl Fn(&Pins) -> Option<T>) -> Option<T> {
-        get(&self.pins.lock().unwrap().0)
+        get(&self.project_pins.lock().unwrap())
     }
 
     pub fn on_machine<T>(&self, get: impl Fn(&Pins) -> Option<T>) -> Option<T> {
-        get(self.pins.lock().unwrap().1.get_or_insert_with(|| Pins::read(&self.machine).unwrap_or_default()))
+        get(self.machine_pins.get_or_init(|| Pins::read(&self.machine_file).unwrap_or_default()))
     }
 
     pub async fn pin(&self, change: impl Fn(&mut Pins)) -> Result<()> {
         {
-            let project = &mut self.pins.lock().unwrap().0;
+            let project = &mut *self.project_pins.lock().unwrap();
             let before = project.clone();
             change(project);
             if before == *project {
@@ -146,13 +147,14 @@ impl Lock {
             }
         }
         // Each file is read again under the lock, since another run may have added to it.
-        let _turn = files::lock(self.machine.with_extension("turn")).await?;
+        let _turn = files::lock(self.machine_file.with_extension("turn")).await?;
         let update = |path: &Path, mut pins: Pins| {
             change(&mut pins);
             pins.write(path)
         };
-        update(&self.machine, Pins::read(&self.machine).unwrap_or_default())?;
-        if let Some(path) = self.project.as_ref().filter(|_| !self.renewing)
+        update(&self.machine_file, Pins::read(&self.machine_file).unwrap_or_default())?;
+        if !self.renewing
+            && let Some(path) = &self.project_file
             && let Err(error) = Pins::read(path).and_then(|pins| update(path, pins))
         {
             crate::progress::say(&format!("warning: the pins were not saved: {error:#}"));
@@ -162,8 +164,8 @@ impl Lock {
 
     /// Writes renewed pins over the old ones. Those of other profiles stay.
     pub fn save(&self) -> Result<()> {
-        let Some(path) = &self.project else { return Ok(()) };
-        let renewed = self.pins.lock().unwrap().0.clone();
+        let Some(path) = &self.project_file else { return Ok(()) };
+        let renewed = self.project_pins.lock().unwrap().clone();
         let mut pins = Pins::read(path)?;
         pins.ranges.extend(renewed.ranges);
         pins.images.extend(renewed.images);
