@@ -18,6 +18,11 @@ const COMPILER_EXTRAS: [&str; 6] = ["nvcc", "crt", "nvvm", "cudart", "cccl", "cu
 /// What every function of the driver's stub returns.
 const CUDA_ERROR_STUB_LIBRARY: u32 = 34;
 
+/// The requirement for a release's compiler. It is also the key of the compiler's pins in matrix.lock.
+fn compiler_requirement(version: Version) -> String {
+    format!("{METAPACKAGE}[{}]=={version}.*", COMPILER_EXTRAS.join(","))
+}
+
 async fn compile(uv: &Uv, requirement: &str, options: &[&str]) -> Result<Vec<String>> {
     let start =
         ["pip", "compile", "--no-header", "--no-annotate", PLATFORM, "--python", &uv.python, "requirements.txt"];
@@ -43,26 +48,30 @@ impl Provisioner {
     }
 
     pub(super) fn has_pinned_wheels(&self, version: Version) -> bool {
-        let requirement = format!("{METAPACKAGE}[{}]=={version}.*", COMPILER_EXTRAS.join(","));
-        self.lock.in_project(|pins| pins.pip.get(&requirement).map(drop)).is_some()
+        self.lock.in_project(|pins| pins.pip.get(&compiler_requirement(version)).map(drop)).is_some()
     }
 
-    /// Each wheel as `name==version` with its hashes. The compiler's come first, and fix the release for the libraries'.
+    /// Returns each wheel as `name==version` with its hashes. The compiler is pinned first, and the libraries are then
+    /// taken from exactly the same release.
     pub(super) async fn pin_wheels(&self, version: Version, needs: &Needs) -> Result<Vec<String>> {
-        let libraries = Library::components(&needs.packages).into_iter().map(|(extra, _)| extra);
-        let (mut release, mut all) = (format!("=={version}.*"), Vec::new());
-        for extras in [COMPILER_EXTRAS.join(",")].into_iter().chain(libraries.map(String::from)) {
-            let requirement = format!("{METAPACKAGE}[{extras}]{release}");
-            let pinned = match self.lock.find(|pins| pins.pip.get(&requirement).cloned()) {
-                Some(pinned) => pinned,
-                None => compile(&Uv::provide(self).await?, &requirement, &["--generate-hashes"]).await?,
-            };
-            self.lock.pin(|pins| drop(pins.pip.insert(requirement.clone(), pinned.clone()))).await?;
-            let exact = pinned.iter().find_map(|line| line.strip_prefix(METAPACKAGE)?.split(' ').next());
-            release = exact.context("matrix.lock: the wheels of a toolkit lack cuda-toolkit")?.to_owned();
+        let (mut all, release) = self.pin_requirement(&compiler_requirement(version)).await?;
+        for (extra, _) in Library::components(&needs.packages) {
+            let (pinned, _) = self.pin_requirement(&format!("{METAPACKAGE}[{extra}]{release}")).await?;
             all.extend(pinned);
         }
         Ok(all.into_iter().sorted().dedup().collect())
+    }
+
+    /// Returns the wheels for one requirement, and the release that they belong to, such as `==13.0.1`.
+    async fn pin_requirement(&self, requirement: &str) -> Result<(Vec<String>, String)> {
+        let pinned = match self.lock.find(|pins| pins.pip.get(requirement).cloned()) {
+            Some(pinned) => pinned,
+            None => compile(&Uv::provide(self).await?, requirement, &["--generate-hashes"]).await?,
+        };
+        self.lock.pin(|pins| drop(pins.pip.insert(requirement.to_owned(), pinned.clone()))).await?;
+        let release = pinned.iter().find_map(|line| line.strip_prefix(METAPACKAGE)?.split(' ').next());
+        let release = release.context("matrix.lock: the wheels of a toolkit lack cuda-toolkit")?.to_owned();
+        Ok((pinned, release))
     }
 
     pub(super) async fn use_wheels(&self, toolkit: &mut Toolkit, version: Version, needs: &Needs) -> Result<String> {
