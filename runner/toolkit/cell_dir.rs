@@ -2,7 +2,7 @@
 
 use super::container::Container;
 use super::sandbox::{self, CELL_ROOT, HOST_ROOT, Sandbox};
-use super::{Command, Output, Place, Toolkit, Workspace, host};
+use super::{Command, Output, Toolkit, Workspace, host};
 use crate::files;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -21,17 +21,18 @@ pub struct Confinement {
     pub needs_network: bool,
 }
 
-enum Runner {
+enum Isolation {
     Host(Sandbox),
     Container(Box<Container>),
 }
 
+/// A cell's directory, with the sandbox or container that confines commands to it.
 pub struct CellDir {
     /// Where the directory is on this machine.
     pub path: PathBuf,
     /// Where the cell's commands see it.
     pub root: PathBuf,
-    runner: Runner,
+    isolation: Isolation,
 }
 
 impl CellDir {
@@ -41,14 +42,14 @@ impl CellDir {
             toolkit.install_folder().is_some_and(|own| own.starts_with(sandbox::STANDARD_CUDA_HOME))
         };
         let replaces_cuda_home = confinement.has_cuda_home && toolkit.is_some_and(|toolkit| !is_standard(toolkit));
-        if let Some(Place::Container(shared)) = toolkit.map(|toolkit| &toolkit.place) {
+        if let Some(shared) = toolkit.and_then(Toolkit::container) {
             let container = shared.for_cell(&path, &confinement.sources, replaces_cuda_home, confinement.needs_network);
-            return Ok(Self { path, root: CELL_ROOT.into(), runner: Runner::Container(Box::new(container)) });
+            return Ok(Self { path, root: CELL_ROOT.into(), isolation: Isolation::Container(Box::new(container)) });
         }
         let mut read_only = confinement.sources.clone();
         read_only.push(files::toolkit_folder()?);
         read_only.extend(toolkit.and_then(Toolkit::install_folder));
-        // Such a folder holds much besides the project.
+        // A shared folder such as /tmp holds much besides the project, so it and its ancestors stay writable.
         read_only.retain(|folder| {
             !["/tmp", "/var/tmp", "/dev/shm", "/usr/local"].iter().any(|shared| Path::new(shared).starts_with(folder))
         });
@@ -61,25 +62,25 @@ impl CellDir {
             working: PathBuf::new(),
         };
         let root = if has_namespace { CELL_ROOT.into() } else { path.clone() };
-        Ok(Self { path, root, runner: Runner::Host(sandbox) })
+        Ok(Self { path, root, isolation: Isolation::Host(sandbox) })
     }
 
-    /// Where the commands see this machine's files, read-only. None if they can only see them writable.
+    /// Where the commands see a read-only view of this machine's files. None if there is no such view.
     pub fn read_only_root(&self) -> Option<&Path> {
-        match &self.runner {
-            Runner::Host(sandbox) => sandbox.cell.is_some().then_some(Path::new(HOST_ROOT)),
-            Runner::Container(_) => Some(Path::new("/")),
+        match &self.isolation {
+            Isolation::Host(sandbox) => sandbox.cell.is_some().then_some(Path::new(HOST_ROOT)),
+            Isolation::Container(_) => Some(Path::new("/")),
         }
     }
 
-    /// Whether a path is in /usr/local/cuda, and that is the cell's own `CUDA_HOME`.
+    /// Whether a path is in /usr/local/cuda while the cell's own `CUDA_HOME` is linked there.
     pub fn has_standard_cuda_home(&self, path: &Path) -> bool {
         let is_replaced =
-            matches!(&self.runner, Runner::Host(sandbox) if sandbox.cell.is_some() && sandbox.replaces_cuda_home);
+            matches!(&self.isolation, Isolation::Host(sandbox) if sandbox.cell.is_some() && sandbox.replaces_cuda_home);
         is_replaced && path.starts_with(sandbox::STANDARD_CUDA_HOME)
     }
 
-    /// A path of the cell's, as this process sees it.
+    /// Converts a path that the cell's commands see to the path that this process sees.
     pub fn on_host(&self, path: &Path) -> PathBuf {
         path.strip_prefix(&self.root).map_or(path.to_owned(), |inside| self.path.join(inside))
     }
@@ -94,12 +95,12 @@ impl CellDir {
     }
 
     pub fn container(&self) -> Option<&Container> {
-        if let Runner::Container(container) = &self.runner { Some(container) } else { None }
+        if let Isolation::Container(container) = &self.isolation { Some(container) } else { None }
     }
 
-    /// The command to start on this machine. For a container it is the command itself.
+    /// Wraps a command so that it starts in the sandbox. For a container, the command is returned unchanged.
     pub fn confined(&self, command: Command) -> Result<Command> {
-        let Runner::Host(sandbox) = &self.runner else { return Ok(command) };
+        let Isolation::Host(sandbox) = &self.isolation else { return Ok(command) };
         let sandbox = serde_json::to_string(&Sandbox { working: command.folder.clone(), ..sandbox.clone() })?;
         let argv = [vec![files::this_program()?, sandbox::COMMAND.into(), sandbox], command.argv].concat();
         Ok(Command { argv, folder: "/".into(), ..command })

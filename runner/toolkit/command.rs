@@ -1,23 +1,24 @@
-//! A command, and what came of it, wherever it ran.
+//! A command and its output, for both the host and containers.
 
 use crate::record::{End, LogWriter};
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Of a longer stream, this much of the start and this much of the end stay in memory.
+/// This many bytes of a stream's start, and as many of its end, stay in memory.
 const KEPT_BYTES: usize = 8 << 20;
 /// A program that prints without end must not fill the disk. Past this, only the end of a stream is logged.
 const MAX_LOGGED_BYTES: usize = 256 << 20;
-/// The last bytes wait for `finish`, which may remove a container's end marker from them.
+/// The last bytes are not logged until `finish`, which may remove a container's end marker from them.
 const HELD_BYTES: usize = 64;
 const MAX_LINE_BYTES: usize = 1 << 20;
 
+/// A command to run on the host or in a container.
 #[derive(Clone, Debug)]
 pub struct Command {
     pub argv: Vec<String>,
     pub folder: PathBuf,
-    /// The whole environment: nothing is inherited. Of two values for one name, the later counts.
+    /// The whole environment: nothing is inherited. If a name appears twice, the later value counts.
     pub env: Vec<(String, String)>,
     pub timeout: Duration,
     /// Receives both output streams as they arrive.
@@ -57,6 +58,7 @@ pub(super) fn variable_in<'a>(env: &'a [(String, String)], name: &str) -> Option
     env.iter().rev().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
 }
 
+/// How a command ended, and what it printed.
 #[derive(Clone, Debug)]
 pub struct Output {
     pub end: End,
@@ -80,7 +82,7 @@ impl Output {
 
 /// One output stream: all of it goes to the log, and its start and end stay in memory.
 #[derive(Default)]
-pub(super) struct Capture {
+pub(super) struct StreamCapture {
     start: Vec<u8>,
     end: VecDeque<u8>,
     pub dropped: usize,
@@ -90,7 +92,7 @@ pub(super) struct Capture {
     logged: usize,
 }
 
-impl Capture {
+impl StreamCapture {
     pub fn new(command: &Command) -> Self {
         Self { log: command.log.clone(), ..Self::default() }
     }

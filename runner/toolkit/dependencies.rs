@@ -10,6 +10,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
+/// Where a case's `packages` and `pip` are installed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Installed {
     /// The prefix that holds `packages`.
@@ -38,18 +39,19 @@ impl Installed {
     }
 }
 
-/// The caller's `PATH`, less the folders of other toolkits.
+/// The caller's `PATH`, without the folders of other toolkits.
 pub fn callers_path() -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_system = |folder: &PathBuf| std::env::split_paths(host::SYSTEM_PATH).contains(folder);
-    // With a folder that it may not search, a shell reports every missing program as "Permission denied".
+    // A folder that can't be searched is left out too, or a shell would report every missing program as "Permission
+    // denied".
     let lacks_nvcc = |folder: &PathBuf| matches!(folder.join("nvcc").try_exists(), Ok(false));
     let is_usable = |folder: &PathBuf| folder.is_absolute() && (is_system(folder) || lacks_nvcc(folder));
     std::env::split_paths(&path).filter(is_usable).collect()
 }
 
 impl Provisioner {
-    /// `declared` has the requirements of the project's own Python package.
+    /// Installs a case's dependencies. `declared` has the requirements of the project's own Python package.
     pub async fn dependencies(
         &self,
         toolkit: &Toolkit,
@@ -65,7 +67,8 @@ impl Provisioner {
         if requirements.is_empty() {
             return Ok(installed);
         }
-        // A local install needs no network, and a package that pins nothing is built as its author would build it.
+        // The caller's Python environment is preferred in two cases: a local toolkit should need no network, and a case
+        // without `pip` is built as its author would build it.
         if toolkit.spec.source.is_local_install() || (wanted.pip.is_empty() && !toolkit.is_container()) {
             installed.python = pip::callers_environment(&requirements).await;
         }
@@ -75,14 +78,16 @@ impl Provisioner {
         Ok(installed)
     }
 
-    /// Pins them without installing them.
+    /// Pins a case's dependencies without installing them.
     pub async fn pin_dependencies(
         &self,
         cuda: Option<Version>,
         wanted: &Dependencies,
         declared: &[String],
     ) -> Result<()> {
-        if let Some(cuda) = cuda.filter(|_| !wanted.packages.is_empty()) {
+        if !wanted.packages.is_empty()
+            && let Some(cuda) = cuda
+        {
             self.conda.resolve(&Request::packages(&wanted.packages, cuda)).await?;
         }
         let requirements = [&wanted.pip, declared].concat();

@@ -1,8 +1,9 @@
 //! Running a command on this machine.
 
-use super::command::{Capture, Command, Output};
-use super::strays;
+use super::command::{Command, Output, StreamCapture};
+use super::process_tracking;
 use crate::record::End;
+use crate::settings::WORKSPACE_VARIABLE;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -13,15 +14,15 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Ends a process group when dropped, so that cancelling a command leaves none of its children.
-struct Group(Pid);
+struct ProcessGroupGuard(Pid);
 
-impl Drop for Group {
+impl Drop for ProcessGroupGuard {
     fn drop(&mut self) {
         killpg(self.0, Signal::SIGKILL).ok();
     }
 }
 
-async fn drain(mut stream: impl AsyncRead + Unpin, capture: &mut Capture) {
+async fn drain(mut stream: impl AsyncRead + Unpin, capture: &mut StreamCapture) {
     let mut buffer = vec![0; 1 << 16];
     while let Ok(count @ 1..) = stream.read(&mut buffer).await {
         capture.push(&buffer[..count]);
@@ -31,24 +32,24 @@ async fn drain(mut stream: impl AsyncRead + Unpin, capture: &mut Capture) {
 /// An error means that the command could not be started.
 pub async fn run(command: &Command) -> Result<Output> {
     let started = Instant::now();
-    // With a whole path the standard library spawns instead of forking this process's memory map.
+    // Given a full path, the standard library uses `posix_spawn`, which avoids copying this process's memory map.
     let program = which::which_in(&command.argv[0], command.variable("PATH"), &command.folder)
         .unwrap_or_else(|_| (&command.argv[0]).into());
     let mut process = tokio::process::Command::new(program);
     process.args(&command.argv[1..]).current_dir(&command.folder).env_clear().envs(command.env.iter().cloned());
     process.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = loop {
-        match strays::marked(command.variable(strays::MARK), || process.spawn()) {
-            // Another thread's child may hold a file that was just written, until it has started.
+        match process_tracking::spawn_marked(command.variable(WORKSPACE_VARIABLE), || process.spawn()) {
+            // Until it calls exec, another thread's child may still have a newly written program open for writing.
             Err(error) if error.kind() == std::io::ErrorKind::ExecutableFileBusy && started.elapsed().as_secs() < 5 => {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
             spawned => break spawned.with_context(|| format!("can't start {}", command.argv[0]))?,
         }
     };
-    let group = Group(Pid::from_raw(child.id().context("the child has no process id")? as i32));
+    let group = ProcessGroupGuard(Pid::from_raw(child.id().context("the child has no process id")? as i32));
     let pipes = child.stdout.take().zip(child.stderr.take()).context("the child has no pipes")?;
-    let (mut stdout, mut stderr) = (Capture::new(command), Capture::new(command));
+    let (mut stdout, mut stderr) = (StreamCapture::new(command), StreamCapture::new(command));
     let status = {
         let read = async { tokio::join!(drain(pipes.0, &mut stdout), drain(pipes.1, &mut stderr)) };
         let mut read = std::pin::pin!(futures_util::future::maybe_done(read));

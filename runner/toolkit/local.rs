@@ -1,4 +1,5 @@
-//! Toolkits that the machine has already: a folder, or an environment module. Each gives the path of its nvcc.
+//! Toolkits that are already installed: a folder, or an environment module. Each `use_` method returns the path of
+//! nvcc.
 
 use super::{Command, Toolkit, host};
 use crate::files;
@@ -11,19 +12,21 @@ impl Toolkit {
         let found = [root.join("bin/nvcc"), root.join("nvcc"), root.to_owned()].into_iter().find(|nvcc| nvcc.is_file());
         let hint = "hint: `path:` names the folder that holds bin/nvcc";
         let nvcc = found.with_context(|| format!("there is no nvcc in {}\n{hint}", root.display()))?;
-        // nvcc looks for its settings beside the name that it was called by.
+        // nvcc looks for its settings beside the path that it was called by, so links are resolved.
         let nvcc = Some(fs_err::canonicalize(&nvcc)?).filter(|real| real.ends_with("nvcc")).unwrap_or(nvcc);
         // A conda prefix has its own compiler, and no g++ beside it.
         let beside = nvcc.with_file_name("x86_64-conda-linux-gnu-g++");
-        self.compiler.path = self.compiler.path.take().or_else(|| beside.is_file().then(|| files::text(&beside)));
+        if self.compiler.path.is_none() && beside.is_file() {
+            self.compiler.path = Some(files::text(&beside));
+        }
         self.put_first_on_path(nvcc.parent().unwrap_or(root));
         Ok(files::text(&nvcc))
     }
 
     pub(super) async fn use_module(&mut self, name: &str) -> Result<String> {
         self.env.extend(self.module_env(name).await?);
-        let is_systems = |nvcc: &Path| host::SYSTEM_PATH.split(':').any(|folder| nvcc.starts_with(folder));
-        let nvcc = which::which_in("nvcc", self.variable("PATH"), "/").ok().filter(|nvcc| !is_systems(nvcc));
+        let is_in_system_folder = |nvcc: &Path| host::SYSTEM_PATH.split(':').any(|folder| nvcc.starts_with(folder));
+        let nvcc = which::which_in("nvcc", self.variable("PATH"), "/").ok().filter(|nvcc| !is_in_system_folder(nvcc));
         Ok(files::text(&nvcc.with_context(|| format!("the module {name} puts no nvcc on PATH"))?))
     }
 
@@ -43,7 +46,10 @@ impl Toolkit {
         )
         .await?;
         if !output.succeeded() {
-            bail!("`module load {name}` failed: {}\nhint: `module avail` lists what there is", output.stderr.trim());
+            bail!(
+                "`module load {name}` failed: {}\nhint: `module avail` lists the available modules",
+                output.stderr.trim()
+            );
         }
         let variables = output.stdout.split('\0').filter_map(|line| line.split_once('='));
         let kept = ["PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH"];

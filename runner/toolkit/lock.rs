@@ -11,20 +11,22 @@ use std::sync::{Mutex, OnceLock};
 /// Format 2 adds `archives`. A file without them stays at format 1, which older releases read.
 const FORMAT: u32 = 2;
 
+/// The contents of a lock file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pins {
     format: u32,
-    /// What each range of versions stood for.
+    /// The versions that each range resolved to.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub ranges: BTreeMap<String, Vec<Version>>,
     /// Each image with its digest.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<String, String>,
-    /// By the specifications that were asked for.
+    /// The conda environments, by the specifications that were requested.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub conda: BTreeMap<String, Environment>,
-    /// By the requirements that were asked for: each package as `name==version`, and a toolkit's with its hashes.
+    pub conda: BTreeMap<String, CondaEnvironment>,
+    /// The Python packages, by the requirements that were requested. Each is `name==version`, and a toolkit's wheels
+    /// also have their hashes.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pip: BTreeMap<String, Vec<String>>,
     /// NVIDIA's archives, by release and component: the path on the server, and the SHA-256.
@@ -32,11 +34,12 @@ pub struct Pins {
     pub archives: BTreeMap<String, BTreeMap<String, (String, String)>>,
 }
 
+/// The pinned packages of one conda request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Environment {
+pub struct CondaEnvironment {
     pub channel: String,
     pub packages: Packages,
-    /// What each library adds to those.
+    /// The packages that each CUDA library adds to `packages`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub libraries: BTreeMap<String, Packages>,
 }
@@ -76,7 +79,8 @@ impl Pins {
     }
 }
 
-/// The project's pins. What it lacks comes from what this machine resolved before, and only then from the network.
+/// Reads and updates matrix.lock. A pin that the project lacks comes from what this machine resolved before, and only
+/// then from the network.
 pub struct Lock {
     project_file: Option<PathBuf>,
     machine_file: PathBuf,
@@ -102,7 +106,7 @@ impl Lock {
     pub fn renew(project_file: PathBuf) -> Result<Self> {
         // The file holds other profiles' pins too, so a file that can't be read must not be replaced.
         Pins::read(&project_file)
-            .context("the lock file can't be updated; mend it, or remove it to pin everything afresh")?;
+            .context("the lock file can't be updated; fix it, or remove it to pin everything again")?;
         Self::new(Some(project_file), Pins::default(), true)
     }
 
@@ -124,7 +128,7 @@ impl Lock {
             .is_some_and(|pins| pins.images.contains_key(name))
     }
 
-    /// The project's pin, and then this machine's.
+    /// Looks for a pin in the project, and then on this machine.
     pub fn find<T>(&self, get: impl Fn(&Pins) -> Option<T>) -> Option<T> {
         self.in_project(&get).or_else(|| self.on_machine(get))
     }
@@ -137,6 +141,8 @@ impl Lock {
         get(self.machine_pins.get_or_init(|| Pins::read(&self.machine_file).unwrap_or_default()))
     }
 
+    /// Applies a change to the project's pins. If they change, the machine's file is updated, and so is the project's
+    /// unless it is being renewed.
     pub async fn pin(&self, change: impl Fn(&mut Pins)) -> Result<()> {
         {
             let project = &mut *self.project_pins.lock().unwrap();
@@ -147,7 +153,7 @@ impl Lock {
             }
         }
         // Each file is read again under the lock, since another run may have added to it.
-        let _turn = files::lock(self.machine_file.with_extension("turn")).await?;
+        let _lock = files::lock(self.machine_file.with_extension("turn")).await?;
         let update = |path: &Path, mut pins: Pins| {
             change(&mut pins);
             pins.write(path)

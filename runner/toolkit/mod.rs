@@ -10,12 +10,12 @@ mod local;
 pub mod lock;
 mod pip;
 mod probe;
+mod process_tracking;
 mod provision;
 mod ranges;
 mod redist;
 mod runtime;
 pub mod sandbox;
-mod strays;
 mod unpacked;
 mod wheels;
 mod workspace;
@@ -38,6 +38,7 @@ use container::Container;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// Where a toolkit's commands run.
 pub enum Place {
     Host,
     Container(Box<Container>),
@@ -52,6 +53,7 @@ impl Place {
     }
 }
 
+/// The C++ compiler that nvcc uses for host code.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct HostCompiler {
     /// For `-ccbin`; none leaves the choice to nvcc.
@@ -61,21 +63,23 @@ pub struct HostCompiler {
     pub runtime_folder: Option<PathBuf>,
 }
 
+/// A CUDA toolkit that is installed and ready to run commands.
 pub struct Toolkit {
     pub spec: Arc<ToolkitSpec>,
     pub version: Version,
     /// None for a toolkit that has NVRTC alone.
     probe: Option<Probe>,
-    /// Changes whenever anything that could change a build does.
+    /// A digest that changes whenever anything that could affect a build changes.
     pub identity: String,
     pub compiler: HostCompiler,
     pub place: Place,
     pub workspace: Arc<Workspace>,
-    /// Where its shared libraries are, as it sees them.
+    /// The folders of its shared libraries, as its own commands see them.
     pub runtime_folders: Vec<PathBuf>,
+    /// The packages, wheels, archives or image that it was made from.
     contents: Vec<String>,
     env: Vec<(String, String)>,
-    resolved: Memo<Libraries>,
+    resolved_libraries: Memo<Libraries>,
 }
 
 impl Toolkit {
@@ -89,7 +93,7 @@ impl Toolkit {
             runtime_folders: Vec::new(),
             contents: Vec::new(),
             env: workspace.env(),
-            resolved: Memo::default(),
+            resolved_libraries: Memo::default(),
             workspace,
             spec,
         }
@@ -99,8 +103,12 @@ impl Toolkit {
         self.probe.as_ref().context("this toolkit has no nvcc")
     }
 
+    pub fn container(&self) -> Option<&Container> {
+        if let Place::Container(container) = &self.place { Some(container) } else { None }
+    }
+
     pub fn is_container(&self) -> bool {
-        matches!(self.place, Place::Container(_))
+        self.container().is_some()
     }
 
     /// The folder that holds `bin/nvcc`, unless that is the system's own.
@@ -109,7 +117,7 @@ impl Toolkit {
         (!Path::new("/usr").starts_with(folder)).then(|| folder.to_owned())
     }
 
-    /// The words that start `matrix` where this toolkit's commands run.
+    /// The command line that starts `matrix` where this toolkit's commands run.
     pub async fn launcher(&self) -> Result<Vec<String>> {
         match &self.place {
             Place::Host => Ok(vec![files::this_program()?]),
@@ -131,7 +139,7 @@ impl Toolkit {
         self.env.push(("PATH".into(), path));
     }
 
-    /// The command with this toolkit's environment under its own.
+    /// Adds this toolkit's environment to a command. The command's own variables take precedence.
     pub fn in_environment(&self, mut command: Command) -> Command {
         command.env.splice(..0, self.env.clone());
         command
@@ -142,7 +150,7 @@ impl Toolkit {
         self.place.run(&self.in_environment(command)).await
     }
 
-    /// Whether a path that the toolkit sees is the same file here.
+    /// Whether a path names the same file for the toolkit's commands and on this machine.
     pub fn shares(&self, path: &Path) -> bool {
         match &self.place {
             Place::Host => true,
@@ -170,7 +178,7 @@ impl Toolkit {
     }
 }
 
-/// What is known of a toolkit without having it.
+/// What is known about a toolkit from its specification, before it is installed.
 pub fn declared_facts(spec: &ToolkitSpec) -> ToolkitFacts {
     let source = match spec.source {
         Source::Conda(_) => "conda",

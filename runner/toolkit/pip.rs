@@ -9,10 +9,10 @@ use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
 const TOOLS: [&str; 2] = ["python=3.12", "uv"];
-/// Stated and not detected, so that one lock file serves every machine.
+/// The platform is fixed and not detected, so that one lock file works on every machine.
 pub(super) const PLATFORM: &str = "--python-platform=x86_64-manylinux_2_28";
 /// Written last, so that an interrupted install never looks finished.
-const FINISHED: &str = "matrix-requirements.txt";
+const FINISHED_MARKER: &str = "matrix-requirements.txt";
 /// Prints the interpreter's prefix if it has every requirement that the arguments name.
 const CHECK_SCRIPT: &str = "
 import sys
@@ -23,8 +23,8 @@ if all(each.specifier.contains(version(each.name), prereleases=True) for each in
     print(sys.prefix)
 ";
 
-/// With the caller's variables, which may name a mirror or a proxy.
-fn as_caller(argv: &[&str], folder: &Path) -> Command {
+/// A command with the caller's environment variables, which may name a mirror or a proxy.
+fn command_with_callers_env(argv: &[&str], folder: &Path) -> Command {
     let variables =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     Command::new(argv.iter().copied(), folder).with_env(variables)
@@ -33,7 +33,7 @@ fn as_caller(argv: &[&str], folder: &Path) -> Command {
 /// The environment of the caller's `python3`, if that meets the requirements and is not the system's own.
 pub(super) async fn callers_environment(requirements: &[String]) -> Option<PathBuf> {
     let argv = ["python3", "-c", CHECK_SCRIPT].into_iter().chain(requirements.iter().map(String::as_str)).collect_vec();
-    let output = host::run(&as_caller(&argv, Path::new("/"))).await.ok().filter(Output::succeeded)?;
+    let output = host::run(&command_with_callers_env(&argv, Path::new("/"))).await.ok().filter(Output::succeeded)?;
     let prefix = PathBuf::from(output.stdout.trim());
     (prefix.is_absolute() && !Path::new("/usr/local").starts_with(&prefix)).then_some(prefix)
 }
@@ -67,7 +67,8 @@ impl Uv {
     pub async fn provide(provisioner: &Provisioner) -> Result<Self> {
         let prefix = provisioner.conda.provide(&Request::tools(&TOOLS)).await?.path;
         let [program, python] = ["bin/uv", "bin/python3"].map(|name| files::text(&prefix.join(name)));
-        // uv's cache holds the addresses of an index, which may hold a token, and CI keeps the toolkit folder.
+        // uv's cache holds the URLs of an index, which may contain a token. CI systems save the toolkit folder, so the
+        // cache for a custom index goes in the workspace instead.
         let names_index = |name: &str| (name.starts_with("UV_") || name.starts_with("PIP_")) && name.contains("INDEX");
         let has_own_index = std::env::vars_os().any(|(name, _)| names_index(&name.to_string_lossy()))
             || pip_setting("index-url").is_some();
@@ -75,7 +76,7 @@ impl Uv {
         Ok(Self { program, python, cache: files::text(&parent.join("uv")), folder: provisioner.workspace.folder()? })
     }
 
-    /// The command can read the requirements from requirements.txt.
+    /// Runs uv in a folder where requirements.txt holds `requirements`, and returns its output.
     pub async fn run(&self, args: &[&str], requirements: &[String]) -> Result<String> {
         fs_err::write(self.folder.join("requirements.txt"), requirements.join("\n"))?;
         let argv = [&[self.program.as_str(), "--quiet", "--cache-dir", &self.cache], args].concat();
@@ -83,7 +84,8 @@ impl Uv {
         let unset = from_pip.into_iter().filter(|(variable, _)| settings::given(variable).is_none());
         let from_pip = unset.filter_map(|(variable, name)| Some((variable, pip_setting(name)?)));
         // uv has renamed the setting that makes it use the system's certificates.
-        let command = as_caller(&argv, &self.folder).with_env([("UV_NATIVE_TLS", "1"), ("UV_SYSTEM_CERTS", "1")]);
+        let command =
+            command_with_callers_env(&argv, &self.folder).with_env([("UV_NATIVE_TLS", "1"), ("UV_SYSTEM_CERTS", "1")]);
         let output = host::run(&command.with_env(from_pip)).await?;
         ensure!(output.succeeded(), with_hosts_only(anyhow!("uv failed: {}", output.stderr.trim())));
         Ok(output.stdout)
@@ -122,15 +124,15 @@ pub(super) async fn provide(provisioner: &Provisioner, requirements: &[String]) 
     let name = files::digest(&(&uv.python, &pinned))[..16].to_owned();
     let toolkits = files::toolkit_folder()?;
     let folder = toolkits.join("pip").join(&name);
-    let _turn = files::lock(toolkits.join("locks").join(name)).await?;
-    if !folder.join(FINISHED).exists() {
+    let _lock = files::lock(toolkits.join("locks").join(name)).await?;
+    if !folder.join(FINISHED_MARKER).exists() {
         let _task = Task::start(&format!("installing {} packages from PyPI", pinned.len()));
         files::discard(&folder);
         let path = files::text(&folder);
         uv.run(&["venv", "--no-project", "--python", &uv.python, &path], &[]).await?;
         uv.run(&["pip", "install", "--no-deps", "--python", &path, "--requirement", "requirements.txt"], &pinned)
             .await?;
-        files::write_whole(&folder.join(FINISHED), pinned.join("\n"))?;
+        files::write_whole(&folder.join(FINISHED_MARKER), pinned.join("\n"))?;
     }
     Ok(folder)
 }

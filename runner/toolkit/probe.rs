@@ -1,4 +1,4 @@
-//! Asking a toolkit what it is.
+//! Querying a toolkit's nvcc for its version, its architectures and its folders.
 
 use super::Place;
 use super::command::Command;
@@ -12,16 +12,17 @@ use serde::{Deserialize, Serialize};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+/// What a toolkit's nvcc and host compiler report about themselves.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probe {
     pub nvcc: String,
     pub version: Version,
-    /// Such as 12.8.93.
+    /// The full version, such as 12.8.93.
     pub build: String,
     pub capabilities: Vec<Capability>,
     pub host_compiler: String,
     pub include_folder: PathBuf,
-    /// Without the stubs, which must never be loaded.
+    /// The folders of its libraries, except the folder of stubs, which must never be loaded.
     pub library_folders: Vec<PathBuf>,
     /// The file names of CUDA's libraries.
     pub libraries: Vec<String>,
@@ -50,7 +51,12 @@ exit 0
 "#;
 
 impl Probe {
-    pub(super) async fn ask(place: &Place, env: &[(String, String)], nvcc: &str, ccbin: Option<&str>) -> Result<Self> {
+    pub(super) async fn query(
+        place: &Place,
+        env: &[(String, String)],
+        nvcc: &str,
+        ccbin: Option<&str>,
+    ) -> Result<Self> {
         let run = async |script: &str| {
             let command = Command::script(script, Path::new("/")).with_env(env.to_vec());
             place.run(&command.with_env([("NVCC", nvcc), ("CCBIN", ccbin.unwrap_or_default())])).await
@@ -81,8 +87,8 @@ impl Probe {
         };
         let searched = folders("LIBRARIES", "-L");
         // 10.1 and 10.2 keep cuBLAS with the system's libraries.
-        let system =
-            SYSTEM_LIBRARIES.map(PathBuf::from).into_iter().filter(|_| matches!(build.get(..4), Some("10.1" | "10.2")));
+        let has_system_cublas = build.starts_with("10.1") || build.starts_with("10.2");
+        let system = if has_system_cublas { SYSTEM_LIBRARIES.map(PathBuf::from).to_vec() } else { Vec::new() };
         let listed = searched.iter().cloned().chain(system).map(|folder| quote(&files::text(&folder))).join(" ");
         let libraries = run(&format!("ls {listed}")).await?.stdout;
         let is_cuda = |name: &&str| {
@@ -110,8 +116,9 @@ impl Probe {
         })
     }
 
-    /// Changes when any tool or library of a local install does. The change time can't be set back.
-    pub(super) fn signature(&self) -> String {
+    /// A digest that changes when any tool or library of a local install changes. It uses each file's ctime, which
+    /// can't be set back.
+    pub(super) fn fingerprint(&self) -> String {
         let system = SYSTEM_LIBRARIES.map(PathBuf::from);
         let named = self.tools.iter().cloned().chain(system).chain([self.nvcc.clone().into()]).unique();
         let inside = |path: &Path| path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).sorted();

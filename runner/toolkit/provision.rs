@@ -2,7 +2,7 @@
 
 use super::command::Command;
 use super::conda::{self, Conda};
-use super::container::{Container, Engine, Image, Pull, Recipe};
+use super::container::{Container, Dockerfile, Engine, Image, Pull};
 use super::lock::Lock;
 use super::{HostCompiler, Place, Probe, Toolkit, Workspace};
 use crate::config::{Compiler, Family, Source, ToolkitSpec};
@@ -25,6 +25,7 @@ pub struct Needs {
     pub gpu: bool,
 }
 
+/// Pins and installs toolkits, host compilers and dependencies.
 pub struct Provisioner {
     pub workspace: Arc<Workspace>,
     pub conda: Conda,
@@ -56,14 +57,15 @@ impl Provisioner {
         conda::Request::toolkit(&spec.name, specs, spec.pinned_version(), spec.nvrtc_only(), needs.packages.clone())
     }
 
-    /// A bare version with its second source, where that is pinned or the first one does not have it.
-    async fn with_source(&self, spec: &ToolkitSpec) -> ToolkitSpec {
+    /// Switches a toolkit that is given as a bare version to its second source, if that source is pinned or the first
+    /// source does not have the toolkit.
+    async fn choose_source(&self, spec: &ToolkitSpec) -> ToolkitSpec {
         let Some(second) = spec.second_source() else { return spec.clone() };
         let uses_second = match (&spec.source, &second) {
             (_, Source::Wheels(version)) if self.has_pinned_wheels(*version) => true,
             (Source::Conda(specs), _) => {
                 let resolved = self.conda.resolve(&Self::conda_request(spec, specs, &Needs::default())).await;
-                resolved.is_err_and(|error| error.is::<conda::Lacking>())
+                resolved.is_err_and(|error| error.is::<conda::PackagesNotFound>())
             }
             _ => self.engine().await.is_err(),
         };
@@ -72,21 +74,24 @@ impl Provisioner {
 
     /// Pins a toolkit without installing its packages or building its image.
     pub async fn pin(&self, spec: &ToolkitSpec, needs: &Needs) -> Result<()> {
-        let spec = &self.with_source(spec).await;
+        let spec = &self.choose_source(spec).await;
         match &spec.source {
             Source::Wheels(version) => self.pin_wheels(*version, needs).await.map(drop),
             Source::Redist(version) => self.pin_archives(*version, needs).await.map(drop),
             Source::Conda(specs) => self.conda.resolve(&Self::conda_request(spec, specs, needs)).await.map(drop),
             Source::Image(name) => self.engine().await?.image(name, self.pull, &self.lock).await.map(drop),
-            Source::Dockerfile { recipe, args } => {
-                self.engine().await?.bases(&Recipe::read(recipe, args)?, self.pull, &self.lock).await.map(drop)
-            }
+            Source::Dockerfile { recipe, args } => self
+                .engine()
+                .await?
+                .base_image_ids(&Dockerfile::read(recipe, args)?, self.pull, &self.lock)
+                .await
+                .map(drop),
             Source::Path(_) | Source::Module(_) => Ok(()),
         }
     }
 
     pub async fn provide(&self, spec: &Arc<ToolkitSpec>, needs: &Needs) -> Result<Toolkit> {
-        let spec = &Arc::new(self.with_source(spec).await);
+        let spec = &Arc::new(self.choose_source(spec).await);
         let mut toolkit = Toolkit::empty(spec.clone(), self.workspace.clone());
         let nvcc = match &spec.source {
             Source::Conda(specs) => {
@@ -106,11 +111,11 @@ impl Provisioner {
             }
             Source::Image(name) => {
                 let image = self.engine().await?.image(name, self.pull, &self.lock).await?;
-                self.enter(&mut toolkit, image, needs).await?
+                self.use_image(&mut toolkit, image, needs).await?
             }
             Source::Dockerfile { recipe, args } => {
-                let image = self.engine().await?.build(&Recipe::read(recipe, args)?, self.pull, &self.lock).await?;
-                self.enter(&mut toolkit, image, needs).await?
+                let image = self.engine().await?.build(&Dockerfile::read(recipe, args)?, self.pull, &self.lock).await?;
+                self.use_image(&mut toolkit, image, needs).await?
             }
             Source::Wheels(version) => self.use_wheels(&mut toolkit, *version, needs).await?,
             Source::Redist(version) => self.use_archives(&mut toolkit, *version, needs).await?,
@@ -121,7 +126,7 @@ impl Provisioner {
         Ok(toolkit)
     }
 
-    async fn enter(&self, toolkit: &mut Toolkit, image: Image, needs: &Needs) -> Result<String> {
+    async fn use_image(&self, toolkit: &mut Toolkit, image: Image, needs: &Needs) -> Result<String> {
         toolkit.contents = vec![image.reference.clone(), image.id.clone()];
         toolkit.identity = image.id.clone();
         // The image's environment is part of the toolkit; its scratch folders are not.
@@ -140,21 +145,21 @@ impl Provisioner {
         Ok("nvcc".into())
     }
 
-    /// A prefix or an image never changes, so its answers are kept. A local install is asked every time.
+    /// A prefix or an image never changes, so its probe is cached. A local install is probed every time.
     async fn probe(&self, toolkit: &mut Toolkit, nvcc: &str) -> Result<()> {
         let is_local_install =
             toolkit.spec.source.is_local_install() || (toolkit.spec.ccbin.is_some() && !toolkit.is_container());
         toolkit.identity = files::digest(&(&toolkit.identity, &toolkit.compiler.path, env!("CARGO_PKG_VERSION")));
-        let kept = files::toolkit_folder()?.join("probes").join(&toolkit.identity);
-        let probe = match std::fs::read(&kept).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+        let cache_file = files::toolkit_folder()?.join("probes").join(&toolkit.identity);
+        let probe = match std::fs::read(&cache_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
             Some(probe) if !is_local_install => probe,
-            _ => Probe::ask(&toolkit.place, &toolkit.env, nvcc, toolkit.compiler.path.as_deref()).await?,
+            _ => Probe::query(&toolkit.place, &toolkit.env, nvcc, toolkit.compiler.path.as_deref()).await?,
         };
         if is_local_install {
             let own_variables = &toolkit.env[self.workspace.env().len()..];
-            toolkit.identity = files::digest(&(probe.signature(), own_variables));
-        } else if !kept.exists() {
-            files::write_whole(&kept, serde_json::to_vec(&probe)?)?;
+            toolkit.identity = files::digest(&(probe.fingerprint(), own_variables));
+        } else if !cache_file.exists() {
+            files::write_whole(&cache_file, serde_json::to_vec(&probe)?)?;
         }
         toolkit.version = probe.version;
         toolkit.runtime_folders.splice(..0, probe.library_folders.clone());
@@ -163,14 +168,17 @@ impl Provisioner {
         Ok(())
     }
 
-    /// The image's or the machine's own `g++-11` where there is one, and otherwise conda-forge's.
+    /// Finds a host compiler such as `g++-11`: the image's or the machine's own if there is one, and otherwise
+    /// conda-forge's.
     pub async fn host_compiler(&self, toolkit: &Toolkit, compiler: Compiler) -> Result<HostCompiler> {
         let driver = if compiler.family == Family::Gcc { "g++" } else { "clang++" };
         let describe = async |program: &str| -> Result<Option<HostCompiler>> {
             let script = format!("path=$(command -v {0}) && echo \"$path\" && {0} --version", quote(program));
             let output = toolkit.run(Command::script(&script, Path::new("/"))).await?;
-            let found = output.stdout.lines().next_tuple().filter(|_| output.succeeded());
-            Ok(found.map(|(path, description)| HostCompiler {
+            if !output.succeeded() {
+                return Ok(None);
+            }
+            Ok(output.stdout.lines().next_tuple().map(|(path, description)| HostCompiler {
                 path: Some(path.into()),
                 description: description.into(),
                 runtime_folder: None,
@@ -192,7 +200,7 @@ impl Provisioner {
         Ok(HostCompiler { runtime_folder: Some(prefix.path.join("lib")), ..installed })
     }
 
-    /// The folders that hold these build tools. A local install uses the machine's, so it needs no network.
+    /// The paths of these build tools. A local install uses the machine's own tools, so that it needs no network.
     pub async fn tools(&self, toolkit: &Toolkit, names: &[&str]) -> Result<Vec<PathBuf>> {
         match names.iter().map(which::which).collect() {
             Ok(found) if toolkit.spec.source.is_local_install() || names.is_empty() => Ok(found),
@@ -204,7 +212,7 @@ impl Provisioner {
     }
 }
 
-/// A distribution's toolkit is in /usr, where conda-forge's compilers do not look. Returns a script that makes one look there.
+/// Returns a wrapper script that makes one of conda-forge's compilers search /usr, where a distribution's toolkit is.
 fn with_system_root(compiler: &str, driver: &str) -> Result<String> {
     const FLAGS: &str = "--sysroot=/ -idirafter /usr/include/x86_64-linux-gnu -B/usr/lib/x86_64-linux-gnu";
     let folder = files::toolkit_folder()?.join("compilers").join(&files::digest(&(compiler, FLAGS))[..16]);

@@ -1,4 +1,4 @@
-//! What a range of versions, or `latest`, stands for.
+//! Resolving a range of versions, or `latest`, to toolkits.
 
 use super::Provisioner;
 use crate::config::{Preference, ToolkitChoice, ToolkitRange, ToolkitSpec};
@@ -8,7 +8,8 @@ use itertools::Itertools;
 use std::sync::Arc;
 
 impl Provisioner {
-    /// The toolkits, with each range replaced by what the source offers. A toolkit named outright keeps its definition.
+    /// The toolkits, with each range replaced by the versions that the source offers. A toolkit that is also listed by
+    /// name keeps its own definition.
     pub async fn expand(&self, choices: &[ToolkitChoice], preference: Preference) -> Result<Vec<Arc<ToolkitSpec>>> {
         let is_named =
             |name: &str| choices.iter().any(|choice| matches!(choice, ToolkitChoice::One(spec) if spec.name == name));

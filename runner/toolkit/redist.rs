@@ -15,22 +15,22 @@ use url::Url;
 
 const PUBLIC_URL: &str = "https://developer.download.nvidia.com/compute/cuda/redist/";
 const PLATFORM: &str = "linux-x86_64";
-/// No release has had more updates.
+/// The highest update number, the Z of X.Y.Z, that any release has had.
 const LAST_UPDATE: u32 = 5;
 const NVCC: &str = "cuda_nvcc";
-/// A release has those of these that it needs.
+/// The components that make up the compiler. Each release has only some of them.
 const COMPILER_COMPONENTS: [&str; 7] =
     [NVCC, "cuda_cudart", "cuda_cccl", "cuda_thrust", "cuda_crt", "libnvvm", "cuda_culibos"];
 
 /// By component: the path on the server, and the SHA-256.
 type Archives = BTreeMap<String, (String, String)>;
 
-struct Server {
+struct RedistServer {
     url: Url,
     client: ClientWithMiddleware,
 }
 
-impl Server {
+impl RedistServer {
     fn connect() -> Result<Self> {
         let address = settings::given("MATRIX_REDIST_MIRROR").unwrap_or(PUBLIC_URL.into());
         let url =
@@ -42,15 +42,15 @@ impl Server {
         self.client.get(self.url.join(&format!("./{path}"))?).send().await.map_err(with_hosts_only)
     }
 
-    /// Those of the release's last update.
+    /// The archives of the release's last update.
     async fn archives(&self, version: Version) -> Result<Archives> {
         for update in (0..=LAST_UPDATE).rev() {
             let name = format!("redistrib_{version}.{update}.json");
-            let answer = self.get(&name).await?;
-            if answer.status() == reqwest::StatusCode::NOT_FOUND {
+            let response = self.get(&name).await?;
+            if response.status() == reqwest::StatusCode::NOT_FOUND {
                 continue;
             }
-            let text = answer.error_for_status().map_err(with_hosts_only)?.bytes().await.map_err(with_hosts_only)?;
+            let text = response.error_for_status().map_err(with_hosts_only)?.bytes().await.map_err(with_hosts_only)?;
             let listing: BTreeMap<String, serde_json::Value> =
                 serde_json::from_slice(&text).with_context(|| format!("{name} is not a list of archives"))?;
             let describe = |(component, entry): (String, serde_json::Value)| {
@@ -63,19 +63,19 @@ impl Server {
     }
 
     async fn download(&self, path: &str, hash: &str, folder: &Path) -> Result<std::fs::File> {
-        let mut answer = self.get(path).await?.error_for_status().map_err(with_hosts_only)?;
+        let mut response = self.get(path).await?.error_for_status().map_err(with_hosts_only)?;
         let (mut file, mut hasher) = (tempfile::tempfile_in(folder)?, Sha256::new());
-        while let Some(chunk) = answer.chunk().await.map_err(with_hosts_only)? {
+        while let Some(chunk) = response.chunk().await.map_err(with_hosts_only)? {
             hasher.update(&chunk);
             file.write_all(&chunk)?;
         }
-        ensure!(hex::encode(hasher.finalize()) == hash.to_lowercase(), "its SHA-256 is not the pinned one");
+        ensure!(hex::encode(hasher.finalize()) == hash.to_lowercase(), "its SHA-256 does not match the pinned one");
         file.rewind()?;
         Ok(file)
     }
 }
 
-/// Each archive has one folder, whose content is laid over that of the others.
+/// Each archive has one top folder. Its content is merged into `root`, over that of earlier archives.
 fn unpack(archive: std::fs::File, root: &Path) -> Result<()> {
     let staging = tempfile::tempdir_in(root)?;
     tar::Archive::new(liblzma::read::XzDecoder::new(archive)).unpack(&staging)?;
@@ -97,11 +97,12 @@ fn unpack(archive: std::fs::File, root: &Path) -> Result<()> {
 }
 
 impl Provisioner {
-    /// The archives that the cases need. All of the release's are pinned, so that a library added later fits.
+    /// Returns the archives that the cases need. All of the release's archives are pinned, so that a library that is
+    /// added later comes from the same update.
     pub(super) async fn pin_archives(&self, version: Version, needs: &Needs) -> Result<Archives> {
         let mut archives = match self.lock.find(|pins| pins.archives.get(&version.to_string()).cloned()) {
             Some(pinned) => pinned,
-            None => Server::connect()?.archives(version).await?,
+            None => RedistServer::connect()?.archives(version).await?,
         };
         ensure!(archives.contains_key(NVCC), "NVIDIA's archives of CUDA {version} have no nvcc for {PLATFORM}");
         self.lock.pin(|pins| drop(pins.archives.insert(version.to_string(), archives.clone()))).await?;
@@ -115,7 +116,7 @@ impl Provisioner {
     pub(super) async fn use_archives(&self, toolkit: &mut Toolkit, version: Version, needs: &Needs) -> Result<String> {
         let archives = self.pin_archives(version, needs).await?;
         let fill = async |folder: &Path| {
-            let server = Server::connect()?;
+            let server = RedistServer::connect()?;
             for (path, hash) in archives.values() {
                 let file =
                     server.download(path, hash, folder).await.with_context(|| format!("can't download {path}"))?;

@@ -9,10 +9,10 @@ use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// The name that the loader asks for, to the file.
+/// Shared libraries: the name that the loader asks for, and the file that provides it.
 pub type Libraries = BTreeMap<String, PathBuf>;
 
-/// These belong to the GPU's host, like the C library.
+/// Whether a library is part of the driver. Like the C library, it must come from the GPU's host.
 pub fn is_driver_library(name: &str) -> bool {
     ["libcuda.so", "libnvidia-", "libcudadebugger.so"].iter().any(|start| name.starts_with(start))
 }
@@ -29,8 +29,8 @@ fn is_c_library(name: &str) -> bool {
 }
 
 impl Toolkit {
-    /// All that these programs load from outside their cell, directly or not. A library that is nowhere is left out,
-    /// and the run then fails at `load`, as it would by hand.
+    /// All libraries that these programs load from outside their cell, directly or indirectly. A library that can't be
+    /// found is left out, and the run then fails at `load`, as it would outside `matrix`.
     pub async fn libraries_of(
         &self,
         programs: &[PathBuf],
@@ -42,10 +42,10 @@ impl Toolkit {
         let is_own = |path: &Path| cell.is_some_and(|cell| path.starts_with(&cell.root));
         let mut all = Libraries::new();
         for program in programs {
-            let wants = crate::binary::dynamic_section(&cell.map_or(program.clone(), |cell| cell.on_host(program)))?;
+            let dynamic = crate::binary::dynamic_section(&cell.map_or(program.clone(), |cell| cell.on_host(program)))?;
             // A project's programs may load its own libraries, which differ between cells.
-            let is_relative = wants.search_path.contains("$ORIGIN");
-            let key = files::digest(&(&wants, &search, is_relative.then_some(program), cell.map(|cell| &cell.path)));
+            let is_relative = dynamic.search_path.contains("$ORIGIN");
+            let key = files::digest(&(&dynamic, &search, is_relative.then_some(program), cell.map(|cell| &cell.path)));
             let listing = async {
                 let command = Command::new(["ldd", &files::text(program)], Path::new("/"))
                     .with_env([("LD_LIBRARY_PATH", &search)]);
@@ -53,7 +53,7 @@ impl Toolkit {
                     Some(cell) => cell.run(self.in_environment(command)).await?,
                     None => self.run(command).await?,
                 };
-                ensure!(output.succeeded() || wants.needed.is_empty(), "ldd failed: {}", output.text());
+                ensure!(output.succeeded() || dynamic.needed.is_empty(), "ldd failed: {}", output.text());
                 let mut found = listed_by_ldd(&output.stdout);
                 if let Some(cell) = cell {
                     self.follow_cuda_home(cell, &mut found).await?;
@@ -66,7 +66,7 @@ impl Toolkit {
                 }
                 self.export(found).await
             };
-            all.extend(self.resolved.get(&key, listing).await?);
+            all.extend(self.resolved_libraries.get(&key, listing).await?);
         }
         Ok(all)
     }
@@ -95,7 +95,7 @@ impl Toolkit {
             .and_then(|cuda| Some(cuda.parent()?.with_file_name("math_libs").join(cuda.file_name()?)));
         let from_module = self.variable("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
         let has_system_cublas = self.version.major == 10 && self.version.minor > 0;
-        let system = SYSTEM_LIBRARIES.iter().filter(|_| has_system_cublas).map(PathBuf::from);
+        let system = if has_system_cublas { SYSTEM_LIBRARIES.map(PathBuf::from).to_vec() } else { Vec::new() };
         let homes = self.runtime_folders.iter().cloned().chain(sdk).chain(from_module).chain(system);
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         homes.filter_map(|home| home.canonicalize().ok()).any(|home| real.starts_with(&home) || path.starts_with(&home))
@@ -114,7 +114,7 @@ impl Toolkit {
             }
             Ok(Libraries::new())
         };
-        self.resolved.get("nvrtc", find).await
+        self.resolved_libraries.get("nvrtc", find).await
     }
 
     async fn files_beside(&self, file: &Path, start: &str) -> Result<Libraries> {
@@ -130,16 +130,16 @@ impl Toolkit {
     /// Copies files out of the container, once for each image.
     async fn export(&self, mut libraries: Libraries) -> Result<Libraries> {
         for (name, path) in libraries.iter_mut().filter(|(_, path)| !self.shares(path)) {
-            let kept = self.export_folder()?.join(files::digest(&*path)).join(name);
-            if !kept.exists() {
+            let exported = self.export_folder()?.join(files::digest(&*path)).join(name);
+            if !exported.exists() {
                 let copy = self.workspace.folder()?.join(name);
                 let line = format!("cat {} > {}", quote(&files::text(path)), quote(&files::text(&copy)));
                 let output = self.run(Command::script(&line, Path::new("/"))).await?;
                 ensure!(output.succeeded(), "can't copy {name} out of the container: {}", output.text());
-                files::write_whole(&kept, &*crate::binary::map(&copy)?)?;
+                files::write_whole(&exported, &*crate::binary::map(&copy)?)?;
                 fs_err::remove_file(copy)?;
             }
-            *path = kept;
+            *path = exported;
         }
         Ok(libraries)
     }

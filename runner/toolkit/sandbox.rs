@@ -17,23 +17,25 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 pub const COMMAND: &str = "internal-sandbox";
-/// The cell's directory.
+/// Where the cell's directory is mounted.
 pub const CELL_ROOT: &str = "/usr/local/matrix/cell";
-/// The whole file system, read-only.
+/// Where the machine's whole file system is mounted read-only.
 pub const HOST_ROOT: &str = "/usr/local/matrix/host";
 pub const STANDARD_CUDA_HOME: &str = "/usr/local/cuda";
-/// It is replaced by a private copy, which can hold the mount points above without root's help.
-const LOCAL: &str = "/usr/local";
+/// This folder is replaced by a private copy, so that the mount points above can be created without root.
+const USR_LOCAL: &str = "/usr/local";
 
+/// The restrictions for one command. They are passed as JSON to the process that applies them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sandbox {
     pub read_only: Vec<PathBuf>,
-    /// Exceptions, for folders that may be inside those.
+    /// Folders that stay writable even if they are inside a `read_only` folder.
     pub writable: Vec<PathBuf>,
     /// The directory to mount at `CELL_ROOT`. Without one, there is no namespace.
     pub cell: Option<PathBuf>,
-    /// Makes the cell's `CUDA_HOME` the standard one.
+    /// Makes /usr/local/cuda a link to the cell's `CUDA_HOME`.
     pub replaces_cuda_home: bool,
+    /// The command's working folder.
     pub working: PathBuf,
 }
 
@@ -45,9 +47,11 @@ pub fn main(sandbox: &str, argv: &[String]) -> Result<i32> {
         None => restrict_with_landlock(&sandbox).context("can't set up Landlock")?,
     }
     let error = std::process::Command::new(&argv[0]).args(&argv[1..]).current_dir(&sandbox.working).exec();
-    // These are a shell's statuses.
     eprintln!("{}: {error}", argv[0]);
-    Ok(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 })
+    // A shell uses the same statuses.
+    const NOT_FOUND: i32 = 127;
+    const NOT_EXECUTABLE: i32 = 126;
+    Ok(if error.kind() == std::io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
 }
 
 fn bind(source: &Path, target: &Path) -> Result<()> {
@@ -55,7 +59,7 @@ fn bind(source: &Path, target: &Path) -> Result<()> {
     bound.with_context(|| format!("can't mount {}", target.display()))
 }
 
-/// For the mount at this path and all mounts below it. This call is from Linux 5.12.
+/// Makes the mount at this path, and all mounts below it, read-only. This system call needs Linux 5.12.
 fn make_read_only(path: &Path) -> Result<()> {
     let attributes = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let name = CString::new(path.as_os_str().as_encoded_bytes())?;
@@ -73,10 +77,10 @@ fn make_read_only(path: &Path) -> Result<()> {
     nix::errno::Errno::result(status).map(drop).with_context(|| format!("can't make {} read-only", path.display()))
 }
 
-/// A folder as it is now, whatever is mounted over it later.
-struct Pinned(fs_err::File);
+/// An open folder. Its `path` still leads to the original after something is mounted over the folder.
+struct FolderHandle(fs_err::File);
 
-impl Pinned {
+impl FolderHandle {
     fn open(folder: &Path) -> Result<Self> {
         Ok(Self(fs_err::File::open(folder)?))
     }
@@ -94,13 +98,13 @@ fn enter_namespace(sandbox: &Sandbox, cell: &Path) -> Result<()> {
         fs_err::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
         fs_err::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
     }
-    // A slave still receives the machine's new mounts, such as those of an automounter.
+    // A slave mount still receives the machine's new mounts, such as those of an automounter.
     mount(None::<&str>, "/", None::<&str>, MsFlags::MS_SLAVE | MsFlags::MS_REC, None::<&str>)?;
 
-    let cell = Pinned::open(cell)?;
+    let cell = FolderHandle::open(cell)?;
     let is_covered = |path: &&PathBuf| sandbox.read_only.iter().any(|folder| path.starts_with(folder));
-    let writable = sandbox.writable.iter().filter(is_covered).map(|path| Ok((Pinned::open(path)?, path)));
-    let writable: Vec<(Pinned, &PathBuf)> = writable.collect::<Result<_>>()?;
+    let writable = sandbox.writable.iter().filter(is_covered).map(|path| Ok((FolderHandle::open(path)?, path)));
+    let writable: Vec<(FolderHandle, &PathBuf)> = writable.collect::<Result<_>>()?;
     for folder in sandbox.read_only.iter().filter(|folder| folder.is_dir()) {
         bind(folder, folder)?;
         make_read_only(folder)?;
@@ -109,7 +113,7 @@ fn enter_namespace(sandbox: &Sandbox, cell: &Path) -> Result<()> {
         bind(&original.path(), path)?;
     }
 
-    copy_local(sandbox.replaces_cuda_home)?;
+    shadow_usr_local(sandbox.replaces_cuda_home)?;
     for folder in [CELL_ROOT, HOST_ROOT] {
         fs_err::create_dir_all(folder)?;
     }
@@ -123,12 +127,12 @@ fn enter_namespace(sandbox: &Sandbox, cell: &Path) -> Result<()> {
 }
 
 /// Mounts a tmpfs over /usr/local, and puts back what was there.
-fn copy_local(leaves_out_cuda: bool) -> Result<()> {
-    let original = Pinned::open(Path::new(LOCAL))?;
-    let entries: Vec<_> = fs_err::read_dir(LOCAL)?.map(|entry| Ok(entry?.file_name())).collect::<Result<_>>()?;
-    mount(Some("tmpfs"), LOCAL, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
+fn shadow_usr_local(leaves_out_cuda: bool) -> Result<()> {
+    let original = FolderHandle::open(Path::new(USR_LOCAL))?;
+    let entries: Vec<_> = fs_err::read_dir(USR_LOCAL)?.map(|entry| Ok(entry?.file_name())).collect::<Result<_>>()?;
+    mount(Some("tmpfs"), USR_LOCAL, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
     for name in entries.iter().filter(|name| *name != "matrix" && !(leaves_out_cuda && *name == "cuda")) {
-        let (source, target) = (original.path().join(name), Path::new(LOCAL).join(name));
+        let (source, target) = (original.path().join(name), Path::new(USR_LOCAL).join(name));
         if let Ok(destination) = source.read_link() {
             fs_err::os::unix::fs::symlink(destination, target)?;
             continue;
@@ -143,12 +147,12 @@ fn copy_local(leaves_out_cuda: bool) -> Result<()> {
     Ok(())
 }
 
-/// Landlock can only allow, so this lists everything beside the protected folders.
-fn all_but(protected: &[&PathBuf], folder: &Path, allowed: &mut Vec<PathBuf>) {
+/// Lists everything except the protected folders, because Landlock's rules can only allow access.
+fn list_unprotected(protected: &[&PathBuf], folder: &Path, allowed: &mut Vec<PathBuf>) {
     let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     for path in entries.filter(|path| !path.is_symlink() && !protected.contains(&path)) {
         if protected.iter().any(|inner| inner.starts_with(&path)) {
-            all_but(protected, &path, allowed);
+            list_unprotected(protected, &path, allowed);
         } else {
             allowed.push(path);
         }
@@ -156,13 +160,15 @@ fn all_but(protected: &[&PathBuf], folder: &Path, allowed: &mut Vec<PathBuf>) {
 }
 
 fn restrict_with_landlock(sandbox: &Sandbox) -> Result<()> {
-    // No new file can be made directly in a protected folder's ancestors, which would break a shared one such as /tmp.
-    let is_shared = |folder: &Path| folder.metadata().is_ok_and(|found| found.permissions().mode() & 0o002 != 0);
+    // Landlock would forbid new files directly in a protected folder's ancestors. That would break a shared folder such
+    // as /tmp, so folders below a shared one are not protected.
+    let is_shared =
+        |folder: &Path| folder.metadata().is_ok_and(|found| found.permissions().mode() & libc::S_IWOTH != 0);
     let protected: Vec<&PathBuf> =
         sandbox.read_only.iter().filter(|folder| !folder.ancestors().any(is_shared)).collect();
     let mut allowed = sandbox.writable.clone();
-    all_but(&protected, Path::new("/"), &mut allowed);
-    // Before this version, Landlock refuses every move between folders.
+    list_unprotected(&protected, Path::new("/"), &mut allowed);
+    // Before ABI version 2, Landlock refuses every move between folders.
     let writes = AccessFs::from_write(ABI::V2);
     let required = landlock::Compatible::set_compatibility(Ruleset::default(), landlock::CompatLevel::HardRequirement);
     let Ok(ruleset) = required.handle_access(writes) else { return Ok(()) };

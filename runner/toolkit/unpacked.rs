@@ -9,10 +9,11 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use std::path::{Path, PathBuf};
 
-/// Inside the toolkit folder.
+/// The folder for these toolkits, inside the toolkit folder.
 const FOLDER: &str = "unpacked";
 
-/// `fill` puts the toolkit into a new folder. That gets its final name only when it is complete.
+/// Installs a toolkit unless it is already installed. `fill` puts it into a new folder, which gets its final name only
+/// when it is complete.
 pub async fn install(
     title: &str,
     pins: &impl serde::Serialize,
@@ -20,7 +21,7 @@ pub async fn install(
 ) -> Result<PathBuf> {
     let (toolkits, name) = (files::toolkit_folder()?, files::digest(pins)[..16].to_owned());
     let folder = toolkits.join(FOLDER).join(&name);
-    let _turn = files::lock(toolkits.join("locks").join(name)).await?;
+    let _lock = files::lock(toolkits.join("locks").join(name)).await?;
     if !folder.exists() {
         let _task = Task::start(&format!("installing {title}"));
         let partial = folder.with_extension("partial");

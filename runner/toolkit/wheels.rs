@@ -1,4 +1,4 @@
-//! Toolkits from NVIDIA's wheels on PyPI, which have each release on its first day.
+//! Toolkits from NVIDIA's wheels on PyPI, where each release is available from its first day.
 
 use super::pip::{PLATFORM, Uv};
 use super::{Command, Needs, Provisioner, Toolkit, host, unpacked};
@@ -70,7 +70,7 @@ impl Provisioner {
         };
         self.lock.pin(|pins| drop(pins.pip.insert(requirement.to_owned(), pinned.clone()))).await?;
         let release = pinned.iter().find_map(|line| line.strip_prefix(METAPACKAGE)?.split(' ').next());
-        let release = release.context("matrix.lock: the wheels of a toolkit lack cuda-toolkit")?.to_owned();
+        let release = release.context("matrix.lock: a toolkit's pinned wheels do not include cuda-toolkit")?.to_owned();
         Ok((pinned, release))
     }
 
@@ -105,7 +105,8 @@ impl Provisioner {
         Ok(nvcc)
     }
 
-    /// The wheels have nothing for `-lcuda` to find. This compiles a stub with the functions that the headers declare.
+    /// The wheels have no driver stub for `-lcuda` to find. This compiles one with the functions that the headers
+    /// declare.
     async fn add_driver_stub(&self, toolkit: &Toolkit, root: &Path) -> Result<()> {
         let stub = root.join("lib/stubs/libcuda.so");
         if stub.exists() {
@@ -134,7 +135,7 @@ impl Provisioner {
     }
 }
 
-/// A wheel cannot hold links, so it has `libcudart.so.13` and no `libcudart.so`.
+/// Adds the links that `-l` needs. A wheel cannot hold links, so it has `libcudart.so.13` and no `libcudart.so`.
 fn add_linker_names(folder: &Path) -> Result<()> {
     for library in files::matching(folder, "lib*.so.*")? {
         let name = PathBuf::from(library.file_name().unwrap_or_default());

@@ -1,9 +1,10 @@
 //! A run's scratch folder, and clearing up after runs that were killed.
 
+use super::process_tracking;
 use super::sandbox::{self, Sandbox};
-use super::strays::{self, MARK};
 use super::{Command, host, listed_by_ldd};
 use crate::files;
+use crate::settings::WORKSPACE_VARIABLE;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,33 +15,35 @@ const HOST_FILE: &str = "host";
 /// Locks may not reach across a network file system, so another machine's workspace is left alone for this long.
 const OTHER_HOST_GRACE: std::time::Duration = std::time::Duration::from_secs(7 * 24 * 3600);
 
+/// One run's scratch folder. Dropping it kills the run's remaining processes and removes the folder.
 pub struct Workspace {
     root: PathBuf,
     temporary: PathBuf,
     next: AtomicUsize,
     has_namespaces: OnceCell<bool>,
     launcher: OnceCell<Vec<String>>,
-    _held: std::fs::File,
+    /// While this lock is held, other runs know that the workspace is in use.
+    _lock: std::fs::File,
 }
 
 impl Workspace {
     pub async fn open() -> Result<Self> {
         let parent = files::cache_folder()?.join("work");
-        // Held so that no other run takes this one for dead between its folder and its lock.
-        let _turn = files::lock(parent.with_extension("lock")).await?;
+        // Without this lock, another run could remove the new workspace as abandoned before its own lock file exists.
+        let _parent_lock = files::lock(parent.with_extension("lock")).await?;
         fs_err::create_dir_all(&parent)?;
         for other in fs_err::read_dir(&parent)?.flatten().map(|entry| entry.path()) {
             if !is_in_use(&other) {
-                clear(&other);
+                remove_workspace(&other);
             }
         }
         let root = tempfile::Builder::new().prefix("").tempdir_in(&parent)?.keep();
-        let held = files::lock(root.join("lock")).await?;
+        let lock = files::lock(root.join("lock")).await?;
         fs_err::write(root.join(HOST_FILE), host_name())?;
         let mut temporary = root.join("tmp");
         fs_err::create_dir(&temporary)?;
-        if fs_err::os::unix::fs::symlink(&temporary, short_name(&root)).is_ok() {
-            temporary = short_name(&root);
+        if fs_err::os::unix::fs::symlink(&temporary, short_temporary_path(&root)).is_ok() {
+            temporary = short_temporary_path(&root);
         }
         Ok(Self {
             root,
@@ -48,7 +51,7 @@ impl Workspace {
             next: AtomicUsize::new(0),
             has_namespaces: OnceCell::new(),
             launcher: OnceCell::new(),
-            _held: held,
+            _lock: lock,
         })
     }
 
@@ -73,7 +76,8 @@ impl Workspace {
         Self::link_libraries(self.root.join(format!("lib-{}", files::digest(libraries))), libraries)
     }
 
-    /// The same, at a path that every run agrees on. The cache's keys hold a build's `LD_LIBRARY_PATH`.
+    /// Like `library_folder`, at a path that is the same in every run, because cache keys include a build's
+    /// `LD_LIBRARY_PATH`.
     pub fn stable_library_folder(&self, libraries: &super::Libraries) -> Result<PathBuf> {
         Self::link_libraries(files::cache_folder()?.join("links").join(files::digest(libraries)), libraries)
     }
@@ -93,9 +97,15 @@ impl Workspace {
     pub fn env(&self) -> Vec<(String, String)> {
         let scratch = files::text(&self.temporary);
         let path = super::host::SYSTEM_PATH;
-        [("PATH", path), ("HOME", &scratch), ("TMPDIR", &scratch), ("LC_ALL", "C"), (MARK, &files::text(&self.root))]
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .into()
+        [
+            ("PATH", path),
+            ("HOME", &scratch),
+            ("TMPDIR", &scratch),
+            ("LC_ALL", "C"),
+            (WORKSPACE_VARIABLE, &files::text(&self.root)),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .into()
     }
 
     /// Whether cells can have mount namespaces here.
@@ -113,7 +123,7 @@ impl Workspace {
         *self.has_namespaces.get_or_init(check).await
     }
 
-    /// The words that start a copy of this program with copies of its libraries, which works in any image.
+    /// The command line that starts a copy of this program with copies of its libraries, which works in any image.
     pub async fn portable_launcher(&self) -> Result<Vec<String>> {
         let copy = async || {
             let (folder, program) = (self.folder()?, files::this_program()?);
@@ -125,9 +135,9 @@ impl Workspace {
             parts.insert("matrix".into(), program.into());
             let [loader, program] = ["ld.so", "matrix"].map(|name| files::text(&folder.join(name)));
             let launcher = vec![loader, "--library-path".into(), files::text(&folder), program];
-            let place =
+            let copy_part =
                 move |(name, path): (String, PathBuf)| files::link_or_copy(&path.canonicalize()?, &folder.join(name));
-            files::blocking(move || parts.into_iter().try_for_each(place)).await?;
+            files::blocking(move || parts.into_iter().try_for_each(copy_part)).await?;
             Ok(launcher)
         };
         self.launcher.get_or_try_init(copy).await.cloned()
@@ -142,12 +152,12 @@ impl Workspace {
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        clear(&self.root);
+        remove_workspace(&self.root);
     }
 }
 
 /// TMPDIR must be short: with a long one, link-time optimisation fails in nvlink 11.8 and 12.0.
-fn short_name(root: &Path) -> PathBuf {
+fn short_temporary_path(root: &Path) -> PathBuf {
     format!("/tmp/matrix-{}", root.file_name().unwrap_or_default().display()).into()
 }
 
@@ -167,10 +177,10 @@ fn host_name() -> String {
     files::read_lossy(Path::new("/proc/sys/kernel/hostname"))
 }
 
-fn clear(root: &Path) {
-    strays::end_all(root);
-    if short_name(root).read_link().is_ok_and(|target| target.starts_with(root)) {
-        fs_err::remove_file(short_name(root)).ok();
+fn remove_workspace(root: &Path) {
+    process_tracking::kill_marked(root);
+    if short_temporary_path(root).read_link().is_ok_and(|target| target.starts_with(root)) {
+        fs_err::remove_file(short_temporary_path(root)).ok();
     }
     files::discard(root);
 }

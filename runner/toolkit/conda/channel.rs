@@ -1,4 +1,4 @@
-//! Asking conda-forge what it has.
+//! Querying conda-forge's index, and solving for packages.
 
 use crate::cuda::Version;
 use crate::toolkit::lock::Packages;
@@ -20,8 +20,10 @@ const PUBLIC_URL: &str = "https://conda.anaconda.org/conda-forge/";
 #[error("can't read {NAME}'s index: {0:#}\nhint: check the network, or set MATRIX_CONDA_MIRROR")]
 pub struct Unreachable(anyhow::Error);
 
+/// A connection to conda-forge or its mirror.
 pub struct Channel {
-    /// Ends with a slash. It is the public one even with a mirror, because rattler stores it in every prefix.
+    /// The channel's URL, which ends with a slash. It is the public URL even with a mirror, because rattler stores it
+    /// in every prefix.
     pub url: Url,
     pub client: ClientWithMiddleware,
     gateway: Gateway,
@@ -43,20 +45,21 @@ pub fn parts_of_name(name: &str) -> Option<(&str, &str, &str)> {
     Some((name, version, build))
 }
 
-/// rattler repeats a download that was cut, and leaves a 429 or a 5xx to its client.
-struct WhenBusy;
+/// Retries after a 429 or 5xx response. rattler leaves those to its client, and only retries an interrupted download.
+struct RetryWhenBusy;
 
-impl RetryableStrategy for WhenBusy {
-    fn handle(&self, answer: &reqwest_middleware::Result<reqwest::Response>) -> Option<Retryable> {
-        reqwest_retry::default_on_request_success(answer.as_ref().ok()?)
+impl RetryableStrategy for RetryWhenBusy {
+    fn handle(&self, response: &reqwest_middleware::Result<reqwest::Response>) -> Option<Retryable> {
+        reqwest_retry::default_on_request_success(response.as_ref().ok()?)
     }
 }
 
-/// Sends each request for the public channel to this address. Any part of it but the host may be a secret.
-struct ToMirror(Url);
+/// Sends each request for the public channel to this mirror. Any part of the mirror's URL except the host may be a
+/// secret.
+struct RedirectToMirror(Url);
 
 #[async_trait::async_trait]
-impl Middleware for ToMirror {
+impl Middleware for RedirectToMirror {
     async fn handle(
         &self,
         mut request: reqwest::Request,
@@ -77,7 +80,7 @@ pub fn with_hosts_only(error: impl Into<anyhow::Error>) -> anyhow::Error {
     anyhow!("{}", url.replace_all(&format!("{:#}", error.into()), "$1$2"))
 }
 
-/// reqwest turns the credentials of an address into a header, which the client then sends with every request.
+/// A client for this URL. reqwest turns the URL's credentials into a header, which the client sends with every request.
 pub fn http_client(url: &Url) -> Result<ClientBuilder> {
     let build = |builder: reqwest::ClientBuilder| {
         builder.build().map_err(|error| anyhow!("{:#}\nhint: install the ca-certificates package", anyhow!(error)))
@@ -86,7 +89,8 @@ pub fn http_client(url: &Url) -> Result<ClientBuilder> {
     let builder = reqwest::Client::builder().user_agent("cuda-matrix").default_headers(headers);
     let client = build(builder.connect_timeout(Duration::from_secs(30)).read_timeout(Duration::from_secs(120)))?;
     let backoff = ExponentialBackoff::builder().retry_bounds(Duration::from_millis(500), Duration::from_secs(30));
-    let retry = RetryTransientMiddleware::new_with_policy_and_strategy(backoff.build_with_max_retries(5), WhenBusy);
+    let retry =
+        RetryTransientMiddleware::new_with_policy_and_strategy(backoff.build_with_max_retries(5), RetryWhenBusy);
     Ok(ClientBuilder::new(client).with(retry))
 }
 
@@ -98,15 +102,16 @@ impl Channel {
     pub fn connect(toolkits: &Path) -> Result<Self> {
         let url =
             Url::parse(&format!("{}/", address().trim_end_matches('/'))).context("MATRIX_CONDA_MIRROR is not a URL")?;
-        // Part of a password would pass for the path, and be shown.
-        let is_split = url[url::Position::BeforePath..].contains('@');
+        // If a password contains an unescaped `/`, `?` or `#`, the rest of it is parsed as the path, and would be
+        // displayed.
+        let has_split_password = url[url::Position::BeforePath..].contains('@');
         ensure!(
-            !is_split,
+            !has_split_password,
             "MATRIX_CONDA_MIRROR has `@` after its host\nhint: in a password, write / as %2F, ? as %3F and # as %23"
         );
         let mut mirror = url.clone();
         mirror.set_username("").and(mirror.set_password(None)).ok();
-        let client = http_client(&url)?.with(ToMirror(mirror)).build();
+        let client = http_client(&url)?.with(RedirectToMirror(mirror)).build();
         // Each mirror has its own index.
         let index = toolkits.join("index").join(&crate::files::digest(&address())[..16]);
         let url = if url.scheme() == "file" { url } else { PUBLIC_URL.parse()? };
@@ -144,7 +149,8 @@ impl Channel {
         let exactly = |(name, version, build)| spec(&format!("{name} =={version} {build}"));
         let constraints = fixed.keys().filter_map(|file| parts(file)).map(exactly).try_collect()?;
         let records = self.records(specs.clone(), true).await?;
-        // Stated and not detected, so that one lock file serves every machine, with or without a driver.
+        // The virtual packages are fixed and not detected, so that one lock file works on every machine, with or
+        // without a driver.
         let machine = [("__unix", "0"), ("__linux", "4.18"), ("__glibc", glibc), ("__cuda", "99")];
         let virtual_packages = machine.iter().map(|(name, version)| -> Result<_> {
             Ok(GenericVirtualPackage { name: name.parse()?, version: version.parse()?, build_string: "0".parse()? })

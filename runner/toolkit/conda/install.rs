@@ -10,18 +10,18 @@ use rattler_conda_types::{PackageRecord, RepoDataRecord, Subdir, VersionWithSour
 use std::path::{Path, PathBuf};
 
 /// Written last, so that an interrupted install never looks finished.
-const FINISHED: &str = "matrix-packages.json";
+const FINISHED_MARKER: &str = "matrix-packages.json";
 
 /// The finished prefixes, with what they hold.
 pub fn installed(toolkits: &Path) -> Vec<(PathBuf, Packages)> {
     let prefixes = toolkits.join("conda").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let read = |prefix: &Path| serde_json::from_slice(&std::fs::read(prefix.join(FINISHED)).ok()?).ok();
+    let read = |prefix: &Path| serde_json::from_slice(&std::fs::read(prefix.join(FINISHED_MARKER)).ok()?).ok();
     prefixes.filter_map(|prefix| read(&prefix).map(|packages| (prefix, packages))).collect()
 }
 
-/// The prefix that has exactly these packages. One with more would let an undeclared dependency work.
+/// The prefix that has exactly these packages. A prefix with more would let an undeclared dependency work.
 pub(super) fn find(toolkits: &Path, packages: &Packages) -> Option<PathBuf> {
-    installed(toolkits).into_iter().filter(|(_, held)| held == packages).map(|(prefix, _)| prefix).min()
+    installed(toolkits).into_iter().filter(|(_, contents)| contents == packages).map(|(prefix, _)| prefix).min()
 }
 
 fn record(channel: &Channel, file: &str, hash: &str) -> Result<RepoDataRecord> {
@@ -42,8 +42,8 @@ fn record(channel: &Channel, file: &str, hash: &str) -> Result<RepoDataRecord> {
 pub(super) async fn install(channel: &Channel, toolkits: &Path, packages: &Packages) -> Result<PathBuf> {
     let name = files::digest(packages)[..16].to_owned();
     let prefix = toolkits.join("conda").join(&name);
-    let _turn = files::lock(toolkits.join("locks").join(name)).await?;
-    if prefix.join(FINISHED).exists() {
+    let _lock = files::lock(toolkits.join("locks").join(name)).await?;
+    if prefix.join(FINISHED_MARKER).exists() {
         return Ok(prefix);
     }
     if prefix.exists() {
@@ -60,6 +60,6 @@ pub(super) async fn install(channel: &Channel, toolkits: &Path, packages: &Packa
         .install(&prefix, records.collect::<Result<Vec<_>>>()?)
         .await
         .map_err(channel::with_hosts_only)?;
-    files::write_whole(&prefix.join(FINISHED), serde_json::to_vec(packages)?)?;
+    files::write_whole(&prefix.join(FINISHED_MARKER), serde_json::to_vec(packages)?)?;
     Ok(prefix)
 }

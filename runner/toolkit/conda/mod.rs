@@ -6,7 +6,7 @@ mod install;
 pub use channel::{Unreachable, http_client, parts, parts_of_name, with_hosts_only};
 pub use install::installed;
 
-use super::lock::{Environment, Lock, Packages};
+use super::lock::{CondaEnvironment, Lock, Packages};
 use crate::config::{Compiler, Family};
 use crate::cuda::{Version, releases};
 use crate::files;
@@ -25,28 +25,29 @@ pub const CMAKE_TOOLS: [&str; 2] = ["cmake", "ninja"];
 /// Programs built against it run on RHEL 8, Ubuntu 20.04 and anything later.
 const SYSROOT: &str = "sysroot_linux-64=2.28";
 const GCC: &str = "bin/x86_64-conda-linux-gnu-g++";
-/// How long the channel's lack of a library is believed without asking again.
-const LACK_REMEMBERED: Duration = Duration::from_secs(7 * 24 * 3600);
+/// After the channel is found to lack a library, it is not asked again for this long.
+const MISSING_LIBRARY_TTL: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{} has no `{key}`: {why}", channel::NAME)]
-pub struct Lacking {
+pub struct PackagesNotFound {
     key: String,
     why: String,
 }
 
 /// What to install.
 pub struct Request {
-    /// For messages.
+    /// The name that progress messages use.
     title: String,
     specs: Vec<String>,
-    /// Left out where the channel lacks them.
+    /// The CUDA libraries to add. Any that the channel lacks is left out.
     libraries: BTreeSet<String>,
     /// The oldest C library that the packages must run on.
     glibc: &'static str,
 }
 
-/// The toolkits whose newest GCC is 14 accept it, but cannot parse its C++ library under `-std=c++11`.
+/// The newest GCC that works with a toolkit. Toolkits that accept up to GCC 14 cannot parse its C++ library under
+/// `-std=c++11`, so they get GCC 13.
 pub fn working_gcc(newest_accepted: u32) -> u32 {
     if newest_accepted == 14 { 13 } else { newest_accepted }
 }
@@ -65,14 +66,22 @@ impl Request {
         let newest = version
             .and_then(releases::find)
             .map(|release| format!("gxx_linux-64 <{}", working_gcc(release.max_gcc) + 1));
-        let compiler = newest.filter(|_| !names("gxx") && !names("gcc")).unwrap_or_else(|| "gxx_linux-64".into());
-        let sysroot = (!names("sysroot")).then(|| SYSROOT.to_owned());
-        specs.extend([Some(compiler), sysroot].into_iter().flatten().filter(|_| !nvrtc_only));
-        let libraries = libraries.into_iter().filter(|_| !nvrtc_only).collect();
+        let (names_compiler, names_sysroot) = (names("gxx") || names("gcc"), names("sysroot"));
+        if !nvrtc_only {
+            specs.push(match newest {
+                Some(newest) if !names_compiler => newest,
+                _ => "gxx_linux-64".into(),
+            });
+            if !names_sysroot {
+                specs.push(SYSROOT.into());
+            }
+        }
+        let libraries = if nvrtc_only { BTreeSet::new() } else { libraries };
         Self { title: format!("toolkit {name}"), specs, libraries, glibc: "2.28" }
     }
 
-    /// In a prefix of its own: nvcc's package would refuse some, and it is nvcc that must say so.
+    /// A host compiler, in a prefix of its own. nvcc's package conflicts with some compilers, but only nvcc itself may
+    /// reject one.
     pub fn compiler(compiler: Compiler) -> Self {
         let specs = match compiler.family {
             Family::Gcc => vec![format!("gxx_impl_linux-64={}", compiler.major)],
@@ -87,7 +96,7 @@ impl Request {
         }
     }
 
-    /// A case's own. Those that depend on CUDA must agree with the toolkit.
+    /// A case's `packages`. Those that depend on CUDA must match the toolkit's version.
     pub fn packages(names: &[String], cuda: Version) -> Self {
         let more = [format!("cuda-version={cuda}"), "pkg-config".into()];
         let specs = names.iter().cloned().sorted().chain(more).collect();
@@ -104,13 +113,14 @@ impl Request {
         Self { title: format!("driver {branch}"), specs, libraries: BTreeSet::new(), glibc: "2.28" }
     }
 
-    /// These also run inside containers, whose C library may be old.
+    /// Build tools. They also run inside containers, whose C library may be old.
     pub fn tools(names: &[&str]) -> Self {
         let specs = names.iter().map(|name| name.to_string()).collect();
         Self { title: names.join(" and "), specs, libraries: BTreeSet::new(), glibc: "2.17" }
     }
 }
 
+/// An installed conda environment.
 pub struct Prefix {
     pub path: PathBuf,
     pub packages: Packages,
@@ -122,6 +132,7 @@ impl Prefix {
     }
 }
 
+/// Resolves requests through matrix.lock, and installs them.
 pub struct Conda {
     lock: Arc<Lock>,
     toolkits: PathBuf,
@@ -141,16 +152,16 @@ impl Conda {
         self.channel().await?.versions().await
     }
 
-    /// Pins whatever of the request is not pinned yet.
-    pub async fn resolve(&self, request: &Request) -> Result<Environment> {
+    /// Resolves and pins the parts of the request that are not pinned yet.
+    pub async fn resolve(&self, request: &Request) -> Result<CondaEnvironment> {
         let key = request.specs.join(", ");
         let mut environment = match self.lock.find(|pins| pins.conda.get(&key).cloned()) {
             Some(environment) => environment,
             None => {
                 let _task = Task::start(&format!("resolving {}", request.title));
                 let solved = self.channel().await?.solve(&request.specs, &Packages::new(), request.glibc).await?;
-                let packages = solved.map_err(|why| Lacking { key: key.clone(), why })?;
-                Environment { channel: channel::NAME.into(), packages, libraries: Default::default() }
+                let packages = solved.map_err(|why| PackagesNotFound { key: key.clone(), why })?;
+                CondaEnvironment { channel: channel::NAME.into(), packages, libraries: Default::default() }
             }
         };
         for library in &request.libraries {
@@ -168,24 +179,24 @@ impl Conda {
         &self,
         request: &Request,
         key: &str,
-        environment: &Environment,
+        environment: &CondaEnvironment,
         library: &str,
     ) -> Result<Option<Packages>> {
-        let same_base = |known: &&Environment| known.packages == environment.packages;
+        let same_base = |known: &&CondaEnvironment| known.packages == environment.packages;
         let remembered =
             self.lock.on_machine(|pins| pins.conda.get(key).filter(same_base)?.libraries.get(library).cloned());
-        // A lack is remembered on this machine and not in matrix.lock, since another mirror may have the library.
-        let lack =
+        // A missing library is recorded on this machine and not in matrix.lock, since another mirror may have it.
+        let missing_marker =
             self.toolkits.join("lacking").join(files::digest(&(channel::address(), &environment.packages, library)));
-        let age = lack.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
-        if remembered.is_some() || (!self.lock.is_renewing() && age.is_some_and(|age| age < LACK_REMEMBERED)) {
+        let age = missing_marker.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
+        if remembered.is_some() || (!self.lock.is_renewing() && age.is_some_and(|age| age < MISSING_LIBRARY_TTL)) {
             return Ok(remembered);
         }
         let fixed = environment.libraries.values().flatten().chain(&environment.packages);
         let fixed: Packages = fixed.map(|(file, hash)| (file.clone(), hash.clone())).collect();
         // Libraries depend on `cuda-version`, which ties them to this toolkit.
         let Ok(mut packages) = self.channel().await?.solve(&[library.to_owned()], &fixed, request.glibc).await? else {
-            files::write_whole(&lack, library)?;
+            files::write_whole(&missing_marker, library)?;
             return Ok(None);
         };
         packages.retain(|file, _| !environment.packages.contains_key(file));
@@ -193,7 +204,7 @@ impl Conda {
     }
 
     pub async fn provide(&self, request: &Request) -> Result<Prefix> {
-        let Environment { mut packages, mut libraries, .. } = self.resolve(request).await?;
+        let CondaEnvironment { mut packages, mut libraries, .. } = self.resolve(request).await?;
         packages.extend(request.libraries.iter().filter_map(|library| libraries.remove(library)).flatten());
         let path = match install::find(&self.toolkits, &packages) {
             Some(path) => path,

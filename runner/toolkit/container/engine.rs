@@ -8,16 +8,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-/// On every container and built image of ours.
+/// The label on every container and image that `matrix` creates.
 pub const LABEL: &str = "org.cuda-matrix";
 
+/// A connection to Docker or Podman, with the facts about it that affect how containers are started.
 #[derive(Clone)]
 pub struct Engine {
     pub(super) docker: Docker,
     pub is_podman: bool,
-    /// Root in its containers is this user.
+    /// Root inside its containers is the current user outside them.
     pub is_rootless: bool,
-    /// Unless told otherwise, it shifts every user's number.
+    /// The engine remaps user ids by default (`userns-remap`).
     pub(super) remaps_users: bool,
     /// Podman and containerd's store give a digest even to an image that no registry has.
     pub(super) digests_every_image: bool,
@@ -25,11 +26,11 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// DOCKER_HOST or the current context; where neither is set and Docker does not answer, Podman.
+    /// Connects to DOCKER_HOST or the current context. If neither is set and Docker does not answer, it tries Podman.
     pub async fn connect() -> Result<Self> {
-        let found = match Self::greet(Docker::connect_with_defaults()).await {
+        let found = match Self::query(Docker::connect_with_defaults()).await {
             Err(error) if crate::settings::given("DOCKER_HOST").is_none() => {
-                Self::greet(Docker::connect_with_podman_defaults()).await.map_err(|_| error)
+                Self::query(Docker::connect_with_podman_defaults()).await.map_err(|_| error)
             }
             found => found,
         };
@@ -41,7 +42,7 @@ impl Engine {
         })
     }
 
-    async fn greet(docker: Result<Docker, bollard::errors::Error>) -> Result<Self> {
+    async fn query(docker: Result<Docker, bollard::errors::Error>) -> Result<Self> {
         let docker = tokio::time::timeout(Duration::from_secs(20), docker?.negotiate_version()).await??;
         let (version, info) = tokio::try_join!(docker.version(), docker.info())?;
         let is_podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
@@ -69,20 +70,21 @@ impl Engine {
         if self.is_podman { vec![cdi] } else { vec![hook, cdi] }
     }
 
-    /// What the engine lacks to pass a GPU in. Only starting a container proves that it can.
+    /// Advice on what the engine needs to give a container a GPU. Even if there is none, only starting a container
+    /// proves that it can.
     pub fn fix_for_gpus(&self) -> Option<&'static str> {
         let has_cdi = ["/etc/cdi/nvidia.yaml", "/var/run/cdi/nvidia.yaml"].iter().any(|file| Path::new(file).exists());
-        let is_from = |major, minor| {
+        let is_at_least = |major, minor| {
             let numbers: Vec<u32> = self.version.split('.').map_while(|number| number.parse().ok()).collect();
             numbers >= vec![major, minor]
         };
-        if self.is_podman && !is_from(5, 4) {
+        if self.is_podman && !is_at_least(5, 4) {
             return Some("upgrade to Podman 5.4, since older ones drop a request for a GPU");
         }
         if self.is_podman {
             return (!has_cdi).then_some("nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml");
         }
-        let is_ready = which::which("nvidia-container-runtime-hook").is_ok() || (has_cdi && is_from(25, 0));
+        let is_ready = which::which("nvidia-container-runtime-hook").is_ok() || (has_cdi && is_at_least(25, 0));
         (!is_ready).then_some("install the NVIDIA Container Toolkit")
     }
 
@@ -92,16 +94,16 @@ impl Engine {
         self.docker.remove_container(id, Some(options)).await.ok();
     }
 
-    /// Removes this run's containers, and those of earlier runs that were killed before theirs had started.
+    /// Removes this run's containers, and those that earlier runs left by being killed before the container had
+    /// started.
     pub async fn remove_containers(&self, workspace: &Path) {
         let filters = Some([("label".to_owned(), vec![LABEL.to_owned()])].into());
         let all =
             self.docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await;
-        let is_over = |owner: &Path| owner == workspace || (owner.parent() == workspace.parent() && !owner.exists());
+        let has_ended = |owner: &Path| owner == workspace || (owner.parent() == workspace.parent() && !owner.exists());
         let ours = all.into_iter().flatten().filter_map(|container| {
-            container.id.filter(|_| {
-                container.labels.unwrap_or_default().get(LABEL).is_some_and(|owner| is_over(Path::new(owner)))
-            })
+            let labels = container.labels?;
+            if has_ended(Path::new(labels.get(LABEL)?)) { container.id } else { None }
         });
         futures_util::future::join_all(ours.map(async |id| self.remove_container(&id).await)).await;
     }

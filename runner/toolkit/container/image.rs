@@ -1,7 +1,7 @@
 //! Images: finding, pulling, pinning and building them.
 
+use super::dockerfile::{self, Dockerfile};
 use super::engine::{Engine, LABEL};
-use super::recipe::{self, Recipe};
 use crate::files;
 use crate::progress::{self, Task};
 use crate::toolkit::lock::Lock;
@@ -17,6 +17,7 @@ use std::collections::HashMap;
 
 const REPOSITORY: &str = "cuda-matrix";
 
+/// When to pull an image from its registry.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize, serde::Deserialize,
 )]
@@ -29,10 +30,11 @@ pub enum Pull {
     Never,
 }
 
+/// A container image that is on this machine.
 #[derive(Clone)]
 pub struct Image {
     pub id: String,
-    /// Its name, with its digest where it came from a registry.
+    /// Its name, with its digest if it came from a registry.
     pub reference: String,
     pub env: Vec<(String, String)>,
 }
@@ -45,20 +47,20 @@ impl Image {
     }
 }
 
-/// `host:5000/name` of `host:5000/name:tag@sha256:…`.
+/// The name without its tag and digest: `host:5000/name` for `host:5000/name:tag@sha256:…`.
 fn repository(name: &str) -> &str {
     let name = name.split('@').next().unwrap_or(name);
     name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
 }
 
 /// The repository as Docker prints it. Podman and users may spell out what Docker leaves implied.
-fn familiar(name: &str) -> &str {
+fn familiar_name(name: &str) -> &str {
     repository(name).trim_start_matches("docker.io/").trim_start_matches("library/")
 }
 
 /// The digest that an image has in the repository of this name.
 fn digest_in(name: &str, image: &ImageInspect) -> Option<String> {
-    let known = image.repo_digests.iter().flatten().find(|known| familiar(known) == familiar(name))?;
+    let known = image.repo_digests.iter().flatten().find(|known| familiar_name(known) == familiar_name(name))?;
     Some(known.split_once('@')?.1.to_owned())
 }
 
@@ -78,7 +80,7 @@ fn credentials(name: &str) -> Option<DockerCredentials> {
     })
 }
 
-/// The proxies of the Docker client's settings, which `docker build` gives a recipe as arguments.
+/// The proxies in the Docker client's settings, which `docker build` passes to a Dockerfile as build arguments.
 fn proxy_arguments() -> HashMap<String, String> {
     let folder =
         crate::settings::given("DOCKER_CONFIG").map(Into::into).or_else(|| Some(dirs::home_dir()?.join(".docker")));
@@ -102,7 +104,7 @@ impl Engine {
 
     async fn pull(&self, name: &str, pull: Pull) -> Result<ImageInspect> {
         if pull == Pull::Never {
-            bail!("the image {name} is not here, and `--pull never` was given\nhint: docker pull {name}");
+            bail!("the image {name} is not on this machine, and `--pull never` was given\nhint: docker pull {name}");
         }
         let task = Task::start(&format!("pulling {name}"));
         // Without a tag, the engine would pull every tag.
@@ -120,7 +122,7 @@ impl Engine {
                 task.detail(&format!("{} of {} MB", done / 1_000_000, total / 1_000_000));
             }
         }
-        self.inspect(name).await?.with_context(|| format!("{name} is not here after pulling it"))
+        self.inspect(name).await?.with_context(|| format!("{name} is still missing after it was pulled"))
     }
 
     /// The image that matrix.lock pins for this name, or else the one that has the name now.
@@ -138,46 +140,55 @@ impl Engine {
                 (here, !self.digests_every_image)
             }
             here => {
-                match (self.pull(name, pull).await, here.filter(|_| self.digests_every_image && !lock.had_image(name)))
-                {
-                    (Err(error), Some(here)) => {
-                        progress::say(&format!("warning: {name} is taken for an image that was made here: {error:#}"));
+                let pulled = self.pull(name, pull).await;
+                let may_be_built_locally = self.digests_every_image && !lock.had_image(name);
+                match (pulled, here) {
+                    (Err(error), Some(here)) if may_be_built_locally => {
+                        progress::say(&format!(
+                            "warning: {name} could not be pulled, so it is treated as a locally built image: {error:#}"
+                        ));
                         (here, false)
                     }
                     (pulled, _) => (pulled?, true),
                 }
             }
         };
-        // An image that was made here has no digest that another machine could ask for.
-        let Some(digest) = digest_in(name, &found).filter(|_| is_from_registry && !name.contains('@')) else {
-            return Ok(Image::new(name.to_owned(), found));
-        };
+        // A locally built image has no digest that another machine could pull.
+        let digest = if is_from_registry && !name.contains('@') { digest_in(name, &found) } else { None };
+        let Some(digest) = digest else { return Ok(Image::new(name.to_owned(), found)) };
         lock.pin(|pins| drop(pins.images.insert(name.to_owned(), digest.clone()))).await?;
         Ok(Image::new(format!("{name}@{digest}"), found))
     }
 
-    /// The ids of the images that a recipe draws on, by the names that it gives them.
-    pub async fn bases(&self, recipe: &Recipe, pull: Pull, lock: &Lock) -> Result<HashMap<String, String>> {
+    /// The id of each image that a Dockerfile uses, by the name that it has in the Dockerfile.
+    pub async fn base_image_ids(
+        &self,
+        dockerfile: &Dockerfile,
+        pull: Pull,
+        lock: &Lock,
+    ) -> Result<HashMap<String, String>> {
         let mut ids = HashMap::new();
-        for name in recipe.images() {
+        for name in dockerfile.images() {
             ids.insert(name.to_owned(), self.image(name, pull, lock).await?.id);
         }
         Ok(ids)
     }
 
-    /// Builds a recipe, unless an image of the same recipe, arguments, files and base is here.
-    pub async fn build(&self, recipe: &Recipe, pull: Pull, lock: &Lock) -> Result<Image> {
-        let context = recipe.context(&self.bases(recipe, pull, lock).await?)?;
-        let tag = format!("{REPOSITORY}:{}", &files::digest(&(files::digest_of_bytes(&context), &recipe.args))[..16]);
-        let _turn = files::lock(files::toolkit_folder()?.join("locks").join(&tag)).await?;
+    /// Builds a Dockerfile, unless this machine has an image from the same Dockerfile, arguments, files and base
+    /// images.
+    pub async fn build(&self, dockerfile: &Dockerfile, pull: Pull, lock: &Lock) -> Result<Image> {
+        let context = dockerfile.context(&self.base_image_ids(dockerfile, pull, lock).await?)?;
+        let tag =
+            format!("{REPOSITORY}:{}", &files::digest(&(files::digest_of_bytes(&context), &dockerfile.args))[..16]);
+        let _lock = files::lock(files::toolkit_folder()?.join("locks").join(&tag)).await?;
         if let Some(found) = self.inspect(&tag).await? {
             return Ok(Image::new(tag, found));
         }
-        let task = Task::start(&format!("building {} as {tag}", recipe.path.display()));
+        let task = Task::start(&format!("building {} as {tag}", dockerfile.path.display()));
         let options = BuildImageOptions {
-            dockerfile: recipe::NAME.into(),
+            dockerfile: dockerfile::NAME.into(),
             t: Some(tag.clone()),
-            buildargs: Some(proxy_arguments().into_iter().chain(recipe.args.clone()).collect()),
+            buildargs: Some(proxy_arguments().into_iter().chain(dockerfile.args.clone()).collect()),
             labels: Some([(LABEL.to_owned(), "image".to_owned())].into()),
             rm: true,
             forcerm: true,
@@ -188,8 +199,8 @@ impl Engine {
         let mut printed = Vec::new();
         while let Some(event) = events.next().await {
             let last_lines = || printed[printed.len().saturating_sub(12)..].concat();
-            let event =
-                event.map_err(|error| anyhow!("can't build {}: {error}\n{}", recipe.path.display(), last_lines()))?;
+            let event = event
+                .map_err(|error| anyhow!("can't build {}: {error}\n{}", dockerfile.path.display(), last_lines()))?;
             printed.extend(event.stream.inspect(|line| task.detail(line.trim())));
         }
         Ok(Image::new(tag.clone(), self.inspect(&tag).await?.context("the build left no image")?))
@@ -204,7 +215,7 @@ impl Engine {
         let images = self.docker.list_images(Some(options)).await?;
         let tags =
             images.into_iter().flat_map(|image| image.repo_tags.into_iter().map(move |tag| (tag, image.size as u64)));
-        let is_ours = |tag: &str| familiar(tag).trim_start_matches("localhost/") == REPOSITORY;
+        let is_ours = |tag: &str| familiar_name(tag).trim_start_matches("localhost/") == REPOSITORY;
         Ok(tags.filter(|(tag, _)| is_ours(tag)).collect())
     }
 

@@ -37,24 +37,24 @@ fn mount(source: &Path, target: &Path, read_only: bool) -> Mount {
 }
 
 impl Container {
-    pub(super) fn description(&self, gpu: Option<DeviceRequest>) -> Result<ContainerCreateBody> {
+    pub(super) fn create_request(&self, gpu: Option<DeviceRequest>) -> Result<ContainerCreateBody> {
         let mut writable =
             vec![mount(&self.cache, &self.cache, false), mount(&self.workspace.join("tmp"), TEMPORARY.as_ref(), false)];
         writable.extend(self.cell_mounts.iter().map(|(source, target)| mount(source, target.as_ref(), false)));
-        // The cache takes the image's files to be unchanged, so only /tmp is writable, unless it holds the sources.
+        // The cache assumes that the image's files never change, so the root file system is read-only. /tmp is
+        // writable, unless it holds the sources.
         let has_own_tmp = !self.read_only.iter().any(|folder| folder == Path::new("/tmp"));
         let tmpfs = has_own_tmp.then(|| [("/tmp".to_owned(), "exec,mode=1777".to_owned())].into());
-        // Sources may be readable through a group alone.
-        let (user, groups) = match self.engine.is_rootless {
-            true => ("0:0".to_owned(), None),
-            false => {
-                (format!("{}:{}", getuid(), getgid()), Some(getgroups()?.iter().map(ToString::to_string).collect()))
-            }
+        // The user's groups are kept, since the sources may be readable only through one of them.
+        let (user, groups) = if self.engine.is_rootless {
+            ("0:0".to_owned(), None)
+        } else {
+            (format!("{}:{}", getuid(), getgid()), Some(getgroups()?.iter().map(ToString::to_string).collect()))
         };
         let visible = format!("NVIDIA_VISIBLE_DEVICES={}", if gpu.is_some() { "all" } else { "void" });
         Ok(ContainerCreateBody {
             image: Some(self.image.id.clone()),
-            // In place of the image's entry point, which may print a banner.
+            // This replaces the image's entry point, which may print a banner.
             entrypoint: Some(["/bin/sh", "-c", "cat >/dev/null; exit"].map(String::from).into()),
             cmd: Some(Vec::new()),
             user: Some(user),
@@ -71,7 +71,7 @@ impl Container {
                 userns_mode: self.engine.remaps_users.then(|| "host".into()),
                 network_mode: Some(if self.has_network { "host" } else { "none" }.into()),
                 cap_drop: Some(vec!["ALL".into()]),
-                // Root reads other users' sources here, and should do so there.
+                // Root can read other users' sources on the host, and must be able to in the container too.
                 cap_add: getuid().is_root().then(|| vec!["DAC_OVERRIDE".into()]),
                 security_opt: Some(["no-new-privileges", "label=disable"].map(String::from).into()),
                 auto_remove: Some(true),

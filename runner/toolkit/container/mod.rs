@@ -1,15 +1,15 @@
 //! Toolkits in containers: one container for each toolkit and one for each project cell, started when first needed.
 
+mod dockerfile;
 mod engine;
 mod image;
 mod isolation;
-mod recipe;
 mod shell;
 mod terminal;
 
+pub use dockerfile::Dockerfile;
 pub use engine::Engine;
 pub use image::{Image, Pull};
-pub use recipe::Recipe;
 
 use super::command::{Command, Output};
 use super::sandbox::{CELL_ROOT, STANDARD_CUDA_HOME};
@@ -24,24 +24,25 @@ use tokio::sync::OnceCell;
 /// Where the workspace's temporary folder is in a container.
 pub const TEMPORARY: &str = "/matrix-tmp";
 
+/// A container that starts on first use, and runs commands in shells that stay open.
 pub struct Container {
     pub engine: Engine,
     pub image: Image,
-    /// Both appear under the paths that they have here, so that commands and logs are the same everywhere.
+    /// These folders and `cache` are mounted at their host paths, so that commands and logs are the same everywhere.
     read_only: Vec<PathBuf>,
     workspace: PathBuf,
     /// Holds the workspace and the step cache.
     cache: PathBuf,
-    /// Folders of this machine, each with the other path that it has in the container.
+    /// Folders of this machine, each with the different path that it has in the container.
     cell_mounts: Vec<(PathBuf, &'static str)>,
     has_network: bool,
     wants_gpu: bool,
     gpu_refusal: std::sync::OnceLock<String>,
-    running: OnceCell<Running>,
-    idle: Mutex<Vec<Shell>>,
+    running: OnceCell<RunningContainer>,
+    idle_shells: Mutex<Vec<Shell>>,
 }
 
-struct Running {
+struct RunningContainer {
     id: String,
     has_gpu: bool,
     /// The container ends and removes itself when this closes, so even SIGKILL leaves nothing behind.
@@ -60,7 +61,7 @@ impl Container {
         read_only.retain(|folder| !isolation::is_system(folder));
         read_only.sort();
         read_only.dedup_by(|inner, outer| inner.starts_with(outer));
-        let (workspace, running, idle) = (workspace.to_owned(), OnceCell::new(), Mutex::default());
+        let (workspace, running, idle_shells) = (workspace.to_owned(), OnceCell::new(), Mutex::default());
         Self {
             engine,
             image,
@@ -72,7 +73,7 @@ impl Container {
             wants_gpu,
             gpu_refusal: Default::default(),
             running,
-            idle,
+            idle_shells,
         }
     }
 
@@ -98,14 +99,14 @@ impl Container {
             .collect()
     }
 
-    /// Whether a path in the container is the same file here.
+    /// Whether a path names the same file in the container and on this machine.
     pub fn shares(&self, path: &Path) -> bool {
         self.read_only.iter().chain([&self.cache]).any(|folder| path.starts_with(folder))
     }
 
-    async fn start(&self, gpu: Option<DeviceRequest>) -> Result<Running> {
+    async fn start(&self, gpu: Option<DeviceRequest>) -> Result<RunningContainer> {
         let (docker, has_gpu) = (&self.engine.docker, gpu.is_some());
-        let body = self.description(gpu)?;
+        let body = self.create_request(gpu)?;
         let hint = "can't create a container (the engine must be on this machine, since it mounts the sources)";
         let id = docker.create_container(None, body).await.context(hint)?.id;
         let attach = AttachContainerOptions { stdin: true, stdout: true, stream: true, ..Default::default() };
@@ -114,7 +115,7 @@ impl Container {
             docker.start_container(&id, None).await.map(|_| attachment)
         };
         match started.await {
-            Ok(attachment) => Ok(Running { id, has_gpu, _attachment: Mutex::new(attachment) }),
+            Ok(attachment) => Ok(RunningContainer { id, has_gpu, _attachment: Mutex::new(attachment) }),
             Err(error) => {
                 self.engine.remove_container(&id).await;
                 Err(error).context("can't start a container")
@@ -122,9 +123,10 @@ impl Container {
         }
     }
 
-    async fn running(&self) -> Result<&Running> {
+    async fn running(&self) -> Result<&RunningContainer> {
         let start = async || {
-            for request in self.engine.gpu_requests().into_iter().filter(|_| self.wants_gpu) {
+            let requests = if self.wants_gpu { self.engine.gpu_requests() } else { Vec::new() };
+            for request in requests {
                 match self.start(Some(request)).await {
                     Ok(running) => return Ok(running),
                     Err(error) => drop(self.gpu_refusal.set(format!("{error:#}"))),
@@ -146,7 +148,7 @@ impl Container {
     }
 
     pub async fn run(&self, command: &Command) -> Result<Output> {
-        let idle = self.idle.lock().unwrap().pop();
+        let idle = self.idle_shells.lock().unwrap().pop();
         let mut shell = match idle {
             Some(shell) => shell,
             None => {
@@ -155,7 +157,7 @@ impl Container {
             }
         };
         let output = shell.run(command).await?;
-        self.idle.lock().unwrap().push(shell);
+        self.idle_shells.lock().unwrap().push(shell);
         Ok(output)
     }
 }

@@ -25,7 +25,7 @@ impl Container {
         };
         let Shell { id: exec, mut input, mut output } =
             Shell::attach(docker, &self.running().await?.id, config).await?;
-        let _cooked = tty.then(RawTerminal::enter).transpose()?;
+        let _raw_mode = tty.then(RawModeGuard::enter).transpose()?;
         if tty {
             let (rows, columns) = console::Term::stdout().size();
             docker.resize_exec(&exec, ResizeExecOptions { h: rows.into(), w: columns.into() }).await.ok();
@@ -48,9 +48,10 @@ impl Container {
     }
 }
 
-struct RawTerminal(termios::Termios);
+/// Puts the terminal in raw mode, and restores its settings when dropped.
+struct RawModeGuard(termios::Termios);
 
-impl RawTerminal {
+impl RawModeGuard {
     fn enter() -> Result<Self> {
         let before = termios::tcgetattr(std::io::stdin())?;
         let mut raw = before.clone();
@@ -60,7 +61,7 @@ impl RawTerminal {
     }
 }
 
-impl Drop for RawTerminal {
+impl Drop for RawModeGuard {
     fn drop(&mut self) {
         termios::tcsetattr(std::io::stdin(), termios::SetArg::TCSANOW, &self.0).ok();
     }

@@ -1,4 +1,4 @@
-//! What a Dockerfile draws on: its images and its files.
+//! Parsing a Dockerfile to find the images and files that it uses, and packing its build context.
 
 use crate::config::yaml::read_text;
 use anyhow::{Context, Result, ensure};
@@ -10,17 +10,18 @@ use regex::{Captures, Regex};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-/// The recipe's name inside the build context.
+/// The Dockerfile's name inside the build context.
 pub const NAME: &str = ".matrix.Dockerfile";
 const MAX_CONTEXT_BYTES: u64 = 2 << 30;
 
-pub struct Recipe {
+pub struct Dockerfile {
     pub path: PathBuf,
     pub args: IndexMap<String, String>,
     text: String,
     /// Each image that `FROM` or `COPY --from` names, with the arguments filled in, and its place in the text.
     images: Vec<(String, Span)>,
-    /// How the paths that it copies begin, up to a wildcard or variable: too much is harmless.
+    /// The start of each path that it copies, up to the first wildcard or variable. Matching too many files is
+    /// harmless.
     copied: Vec<String>,
 }
 
@@ -37,7 +38,7 @@ fn expand(text: &str, values: &IndexMap<String, String>) -> String {
     variable.replace_all(text.trim_matches(['"', '\'']), value).into_owned()
 }
 
-impl Recipe {
+impl Dockerfile {
     pub fn read(path: &Path, args: &IndexMap<String, String>) -> Result<Self> {
         let text = read_text(path)?;
         let parsed = parse_dockerfile::parse(&text).with_context(|| format!("can't read {}", path.display()))?;
@@ -60,7 +61,7 @@ impl Recipe {
                 },
                 _ => continue,
             };
-            // An earlier stage goes by its name or its number.
+            // An earlier stage is referred to by its name or its number.
             let is_stage = |name: &str| stages.contains(&name.to_lowercase()) || name.parse::<usize>().is_ok();
             let image = image.map(|image| (expand(&image.value, &values), image.span.clone()));
             images.extend(image.filter(|(name, _)| !is_stage(name)));
@@ -80,11 +81,11 @@ impl Recipe {
         self.images.iter().map(|(name, _)| name.as_str()).unique()
     }
 
-    /// The build context as a tar file that changes only when the files do. In its recipe each image goes by the id
-    /// that was found for it, so that the build pulls nothing.
+    /// The build context, as a tar file that changes only when the files do. In its Dockerfile, each image's name is
+    /// replaced with the id from `ids`, so that the build pulls nothing.
     pub fn context(&self, ids: &HashMap<String, String>) -> Result<Vec<u8>> {
         let mut text = self.text.clone();
-        self.images.iter().rev().for_each(|(name, place)| text.replace_range(place.clone(), &ids[name]));
+        self.images.iter().rev().for_each(|(name, span)| text.replace_range(span.clone(), &ids[name]));
         let mut archive = tar::Builder::new(Vec::new());
         archive.mode(tar::HeaderMode::Deterministic);
         archive.follow_symlinks(false);
@@ -93,7 +94,8 @@ impl Recipe {
         header.set_mode(0o644);
         archive.append_data(&mut header, NAME, text.as_bytes())?;
 
-        // Only what the recipe copies goes in, so that editing a source beside it rebuilds nothing.
+        // Only the files that the Dockerfile copies go in, so that editing another file in its folder causes no
+        // rebuild.
         let folder = self.path.parent().unwrap_or(Path::new("."));
         let is_copied = |name: &str| self.copied.iter().any(|start| start == "." || name.starts_with(start));
         let leads_to_copied = |name: &str| self.copied.iter().any(|start| start.starts_with(&format!("{name}/")));
@@ -116,7 +118,8 @@ impl Recipe {
     }
 }
 
-/// Unlike git's, Docker's patterns all start at the top, and the last that matches a file or any folder above it counts.
+/// Reads .dockerignore. Unlike git's patterns, Docker's are all relative to the top folder, and the last one that
+/// matches a file or any folder above it decides.
 fn ignored_in(folder: &Path) -> Result<Gitignore> {
     let (file, mut rules) = (folder.join(".dockerignore"), GitignoreBuilder::new(""));
     let text = if file.exists() { read_text(&file)? } else { String::new() };
@@ -135,14 +138,14 @@ mod tests {
     use super::*;
     use std::io::Read;
 
-    /// The recipe as it is sent, and the files that go with it.
+    /// The Dockerfile as it is sent, and the files that go with it.
     fn sent(files: &[(&str, &str)], args: &[(&str, &str)]) -> (String, Vec<String>) {
         let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, text)| crate::files::write_whole(&folder.path().join(name), text).unwrap());
         let args = args.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let recipe = Recipe::read(&folder.path().join("Dockerfile"), &args).unwrap();
+        let dockerfile = Dockerfile::read(&folder.path().join("Dockerfile"), &args).unwrap();
         let context =
-            recipe.context(&recipe.images().map(|name| (name.into(), format!("<{name}>"))).collect()).unwrap();
+            dockerfile.context(&dockerfile.images().map(|name| (name.into(), format!("<{name}>"))).collect()).unwrap();
         let mut archive = tar::Archive::new(&context[..]);
         let (mut entries, mut text) = (archive.entries().unwrap().map(Result::unwrap), String::new());
         entries.next().unwrap().read_to_string(&mut text).unwrap();
@@ -152,10 +155,10 @@ mod tests {
 
     #[test]
     fn images_follow_arguments_and_stages_are_not_images() {
-        let recipe = "\u{feff}ARG SUITE=bookworm\r\nARG BASE=\"debian:$SUITE\"\r\nfrom --platform=amd64 \\\r\n ${BASE} AS Tools\r\n\
+        let dockerfile = "\u{feff}ARG SUITE=bookworm\r\nARG BASE=\"debian:$SUITE\"\r\nfrom --platform=amd64 \\\r\n ${BASE} AS Tools\r\n\
                       RUN python -c '\\\nfrom os import path'\nFROM tools\nCOPY --from=0 a a\nCOPY --from=cmake:3 b b\nFROM scratch";
         for (args, base) in [(&[][..], "<debian:bookworm> AS"), (&[("SUITE", "trixie")], "<debian:trixie> AS")] {
-            let (text, _) = sent(&[("Dockerfile", recipe)], args);
+            let (text, _) = sent(&[("Dockerfile", dockerfile)], args);
             assert!(
                 text.contains(base) && text.contains("--from=<cmake:3> b") && text.matches('<').count() == 2,
                 "{text}"
@@ -166,9 +169,10 @@ mod tests {
     #[test]
     fn the_context_has_what_is_copied_less_what_docker_would_ignore() {
         let empty = ["a.cu", "top.a", "my file", "sdk/lib/x.a", "sdk/doc/keep", "sdk/doc/drop", "sdk/.dockerignore"];
-        let recipe = ("Dockerfile", "FROM scratch\nCOPY sdk/. top.* /\nCOPY [\"my file\", \"/\"]");
+        let dockerfile = ("Dockerfile", "FROM scratch\nCOPY sdk/. top.* /\nCOPY [\"my file\", \"/\"]");
         let files =
-            [&[recipe, (".dockerignore", "*.a\nsdk/doc/\n!sdk/doc/keep")], &empty.map(|name| (name, ""))[..]].concat();
+            [&[dockerfile, (".dockerignore", "*.a\nsdk/doc/\n!sdk/doc/keep")], &empty.map(|name| (name, ""))[..]]
+                .concat();
         assert_eq!(sent(&files, &[]).1, ["my file", "sdk/.dockerignore", "sdk/doc/keep", "sdk/lib/x.a"]);
         let files =
             [("Dockerfile", "FROM scratch\nCOPY . /"), (".dockerignore", "**\n!sdk"), ("sdk/x.h", ""), ("a.cu", "")];
