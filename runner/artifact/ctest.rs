@@ -12,6 +12,7 @@ struct Listing {
     tests: Vec<ListedTest>,
 }
 
+/// One test in the output of `ctest --show-only=json-v1`.
 #[derive(Deserialize)]
 pub struct ListedTest {
     pub name: String,
@@ -42,7 +43,7 @@ impl ListedTest {
     }
 }
 
-/// The command that writes the list to `file`, since it can be longer than the output that is kept in memory.
+/// The command that writes the list to `file`. It uses a file because only part of a long output is kept in memory.
 pub fn list_command(ctest: &Path, args: &[String], file: &Path) -> Vec<String> {
     let start = [
         "/bin/sh",
@@ -59,8 +60,8 @@ pub fn read_list(file: &Path, output: &Output) -> Result<Vec<ListedTest>> {
     let text = crate::files::read_lossy(file);
     // With --verbose, the settings are printed first.
     let json = &text[text.find("\n{\n").unwrap_or(0)..];
-    let listing: Listing =
-        serde_json::from_str(json).with_context(|| format!("ctest lists no tests: {}", output.stderr.trim()))?;
+    let listing: Listing = serde_json::from_str(json)
+        .with_context(|| format!("can't read ctest's list of tests: {}", output.stderr.trim()))?;
     Ok(listing.tests)
 }
 

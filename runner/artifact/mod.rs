@@ -1,11 +1,12 @@
-//! What a build hands to a run. Direct runs, bundles and Slurm jobs all run this, through one code path.
+//! The output of a build, ready to run. Direct runs, bundles and Slurm jobs all run an `Artifact` through one code
+//! path.
 
 pub mod ctest;
 mod relocate;
 mod sources;
 mod tree;
 
-pub use relocate::Alias;
+pub use relocate::ShortLink;
 pub use sources::{SourceTree, copy_of};
 pub use tree::{FileNode, FileTree, Node};
 
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// All that a run needs. Each attempt gets a fresh directory with these files, and relative paths are inside that.
+/// Everything that a run needs. Each attempt gets a fresh directory with these files, and relative paths start there.
 #[derive(Clone, Debug)]
 pub struct Artifact {
     pub sources: Arc<FileTree>,
@@ -23,14 +24,15 @@ pub struct Artifact {
     pub outputs: FileTree,
     /// The shared libraries that its programs load, other than its own and the machine's.
     pub libraries: Libraries,
-    /// The folder that its sources come from. A run may not change it.
+    /// The user's folder that the sources were copied from. A run may not change it.
     pub top: PathBuf,
     pub spec: ArtifactSpec,
 }
 
+/// How to run an artifact. A bundle stores this beside the files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ArtifactSpec {
-    /// The path that the directory had in the build, if its files may name that path.
+    /// The path of the cell's directory during the build. None if the artifact's files cannot contain that path.
     pub root: Option<PathBuf>,
     pub working_folder: PathBuf,
     pub action: Action,
@@ -39,16 +41,17 @@ pub struct ArtifactSpec {
     pub executables: Vec<PathBuf>,
     /// The folders of the shared libraries that the project itself built.
     pub library_folders: Vec<PathBuf>,
-    /// The variables that its build had.
+    /// The environment variables of the build.
     pub env: Vec<(String, String)>,
-    /// Where its `packages` and `pip` were on the machine that built it.
+    /// Where the case's `packages` and `pip` were installed on the machine that built it.
     #[serde(default)]
     pub dependencies: Installed,
-    /// The names of the programs in those.
+    /// The names of the programs in `dependencies`.
     #[serde(default)]
     pub dependency_programs: Vec<String>,
 }
 
+/// What a run of an artifact starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
@@ -66,26 +69,26 @@ pub enum Action {
         is_partial: bool,
     },
     Script(String),
-    /// Each is a process of its own.
+    /// Tests that each run as a process of their own.
     Tests(Vec<TestCommand>),
-    /// With these arguments.
+    /// Runs pytest with these arguments.
     Pytest(Vec<String>),
 }
 
-/// Its paths are as the build saw them.
+/// The command of one test. Its paths are those that the build saw.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TestCommand {
     /// None for a cell's only program.
     pub name: Option<String>,
     pub argv: Vec<String>,
     pub env: Vec<(String, String)>,
-    /// By default the artifact's.
+    /// None means the artifact's working folder.
     pub working_folder: Option<PathBuf>,
     /// The project's own limit. `run.timeout` applies too.
     #[serde(default)]
     pub timeout: Option<std::time::Duration>,
     pub will_fail: bool,
     pub skip_status: Option<i32>,
-    /// It reports through the Test Anything Protocol.
+    /// The test prints its results in the Test Anything Protocol.
     pub prints_tap: bool,
 }

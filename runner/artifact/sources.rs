@@ -1,7 +1,8 @@
 //! Which of the user's files a cell gets a private copy of.
 //!
-//! The case's folder and the folders that it is seen to use are copied whole. The rest of its repository is copied
-//! while it is small, and appears as read-only links beyond that.
+//! The case's folder, and the folders that the source scan shows it to use, are copied whole. The rest of its
+//! repository
+//! is copied up to a size budget, and what exceeds the budget appears as read-only links.
 
 use super::tree::{FileNode, FileTree, Node, up_to_cell};
 use crate::config::{Case, is_source};
@@ -13,30 +14,30 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-/// Inside a cell's directory.
+/// These two folders are inside a cell's directory.
 const SOURCE_FOLDER: &str = "source";
 const REPOSITORIES_FOLDER: &str = "repositories";
-/// How much is copied that the case is not seen to use.
-const PROJECT_BUDGET: Size = Size { bytes: 32 << 20, entries: 3000 };
-const PROGRAM_BUDGET: Size = Size { bytes: 4 << 20, entries: 200 };
-/// How much is copied of what one link leads to outside the tree.
-const LINK_BUDGET: Size = Size { bytes: 256 << 20, entries: 20_000 };
+/// The budgets for copying files that the case is not known to use.
+const PROJECT_BUDGET: Budget = Budget { bytes: 32 << 20, entries: 3000 };
+const PROGRAM_BUDGET: Budget = Budget { bytes: 4 << 20, entries: 200 };
+/// The budget for copying the target of one link that leads outside the tree.
+const LINK_BUDGET: Budget = Budget { bytes: 256 << 20, entries: 20_000 };
 const MAX_NESTED_LINKS: u32 = 3;
 const MAX_NAME_BYTES: usize = 255;
-/// How much older a file that git does not track is in the copy.
+/// The copy of a file that git does not track is backdated by this much.
 const UNTRACKED_AGE: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
-/// How far above its folder a case is followed.
+/// How many levels of folders, from the project's root upwards, may hold files that a case uses.
 const MAX_LEVELS_UP: usize = 4;
 
 #[derive(Clone, Copy)]
-struct Size {
+struct Budget {
     bytes: u64,
     entries: usize,
 }
 
-impl Size {
-    /// What is left after copying this path, if it fits.
-    fn after(mut self, path: &Path) -> Option<Self> {
+impl Budget {
+    /// The budget that is left after copying this path. None if the path does not fit.
+    fn remaining_after(mut self, path: &Path) -> Option<Self> {
         for entry in walkdir::WalkDir::new(path).follow_root_links(false).into_iter().flatten() {
             self.entries = self.entries.checked_sub(1)?;
             self.bytes = self.bytes.checked_sub(entry.metadata().ok()?.len())?;
@@ -45,29 +46,34 @@ impl Size {
     }
 }
 
+/// The user's files that each cell of a case gets a private copy of.
 pub struct SourceTree {
     pub files: std::sync::Arc<FileTree>,
-    /// The highest of the user's folders that it holds files of.
+    /// The user's folder that contains all of the copied files.
     pub top: PathBuf,
     /// Libraries and objects with kernels that came with the sources, by their paths in the cell.
     pub prebuilt: Vec<PathBuf>,
 }
 
+/// Walks the user's files and collects the nodes of a `FileTree`.
 struct Scanner {
     top: PathBuf,
-    place: PathBuf,
+    /// The path of `top` inside a cell's directory.
+    top_in_cell: PathBuf,
     nodes: FileTree,
-    /// A read-only link is possible where the tree is laid out.
+    /// Whether the cell can have read-only links to the user's files.
     can_link: bool,
     /// For a project: the files under version control. A build's old outputs are not among them.
     tracked: Option<HashSet<PathBuf>>,
     /// The names of the project's `.cu` files, without their extension.
     cuda_stems: Vec<String>,
     prebuilt: Vec<PathBuf>,
-    own_folders: [PathBuf; 2],
+    /// The cache and toolkit folders of `matrix`, which are never copied.
+    matrix_folders: [PathBuf; 2],
 }
 
-/// The outermost folder of the repository that holds this one. A submodule's history is in its superproject.
+/// The root of the git repository that holds this folder. For a submodule it is the root of the superproject, which
+/// holds the submodule's history.
 fn repository_of(folder: &Path) -> Option<&Path> {
     let mut found = None;
     // A home folder under version control is not a project.
@@ -85,35 +91,47 @@ fn repository_of(folder: &Path) -> Option<&Path> {
 impl SourceTree {
     pub fn scan(case: &Case, config_root: &Path, scan: &SourceScan, can_link: bool) -> Result<Self> {
         let (folder, is_project) = (case.folder.as_path(), case.is_project());
-        let mut home = folder;
+        let mut project_root = folder;
         if is_project {
             let candidates =
                 repository_of(folder).into_iter().chain([config_root]).filter(|root| folder.starts_with(root));
-            home = candidates.min_by_key(|root| root.iter().count()).unwrap_or(folder);
+            project_root = candidates.min_by_key(|root| root.iter().count()).unwrap_or(folder);
         }
-        let limit =
-            home.ancestors().take(MAX_LEVELS_UP).filter(|above| above.parent().is_some()).last().unwrap_or(home);
-        let used_by_build = scan.folders.iter().filter(|_| is_project);
+        let highest_allowed = project_root
+            .ancestors()
+            .take(MAX_LEVELS_UP)
+            .filter(|above| above.parent().is_some())
+            .last()
+            .unwrap_or(project_root);
+        let mut used_by_build = Vec::new();
+        if is_project {
+            used_by_build.extend(&scan.folders);
+        }
         let mut used = used_by_build
+            .into_iter()
             .chain(&scan.data_paths)
             .chain(&case.run_files)
-            .filter(|path| path.starts_with(limit))
+            .filter(|path| path.starts_with(highest_allowed))
             .cloned()
             .collect_vec();
-        let top =
-            home.ancestors().find(|above| used.iter().all(|path| path.starts_with(above))).unwrap_or(home).to_owned();
-        // Of a folder above the case, not everything is used.
+        let top = project_root
+            .ancestors()
+            .find(|above| used.iter().all(|path| path.starts_with(above)))
+            .unwrap_or(project_root)
+            .to_owned();
+        // A folder above the case is not copied whole, since the case uses only part of it.
         used.retain(|path| !folder.starts_with(path));
         if case.owns_folder || is_project {
             used.push(folder.to_owned());
         } else {
             used.extend(children(folder).into_iter().filter(|path| scan.mentions_file(path)));
         }
-        used.extend(repository_of(folder).filter(|_| is_project).map(|repository| repository.join(".git")));
+        if is_project && let Some(repository) = repository_of(folder) {
+            used.push(repository.join(".git"));
+        }
 
-        let place = Path::new(SOURCE_FOLDER).join(top.file_name().unwrap_or("root".as_ref()));
         let tracked = is_project.then(|| files::tracked_by_git(folder).unwrap_or_default());
-        let mut scanner = Scanner::new(&top, &place, can_link, tracked)?;
+        let mut scanner = Scanner::new(&top, &top_in_cell(&top), can_link, tracked)?;
         scanner.cuda_stems =
             scan.cuda_sources.keys().filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).collect();
         let mut budget = if is_project { PROJECT_BUDGET } else { PROGRAM_BUDGET };
@@ -123,19 +141,25 @@ impl SourceTree {
             if !is_project && is_source(&path) && !scan.mentions_file(&path) {
                 continue;
             } else if used.contains(&path) {
-                scanner.add(&path, &scanner.place_of(&path), 0)?;
+                scanner.add(&path, &scanner.path_in_cell(&path), 0)?;
             } else if leads_to_used {
-                scanner.nodes.0.insert(scanner.place_of(&path), Node::Folder);
+                scanner.nodes.0.insert(scanner.path_in_cell(&path), Node::Folder);
                 pending.extend(children(&path));
-            } else if let Some(left) = budget.after(&path).filter(|_| path.starts_with(home)) {
+            } else if path.starts_with(project_root)
+                && let Some(left) = budget.remaining_after(&path)
+            {
                 budget = left;
-                scanner.add(&path, &scanner.place_of(&path), 0)?;
+                scanner.add(&path, &scanner.path_in_cell(&path), 0)?;
             } else if !scanner.is_output(&path) {
-                scanner.share(&path, &scanner.place_of(&path), is_project && path.starts_with(home))?;
+                scanner.add_shared(
+                    &path,
+                    &scanner.path_in_cell(&path),
+                    is_project && path.starts_with(project_root),
+                )?;
             }
         }
         if is_project {
-            scanner.share_neighbours()?;
+            scanner.add_siblings()?;
         } else {
             scanner.nodes.0.retain(|path, _| !is_source(path) || scan.mentions_file(path));
         }
@@ -144,20 +168,24 @@ impl SourceTree {
 
     /// Where one of the user's paths is inside a cell's directory.
     pub fn place_of(&self, path: &Path) -> Option<PathBuf> {
-        let place = Path::new(SOURCE_FOLDER).join(self.top.file_name().unwrap_or("root".as_ref()));
-        Some(place.join(path.strip_prefix(&self.top).ok()?).components().collect())
+        Some(top_in_cell(&self.top).join(path.strip_prefix(&self.top).ok()?).components().collect())
     }
 
     /// The user's path that a path inside a cell's directory stands for.
-    pub fn original_of(top: &Path, place: &Path) -> Option<PathBuf> {
-        Some(top.parent()?.join(place.strip_prefix(SOURCE_FOLDER).ok()?))
+    pub fn original_of(top: &Path, cell_path: &Path) -> Option<PathBuf> {
+        Some(top.parent()?.join(cell_path.strip_prefix(SOURCE_FOLDER).ok()?))
     }
 }
 
-/// A whole file or folder, to be laid out at `place`.
-pub fn copy_of(source: &Path, place: &Path) -> Result<FileTree> {
-    let mut scanner = Scanner::new(source, place, false, None)?;
-    scanner.add(source, place, 0)?;
+/// Where the top folder of the sources is inside a cell's directory.
+fn top_in_cell(top: &Path) -> PathBuf {
+    Path::new(SOURCE_FOLDER).join(top.file_name().unwrap_or("root".as_ref()))
+}
+
+/// The tree of a whole file or folder, to be laid out at `cell_path`.
+pub fn copy_of(source: &Path, cell_path: &Path) -> Result<FileTree> {
+    let mut scanner = Scanner::new(source, cell_path, false, None)?;
+    scanner.add(source, cell_path, 0)?;
     Ok(scanner.nodes)
 }
 
@@ -167,65 +195,72 @@ fn children(folder: &Path) -> Vec<PathBuf> {
 
 /// The folder that a linked worktree's `.git` file names by an absolute path.
 fn linked_git_folder(file: &Path) -> Option<PathBuf> {
-    let text = file.ends_with(".git").then(|| files::read_lossy(file))?;
-    Some(PathBuf::from(text.strip_prefix("gitdir:")?.trim())).filter(|folder| folder.is_absolute())?.canonicalize().ok()
+    if !file.ends_with(".git") {
+        return None;
+    }
+    let folder = PathBuf::from(files::read_lossy(file).strip_prefix("gitdir:")?.trim());
+    if folder.is_absolute() { folder.canonicalize().ok() } else { None }
 }
 
-/// The time given to a built file that came with the sources, so that make rebuilds it if it can.
+/// The modification time for a built file that came with the sources, so that make rebuilds it if it can.
 fn long_ago() -> SystemTime {
     std::time::UNIX_EPOCH + Duration::from_secs(1)
 }
 
 impl Scanner {
-    fn new(top: &Path, place: &Path, can_link: bool, tracked: Option<HashSet<PathBuf>>) -> Result<Self> {
-        let own_folders = [files::cache_folder()?, files::toolkit_folder()?];
-        let (top, place, nodes, prebuilt) = (top.to_owned(), place.to_owned(), FileTree::default(), Vec::new());
-        Ok(Self { top, place, nodes, can_link, tracked, cuda_stems: Vec::new(), prebuilt, own_folders })
+    fn new(top: &Path, top_in_cell: &Path, can_link: bool, tracked: Option<HashSet<PathBuf>>) -> Result<Self> {
+        let matrix_folders = [files::cache_folder()?, files::toolkit_folder()?];
+        let (top, top_in_cell, nodes, prebuilt) =
+            (top.to_owned(), top_in_cell.to_owned(), FileTree::default(), Vec::new());
+        Ok(Self { top, top_in_cell, nodes, can_link, tracked, cuda_stems: Vec::new(), prebuilt, matrix_folders })
     }
 
-    fn place_of(&self, path: &Path) -> PathBuf {
-        self.place.join(path.strip_prefix(&self.top).unwrap_or(path)).components().collect()
+    fn path_in_cell(&self, path: &Path) -> PathBuf {
+        self.top_in_cell.join(path.strip_prefix(&self.top).unwrap_or(path)).components().collect()
     }
 
     /// Whether a folder is a cache, a build tree or a folder of reports.
     fn is_output(&self, folder: &Path) -> bool {
         let has = |name: &str| folder.join(name).exists();
-        self.own_folders.iter().any(|own| own == folder)
+        self.matrix_folders.iter().any(|own| own == folder)
             || (has("CACHEDIR.TAG") && !has("pyvenv.cfg"))
             || (has("results.json") && has("junit.xml"))
             || (has("CMakeCache.txt") && !has("CMakeLists.txt"))
     }
 
-    fn share(&mut self, source: &Path, place: &Path, is_needed: bool) -> Result<()> {
+    /// Adds a read-only link to `source`. Where no link is possible, `source` is copied if it `is_needed`.
+    fn add_shared(&mut self, source: &Path, cell_path: &Path, is_needed: bool) -> Result<()> {
         if self.can_link {
-            self.nodes.0.insert(place.to_owned(), Node::Shared { source: source.to_owned(), is_needed });
+            self.nodes.0.insert(cell_path.to_owned(), Node::Shared { source: source.to_owned(), is_needed });
         } else if is_needed {
-            self.add(source, place, MAX_NESTED_LINKS)?;
+            self.add(source, cell_path, MAX_NESTED_LINKS)?;
         }
         Ok(())
     }
 
-    /// A build by hand sees what lies beside its repository too.
-    fn share_neighbours(&mut self) -> Result<()> {
-        const MAX_NEIGHBOURS: usize = 500;
-        let neighbours = self.top.parent().map(children).filter(|all| all.len() <= MAX_NEIGHBOURS).unwrap_or_default();
-        for path in neighbours.iter().filter(|path| **path != self.top).collect_vec() {
-            self.share(path, &self.place.with_file_name(path.file_name().unwrap_or_default()), false)?;
+    /// Links the files and folders beside the top folder, since a build outside `matrix` would see them too.
+    fn add_siblings(&mut self) -> Result<()> {
+        const MAX_SIBLINGS: usize = 500;
+        let siblings = self.top.parent().map(children).filter(|all| all.len() <= MAX_SIBLINGS).unwrap_or_default();
+        for path in siblings.iter().filter(|path| **path != self.top).collect_vec() {
+            self.add_shared(path, &self.top_in_cell.with_file_name(path.file_name().unwrap_or_default()), false)?;
         }
         Ok(())
     }
 
     /// Adds a file, a link or a whole folder. What cannot be read is left out, as a build could not read it either.
-    fn add(&mut self, path: &Path, place: &Path, links_followed: u32) -> Result<()> {
+    fn add(&mut self, path: &Path, cell_path: &Path, links_followed: u32) -> Result<()> {
         let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
         if metadata.is_symlink() {
-            return self.add_link(path, place, links_followed);
+            return self.add_link(path, cell_path, links_followed);
         }
-        if let Some(git_folder) = metadata.is_file().then(|| linked_git_folder(path)).flatten() {
-            return self.add_linked_repository(&git_folder, place);
+        if metadata.is_file()
+            && let Some(git_folder) = linked_git_folder(path)
+        {
+            return self.add_linked_repository(&git_folder, cell_path);
         }
         if metadata.is_file() {
-            return self.add_file(path, place);
+            return self.add_file(path, cell_path);
         }
         if !metadata.is_dir() || (path != self.top && self.is_output(path)) {
             return Ok(());
@@ -233,31 +268,32 @@ impl Scanner {
         let is_in_git =
             path.parent().is_some_and(|parent| parent.join("HEAD").is_file() && parent.join("refs").is_dir());
         if is_in_git && path.ends_with("objects") {
-            // git reads the history where it is, and writes new objects to the copy.
-            self.nodes.0.insert(place.join("info/alternates"), Node::Text(format!("{}\n", path.display())));
+            // With this file, git reads existing objects from the user's repository and writes new ones to the copy.
+            self.nodes.0.insert(cell_path.join("info/alternates"), Node::Text(format!("{}\n", path.display())));
             return Ok(());
         }
         if (is_in_git && path.ends_with("lfs")) || path.join("pyvenv.cfg").exists() {
-            return self.share(path, place, false);
+            return self.add_shared(path, cell_path, false);
         }
-        self.nodes.0.insert(place.to_owned(), Node::Folder);
-        children(path)
-            .iter()
-            .try_for_each(|child| self.add(child, &place.join(child.file_name().unwrap_or_default()), links_followed))
+        self.nodes.0.insert(cell_path.to_owned(), Node::Folder);
+        children(path).iter().try_for_each(|child| {
+            self.add(child, &cell_path.join(child.file_name().unwrap_or_default()), links_followed)
+        })
     }
 
     /// Gives the cell its own copy of a worktree's repository, so that git in a build cannot change the user's.
-    fn add_linked_repository(&mut self, git_folder: &Path, place: &Path) -> Result<()> {
+    fn add_linked_repository(&mut self, git_folder: &Path, cell_path: &Path) -> Result<()> {
         let common = files::normalize(&git_folder.join(files::read_lossy(&git_folder.join("commondir")).trim()));
         let copy = Path::new(REPOSITORIES_FOLDER).join(&files::digest(&common)[..8]).join(".git");
         self.add(&common, &copy, MAX_NESTED_LINKS)?;
-        let destination = up_to_cell(place).join(copy).join(git_folder.strip_prefix(&common).unwrap_or(Path::new("")));
-        self.nodes.0.insert(place.to_owned(), Node::Text(format!("gitdir: {}\n", destination.display())));
+        let destination =
+            up_to_cell(cell_path).join(copy).join(git_folder.strip_prefix(&common).unwrap_or(Path::new("")));
+        self.nodes.0.insert(cell_path.to_owned(), Node::Text(format!("gitdir: {}\n", destination.display())));
         Ok(())
     }
 
     /// Whether a file with kernels comes from an earlier build of the project, and not from a third party.
-    fn is_leftover(&self, path: &Path) -> bool {
+    fn is_from_earlier_build(&self, path: &Path) -> bool {
         let Ok(bytes) = binary::map(path) else { return false };
         // nvcc's intermediate file is named after the source, and that name stays among the symbols.
         let ends = memchr::memmem::find_iter(&bytes, b".cudafe1.cpp").collect_vec();
@@ -274,8 +310,9 @@ impl Scanner {
         })
     }
 
-    /// What an earlier build left must not pass for this one's.
-    fn add_file(&mut self, path: &Path, place: &Path) -> Result<()> {
+    /// Adds a file. The outputs of an earlier build are left out or backdated, so that they can't be mistaken for this
+    /// build's.
+    fn add_file(&mut self, path: &Path, cell_path: &Path) -> Result<()> {
         // A draft is a report that this run is writing, and it is about to be renamed.
         let is_draft = files::is_draft(&path.file_name().unwrap_or_default().to_string_lossy());
         if is_draft || std::fs::File::open(path).is_err() {
@@ -288,43 +325,52 @@ impl Scanner {
                     .extension()
                     .is_some_and(|extension| ["a", "ptx", "fatbin"].iter().any(|built| extension == *built))
         };
-        if let Some(tracked) = self.tracked.as_ref().filter(|_| is_built()) {
+        if let Some(tracked) = &self.tracked
+            && is_built()
+        {
             let has_kernels = binary::map(path)
                 .and_then(|bytes| binary::inspect::Contents::of(&bytes))
                 .is_ok_and(|contents| !contents.with_kernels.is_empty());
-            if has_kernels && !tracked.contains(path) && self.is_leftover(path) {
+            if has_kernels && !tracked.contains(path) && self.is_from_earlier_build(path) {
                 return Ok(());
             }
-            self.prebuilt.extend(has_kernels.then(|| place.to_owned()));
+            if has_kernels {
+                self.prebuilt.push(cell_path.to_owned());
+            }
             file.modified = long_ago();
         } else if self.tracked.as_ref().is_some_and(|tracked| !tracked.is_empty() && !tracked.contains(path)) {
-            // It may be generated, as a header of embedded kernels is. This has make generate it again.
+            // The file may be generated, such as a header of embedded kernels. Backdating it makes make generate it
+            // again.
             file.modified = file.modified.checked_sub(UNTRACKED_AGE).unwrap_or(file.modified).max(long_ago());
         }
-        self.nodes.0.insert(place.to_owned(), Node::File(file));
+        self.nodes.0.insert(cell_path.to_owned(), Node::File(file));
         Ok(())
     }
 
-    /// No link may lead back to the user's files, or a build would write through it.
-    fn add_link(&mut self, path: &Path, place: &Path, links_followed: u32) -> Result<()> {
-        let written = fs_err::read_link(path)?;
-        let real = path.canonicalize().unwrap_or_else(|_| path.with_file_name(&written));
+    /// Adds a symbolic link. The copy must not lead back to the user's files, or a build could write to them through
+    /// it.
+    fn add_link(&mut self, path: &Path, cell_path: &Path, links_followed: u32) -> Result<()> {
+        let link_target = fs_err::read_link(path)?;
+        let real = path.canonicalize().unwrap_or_else(|_| path.with_file_name(&link_target));
         let is_inside = real.starts_with(&self.top) && !real.components().contains(&Component::ParentDir);
-        if is_inside || (!real.exists() && written.is_relative()) {
-            let levels_up = written.components().filter(|part| *part == Component::ParentDir).count();
-            let stays_inside = written.is_relative()
+        if is_inside || (!real.exists() && link_target.is_relative()) {
+            let levels_up = link_target.components().filter(|part| *part == Component::ParentDir).count();
+            let stays_inside = link_target.is_relative()
                 && path.ancestors().nth(levels_up + 1).is_some_and(|base| base.starts_with(&self.top));
-            let destination =
-                if stays_inside || !is_inside { written } else { up_to_cell(place).join(self.place_of(&real)) };
-            self.nodes.0.insert(place.to_owned(), Node::Link(destination));
+            let destination = if stays_inside || !is_inside {
+                link_target
+            } else {
+                up_to_cell(cell_path).join(self.path_in_cell(&real))
+            };
+            self.nodes.0.insert(cell_path.to_owned(), Node::Link(destination));
             return Ok(());
         }
         if self.top.starts_with(&real) || links_followed >= MAX_NESTED_LINKS {
-            return self.share(&real, place, false);
+            return self.add_shared(&real, cell_path, false);
         }
-        if self.can_link && LINK_BUDGET.after(&real).is_none() {
-            return self.share(&real, place, true);
+        if self.can_link && LINK_BUDGET.remaining_after(&real).is_none() {
+            return self.add_shared(&real, cell_path, true);
         }
-        self.add(&real, place, links_followed + 1)
+        self.add(&real, cell_path, links_followed + 1)
     }
 }

@@ -10,12 +10,13 @@ use std::time::SystemTime;
 /// The links of withheld files lead into this folder, which stays empty unless a test writes through one.
 const WITHHELD_FOLDER: &str = ".matrix/withheld";
 
+/// A regular file of a `FileTree`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileNode {
     /// Where its content is on this machine.
     pub source: PathBuf,
     pub executable: bool,
-    /// make goes by this.
+    /// make uses this to decide what to rebuild.
     pub modified: SystemTime,
 }
 
@@ -26,6 +27,7 @@ impl FileNode {
     }
 }
 
+/// One entry of a `FileTree`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
     Folder,
@@ -38,19 +40,20 @@ pub enum Node {
         source: PathBuf,
         is_needed: bool,
     },
-    /// A file that a bundle does not carry.
+    /// A file that was left out of a bundle. It appears as a dangling link, so that an attempt to open it can be
+    /// detected.
     Withheld,
     /// A source that the build deleted.
     Removed,
 }
 
-/// By their paths inside a cell's directory.
+/// Files, folders and links, by their paths inside a cell's directory.
 #[derive(Clone, Debug, Default)]
 pub struct FileTree(pub BTreeMap<PathBuf, Node>);
 
 impl FileTree {
-    /// Creates the files in `folder`, less those that `replaced` has. `read_only_root` is where the cell's commands
-    /// see this machine's files read-only.
+    /// Creates the files in `folder`, except those that are also in `replaced`. `read_only_root` is where the cell's
+    /// commands see this machine's files read-only.
     pub fn lay_out(&self, folder: &Path, replaced: &Self, read_only_root: Option<&Path>) -> Result<()> {
         // A build may replace a folder by a file or a link.
         let is_replaced = |path: &Path| {
@@ -109,7 +112,8 @@ impl FileTree {
                 original => {
                     let file = FileNode::of(entry.path())?;
                     let is_same = |old: &FileNode| (old.modified, old.executable) == (file.modified, file.executable);
-                    (!matches!(original, Some(Node::File(old)) if is_same(old))).then_some(Node::File(file))
+                    let is_unchanged = matches!(original, Some(Node::File(old)) if is_same(old));
+                    if is_unchanged { None } else { Some(Node::File(file)) }
                 }
             };
             changes.extend(change.map(|node| (path.clone(), node)));
@@ -128,7 +132,7 @@ impl FileTree {
     }
 
     /// The withheld files that a run in `folder` tried to open.
-    pub fn withheld_and_wanted(&self, folder: &Path) -> Vec<&Path> {
+    pub fn withheld_but_opened(&self, folder: &Path) -> Vec<&Path> {
         let was_followed = |path: &&Path| {
             let link = folder.join(path);
             link.symlink_metadata().is_ok_and(|link| link.is_symlink() && link.atime() > 0) && !link.exists()
@@ -142,11 +146,12 @@ impl FileTree {
 }
 
 /// The relative path from the folder that holds this file to the cell's directory.
-pub(super) fn up_to_cell(place: &Path) -> PathBuf {
-    std::iter::repeat_n("..", place.iter().count() - 1).collect()
+pub(super) fn up_to_cell(cell_path: &Path) -> PathBuf {
+    std::iter::repeat_n("..", cell_path.iter().count() - 1).collect()
 }
 
-/// Makes a link that leads nowhere, with no access time. Following a link updates its access time.
+/// Makes a dangling link with an access time of zero. Following the link updates that time, which shows that a run
+/// tried to open the file.
 fn withhold(folder: &Path, path: &Path, index: usize) -> Result<()> {
     use nix::sys::stat::{UtimensatFlags, utimensat};
     fs_err::create_dir_all(folder.join(WITHHELD_FOLDER))?;

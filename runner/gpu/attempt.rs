@@ -1,6 +1,6 @@
-//! Running a cell's tests once, and writing down what they did.
+//! Running a cell's tests once, and recording what they did.
 
-use super::environment::{RunEnv, Setting};
+use super::environment::{AttemptContext, RunEnv};
 use super::{ctest, launch, loading, pytest, sanitizer};
 use crate::artifact::{Action, TestCommand};
 use crate::record::{Attempt, End, SanitizerReport, TestEnd, TestRun, reports_a_kill};
@@ -11,16 +11,24 @@ use std::path::Path;
 
 const SANITIZER_SLOWDOWN: u32 = 10;
 const LAUNCH_FILE: &str = ".matrix/launch.json";
-/// How the kernel launcher ends on an error code that is newer than its bindings.
+/// The kernel launcher dies of this signal when the driver returns an error code that is newer than its bindings.
 const SIGILL: End = End::Signal(libc::SIGILL);
+/// A shell exits with 128 plus the number of the signal that ended its child.
+const SHELL_STATUS_FOR_SIGKILL: i32 = 128 + libc::SIGKILL;
+const SHELL_STATUS_FOR_SIGTERM: i32 = 128 + libc::SIGTERM;
 
 /// The processes that an action starts.
 fn commands_of(env: &RunEnv) -> Result<Vec<TestCommand>> {
     let argv = match &env.spec().action {
-        Action::Program { file } => [vec![env.seen(file)], env.spec().run.args.clone()].concat(),
+        Action::Program { file } => [vec![env.path_for_programs(file)], env.spec().run.args.clone()].concat(),
         Action::Kernel { file, launch } => {
             fs_err::write(env.dir.path.join(LAUNCH_FILE), serde_json::to_vec(launch)?)?;
-            vec![files::this_program()?, launch::COMMAND.into(), env.seen(file), env.seen(LAUNCH_FILE)]
+            vec![
+                files::this_program()?,
+                launch::COMMAND.into(),
+                env.path_for_programs(file),
+                env.path_for_programs(LAUNCH_FILE),
+            ]
         }
         Action::Script(script) => ["/bin/sh", "-ec", script].map(String::from).into(),
         Action::CTest { ctest, .. } => ctest::argv(env, ctest),
@@ -40,7 +48,7 @@ fn for_test(command: Command, test: &TestCommand) -> Command {
 }
 
 pub(super) async fn run(env: &RunEnv<'_>, attempt: &mut Attempt) -> Result<()> {
-    env.expect_compiler_calls()?;
+    env.create_calls_folder()?;
     match &env.spec().action {
         Action::CTest { ctest, is_partial } => ctest::run(env, ctest, *is_partial, attempt).await?,
         Action::Pytest(args) => pytest::run(env, args, attempt).await?,
@@ -51,7 +59,7 @@ pub(super) async fn run(env: &RunEnv<'_>, attempt: &mut Attempt) -> Result<()> {
             }
         }
     }
-    attempt.missing = env.missing();
+    attempt.missing = env.missing_input();
     let has_failed = attempt.tests.iter().any(|test| test.end != TestEnd::Passed);
     if has_failed && files::is_disk_full(&env.dir.path) {
         attempt.machine_fault = Some("the disk is full".into());
@@ -64,26 +72,26 @@ pub(super) fn first_error(output: &str) -> Option<String> {
     diagnose::first_error(output).or_else(|| output.trim().lines().last().map(String::from))
 }
 
-/// How many processes the kernel has ended for lack of memory.
+/// The line of /proc/vmstat that counts the processes that Linux has killed for lack of memory.
 fn out_of_memory_kills() -> Option<String> {
     files::read_lossy(Path::new("/proc/vmstat")).lines().find(|line| line.starts_with("oom_kill ")).map(String::from)
 }
 
-/// Runs one process, whose CUDA calls are recorded under this number.
+/// Runs one process. Its CUDA calls are recorded in the report with this number.
 pub(super) async fn run_command(
     env: &RunEnv<'_>,
     test: &TestCommand,
     number: usize,
     attempt: &mut Attempt,
 ) -> Result<TestRun> {
-    let (job, action) = (env.setting.job, &env.spec().action);
+    let (job, action) = (env.context.job, &env.spec().action);
     let kills_before = out_of_memory_kills();
     let command = for_test(env.monitored_command(&test.argv), test).with_env(env.report_variables(number));
     let output = env.run_step(command, &mut attempt.steps).await?;
     let cuda = env.read_activity(number);
     attempt.calls.extend(intercept::read_calls(&env.dir.path)?);
 
-    let stopped_at = launch::STATUSES.iter().find(|(_, status)| output.end == End::Exit(*status));
+    let stopped_at = launch::STAGE_STATUSES.iter().find(|(_, status)| output.end == End::Exit(*status));
     let end = match (action, output.end) {
         (_, End::Exit(status)) if Some(status) == test.skip_status => TestEnd::Skipped,
         (_, End::Exit(0)) if test.will_fail => TestEnd::WrongOutput("it was meant to fail, and succeeded".into()),
@@ -100,9 +108,9 @@ pub(super) async fn run_command(
             attempt.machine_fault = Some(format!("the GPU could not be used: {}", output.stderr.trim()));
             TestEnd::Failed(output.end)
         }
-        // A shell reports a child that SIGKILL or SIGTERM ended by its own exit status.
-        (Action::Script(_), End::Exit(status @ (137 | 143))) => TestEnd::Failed(End::Signal(status - 128)),
-        // make reports it in words, which count only if the kernel has killed a process meanwhile.
+        (Action::Script(_), End::Exit(SHELL_STATUS_FOR_SIGKILL)) => TestEnd::Failed(End::Signal(libc::SIGKILL)),
+        (Action::Script(_), End::Exit(SHELL_STATUS_FOR_SIGTERM)) => TestEnd::Failed(End::Signal(libc::SIGTERM)),
+        // make reports a killed child only in a message, which is trusted only if Linux has killed a process meanwhile.
         (Action::Script(_), _)
             if out_of_memory_kills() != kills_before && output.stderr.lines().any(reports_a_kill) =>
         {
@@ -114,7 +122,7 @@ pub(super) async fn run_command(
     let program = Path::new(&test.argv[0]);
     let has_kernels = match action {
         Action::Tests(_) => env.has_kernels(program).await,
-        _ => !env.setting.record.build.modules.is_empty() || attempt.calls.iter().any(|call| !call.modules.is_empty()),
+        _ => !env.context.record.build.modules.is_empty() || attempt.calls.iter().any(|call| !call.modules.is_empty()),
     };
     let mut run = TestRun {
         name: test.name.clone(),
@@ -127,8 +135,8 @@ pub(super) async fn run_command(
         load_problem: None,
     };
     run.load_problem = match action {
-        Action::Program { .. } | Action::Tests(_) => loading::problem_of(env, &run, program).await?,
-        Action::Script(_) => loading::problem_of_any(env, &run).await?,
+        Action::Program { .. } | Action::Tests(_) => loading::find_problem(env, &run, program).await?,
+        Action::Script(_) => loading::find_script_problem(env, &run).await?,
         _ => None,
     };
     if job.keeps_stdout {
@@ -142,7 +150,7 @@ fn failure_in_tap(output: &str) -> Option<&str> {
     output.lines().find(|line| is_failure(line) || line.starts_with("Bail out!"))
 }
 
-/// Holds the output of a program that exited with status 0 against `run.stdout`.
+/// Checks the output of a program that exited with status 0 against `run.stdout`.
 fn check_output(env: &RunEnv, output: &Output, attempt: &mut Attempt) -> TestEnd {
     let Some(pattern) = &env.spec().run.stdout else { return TestEnd::Passed };
     if pattern.compile().is_ok_and(|regex| regex.is_match(&output.stdout)) {
@@ -155,13 +163,13 @@ fn check_output(env: &RunEnv, output: &Output, attempt: &mut Attempt) -> TestEnd
 }
 
 /// Runs a cell that has passed under each tool of compute-sanitizer, until one finds something.
-pub(super) async fn sanitize(setting: &Setting<'_>, attempt: &mut Attempt) -> Result<()> {
-    let Some(program) = sanitizer::find(setting.toolkit().map(|toolkit| &**toolkit), setting.in_container) else {
+pub(super) async fn sanitize(context: &AttemptContext<'_>, attempt: &mut Attempt) -> Result<()> {
+    let Some(program) = sanitizer::find(context.toolkit().map(|toolkit| &**toolkit), context.in_container) else {
         attempt.sanitizer = Some(SanitizerReport::NotInstalled);
         return Ok(());
     };
-    for &tool in &setting.host.sanitize {
-        let env = RunEnv::open(setting).await?;
+    for &tool in &context.host.sanitize {
+        let env = RunEnv::open(context).await?;
         ctest::disable(&env, attempt.tests.iter().filter(|test| test.will_fail))?;
         let has_passed =
             |test: &TestCommand| attempt.tests.iter().all(|run| run.name != test.name || run.end == TestEnd::Passed);
@@ -169,7 +177,7 @@ pub(super) async fn sanitize(setting: &Setting<'_>, attempt: &mut Attempt) -> Re
         for test in tests {
             let command =
                 for_test(env.plain_command(&[sanitizer::command(&program, tool), test.argv.clone()].concat()), &test);
-            let timeout = ctest::time_for_all(command.timeout * SANITIZER_SLOWDOWN, attempt.tests.len());
+            let timeout = ctest::total_timeout(command.timeout * SANITIZER_SLOWDOWN, attempt.tests.len());
             let output = env.run_step(Command { timeout, ..command }, &mut attempt.steps).await?;
             attempt.sanitizer = attempt.sanitizer.take().or(sanitizer::report(tool, &output));
         }

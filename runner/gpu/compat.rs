@@ -8,7 +8,7 @@ use std::path::Path;
 
 pub const DRIVER: &str = "libcuda.so.1";
 
-/// The libraries beside a driver, each under the name that the loader asks for and under its own.
+/// The libraries in a driver's folder, each under the name that the loader asks for and under its own file name.
 fn libraries_beside(driver: &Path) -> Result<Libraries> {
     let mut libraries = Libraries::new();
     for file in files::matching(driver.parent().unwrap_or(driver), "lib*.so.*")? {
@@ -22,7 +22,7 @@ fn libraries_beside(driver: &Path) -> Result<Libraries> {
     Ok(libraries)
 }
 
-/// A package that is installed on this machine, or else conda-forge's.
+/// The libraries of a driver branch, from a package that is installed on this machine, or else from conda-forge.
 pub async fn provide(provisioner: &Provisioner, branch: u32) -> Result<Libraries> {
     let driver = format!("libcuda.so.{branch}.*");
     let mut found = files::matching(Path::new("/usr/local"), &format!("cuda*/compat/**/{driver}"))?;

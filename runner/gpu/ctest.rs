@@ -17,23 +17,23 @@ use std::time::Duration;
 const MAX_TOTAL_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 /// ctest's exit status when tests failed.
 const TESTS_FAILED: End = End::Exit(8);
-/// The loader is asked about this many failed tests.
+/// At most this many failed tests are checked for a load problem.
 const MAX_LOAD_CHECKS: usize = 20;
 
 /// One test's entry in Test.xml.
-struct Reported {
+struct CTestResult {
     name: String,
     end: TestEnd,
     seconds: f64,
     first_error: Option<String>,
 }
 
-pub(super) fn time_for_all(each: Duration, tests: usize) -> Duration {
+pub(super) fn total_timeout(each: Duration, tests: usize) -> Duration {
     each.saturating_mul(tests as u32 + 1).min(MAX_TOTAL_TIME)
 }
 
 pub(super) fn argv(env: &RunEnv, ctest: &Path) -> Vec<String> {
-    [vec![env.seen(ctest)], env.spec().run.args.clone()].concat()
+    [vec![env.path_for_programs(ctest)], env.spec().run.args.clone()].concat()
 }
 
 fn set_property<'a>(env: &RunEnv, property: &str, values: impl Iterator<Item = (&'a str, String)>) -> Result<()> {
@@ -49,7 +49,11 @@ pub(super) fn disable<'a>(env: &RunEnv, tests: impl Iterator<Item = &'a TestRun>
 
 async fn list(env: &RunEnv<'_>, ctest: &Path) -> Result<Vec<ListedTest>> {
     let file = Path::new(".matrix/tests.json");
-    let argv = list_command(Path::new(&env.seen(ctest)), &env.spec().run.args, Path::new(&env.seen(file)));
+    let argv = list_command(
+        Path::new(&env.path_for_programs(ctest)),
+        &env.spec().run.args,
+        Path::new(&env.path_for_programs(file)),
+    );
     let (output, file) = (env.dir.run(env.plain_command(&argv)).await?, env.dir.path.join(file));
     files::blocking(move || read_list(&file, &output)).await
 }
@@ -59,15 +63,14 @@ pub(super) async fn run(env: &RunEnv<'_>, ctest: &Path, is_partial: bool, attemp
     if listed.is_empty() {
         return Ok(());
     }
-    // Tests of one name in different directories share a report. Report 0 is for whatever is not a test.
+    // Tests with the same name in different directories share a report. Report 0 is for processes that are not tests.
     let by_name: HashMap<&str, (usize, &ListedTest)> =
         listed.iter().zip(1..).map(|(test, number)| (test.name.as_str(), (number, test))).collect();
-    let has_namesakes = listed.iter().map(|test| &test.name).duplicates().collect::<std::collections::HashSet<_>>();
+    let duplicate_names = listed.iter().map(|test| &test.name).duplicates().collect::<std::collections::HashSet<_>>();
     let environment = |(name, (number, test)): (&&'_ str, &(usize, &ListedTest))| {
-        let own = test
-            .environment()
-            .filter(|_| !has_namesakes.contains(&test.name))
-            .map(|setting| setting.replace(';', "\\;"));
+        // Tests that share a name may set different variables, and the property would apply to all of them.
+        let own = if duplicate_names.contains(&test.name) { Vec::new() } else { test.environment().collect() };
+        let own = own.into_iter().map(|assignment| assignment.replace(';', "\\;"));
         (
             name.to_string(),
             own.chain(env.report_variables(*number).map(|(name, value)| format!("{name}={value}"))).join(";"),
@@ -84,7 +87,7 @@ pub(super) async fn run(env: &RunEnv<'_>, ctest: &Path, is_partial: bool, attemp
     let mut argv = argv(env, ctest);
     let options = ["-T", "Test", "--no-compress-output", "--verbose", "--timeout", &limit.as_secs_f64().to_string()];
     argv.splice(1..1, options.map(String::from));
-    let command = Command { timeout: time_for_all(limit, listed.len()), ..env.monitored_command(&argv) };
+    let command = Command { timeout: total_timeout(limit, listed.len()), ..env.monitored_command(&argv) };
     let output = env.run_step(command, &mut attempt.steps).await?;
     ensure!(output.end.code().is_some(), "ctest {}", output.end);
     let reported = files::blocking(move || read_results(&folder, is_partial))
@@ -109,7 +112,7 @@ pub(super) async fn run(env: &RunEnv<'_>, ctest: &Path, is_partial: bool, attemp
     })
     .await;
     let mut load_checks = 0;
-    for Reported { name, end, seconds, first_error } in reported {
+    for CTestResult { name, end, seconds, first_error } in reported {
         let (number, listed) = by_name
             .get(name.as_str())
             .copied()
@@ -121,20 +124,22 @@ pub(super) async fn run(env: &RunEnv<'_>, ctest: &Path, is_partial: bool, attemp
             has_kernels: executable(listed).is_some_and(|path| with_kernels.contains(&path)),
             will_fail: listed.will_fail(),
             cuda: env.read_activity(number),
-            first_error: first_error.map(|line| env.setting.job.log.with_aliases(&line)),
+            first_error: first_error.map(|line| env.context.job.log.with_aliases(&line)),
             load_problem: None,
         };
-        if let Some(path) = executable(listed).filter(|_| test.end != TestEnd::Passed && load_checks < MAX_LOAD_CHECKS)
+        if test.end != TestEnd::Passed
+            && load_checks < MAX_LOAD_CHECKS
+            && let Some(path) = executable(listed)
         {
             load_checks += 1;
-            test.load_problem = loading::problem_of(env, &test, &path).await?;
+            test.load_problem = loading::find_problem(env, &test, &path).await?;
         }
         attempt.tests.push(test);
     }
     Ok(())
 }
 
-fn read_results(folder: &Path, is_partial: bool) -> Result<Vec<Reported>> {
+fn read_results(folder: &Path, is_partial: bool) -> Result<Vec<CTestResult>> {
     let file = files::matching(folder, "Testing/*/Test.xml")?.pop().context("ctest wrote no results")?;
     let text = files::read_lossy(&file);
     let document = roxmltree::Document::parse(&text).context("ctest's results are not valid XML")?;
@@ -142,7 +147,7 @@ fn read_results(folder: &Path, is_partial: bool) -> Result<Vec<Reported>> {
     Ok(tests.map(|test| read_test(test, is_partial)).collect())
 }
 
-fn read_test(test: roxmltree::Node, is_partial: bool) -> Reported {
+fn read_test(test: roxmltree::Node, is_partial: bool) -> CTestResult {
     let text_in = |node: roxmltree::Node, tag: &str| {
         node.children().find(|child| child.has_tag_name(tag))?.text().map(String::from)
     };
@@ -178,7 +183,7 @@ fn read_test(test: roxmltree::Node, is_partial: bool) -> Reported {
         _ => None,
     };
     let seconds = measurement("Execution Time").and_then(|seconds| seconds.parse().ok()).unwrap_or(0.0);
-    Reported {
+    CTestResult {
         name: text_in(test, "Name").unwrap_or_default(),
         end,
         seconds: crate::record::to_the_millisecond(seconds),

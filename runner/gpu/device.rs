@@ -1,4 +1,4 @@
-//! Finding the GPUs and the driver. A child process asks, so that a driver that hangs or crashes can't take the run with it.
+//! Finding the GPUs and the driver. A child process queries the driver, so that a hang or a crash can't stop the run.
 
 use crate::cuda::{Capability, Version};
 use crate::record::Gpu;
@@ -13,30 +13,33 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 pub const COMMAND: &str = "internal-devices";
 
+/// The result of asking the driver for its GPUs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Devices {
-    /// With the reason.
+    /// There is no driver or no GPU, for this reason.
     None(String),
+    /// The driver failed, crashed or hung, as this message says.
     Broken(String),
     Found {
         gpus: Vec<Gpu>,
-        /// For each of them, its name in CUDA_VISIBLE_DEVICES that holds in a container too.
+        /// Each GPU's UUID. Unlike its index, this names the same GPU in CUDA_VISIBLE_DEVICES inside a container.
         uuids: Vec<Option<String>>,
         library: PathBuf,
     },
 }
 
 impl Devices {
-    /// What `native` means.
+    /// The first GPU's compute capability, which is what the architecture `native` means.
     pub fn capability(&self) -> Option<Capability> {
         if let Self::Found { gpus, .. } = self { Some(gpus[0].capability) } else { None }
     }
 }
 
-/// While this lives the driver stays initialised, which spares each program that work.
+/// Keeps the child process alive. The driver then stays initialised, so each program starts faster.
 pub struct DriverHandle(#[expect(dead_code, reason = "it ends when dropped")] Option<tokio::process::Child>);
 
-/// cudarc asks for libcuda.so first, and would take a toolkit's stub where programs find the driver's libcuda.so.1.
+/// `LD_LIBRARY_PATH` without the folders of stubs. cudarc looks for libcuda.so first, so it would load a toolkit's stub
+/// where other programs load the driver's libcuda.so.1.
 fn search_path_without_stubs() -> Result<std::ffi::OsString> {
     let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let has_stub = |folder: &PathBuf| folder.join("libcuda.so").exists() && !folder.join("libcuda.so.1").exists();
@@ -47,7 +50,7 @@ pub async fn find() -> (Devices, DriverHandle) {
     find_with(None).await
 }
 
-/// `folder` holds another driver's libraries.
+/// Like `find`, but uses the driver libraries in `folder`, if one is given.
 pub async fn find_with(folder: Option<&Path>) -> (Devices, DriverHandle) {
     let ask = async {
         let mut command = tokio::process::Command::new(crate::files::this_program()?);
@@ -69,26 +72,27 @@ pub async fn find_with(folder: Option<&Path>) -> (Devices, DriverHandle) {
     ask.await.unwrap_or_else(|error| (Devices::Broken(error.to_string()), DriverHandle(None)))
 }
 
-/// The child's side: answers, then waits for the parent to go.
+/// The child process: prints the devices, and then waits for the parent to exit.
 pub fn main() -> Result<()> {
-    // Inside a driver that hangs, it would never see its parent go.
+    // If the driver hangs, this process would never notice that its parent has exited.
     nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
     println!(
         "{}",
         serde_json::to_string(
-            &ask_driver().unwrap_or_else(|error| Devices::Broken(format!("the driver gives {error:#}")))
+            &query_driver().unwrap_or_else(|error| Devices::Broken(format!("the driver returned {error:#}")))
         )?
     );
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     Ok(())
 }
 
-pub(super) fn checked<T>(result: Result<T, result::DriverError>) -> Result<T> {
-    // The error's own `Display` would call into the driver again.
+pub(super) fn driver_result<T>(result: Result<T, result::DriverError>) -> Result<T> {
+    // Converts the result of a driver call. The error's own `Display` is avoided, because it calls into the driver
+    // again.
     result.map_err(|error| anyhow::anyhow!("{:?}", error.0))
 }
 
-fn ask_driver() -> Result<Devices> {
+fn query_driver() -> Result<Devices> {
     use sys::CUdevice_attribute::{
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR as MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR as MINOR,
     };
@@ -102,14 +106,14 @@ fn ask_driver() -> Result<Devices> {
         Err(error) if error.0 == CUDA_ERROR_STUB_LIBRARY => {
             return Ok(Devices::None("only the toolkit's stub of the driver was found".into()));
         }
-        initialised => checked(initialised)?,
+        initialised => driver_result(initialised)?,
     }
     let maps = fs_err::read_to_string("/proc/self/maps")?;
     let paths = maps.lines().filter_map(|line| line.find('/').map(|start| Path::new(&line[start..])));
     let named =
         |path: &Path| Some(path.file_name()?.to_str()?.strip_prefix("libcuda.so")?.trim_start_matches('.').to_owned());
     let (library, suffix) = paths.filter_map(|path| Some((path, named(path)?))).next().context("no libcuda.so")?;
-    // The library is named after the driver, unless it was copied to a plainer name.
+    // The library's file name ends with the driver's version, unless the file was copied to a name without one.
     let from_kernel = || {
         let text = std::fs::read_to_string("/proc/driver/nvidia/version").ok()?;
         text.split_whitespace()
@@ -121,20 +125,20 @@ fn ask_driver() -> Result<Devices> {
     let driver = Some(suffix).filter(is_driver_version).or_else(from_kernel).unwrap_or_else(|| "unknown".into());
     let mut encoded = 0;
     // SAFETY: the pointer is to a live integer.
-    checked(unsafe { sys::cuDriverGetVersion(&mut encoded) }.result())?;
+    driver_result(unsafe { sys::cuDriverGetVersion(&mut encoded) }.result())?;
     let describe = |ordinal| {
-        let device = checked(result::device::get(ordinal))?;
+        let device = driver_result(result::device::get(ordinal))?;
         // SAFETY: the device came from the driver.
-        let attribute = |which| checked(unsafe { result::device::get_attribute(device, which) });
+        let attribute = |which| driver_result(unsafe { result::device::get_attribute(device, which) });
         let capability = Capability((attribute(MAJOR)? * 10 + attribute(MINOR)?) as u32);
         Ok(Gpu {
-            name: checked(result::device::get_name(device))?,
+            name: driver_result(result::device::get_name(device))?,
             capability,
             driver: driver.clone(),
             cuda: Version::from_api(encoded as u32),
         })
     };
-    let gpus: Vec<Gpu> = (0..checked(result::device::get_count())?).map(describe).collect::<Result<_>>()?;
+    let gpus: Vec<Gpu> = (0..driver_result(result::device::get_count())?).map(describe).collect::<Result<_>>()?;
     Ok(if gpus.is_empty() {
         Devices::None("the driver sees no GPU".into())
     } else {
@@ -142,7 +146,7 @@ fn ask_driver() -> Result<Devices> {
     })
 }
 
-/// Looked up by hand, since cudarc would call a version that drivers before 11.4 lack.
+/// The function is looked up by name, since cudarc would call a version of it that drivers before 11.4 lack.
 fn uuid(ordinal: i32) -> Option<String> {
     type GetUuid = unsafe extern "C" fn(*mut [u8; 16], sys::CUdevice) -> u32;
     let (device, mut bytes) = (result::device::get(ordinal).ok()?, [0; 16]);
@@ -152,7 +156,7 @@ fn uuid(ordinal: i32) -> Option<String> {
     (status == 0).then(|| format!("GPU-{}", groups.join("-")))
 }
 
-/// The driver's libraries without their neighbours, which may be some toolkit's.
+/// The driver's libraries, without the other files in their folder, which may belong to a toolkit.
 pub(super) fn driver_libraries(library: &Path) -> Libraries {
     let beside = library.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
     let mut libraries: Libraries =

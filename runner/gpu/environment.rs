@@ -1,7 +1,7 @@
 //! The fresh directory of one attempt, and the variables that its programs get.
 
 use super::{Driver, GpuHost, RunJob, cupti, monitor};
-use crate::artifact::{Alias, Artifact, ArtifactSpec, FileTree, TestCommand};
+use crate::artifact::{Artifact, ArtifactSpec, FileTree, ShortLink, TestCommand};
 use crate::build::BUILD_VARIABLE;
 use crate::cuda::Version;
 use crate::judge::CellRecord;
@@ -14,14 +14,16 @@ use itertools::Itertools;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// Inside the cell's directory.
+/// The folder for the monitor's reports, inside the cell's directory.
 const REPORT_FOLDER: &str = ".matrix/reports";
-/// Without its toolkit, a run must not use the machine's own compilers. Scripts of these names record a call.
+/// A run without its toolkit must not use the machine's own compilers. Scripts with these names record the call and
+/// fail.
 const COMPILERS: [&str; 5] = ["nvcc", "g++", "c++", "gcc", "cc"];
-/// These get such a script only where the machine lacks them.
+/// These tools are replaced by such a script only if the machine lacks them.
 const BUILD_TOOLS: [&str; 4] = ["make", "cmake", "ctest", "ninja"];
 const MISSED_TOOL_FILE: &str = ".matrix/missed-tool";
-/// The variables of the caller's that say how to reach the GPU, and that let root use Open MPI.
+/// The caller's variables that a run inherits: those that say how to reach the GPU, and those that let root use Open
+/// MPI.
 const PASSED_VARIABLES: [&str; 5] = [
     "OMPI_ALLOW_RUN_AS_ROOT",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
@@ -29,11 +31,11 @@ const PASSED_VARIABLES: [&str; 5] = [
     "CUDA_MPS_PIPE_DIRECTORY",
     "CUDA_MPS_LOG_DIRECTORY",
 ];
-/// The driver's limit. Its default would not hold an old cuBLAS.
+/// The largest JIT cache that the driver allows. The default size would not hold an old cuBLAS.
 const JIT_CACHE_BYTES: u64 = 4 << 30;
 
 /// What all commands of an attempt have in common.
-pub(super) struct Setting<'a> {
+pub(super) struct AttemptContext<'a> {
     pub host: &'a GpuHost,
     pub job: &'a RunJob,
     pub record: &'a CellRecord,
@@ -42,23 +44,24 @@ pub(super) struct Setting<'a> {
     pub visible_devices: String,
 }
 
-impl Setting<'_> {
-    /// The toolkit, where the program runs in the same file system as it.
+impl AttemptContext<'_> {
+    /// The toolkit, if the program runs in the file system that holds it.
     pub fn toolkit(&self) -> Option<&Arc<Toolkit>> {
         self.job.toolkit.as_ref().filter(|toolkit| self.in_container || !toolkit.is_container())
     }
 }
 
+/// The directory and the environment in which one attempt's commands run.
 pub(super) struct RunEnv<'a> {
-    pub setting: &'a Setting<'a>,
+    pub context: &'a AttemptContext<'a>,
     pub dir: CellDir,
-    /// The directory, as the programs name it.
+    /// The directory's path, as the programs see it.
     root: PathBuf,
     env: Vec<(String, String)>,
     /// The library path, after the driver's folder.
     library_path: Vec<String>,
     uses_cupti_itself: bool,
-    _alias: Option<Alias>,
+    _short_link: Option<ShortLink>,
 }
 
 fn uses_cupti_itself(artifact: &Artifact) -> bool {
@@ -70,14 +73,14 @@ fn uses_cupti_itself(artifact: &Artifact) -> bool {
 }
 
 impl<'a> RunEnv<'a> {
-    pub async fn open(setting: &'a Setting<'a>) -> Result<Self> {
-        let (artifact, workspace) = (&setting.job.artifact, &setting.host.workspace);
-        setting.job.log.hide_variables(&artifact.spec.run.pass_env);
+    pub async fn open(context: &'a AttemptContext<'a>) -> Result<Self> {
+        let (artifact, workspace) = (&context.job.artifact, &context.host.workspace);
+        context.job.log.hide_variables(&artifact.spec.run.pass_env);
         let built_at = artifact.spec.root.as_ref();
         let free_path = built_at.filter(|root| root.starts_with(workspace.root()) && !root.exists());
         let path = free_path.cloned().unwrap_or_else(|| workspace.new_path());
         fs_err::create_dir_all(path.join(REPORT_FOLDER))?;
-        let toolkit = setting.toolkit().cloned();
+        let toolkit = context.toolkit().cloned();
         let has_cuda_home = built_at.is_some() && toolkit.is_some();
         let dir = CellDir::open(
             workspace,
@@ -94,9 +97,9 @@ impl<'a> RunEnv<'a> {
             shared.outputs.lay_out(&folder, &FileTree::default(), read_only_root.as_deref())?;
             fs_err::create_dir_all(folder.join(&shared.spec.working_folder))?;
             let Some(old) = moved_from else { return Ok((None, uses_cupti_itself(&shared))) };
-            let alias = Alias::new(&folder)?;
-            alias.replace(&old)?;
-            Ok((Some((alias.padded_for(&old)?, files::text(&old), alias)), uses_cupti_itself(&shared)))
+            let link = ShortLink::new(&folder)?;
+            link.replace(&old)?;
+            Ok((Some((link.padded_for(&old)?, files::text(&old), link)), uses_cupti_itself(&shared)))
         };
         let (moved, uses_cupti_itself) = files::blocking(lay_out).await?;
         let relocate = |value: &String| moved.as_ref().map_or(value.clone(), |(new, old, _)| value.replace(old, new));
@@ -104,17 +107,17 @@ impl<'a> RunEnv<'a> {
         let root = moved.as_ref().map_or(dir.root.clone(), |(new, ..)| new.into());
 
         let mut env = Self {
-            setting,
+            context,
             dir,
             root,
             env: Vec::new(),
             library_path: Vec::new(),
             uses_cupti_itself,
-            _alias: moved.map(|(.., alias)| alias),
+            _short_link: moved.map(|(.., link)| link),
         };
         env.library_path = env.library_path()?;
         env.env = env.variables(from_build)?;
-        setting.job.log.show_as(&env.root, BUILD_VARIABLE);
+        context.job.log.show_as(&env.root, BUILD_VARIABLE);
         Ok(env)
     }
 
@@ -125,15 +128,15 @@ impl<'a> RunEnv<'a> {
     }
 
     pub fn spec(&self) -> &'a ArtifactSpec {
-        &self.setting.job.artifact.spec
+        &self.context.job.artifact.spec
     }
 
     /// A path in the directory, as the programs see it.
-    pub fn seen(&self, inside: impl AsRef<Path>) -> String {
+    pub fn path_for_programs(&self, inside: impl AsRef<Path>) -> String {
         files::text(&self.root.join(inside))
     }
 
-    /// The test, with the directory's present path in place of the one that it was built at.
+    /// The test, with the directory's current path in place of the path that it was built at.
     pub fn relocate(&self, test: &TestCommand) -> TestCommand {
         let Some(built_at) = &self.spec().root else { return test.clone() };
         let relocate = |text: &String| text.replace(&files::text(built_at), &files::text(&self.root));
@@ -157,29 +160,34 @@ impl<'a> RunEnv<'a> {
     }
 
     fn library_path(&self) -> Result<Vec<String>> {
-        let Setting { host, job, in_container, .. } = self.setting;
+        let AttemptContext { host, job, in_container, .. } = self.context;
         let mut folders = Vec::new();
         if !job.artifact.libraries.is_empty() {
             folders.push(files::text(&host.workspace.library_folder(&job.artifact.libraries)?));
         }
-        folders.extend(self.spec().library_folders.iter().map(|folder| self.seen(folder)));
-        if let Some(toolkit) = self.setting.toolkit() {
-            // A conda prefix's lib folder has much besides CUDA, which other tools of a script must not load.
+        folders.extend(self.spec().library_folders.iter().map(|folder| self.path_for_programs(folder)));
+        if let Some(toolkit) = self.context.toolkit() {
+            // Only the first folder is used. A conda prefix's lib folder also has other libraries, which a script's
+            // tools must not load.
             let own = toolkit.runtime_folders.first().filter(|folder| !folder.starts_with("/usr/lib"));
             folders.extend(own.map(|folder| files::text(folder)));
-            folders.extend(toolkit.variable("LD_LIBRARY_PATH").filter(|_| *in_container).map(String::from));
+            if *in_container {
+                folders.extend(toolkit.variable("LD_LIBRARY_PATH").map(String::from));
+            }
         }
         folders.extend(self.spec().run.env.get("LD_LIBRARY_PATH").cloned());
         Ok(folders)
     }
 
     fn variables(&self, mut from_build: Vec<(String, String)>) -> Result<Vec<(String, String)>> {
-        let setting = self.setting;
-        let mut env = setting.host.workspace.env();
-        if let Some(toolkit) = setting.toolkit().filter(|_| setting.in_container) {
+        let context = self.context;
+        let mut env = context.host.workspace.env();
+        if context.in_container
+            && let Some(toolkit) = context.toolkit()
+        {
             env = toolkit.in_environment(Command::new(["true"], &self.root)).env;
         }
-        if setting.toolkit().is_none() && self.spec().root.is_some() {
+        if context.toolkit().is_none() && self.spec().root.is_some() {
             let root = files::text(&self.root);
             from_build.retain(|(_, value)| !value.contains('/') || value.starts_with(&root));
             from_build.push(("PATH".into(), self.replace_build_tools()?));
@@ -189,12 +197,12 @@ impl<'a> RunEnv<'a> {
         let passed = PASSED_VARIABLES.into_iter().chain(self.spec().run.pass_env.iter().map(String::as_str));
         let passed = passed.filter_map(|name| Some((name, std::env::var(name).ok()?)));
         let own = [
-            ("CUDA_VISIBLE_DEVICES", setting.visible_devices.clone()),
+            ("CUDA_VISIBLE_DEVICES", context.visible_devices.clone()),
             ("CUDA_CACHE_PATH", files::text(&super::jit_cache_folder()?)),
             ("CUDA_CACHE_MAXSIZE", JIT_CACHE_BYTES.to_string()),
         ];
         env.extend(passed.chain(own).map(|(name, value)| (name.to_owned(), value)));
-        // What the case sets wins.
+        // The case's own variables come last, so that they take precedence.
         env.extend(self.spec().run.env.clone());
         Ok(env)
     }
@@ -203,7 +211,7 @@ impl<'a> RunEnv<'a> {
     fn replace_build_tools(&self) -> Result<String> {
         let (first, last) = ("cuda/bin", ".matrix/fallback");
         files::discard(&self.dir.path.join(first));
-        let marker = crate::text::quote(&self.seen(MISSED_TOOL_FILE));
+        let marker = crate::text::quote(&self.path_for_programs(MISSED_TOOL_FILE));
         let tools = BUILD_TOOLS.into_iter().chain(self.spec().dependency_programs.iter().map(String::as_str));
         for (folder, name) in COMPILERS.map(|name| (first, name)).into_iter().chain(tools.map(|name| (last, name))) {
             let script =
@@ -212,53 +220,58 @@ impl<'a> RunEnv<'a> {
         }
         let found = self.spec().dependencies.prefixes().map(|prefix| prefix.join("bin")).chain(callers_path());
         let found = found.map(|folder| files::text(&folder));
-        Ok([self.seen(first)].into_iter().chain(found).chain([host::SYSTEM_PATH.into(), self.seen(last)]).join(":"))
+        Ok([self.path_for_programs(first)]
+            .into_iter()
+            .chain(found)
+            .chain([host::SYSTEM_PATH.into(), self.path_for_programs(last)])
+            .join(":"))
     }
 
-    /// A build tool or a file that the run asked for and did not get.
-    pub fn missing(&self) -> Option<String> {
-        let Artifact { sources, outputs, .. } = &*self.setting.job.artifact;
+    /// A message about a build tool or a file that the run needed and did not have.
+    pub fn missing_input(&self) -> Option<String> {
+        let Artifact { sources, outputs, .. } = &*self.context.job.artifact;
         let wanted = [sources, outputs]
             .into_iter()
-            .flat_map(|files| files.withheld_and_wanted(&self.dir.path))
+            .flat_map(|files| files.withheld_but_opened(&self.dir.path))
             .unique()
             .collect_vec();
         if !wanted.is_empty() {
             let names =
                 wanted.iter().map(|path| path.iter().skip(2).collect::<PathBuf>().display().to_string()).collect_vec();
-            let names = crate::text::some_of(&names, 5);
+            const MAX_NAMES_SHOWN: usize = 5;
+            let names = crate::text::some_of(&names, MAX_NAMES_SHOWN);
             return Some(format!(
                 "the run asked for {names}, which its bundle leaves out; name what it needs in `run.files`"
             ));
         }
         let tool = std::fs::read_to_string(self.dir.path.join(MISSED_TOOL_FILE)).ok()?;
         Some(format!(
-            "its `run` needs {}, which the GPU's host does not have for it; build everything in `build`",
+            "its `run` needs {}, which is not available to runs on the GPU host; build everything in `build`",
             tool.trim()
         ))
     }
 
-    /// The variables that have a test's CUDA calls recorded under this number.
+    /// The variables that send a test's CUDA calls to the report with this number.
     pub fn report_variables(&self, number: usize) -> [(&'static str, String); 2] {
-        let file = |extension: &str| self.seen(format!("{REPORT_FOLDER}/{number}.{extension}"));
+        let file = |extension: &str| self.path_for_programs(format!("{REPORT_FOLDER}/{number}.{extension}"));
         [(monitor::REPORT_VARIABLE, file("calls")), (monitor::DRIVER_LOG_VARIABLE, file("log"))]
     }
 
     /// A command without the monitor.
     pub fn plain_command(&self, argv: &[String]) -> Command {
-        let driver = (!self.setting.in_container).then_some(&self.setting.driver.plain_folder);
+        let driver = (!self.context.in_container).then_some(&self.context.driver.plain_folder);
         self.command(argv, driver)
     }
 
     pub fn monitored_command(&self, argv: &[String]) -> Command {
-        let monitor = &self.setting.driver.monitor;
+        let monitor = &self.context.driver.monitor;
         let command = self.command(argv, Some(&monitor.folder)).with_env(self.report_variables(0));
-        let is_visible = |path: &&PathBuf| self.setting.toolkit().is_none_or(|toolkit| toolkit.shares(path));
-        let cupti = self.setting.job.cupti.as_ref().filter(is_visible);
+        let is_visible = |path: &&PathBuf| self.context.toolkit().is_none_or(|toolkit| toolkit.shares(path));
+        let cupti = self.context.job.cupti.as_ref().filter(is_visible);
         // The case may have a tool of its own for the driver to load.
-        let is_taken = self.uses_cupti_itself || command.variable("CUDA_INJECTION64_PATH").is_some();
+        let is_injection_taken = self.uses_cupti_itself || command.variable("CUDA_INJECTION64_PATH").is_some();
         match cupti {
-            Some(cupti) if !is_taken => command.with_env(monitor.injection(cupti)),
+            Some(cupti) if !is_injection_taken => command.with_env(monitor.injection(cupti)),
             _ => command,
         }
     }
@@ -272,7 +285,7 @@ impl<'a> RunEnv<'a> {
 
     /// Runs a command with its output in the log.
     pub async fn run_step(&self, command: Command, steps: &mut Vec<Step>) -> Result<Output> {
-        let log = &self.setting.job.log;
+        let log = &self.context.job.log;
         let line = crate::build::shown(&command.argv, &self.root).replace(&files::this_program()?, "matrix");
         log.print(&format!("$ {line}"));
         let output = self.dir.run(command.logged_to(log)).await?;
@@ -281,34 +294,34 @@ impl<'a> RunEnv<'a> {
     }
 
     /// Prepares for the compiler calls that a `run` command may make.
-    pub fn expect_compiler_calls(&self) -> Result<()> {
+    pub fn create_calls_folder(&self) -> Result<()> {
         Ok(fs_err::create_dir_all(self.dir.path.join(intercept::CALLS_FOLDER))?)
     }
 
-    fn is_foreign(&self, library: &Path) -> bool {
+    fn is_from_other_toolkit(&self, library: &Path) -> bool {
         let name = library.file_name().unwrap_or_default().to_string_lossy();
         let is_cuda =
             name.strip_prefix("lib").is_some_and(|name| name.starts_with("cudart") || Library::of(name).is_some());
-        let is_own = self.setting.job.artifact.libraries.contains_key(&*name)
+        let is_own = self.context.job.artifact.libraries.contains_key(&*name)
             || !library.is_absolute()
             || self.spec().dependencies.prefixes().any(|prefix| library.starts_with(prefix))
             || library.iter().any(|folder| folder == "site-packages" || folder == "dist-packages")
             || library.starts_with(&self.root)
             || library.starts_with(&self.dir.root)
-            || self.setting.toolkit().is_some_and(|toolkit| toolkit.owns_library(library));
+            || self.context.toolkit().is_some_and(|toolkit| toolkit.owns_library(library));
         is_cuda && !is_own && !is_driver_library(&name) && !name.starts_with("libcupti")
     }
 
-    /// What was recorded under this number. The driver's log is copied to the cell's.
+    /// Reads the report with this number, and copies the driver's log to the cell's log.
     pub fn read_activity(&self, number: usize) -> CudaActivity {
         let [report, driver_log] = self.report_variables(number).map(|(_, path)| self.on_host(Path::new(&path)));
-        let runtime = self.setting.record.cuda.unwrap_or(Version::new(13, 0));
+        let runtime = self.context.record.cuda.unwrap_or(Version::new(13, 0));
         let monitor::Report { activity, libraries, driver_log } = monitor::read(&report, &driver_log, runtime);
         if !driver_log.is_empty() {
-            self.setting.job.log.print(&format!("The driver's log:\n{driver_log}"));
+            self.context.job.log.print(&format!("The driver's log:\n{driver_log}"));
         }
         let foreign_library =
-            libraries.iter().find(|library| self.is_foreign(library)).map(|library| files::text(library));
+            libraries.iter().find(|library| self.is_from_other_toolkit(library)).map(|library| files::text(library));
         CudaActivity { foreign_library, ..activity }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::cuda::Version;
 use crate::files;
-use crate::toolkit::{Command, Place, Toolkit};
+use crate::toolkit::{Command, Toolkit};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -13,7 +13,8 @@ pub struct ContainerDriver {
     pub library: PathBuf,
 }
 
-/// An engine may accept the request for a GPU and drop it, and an image may bring a newer driver library.
+/// Queries the driver from inside the container, because an engine may accept the request for a GPU and ignore it, and
+/// an image may have a newer driver library. Returns None if the container has no GPU.
 pub async fn driver(toolkit: &Toolkit) -> Result<Option<ContainerDriver>> {
     const SOURCE: &str = r#"#include <dlfcn.h>
 #include <stdio.h>
@@ -29,7 +30,7 @@ int main() {
     return count == 0;
 }
 "#;
-    let Place::Container(container) = &toolkit.place else { return Ok(None) };
+    let Some(container) = toolkit.container() else { return Ok(None) };
     if !container.was_given_gpu().await? {
         tracing::debug!("no GPU in the container of {}: {:?}", toolkit.spec.name, container.gpu_refusal());
         return Ok(None);
@@ -38,8 +39,9 @@ int main() {
     files::write_whole(&folder.join("driver.cpp"), SOURCE)?;
     let script = Command::script(r#""$CXX" driver.cpp -ldl -o driver && ./driver"#, &folder);
     let output = toolkit.run(script.with_env([("CXX", toolkit.compiler.path.as_deref().unwrap_or("g++"))])).await?;
-    let Some((version, library)) = output.stdout.split_once(' ').filter(|_| output.succeeded()) else {
+    if !output.succeeded() {
         return Ok(None);
-    };
+    }
+    let Some((version, library)) = output.stdout.split_once(' ') else { return Ok(None) };
     Ok(Some(ContainerDriver { cuda: Version::from_api(version.parse()?), library: library.into() }))
 }

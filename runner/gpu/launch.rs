@@ -1,6 +1,6 @@
 //! Loading and launching one kernel, in a process of its own so that a fault ends nothing else.
 
-use super::device::checked;
+use super::device::driver_result;
 use crate::binary::little_endian;
 use crate::config::kernel::{Argument, Element, Launch, Number, Values};
 use crate::cuda::Stage;
@@ -11,14 +11,16 @@ use std::path::Path;
 
 pub const COMMAND: &str = "internal-launch";
 /// The exit status for each stage at which it can stop. Any other means that the GPU could not be used.
-pub const STATUSES: [(Stage, i32); 3] = [(Stage::Load, 10), (Stage::Run, 11), (Stage::Verify, 12)];
+pub const STAGE_STATUSES: [(Stage, i32); 3] = [(Stage::Load, 10), (Stage::Run, 11), (Stage::Verify, 12)];
+/// A kernel must opt in to more dynamic shared memory than this.
+const DEFAULT_MAX_SHARED_BYTES: u32 = 48 << 10;
 
-/// Without a launch, it loads the code and stops.
+/// The child process: returns its exit status. Without a `launch` file, it only loads the code.
 pub fn main(code: &Path, launch: Option<&Path>) -> i32 {
     let mut stage = None;
-    let Err(error) = perform(code, launch, &mut stage) else { return 0 };
+    let Err(error) = load_and_launch(code, launch, &mut stage) else { return 0 };
     eprintln!("error: {error:#}");
-    STATUSES.iter().find(|(known, _)| Some(*known) == stage).map_or(1, |(_, status)| *status)
+    STAGE_STATUSES.iter().find(|(known, _)| Some(*known) == stage).map_or(1, |(_, status)| *status)
 }
 
 fn encode(element: Element, number: Number, bytes: &mut Vec<u8>) {
@@ -54,7 +56,7 @@ fn compare(element: Element, bytes: &[u8], expect: &Values, tolerance: f64) -> R
         let is_right = match (got, wanted) {
             (Number::Whole(got), Number::Whole(wanted)) if tolerance == 0.0 => got == wanted,
             _ => {
-                // 0.1 means the nearest number that the type has. NaN is near nothing.
+                // An expected value such as 0.1 is rounded to the element's type. NaN never matches.
                 let wanted = if element == Element::F32 { f64::from(wanted.real() as f32) } else { wanted.real() };
                 (got.real() - wanted).abs() <= tolerance * wanted.abs().max(1.0)
             }
@@ -69,7 +71,7 @@ fn compare(element: Element, bytes: &[u8], expect: &Values, tolerance: f64) -> R
     }
 }
 
-/// Keeps the JIT's log, which names the cause that the error code hides.
+/// Loads a module and prints the JIT's log, which gives the cause that the error code does not.
 fn load(path: &Path) -> Result<sys::CUmodule> {
     use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     let mut image = fs_err::read(path)?;
@@ -83,17 +85,18 @@ fn load(path: &Path) -> Result<sys::CUmodule> {
         sys::cuModuleLoadDataEx(&mut module, image.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
     };
     String::from_utf8_lossy(&log).trim_end_matches('\0').lines().for_each(|line| eprintln!("{line}"));
-    checked(status.result()).context("cuModuleLoadDataEx")?;
+    driver_result(status.result()).context("cuModuleLoadDataEx")?;
     Ok(module)
 }
 
-fn perform(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Result<()> {
+/// Updates `stage` as it goes, so that the caller knows where an error happened.
+fn load_and_launch(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Result<()> {
     let launch: Option<Launch> =
         launch.map(|path| anyhow::Ok(serde_json::from_slice(&fs_err::read(path)?)?)).transpose()?;
-    checked(result::init())?;
+    driver_result(result::init())?;
     // SAFETY: the device and the context come from the driver.
-    checked(unsafe {
-        result::primary_ctx::retain(checked(result::device::get(0))?)
+    driver_result(unsafe {
+        result::primary_ctx::retain(driver_result(result::device::get(0))?)
             .and_then(|context| result::ctx::set_current(context))
     })?;
 
@@ -101,7 +104,7 @@ fn perform(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Res
     let module = load(code)?;
     let Some(launch) = launch else { return Ok(()) };
     // SAFETY: the module was just loaded.
-    let function = checked(unsafe { result::module::get_function(module, CString::new(launch.name.as_str())?) });
+    let function = driver_result(unsafe { result::module::get_function(module, CString::new(launch.name.as_str())?) });
     let function =
         function.with_context(|| format!("there is no kernel `{}`; it must be declared extern \"C\"", launch.name))?;
 
@@ -118,7 +121,7 @@ fn perform(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Res
             Argument::Buffer { element, count, data, .. } => {
                 (0..*count).for_each(|index| encode(*element, data.at(index), &mut bytes));
                 // SAFETY: the allocation is as long as the data.
-                checked(unsafe {
+                driver_result(unsafe {
                     result::malloc_sync(bytes.len())
                         .and_then(|address| result::memcpy_htod_sync(address, &bytes).map(|()| address))
                 })?
@@ -128,9 +131,9 @@ fn perform(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Res
     let mut pointers: Vec<*mut c_void> = parameters.iter_mut().map(|word| std::ptr::from_mut(word).cast()).collect();
     // SAFETY: none that Rust can check, since the case describes the kernel. A mistake ends this process alone.
     unsafe {
-        if launch.shared > 48 << 10 {
+        if launch.shared > DEFAULT_MAX_SHARED_BYTES {
             let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            checked(sys::cuFuncSetAttribute(function, limit, launch.shared as i32).result())
+            driver_result(sys::cuFuncSetAttribute(function, limit, launch.shared as i32).result())
                 .context("cuFuncSetAttribute")?;
         }
         let launched = result::launch_kernel(
@@ -141,16 +144,16 @@ fn perform(code: &Path, launch: Option<&Path>, stage: &mut Option<Stage>) -> Res
             std::ptr::null_mut(),
             &mut pointers,
         );
-        checked(launched).context("cuLaunchKernel")?;
+        driver_result(launched).context("cuLaunchKernel")?;
     }
-    checked(result::ctx::synchronize()).context("cuCtxSynchronize")?;
+    driver_result(result::ctx::synchronize()).context("cuCtxSynchronize")?;
 
     *stage = Some(Stage::Verify);
     for (position, (argument, address)) in launch.arguments.iter().zip(parameters).enumerate() {
         let Argument::Buffer { element, count, expect: Some(expect), tolerance, .. } = argument else { continue };
         let mut bytes = vec![0u8; count * width(*element)];
         // SAFETY: the buffer is as long as the allocation.
-        checked(unsafe { result::memcpy_dtoh_sync(&mut bytes, address) })?;
+        driver_result(unsafe { result::memcpy_dtoh_sync(&mut bytes, address) })?;
         compare(*element, &bytes, expect, *tolerance).with_context(|| format!("argument {}", position + 1))?;
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Asking the dynamic loader and the driver's compiler why a program did not start.
 //!
-//! A program's own output could say the same things, but it is not trusted to.
+//! A program's own output may give the same reasons, but it is not trusted.
 
 use super::environment::RunEnv;
 use super::launch;
@@ -19,30 +19,43 @@ const MAX_EXECUTABLES_CHECKED: usize = 20;
 
 /// Whether the test failed before its first CUDA call.
 fn may_not_have_started(test: &TestRun) -> bool {
-    matches!(test.end, TestEnd::Failed(End::Exit(1 | 2 | 127))) && test.cuda == CudaActivity::default()
+    // The statuses of the dynamic loader, and of a shell or make whose program could not be loaded.
+    const LOAD_FAILURE_STATUSES: [i32; 3] = [1, 2, 127];
+    matches!(test.end, TestEnd::Failed(End::Exit(status)) if LOAD_FAILURE_STATUSES.contains(&status))
+        && test.cuda == CudaActivity::default()
 }
 
-pub(super) async fn problem_of(env: &RunEnv<'_>, test: &TestRun, executable: &Path) -> Result<Option<LoadProblem>> {
+pub(super) async fn find_problem(env: &RunEnv<'_>, test: &TestRun, executable: &Path) -> Result<Option<LoadProblem>> {
     if may_not_have_started(test) {
-        return ask_loader(env, &[files::text(executable)]).await;
+        return check_with_ldd(env, &[files::text(executable)]).await;
     }
     // The runtime drops the compiler's messages, and without CUPTI an older driver shows no error at all.
     let has_bad_code = test.cuda.failed_calls.iter().any(|call| call.code.class() == ErrorClass::BadCode);
-    let is_blind = !test.cuda.used_cupti && env.setting.driver.gpu.cuda < DRIVER_LOGS_SINCE && test.cuda.launches == 0;
-    if test.has_kernels && (has_bad_code || is_blind) { ask_compiler(env, executable).await } else { Ok(None) }
+    let may_hide_errors =
+        !test.cuda.used_cupti && env.context.driver.gpu.cuda < DRIVER_LOGS_SINCE && test.cuda.launches == 0;
+    if test.has_kernels && (has_bad_code || may_hide_errors) { check_with_jit(env, executable).await } else { Ok(None) }
 }
 
-/// For a script, which may have started any of the project's programs.
-pub(super) async fn problem_of_any(env: &RunEnv<'_>, test: &TestRun) -> Result<Option<LoadProblem>> {
-    let executables =
-        env.spec().executables.iter().take(MAX_EXECUTABLES_CHECKED).map(|path| env.seen(path)).collect_vec();
-    if may_not_have_started(test) && !executables.is_empty() { ask_loader(env, &executables).await } else { Ok(None) }
+/// Like `find_problem`, for a script, which may have started any of the project's programs.
+pub(super) async fn find_script_problem(env: &RunEnv<'_>, test: &TestRun) -> Result<Option<LoadProblem>> {
+    let executables = env
+        .spec()
+        .executables
+        .iter()
+        .take(MAX_EXECUTABLES_CHECKED)
+        .map(|path| env.path_for_programs(path))
+        .collect_vec();
+    if may_not_have_started(test) && !executables.is_empty() {
+        check_with_ldd(env, &executables).await
+    } else {
+        Ok(None)
+    }
 }
 
-async fn ask_loader(env: &RunEnv<'_>, executables: &[String]) -> Result<Option<LoadProblem>> {
+async fn check_with_ldd(env: &RunEnv<'_>, executables: &[String]) -> Result<Option<LoadProblem>> {
     let argv = [&["ldd".to_owned(), "-r".to_owned()], executables].concat();
-    let said = env.setting.job.log.with_aliases(&env.dir.run(env.plain_command(&argv)).await?.text());
-    let lines = || said.lines().map(str::trim);
+    let printed = env.context.job.log.with_aliases(&env.dir.run(env.plain_command(&argv)).await?.text());
+    let lines = || printed.lines().map(str::trim);
     if let Some(line) = lines().find(|line| line.contains("version `GLIBC_") && line.contains("not found")) {
         return Ok(Some(LoadProblem::OldCLibrary(line.into())));
     }
@@ -53,11 +66,11 @@ async fn ask_loader(env: &RunEnv<'_>, executables: &[String]) -> Result<Option<L
     }))
 }
 
-/// What the driver's compiler says against the program's own PTX. That is also added to the log.
-async fn ask_compiler(env: &RunEnv<'_>, executable: &Path) -> Result<Option<LoadProblem>> {
-    let setting = env.setting;
+/// Gives the program's own PTX to the driver's JIT compiler, and adds any errors to the log.
+async fn check_with_jit(env: &RunEnv<'_>, executable: &Path) -> Result<Option<LoadProblem>> {
+    let context = env.context;
     let (path, gpu, own) =
-        (env.on_host(executable), setting.driver.gpu.capability, setting.record.build.modules.clone());
+        (env.on_host(executable), context.driver.gpu.capability, context.record.build.modules.clone());
     let extract = move || -> Vec<Vec<u8>> {
         let Ok(bytes) = binary::map(&path) else { return Vec::new() };
         let needs_jit =
@@ -69,15 +82,15 @@ async fn ask_compiler(env: &RunEnv<'_>, executable: &Path) -> Result<Option<Load
         fs_err::write(&file, fatbin)?;
         // This runs on the host, also for a cell in a container.
         let command = Command::new([files::this_program()?, launch::COMMAND.into(), files::text(&file)], &env.dir.path);
-        let command = command.with_env(setting.host.workspace.env()).with_env([
-            ("LD_LIBRARY_PATH", files::text(&setting.driver.plain_folder)),
-            ("CUDA_VISIBLE_DEVICES", setting.visible_devices.clone()),
+        let command = command.with_env(context.host.workspace.env()).with_env([
+            ("LD_LIBRARY_PATH", files::text(&context.driver.plain_folder)),
+            ("CUDA_VISIBLE_DEVICES", context.visible_devices.clone()),
         ]);
-        let said = host::run(&Command { timeout: env.spec().run.timeout, ..command }).await?.stderr;
+        let printed = host::run(&Command { timeout: env.spec().run.timeout, ..command }).await?.stderr;
         // Relocatable code loads only with the rest of its program.
-        if said.contains("CUDA_ERROR_INVALID_PTX") && !said.contains("Unresolved extern") {
-            setting.job.log.print(&format!("The driver's compiler, given this program's PTX:\n{said}"));
-            return Ok(Some(LoadProblem::InvalidPtx(diagnose::first_error(&said).unwrap_or(said))));
+        if printed.contains("CUDA_ERROR_INVALID_PTX") && !printed.contains("Unresolved extern") {
+            context.job.log.print(&format!("The driver's compiler, given this program's PTX:\n{printed}"));
+            return Ok(Some(LoadProblem::InvalidPtx(diagnose::first_error(&printed).unwrap_or(printed))));
         }
     }
     Ok(None)

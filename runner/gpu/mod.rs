@@ -33,23 +33,24 @@ pub struct GpuHost {
     pub gpu: Gpu,
     pool: GpuPool,
     pub retries: u32,
-    /// The checks that a cell which passes is run under again.
+    /// The compute-sanitizer tools under which a cell that passes is run again.
     pub sanitize: Vec<sanitizer::Tool>,
     workspace: Arc<Workspace>,
     driver: Driver,
     driver_exports: Vec<String>,
-    /// By their branches. The error says why the GPU cannot use one.
+    /// The forward-compatibility drivers, by branch. An error says why the GPU cannot use that branch.
     newer_drivers: Memo<Result<Driver, String>>,
     /// For each container toolkit, the driver that it sees, if it sees one.
     container_drivers: Memo<Option<Driver>>,
-    breakdown: OnceLock<String>,
+    driver_failure: OnceLock<String>,
 }
 
+/// A driver that cells can run on: the machine's, a container's or a forward-compatibility package.
 #[derive(Clone)]
 struct Driver {
     gpu: Gpu,
     monitor: Monitor,
-    /// Its libraries without the monitor, on this machine.
+    /// A folder on this machine that has the driver's libraries without the monitor.
     plain_folder: PathBuf,
 }
 
@@ -88,13 +89,13 @@ impl GpuHost {
             newer_drivers: Memo::default(),
             workspace,
             container_drivers: Memo::default(),
-            breakdown: OnceLock::new(),
+            driver_failure: OnceLock::new(),
         })
     }
 
     /// What went wrong with the driver during the run.
     pub fn breakdown(&self) -> Option<&String> {
-        self.breakdown.get()
+        self.driver_failure.get()
     }
 
     /// Whether the machine's own driver is of this branch.
@@ -102,7 +103,7 @@ impl GpuHost {
         self.gpu.driver.starts_with(&format!("{branch}."))
     }
 
-    /// CUPTI reaches the driver through this function.
+    /// Whether the driver exports the function through which CUPTI reaches it.
     pub fn supports_cupti(&self) -> bool {
         self.driver_exports.iter().any(|name| name == "cuGetExportTable")
     }
@@ -110,7 +111,10 @@ impl GpuHost {
     /// The driver in the toolkit's container, if the cell is to run there.
     async fn container_driver(&self, job: &RunJob) -> Result<Option<Driver>> {
         let is_kernel = matches!(job.artifact.spec.action, Action::Kernel { .. });
-        let Some(toolkit) = job.toolkit.as_ref().filter(|_| !is_kernel) else { return Ok(None) };
+        if is_kernel {
+            return Ok(None);
+        }
+        let Some(toolkit) = &job.toolkit else { return Ok(None) };
         let find = async {
             let Some(found) = in_container::driver(toolkit).await? else { return Ok(None) };
             let monitor =
@@ -120,7 +124,7 @@ impl GpuHost {
         self.container_drivers.get(&toolkit.spec.name, find).await
     }
 
-    /// The inner error says why this GPU or its kernel driver refuses the package.
+    /// Sets up a forward-compatibility package. The inner error says why this GPU or its kernel driver rejects it.
     async fn newer_driver(&self, branch: u32, libraries: &Libraries) -> Result<Result<Driver, String>> {
         let open = async {
             // The driver's version is read from its file's name, which a bundle's copy does not have.
@@ -149,7 +153,7 @@ impl GpuHost {
         self.newer_drivers.get(&branch.to_string(), open).await
     }
 
-    /// Runs a cell, and adds the record of that.
+    /// Runs a cell, and adds the `RunRecord` to `record`.
     pub async fn run(&self, job: &RunJob, record: &mut CellRecord) -> Result<()> {
         let (in_container, driver) = match &job.driver {
             Some((branch, libraries)) => match self.newer_driver(*branch, libraries).await? {
@@ -181,11 +185,12 @@ impl GpuHost {
         };
         let (mut reason, mut retries_left) = (AttemptReason::First, self.retries);
         loop {
-            let lease = self.pool.take(spec.run.exclusive || reason != AttemptReason::First).await?;
+            let lease = self.pool.acquire(spec.run.exclusive || reason != AttemptReason::First).await?;
             let visible_devices = lease.visible_devices(spec.run.exclusive, in_container);
-            let setting = environment::Setting { host: self, job, record, driver, in_container, visible_devices };
+            let context =
+                environment::AttemptContext { host: self, job, record, driver, in_container, visible_devices };
             let mut attempt = Attempt { reason, ..Attempt::default() };
-            if let Err(error) = self.attempt(&setting, &mut attempt).await {
+            if let Err(error) = self.attempt(&context, &mut attempt).await {
                 attempt.machine_fault = Some(crate::text::describe(&error));
             }
             attempt.shared_gpu = lease.was_shared();
@@ -194,7 +199,7 @@ impl GpuHost {
             let rerun = judge::rerun_for(record, &run);
             let attempt = run.attempts.last_mut().expect("one was just added");
             if rerun == Rerun::Passed && !self.sanitize.is_empty() {
-                attempt::sanitize(&setting, attempt).await?;
+                attempt::sanitize(&context, attempt).await?;
             }
             // A failure counts against the case only if the driver still works.
             if matches!(rerun, Rerun::Contention | Rerun::Retryable)
@@ -208,36 +213,38 @@ impl GpuHost {
                 Rerun::Retryable if retries_left > 0 => AttemptReason::Retry,
                 _ => break,
             };
-            retries_left -= u32::from(reason == AttemptReason::Retry);
+            if reason == AttemptReason::Retry {
+                retries_left -= 1;
+            }
             job.log.print(&format!("matrix: attempt {}, in a fresh directory", run.attempts.len() + 1));
         }
         record.run = Some(run);
         Ok(())
     }
 
-    async fn attempt(&self, setting: &environment::Setting<'_>, attempt: &mut Attempt) -> Result<()> {
-        if let Some(why) = self.breakdown.get() {
+    async fn attempt(&self, context: &environment::AttemptContext<'_>, attempt: &mut Attempt) -> Result<()> {
+        if let Some(why) = self.driver_failure.get() {
             anyhow::bail!("{why}");
         }
-        if setting.job.artifact.spec.dependencies.python.as_ref().is_some_and(|folder| !folder.exists()) {
+        if context.job.artifact.spec.dependencies.python.as_ref().is_some_and(|folder| !folder.exists()) {
             attempt.missing =
                 Some("a bundle holds no Python environment, so this case must be built where it runs".into());
             return Ok(());
         }
-        let env = RunEnv::open(setting).await?;
+        let env = RunEnv::open(context).await?;
         let ran = attempt::run(&env, attempt).await;
         env.close().await;
         ran
     }
 
-    /// Why the driver no longer works, if it doesn't.
+    /// Queries the driver again. If it no longer works, returns the reason.
     async fn check_driver(&self) -> Option<&String> {
-        if self.breakdown.get().is_none()
+        if self.driver_failure.get().is_none()
             && let (Devices::Broken(why) | Devices::None(why), _) = device::find().await
         {
-            self.breakdown.get_or_init(|| format!("the GPU was lost during the run: {why}"));
+            self.driver_failure.get_or_init(|| format!("the GPU was lost during the run: {why}"));
         }
-        self.breakdown.get()
+        self.driver_failure.get()
     }
 }
 

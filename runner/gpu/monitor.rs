@@ -31,7 +31,8 @@ pub struct Monitor {
 impl Monitor {
     /// `driver` is the real driver as programs see it, and `exports` has the names of its functions.
     pub fn install(folder: PathBuf, driver: &Path, exports: &[String], others: &Libraries) -> Result<Self> {
-        // The runtime looks a function up to learn whether the driver has it, so the monitor may not add any.
+        // The runtime looks a function up to learn whether the driver has it. The monitor must not export a function
+        // that the driver lacks, so such names are changed in its copy.
         let mut library = LIBRARY.to_vec();
         for name in
             binary::exported_names(LIBRARY).iter().filter(|name| name.starts_with("cu") && !exports.contains(name))
@@ -50,26 +51,27 @@ impl Monitor {
         Ok(Self { folder })
     }
 
-    /// The variables that have the driver start the monitor, and the monitor start CUPTI.
+    /// The variables that make the driver load the monitor, and make the monitor load CUPTI.
     pub fn injection(&self, cupti: &Path) -> [(&'static str, String); 2] {
         [("CUDA_INJECTION64_PATH", files::text(&self.folder.join(DRIVER))), ("MATRIX_CUPTI", files::text(cupti))]
     }
 }
 
+/// One line of the monitor's report.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Event {
     Cupti,
     Library(PathBuf),
     FailedCall(Call),
-    FailedLaunch(Kernel, Call),
-    Relaunched(Kernel),
+    FailedLaunch(KernelId, Call),
+    Relaunched(KernelId),
     /// The runtime's last error at the exit, where CUPTI was not in use.
     Unchecked(u32),
 }
 
-/// A process, and its handle for the kernel.
-type Kernel = (u32, u64);
+/// A process id, and that process's handle for the kernel.
+type KernelId = (u32, u64);
 
 #[derive(Deserialize)]
 struct Call {
@@ -85,6 +87,7 @@ enum Api {
     Runtime,
 }
 
+/// What the monitor and the driver recorded about one test.
 pub struct Report {
     pub activity: CudaActivity,
     /// The loaded libraries that may be CUDA's.
@@ -92,8 +95,9 @@ pub struct Report {
     pub driver_log: String,
 }
 
-/// A test that never reached the driver leaves no file.
-fn read_start(path: &Path) -> Vec<u8> {
+/// The start of a file, up to `MAX_REPORT_BYTES`. It is empty for a test that never reached the driver and so left no
+/// file.
+fn read_limited(path: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
     std::fs::File::open(path).and_then(|file| file.take(MAX_REPORT_BYTES).read_to_end(&mut bytes)).ok();
     bytes
@@ -110,7 +114,7 @@ fn calls_in_driver_log(log: &str) -> impl Iterator<Item = FailedCall> {
 
 /// `runtime` is the version of the runtime that the program links.
 pub fn read(report: &Path, driver_log: &Path, runtime: Version) -> Report {
-    let (bytes, driver_log) = (read_start(report), String::from_utf8_lossy(&read_start(driver_log)).into_owned());
+    let (bytes, driver_log) = (read_limited(report), String::from_utf8_lossy(&read_limited(driver_log)).into_owned());
     let (counter, lines) = bytes.split_at_checked(COUNTER_BYTES).unwrap_or_default();
     let mut activity = CudaActivity { launches: binary::little_endian(counter), ..CudaActivity::default() };
     let (mut libraries, mut failed_launches) = (Vec::new(), IndexMap::new());
@@ -127,15 +131,17 @@ pub fn read(report: &Path, driver_log: &Path, runtime: Version) -> Report {
             Event::Relaunched(kernel) => drop(failed_launches.shift_remove(&kernel)),
             Event::Unchecked(code) => {
                 let call = failed(Call { api: Api::Runtime, function: "cudaPeekAtLastError".into(), code });
-                activity.failed_launches.extend(call.code.comes_from_launch().then(|| call.clone()));
+                if call.code.comes_from_launch() {
+                    activity.failed_launches.push(call.clone());
+                }
                 activity.failed_calls.push(call);
             }
         }
     }
-    // CUPTI reports the program's own calls. The log adds what went wrong beneath them.
-    let adds_news =
+    // CUPTI reports the program's own calls. The driver's log adds the failures inside those calls.
+    let is_new_information =
         |call: &FailedCall| !activity.used_cupti || call.creates_context() || call.code.class() == ErrorClass::Fault;
-    let logged = calls_in_driver_log(&driver_log).filter(adds_news).collect_vec();
+    let logged = calls_in_driver_log(&driver_log).filter(is_new_information).collect_vec();
     activity.failed_calls = activity.failed_calls.into_iter().chain(logged).unique().collect();
     activity.failed_launches = failed_launches.into_values().chain(activity.failed_launches).unique().collect();
     Report { activity, libraries, driver_log }

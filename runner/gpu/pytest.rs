@@ -7,14 +7,14 @@ use crate::files;
 use crate::record::{Attempt, CudaActivity, End, TestEnd, TestRun};
 use anyhow::Result;
 
-/// Inside the cell's directory.
+/// pytest's report, inside the cell's directory.
 const REPORT: &str = ".matrix/pytest.xml";
 const SOME_TESTS_FAILED: End = End::Exit(1);
 const NO_TESTS_COLLECTED: End = End::Exit(5);
 
 pub(super) fn command(env: &RunEnv, args: &[String]) -> TestCommand {
-    let start =
-        ["python3", "-m", "pytest", "-p", "no:cacheprovider", "--junitxml", &env.seen(REPORT)].map(String::from);
+    let start = ["python3", "-m", "pytest", "-p", "no:cacheprovider", "--junitxml", &env.path_for_programs(REPORT)]
+        .map(String::from);
     TestCommand { argv: [&start, args, &env.spec().run.args].concat(), ..TestCommand::default() }
 }
 
@@ -22,7 +22,7 @@ pub(super) fn command(env: &RunEnv, args: &[String]) -> TestCommand {
 fn cause_of<'a>(problem: roxmltree::Node<'a, '_>) -> Option<&'a str> {
     let message = problem.attribute("message")?.lines().next()?;
     let exception = problem.text().and_then(|text| text.lines().rev().find_map(|line| line.strip_prefix("E   ")));
-    Some(exception.filter(|_| message == "collection failure").unwrap_or(message))
+    Some(if message == "collection failure" { exception.unwrap_or(message) } else { message })
 }
 
 fn read_test(env: &RunEnv, node: roxmltree::Node, process: &TestRun) -> TestRun {
@@ -42,7 +42,7 @@ fn read_test(env: &RunEnv, node: roxmltree::Node, process: &TestRun) -> TestRun 
         has_kernels: false,
         will_fail: false,
         cuda,
-        first_error: problem.and_then(cause_of).map(|line| env.setting.job.log.with_aliases(line)),
+        first_error: problem.and_then(cause_of).map(|line| env.context.job.log.with_aliases(line)),
         load_problem: None,
     }
 }

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 
 pub const PACKAGE: &str = "cuda-sanitizer-api";
 const PROGRAM: &str = "compute-sanitizer";
-const SINCE: Version = Version::new(11, 0);
-const FOUND_SOMETHING: i32 = 86;
+const FIRST_RELEASE: Version = Version::new(11, 0);
+/// compute-sanitizer is told to exit with this status when it finds an error.
+const FINDING_STATUS: i32 = 86;
+const COMMAND_NOT_FOUND_STATUS: i32 = 127;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, strum::Display, serde::Serialize, serde::Deserialize,
@@ -22,25 +24,25 @@ pub enum Tool {
     Synccheck,
 }
 
-/// The toolkit's own, or else the machine's.
+/// The path of the toolkit's own compute-sanitizer, or else the machine's.
 pub(super) fn find(toolkit: Option<&Toolkit>, in_container: bool) -> Option<PathBuf> {
     if in_container {
-        return toolkit.is_some_and(|toolkit| toolkit.version >= SINCE).then(|| PROGRAM.into());
+        return toolkit.is_some_and(|toolkit| toolkit.version >= FIRST_RELEASE).then(|| PROGRAM.into());
     }
     let nvcc =
         toolkit.and_then(|toolkit| Some(Path::new(&toolkit.probe().ok()?.nvcc)).filter(|nvcc| toolkit.shares(nvcc)));
-    let places = [
+    let candidates = [
         nvcc.map(|nvcc| nvcc.with_file_name(PROGRAM)),
         which::which(PROGRAM).ok(),
         Some(Path::new("/usr/local/cuda/bin").join(PROGRAM)),
     ];
-    places.into_iter().flatten().find_map(|path| path.canonicalize().ok())
+    candidates.into_iter().flatten().find_map(|path| path.canonicalize().ok())
 }
 
 pub(super) fn command(program: &Path, tool: Tool) -> Vec<String> {
-    // The plain run has judged the API's errors already.
+    // API errors are not reported, because the run without the sanitizer has already checked them.
     let options = format!(
-        "--tool {tool} --error-exitcode {FOUND_SOMETHING} --target-processes all --require-cuda-init no --report-api-errors no"
+        "--tool {tool} --error-exitcode {FINDING_STATUS} --target-processes all --require-cuda-init no --report-api-errors no"
     );
     std::iter::once(crate::files::text(program)).chain(options.split(' ').map(String::from)).collect()
 }
@@ -54,17 +56,18 @@ pub(super) fn report(tool: Tool, output: &Output) -> Option<SanitizerReport> {
         .map(str::trim)
         .filter(|line| !line.is_empty() && *line != "COMPUTE-SANITIZER");
     let finding = lines.next().unwrap_or_default();
-    let is_its_own_trouble = ["Device not supported", "Internal Sanitizer Error", "Failed to initialize", "Unable to"]
-        .iter()
-        .any(|sign| finding.contains(sign));
+    let is_sanitizer_failure =
+        ["Device not supported", "Internal Sanitizer Error", "Failed to initialize", "Unable to"]
+            .iter()
+            .any(|marker| finding.contains(marker));
     match output.end {
         End::Exit(0) => None,
-        End::Exit(FOUND_SOMETHING) if !is_its_own_trouble => {
-            let place =
+        End::Exit(FINDING_STATUS) if !is_sanitizer_failure => {
+            let location =
                 lines.next().filter(|line| line.starts_with("at ") || line.starts_with("and ")).unwrap_or_default();
-            Some(SanitizerReport::Finding(format!("{tool}: {finding} {place}").trim_end().to_owned()))
+            Some(SanitizerReport::Finding(format!("{tool}: {finding} {location}").trim_end().to_owned()))
         }
-        End::Exit(127) => Some(SanitizerReport::NotInstalled),
+        End::Exit(COMMAND_NOT_FOUND_STATUS) => Some(SanitizerReport::NotInstalled),
         end => Some(SanitizerReport::Broken(format!("{PROGRAM} {end}: {finding}"))),
     }
 }
