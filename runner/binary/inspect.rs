@@ -7,15 +7,17 @@ use anyhow::{Context, Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
-/// Of one file inside a wheel, and of all of them for each byte of the wheel.
+/// The largest unpacked size of one file in a wheel.
 const MAX_MEMBER_BYTES: u64 = 4 << 30;
+/// The files of a wheel may unpack to at most this many times the wheel's size.
 const MAX_EXPANSION: u64 = 200;
 
+/// The device code in a file, the toolkits that compiled it, and the shared libraries that the file needs.
 #[derive(Debug, Default)]
 pub struct Contents {
     /// Each distinct set of device code, with the number of modules that have it.
     pub modules: BTreeMap<Module, usize>,
-    /// Those sets for which some module has kernels. The rest can't fail to load any.
+    /// The keys of `modules` for which some module has kernels. The others have no kernel that could fail to load.
     pub with_kernels: BTreeSet<Module>,
     pub toolkits: BTreeSet<Version>,
     pub needed: BTreeSet<String>,
@@ -27,12 +29,12 @@ impl Contents {
         if bytes.starts_with(b"PK") {
             contents.add_wheel(bytes)?;
         } else if !contents.add(bytes)? {
-            bail!("it is no executable, library, archive, object, fat binary or wheel");
+            bail!("it is not an executable, library, archive, object, fat binary or wheel");
         }
         Ok(contents)
     }
 
-    /// Says whether the bytes are of a kind that can hold device code.
+    /// Returns false if the bytes are not of a kind that can hold device code.
     fn add(&mut self, bytes: &[u8]) -> Result<bool> {
         if bytes.starts_with(b"!<arch>\n") {
             for member in object::read::archive::ArchiveFile::parse(bytes)?.members() {
@@ -78,7 +80,7 @@ impl Contents {
 
     fn add_wheel(&mut self, bytes: &[u8]) -> Result<()> {
         let mut wheel = zip::ZipArchive::new(std::io::Cursor::new(bytes)).context("the wheel is damaged")?;
-        let (mut budget, mut own) = (MAX_EXPANSION * bytes.len() as u64, BTreeSet::new());
+        let (mut budget, mut bundled_libraries) = (MAX_EXPANSION * bytes.len() as u64, BTreeSet::new());
         for index in 0..wheel.len() {
             let mut member = wheel.by_index(index).context("the wheel is damaged")?;
             let name = String::from_utf8_lossy(member.name_raw()).into_owned();
@@ -93,17 +95,17 @@ impl Contents {
             {
                 continue;
             }
-            // On disk, so that memory does not follow the size of a library.
+            // The file is unpacked to disk, so that a large library does not need as much memory.
             let mut copy = tempfile::NamedTempFile::new()?;
             let limit = budget.min(MAX_MEMBER_BYTES);
             let size = std::io::copy(&mut start.chain(member).take(limit), &mut copy)
                 .with_context(|| format!("{name} is damaged"))?;
-            ensure!(size < limit, "{name} unpacks to more than the limit");
+            ensure!(size < limit, "{name} is too large to unpack");
             budget -= size;
             self.add(&super::map(copy.path())?).context(name.clone())?;
-            own.extend(name.rsplit('/').next().map(String::from));
+            bundled_libraries.extend(name.rsplit('/').next().map(String::from));
         }
-        self.needed.retain(|name| !own.contains(name));
+        self.needed.retain(|name| !bundled_libraries.contains(name));
         Ok(())
     }
 }

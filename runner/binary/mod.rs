@@ -18,7 +18,7 @@ pub fn map(path: &Path) -> Result<memmap2::Mmap> {
     unsafe { memmap2::Mmap::map(file.file()) }.with_context(|| format!("can't read {}", path.display()))
 }
 
-/// Of up to eight bytes.
+/// Reads a little-endian number of up to eight bytes.
 pub fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte))
 }
@@ -29,11 +29,12 @@ pub fn is_elf(path: &Path) -> bool {
         && magic == elf::ELFMAG
 }
 
-/// The fat binaries that the driver is given; for an object that awaits its device link, those that go into it.
+/// The fat binaries that a file gives to the driver. For an object that is not device-linked yet, these are its
+/// relocatable fat binaries.
 pub fn fatbins(bytes: &[u8]) -> Result<Vec<Fatbin<'_>>> {
-    let file = object::File::parse(bytes).context("not a whole ELF or PE file")?;
+    let file = object::File::parse(bytes).context("not a complete ELF or PE file")?;
     let mut found = Vec::new();
-    // PE section names end after eight letters.
+    // PE cuts section names off after eight characters.
     for names in [[".nv_fatbin", ".nv_fatb"], ["__nv_relfatbin", "__nv_rel"]] {
         for section in file.sections().filter(|section| section.name().is_ok_and(|name| names.contains(&name))) {
             found.extend(fatbin::parse(section.data()?)?);
@@ -69,20 +70,22 @@ pub fn ptx_code(text: &[u8]) -> Option<DeviceCode> {
 /// The fat binaries with kernels that were compiled into this object or program, and not taken from a library.
 pub fn own_fatbins(bytes: &[u8]) -> Vec<Fatbin<'_>> {
     const MAX_OWN_FATBINS: usize = 8;
+    const STUB_AND_PROGRAM: usize = 2;
     let mut all =
         if bytes.starts_with(&fatbin::MAGIC) { fatbin::parse(bytes) } else { fatbins(bytes) }.unwrap_or_default();
-    // A static library brings dozens. The program's own code comes first, after nvcc's stub.
+    // A static library adds dozens of fat binaries. They follow nvcc's stub and the program's own code.
     if all.len() > MAX_OWN_FATBINS {
-        all.truncate(2);
+        all.truncate(STUB_AND_PROGRAM);
     }
     all.retain(Fatbin::has_kernels);
     all
 }
 
-/// The modules with kernels in any output of nvcc. Nothing for a file that can't be read.
+/// The modules with kernels in any output of nvcc. The list is empty if the file can't be read.
 pub fn own_modules(path: &Path) -> Vec<Module> {
     let Ok(bytes) = map(path) else { return Vec::new() };
-    if let Some(code) = ptx_code(&bytes).filter(|_| !bytes.starts_with(&elf::ELFMAG)).or_else(|| cubin::code(&bytes)) {
+    let bare_code = if bytes.starts_with(&elf::ELFMAG) { cubin::code(&bytes) } else { ptx_code(&bytes) };
+    if let Some(code) = bare_code {
         let has_kernels = fatbin::has_kernels(code.target.code, &bytes);
         return if has_kernels { vec![Module(vec![code])] } else { Vec::new() };
     }
@@ -111,20 +114,21 @@ pub fn calls_cuda(path: &Path) -> bool {
         .any(|symbol| object::ObjectSymbol::name(&symbol).is_ok_and(|name| NAME.is_match(name)))
 }
 
+/// What an ELF file tells the dynamic loader: the libraries that it needs, and its RPATH or RUNPATH.
 #[derive(Debug, Default, serde::Serialize)]
-pub struct Dynamic {
+pub struct DynamicSection {
     pub needed: Vec<String>,
     pub search_path: String,
 }
 
-pub fn dynamic_section(path: &Path) -> Result<Dynamic> {
+pub fn dynamic_section(path: &Path) -> Result<DynamicSection> {
     dynamic(&map(path)?).with_context(|| format!("can't read {}", path.display()))
 }
 
-fn dynamic(bytes: &[u8]) -> Result<Dynamic> {
+fn dynamic(bytes: &[u8]) -> Result<DynamicSection> {
     let file: ElfFile64 = ElfFile64::parse(bytes)?;
     let (endian, sections) = (file.endian(), file.elf_section_table());
-    let mut found = Dynamic::default();
+    let mut found = DynamicSection::default();
     for section in sections.iter() {
         let Some((entries, strings)) = section.dynamic(endian, bytes)? else { continue };
         let strings = sections.strings(endian, bytes, strings)?;
@@ -140,15 +144,18 @@ fn dynamic(bytes: &[u8]) -> Result<Dynamic> {
     Ok(found)
 }
 
-/// A shared library without what follows its last loaded byte, which in conda-forge's C++ library is most of it.
+/// A shared library cut off after its last loaded byte. In conda-forge's C++ library, most of the file follows that
+/// byte. None if the library has no debug information.
 pub fn without_debug_info(bytes: &[u8]) -> Option<Vec<u8>> {
     use object::ObjectSegment;
     let file: ElfFile64 = ElfFile64::parse(bytes).ok()?;
     file.section_by_name(".debug_info")?;
     let end = file.segments().map(|segment| segment.file_range()).map(|(start, size)| start + size).max()?;
     let mut kept = bytes.get(..end as usize)?.to_vec();
-    // The header's offset and count of sections, whose table is gone.
-    kept[0x28..0x30].fill(0);
-    kept[0x3c..0x40].fill(0);
+    // The section table was cut off, so the header must no longer refer to it.
+    const SECTION_TABLE_OFFSET: std::ops::Range<usize> = 0x28..0x30;
+    const SECTION_COUNT_AND_NAMES_INDEX: std::ops::Range<usize> = 0x3c..0x40;
+    kept[SECTION_TABLE_OFFSET].fill(0);
+    kept[SECTION_COUNT_AND_NAMES_INDEX].fill(0);
     Some(kept)
 }
