@@ -5,7 +5,7 @@ use super::{Diagnosis, tables};
 
 pub const ID: &str = "deprecated";
 
-/// The name that a line of GCC, Clang or nvcc calls deprecated.
+/// The name that a warning of GCC, Clang or nvcc reports as deprecated.
 pub fn name_in(line: &str) -> Option<String> {
     if !line.contains("deprecated") {
         return None;
@@ -21,7 +21,7 @@ pub fn name_in(line: &str) -> Option<String> {
 }
 
 pub fn diagnose(name: &str) -> Diagnosis {
-    let cause = match tables::declaration(name).and_then(|known| known.lifetime.gone) {
+    let cause = match tables::declaration(name).and_then(|known| known.availability.gone) {
         Some(version) => format!("{name} is deprecated, and CUDA {version} removes it."),
         None => format!("{name} is deprecated."),
     };

@@ -2,7 +2,7 @@
 
 use super::{
     Diagnosis,
-    facts::{self, Situation},
+    facts::{self, LogContext},
     one_or_more,
     pattern::Pattern,
     template::Template,
@@ -63,7 +63,7 @@ pub struct Entry {
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     remove: Option<Template>,
-    /// For stock entries: it holds whatever went wrong before it, so `explain` asks it about later errors too.
+    /// For stock entries: this cause never follows from an earlier error, so `explain` tries it on later errors too.
     #[serde(default)]
     #[schemars(skip)]
     pub(super) independent: bool,
@@ -80,24 +80,27 @@ impl Entry {
             .unique()
     }
 
-    /// A stage or version that is not known rules nothing out.
-    pub(super) fn apply(&self, situation: &Situation, line: usize) -> Option<Diagnosis> {
+    /// This entry's diagnosis, if the entry fits the line. An unknown stage or toolkit version fits every entry.
+    pub(super) fn apply(&self, context: &LogContext, line: usize) -> Option<Diagnosis> {
         let stage_fits =
-            situation.evidence.stage.is_none_or(|stage| self.stage.is_empty() || self.stage.contains(&stage));
-        let mut groups = self.line.groups(situation.log.line(line)).filter(|_| stage_fits)?;
-        if self.cuda.as_ref().is_some_and(|range| situation.cuda().is_some_and(|cuda| !range.contains(cuda))) {
+            context.evidence.stage.is_none_or(|stage| self.stage.is_empty() || self.stage.contains(&stage));
+        if !stage_fits {
+            return None;
+        }
+        let mut groups = self.line.groups(context.log.line(line))?;
+        if self.cuda.as_ref().is_some_and(|range| context.cuda().is_some_and(|cuda| !range.contains(cuda))) {
             return None;
         }
         if let Some(near) = &self.near {
-            groups.extend(near.groups(&situation.log.message(line))?);
+            groups.extend(near.groups(&context.log.message(line))?);
         }
         if let Some(anywhere) = &self.log {
-            groups.extend(situation.search(anywhere)?);
+            groups.extend(context.search(anywhere)?);
         }
-        if self.unless.as_ref().is_some_and(|pattern| situation.search(pattern).is_some()) {
+        if self.unless.as_ref().is_some_and(|pattern| context.search(pattern).is_some()) {
             return None;
         }
-        let variables = Value::from_pairs(self.variables().map(|name| (name, situation.variable(name, &groups, line))));
+        let variables = Value::from_pairs(self.variables().map(|name| (name, context.variable(name, &groups, line))));
         if let Some(when) = &self.when {
             when.render(&variables)?;
         }
@@ -108,7 +111,7 @@ impl Entry {
         let remedy = Remedy { add: words(&self.add), remove: words(&self.remove) };
         // Advice to add what the command already has would be wrong.
         if !remedy.add.is_empty()
-            && situation.log.command_before(line).is_some_and(|command| has_flags(command, &remedy.add))
+            && context.log.command_before(line).is_some_and(|command| has_flags(command, &remedy.add))
         {
             return None;
         }
@@ -126,12 +129,12 @@ impl Entry {
             return Err(format!("`{}` is not an id; write one like `missing-licence-file`", self.id));
         }
         if self.line.is_match("") {
-            return Err(format!("`match` of `{}` fits an empty line, so it would explain every failure", self.id));
+            return Err(format!("`match` of `{}` matches an empty line, so it would explain every failure", self.id));
         }
         let groups = chain!([&self.line], &self.near, &self.log).flat_map(Pattern::group_names);
         let known = chain!(groups, facts::names()).collect_vec();
         match self.variables().find(|variable| !known.contains(variable)) {
-            Some(unknown) => Err(format!("`{}` uses `{unknown}`, which is none of {}", self.id, known.join(", "))),
+            Some(unknown) => Err(format!("`{}` uses `{unknown}`, which is not one of {}", self.id, known.join(", "))),
             None => Ok(()),
         }
     }

@@ -16,10 +16,11 @@ pub fn errors(output: &str) -> Vec<SourceMessage> {
 /// The name that the first error says is not declared.
 pub fn missing_name(output: &str) -> Option<String> {
     let log = Log::new(output);
-    let line = log.telling_error(log.build_errors().next()?.line);
-    let groups = super::catalogue::missing_name_pattern()
-        .groups(log.line(line))
-        .filter(|_| missing_symbol(log.line(line)).is_none())?;
+    let line = log.most_informative_error(log.build_errors().next()?.line);
+    if missing_symbol(log.line(line)).is_some() {
+        return None;
+    }
+    let groups = super::catalogue::missing_name_pattern().groups(log.line(line))?;
     let group = |wanted: &str| groups.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str());
     Some(super::facts::plain_name(group("scope"), group("name").or_else(|| log.pointed_at(line))?))
 }
@@ -36,7 +37,7 @@ pub fn machine_fault(output: &str) -> Option<String> {
         r"|LLVM ERROR: out of memory|Memory allocation failure|atastrophic error: out of memory|Too many open files",
         r"|Input/output error|Resource temporarily unavailable|error while writing|File size limit exceeded",
     );
-    // These quote the user's text.
+    // These lines quote the user's own text, which may contain the same words.
     let is_quote = |line: &str| {
         line.starts_with([' ', '\t'])
             || pattern!(r"#error|#warning|#pragma|static.assert|\(\d+\): (?:error|warning)").is_match(line)
@@ -47,7 +48,7 @@ pub fn machine_fault(output: &str) -> Option<String> {
 
 /// The stage at which a command that both compiles and links stopped, if its output shows it.
 pub fn failed_stage(output: &str) -> Option<Stage> {
-    let signs = [
+    let markers = [
         (pattern!(r"^nvlink (?:error|fatal)"), Stage::DeviceLink),
         (pattern!(r"ld returned \d+ exit status|linker command failed"), Stage::Link),
         (
@@ -55,10 +56,10 @@ pub fn failed_stage(output: &str) -> Option<Stage> {
             Stage::Configure,
         ),
     ];
-    signs.into_iter().find(|(sign, _)| sign.is_match(output)).map(|(_, stage)| stage)
+    markers.into_iter().find(|(marker, _)| marker.is_match(output)).map(|(_, stage)| stage)
 }
 
-/// Whether nvcc's output for an empty file says that it refuses the architecture or the host compiler.
+/// Whether nvcc's output for an empty source file says that it does not support the architecture or the host compiler.
 pub fn is_refusal(output: &str) -> bool {
     let refusal = pattern!(
         r"nvcc fatal\s*: (?:Unsupported gpu architecture|Unknown arch name|Value) '(?:sm|compute|lto)_",

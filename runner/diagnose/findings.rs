@@ -1,4 +1,4 @@
-//! Diagnoses from an investigation of the failure, where the catalogue has only the log.
+//! Diagnoses from an investigation of a failure. The catalogue's diagnoses come from the log alone.
 
 use super::Diagnosis;
 use crate::cuda::Version;
@@ -7,7 +7,7 @@ use crate::record::{Effect, Finding, Investigation, Remedy};
 use itertools::Itertools;
 use std::sync::LazyLock;
 
-/// For `matrix explain ID` and the page of causes.
+/// An example of each kind of finding, for `matrix explain ID` and docs/causes.md.
 pub static EXAMPLES: LazyLock<Vec<Diagnosis>> = LazyLock::new(|| {
     let findings: Vec<Finding> = serde_saphyr::from_str(include_str!("findings.yaml")).expect("valid YAML");
     findings.iter().map(|finding| describe(finding, Version::new(13, 0))).collect()
@@ -18,10 +18,10 @@ fn diagnosis(id: &str, cause: String, fix: String) -> Diagnosis {
 }
 
 fn describe(finding: &Finding, cuda: Version) -> Diagnosis {
-    let with = |remedy: &Remedy, found: Diagnosis| Diagnosis { remedy: Some(remedy.clone()), ..found };
+    let with_remedy = |remedy: &Remedy, found: Diagnosis| Diagnosis { remedy: Some(remedy.clone()), ..found };
     match finding {
         Finding::Absent { name, header, present_in, absent_in } => absent(name, header.as_deref(), present_in, absent_in, cuda),
-        Finding::Undeclared { name, header, remedy } => with(remedy, diagnosis(
+        Finding::Undeclared { name, header, remedy } => with_remedy(remedy, diagnosis(
             "header-not-included",
             format!("CUDA {cuda} declares {name} in <{header}>, which is not included."),
             format!("Add #include <{header}>."),
@@ -53,7 +53,7 @@ fn describe(finding: &Finding, cuda: Version) -> Diagnosis {
             format!("The project uses its own copy of {library}, in {folder}, which does not fit CUDA {cuda}."),
             format!("Take that copy off the include path, and use the {library} that comes with the toolkit."),
         ),
-        Finding::VersionTestedEarly { name, header, remedy } => with(remedy, diagnosis(
+        Finding::VersionTestedEarly { name, header, remedy } => with_remedy(remedy, diagnosis(
             "version-tested-too-early",
             format!("The code tests {name} before any header has defined it, so it takes the branch for another version."),
             format!("Add #include <{header}> before the test of {name}."),
@@ -63,13 +63,13 @@ fn describe(finding: &Finding, cuda: Version) -> Diagnosis {
             format!("A file that only includes <{header}> has the same error with CUDA {cuda}, {host_compiler} and these flags."),
             "Use another release of the toolkit or the host compiler, or keep that header out of the file.".into(),
         ),
-        Finding::Remedy { remedy } => with(remedy, by_remedy(remedy, cuda)),
+        Finding::Remedy { remedy } => with_remedy(remedy, by_remedy(remedy, cuda)),
     }
 }
 
 fn absent(name: &str, header: Option<&str>, present_in: &[Version], absent_in: &[Version], cuda: Version) -> Diagnosis {
     let kind = if header.is_some() { "name" } else { "header" };
-    let had_it = |version| {
+    let availability_in = |version| {
         header.map_or(format!("CUDA {version} has it"), |header| format!("CUDA {version} declares it in <{header}>"))
     };
     match (present_in.iter().filter(|other| **other < cuda).max(), present_in.iter().min()) {
@@ -77,13 +77,13 @@ fn absent(name: &str, header: Option<&str>, present_in: &[Version], absent_in: &
             let first = absent_in.iter().filter(|other| *other > last).fold(&cuda, Ord::min);
             diagnosis(
                 &format!("{kind}-removed"),
-                format!("{name} was removed: {}, and CUDA {first} does not.", had_it(last)),
+                format!("{name} was removed: {}, and CUDA {first} does not.", availability_in(last)),
                 format!("Port the code to its replacement, or stay on CUDA {last}."),
             )
         }
         (None, first) => diagnosis(
             &format!("{kind}-too-new"),
-            format!("CUDA {cuda} is too old for {name}: {}.", had_it(first.unwrap_or(&cuda))),
+            format!("CUDA {cuda} is too old for {name}: {}.", availability_in(first.unwrap_or(&cuda))),
             "Use a newer toolkit. Or guard the code with CUDART_VERSION, and give older toolkits a fallback.".into(),
         ),
     }
@@ -139,7 +139,7 @@ fn by_remedy(remedy: &Remedy, cuda: Version) -> Diagnosis {
 pub fn refine(from_log: Option<Diagnosis>, investigation: &Investigation, cuda: Version) -> Option<Diagnosis> {
     let effect = |found: &Diagnosis| investigation.effect_of(found.remedy.as_ref()?);
     let from_log = from_log.filter(|found| effect(found) != Some(Effect::SameError));
-    // An investigation looks for a finding only where it would say more than the log.
+    // A finding takes precedence, since an investigation looks for one only where it would say more than the log.
     let mut found = investigation.finding.as_ref().map(|finding| describe(finding, cuda)).or(from_log)?;
     if let Some((version, message)) = &investigation.deprecation {
         found.cause += &format!(" CUDA {version} deprecated it with the message \"{message}\".");

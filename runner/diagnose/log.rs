@@ -1,4 +1,4 @@
-//! Reads a log: removes its decoration, and finds the error messages in it.
+//! Reads a log: removes colours and line prefixes, and finds the error messages in it.
 
 use super::pattern::pattern;
 use crate::record::SourceMessage;
@@ -23,6 +23,7 @@ struct Line<'a> {
     kind: Kind,
 }
 
+/// The lines of a log, each classified as a command, quoted source, an error or other output.
 pub struct Log<'a> {
     lines: Vec<Line<'a>>,
 }
@@ -30,8 +31,8 @@ pub struct Log<'a> {
 /// An error from a build tool.
 pub struct BuildError {
     pub line: usize,
-    /// Whether it is its tool's first. The later ones often only follow from that.
-    pub leads: bool,
+    /// Whether it is the first error of its tool's run. Later errors often only follow from the first.
+    pub is_first_of_tool: bool,
 }
 
 impl<'a> Log<'a> {
@@ -40,7 +41,7 @@ impl<'a> Log<'a> {
         let texts = text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r')).map(plain);
         for text in without_cmake_wrapping(texts) {
             let kind = kind_of(&text);
-            // nvcc's front end quotes source with no margin, so only the caret below gives it away.
+            // nvcc's front end quotes source without a margin, so only the caret on the next line identifies it.
             if is_caret(&text)
                 && let Some(above) = lines.last_mut().filter(|above| !has_location(&above.text))
             {
@@ -59,10 +60,10 @@ impl<'a> Log<'a> {
         self.lines.iter().map(|line| &*line.text)
     }
 
-    /// What tools and programs said, by line: no commands and no quoted source.
+    /// The output of tools and programs, with the index of each line. Commands and quoted source are left out.
     pub fn output(&self) -> impl Iterator<Item = (usize, &str)> {
-        let said = |(_, line): &(usize, &Line)| matches!(line.kind, Kind::Error | Kind::Other);
-        self.lines.iter().enumerate().filter(said).map(|(index, line)| (index, &*line.text))
+        let is_output = |(_, line): &(usize, &Line)| matches!(line.kind, Kind::Error | Kind::Other);
+        self.lines.iter().enumerate().filter(is_output).map(|(index, line)| (index, &*line.text))
     }
 
     pub fn build_errors(&self) -> impl Iterator<Item = BuildError> {
@@ -72,7 +73,8 @@ impl<'a> Log<'a> {
         );
         let mut within_tool = false;
         self.lines.iter().enumerate().filter_map(move |(index, line)| {
-            let error = (line.kind == Kind::Error).then_some(BuildError { line: index, leads: !within_tool });
+            let error =
+                (line.kind == Kind::Error).then_some(BuildError { line: index, is_first_of_tool: !within_tool });
             within_tool =
                 (within_tool || error.is_some()) && line.kind != Kind::Command && !ends_tool.is_match(&line.text);
             error
@@ -84,9 +86,9 @@ impl<'a> Log<'a> {
         self.lines[..index].iter().rfind(|line| line.kind == Kind::Command).map(|line| &*line.text)
     }
 
-    /// The error that tells most. An unknown type as a function's first parameter is first reported as a variable
-    /// of type void, and only then by its name.
-    pub fn telling_error(&self, index: usize) -> usize {
+    /// The error at `index`, or the next one if that says more. When a function's first parameter has an unknown type,
+    /// the compiler first reports a variable of type void, and only then names the type.
+    pub fn most_informative_error(&self, index: usize) -> usize {
         if !pattern!(r#"incomplete type (?:"void" )?is not allowed|declared void"#).is_match(self.line(index)) {
             return index;
         }
@@ -102,18 +104,22 @@ impl<'a> Log<'a> {
     /// The qualified name above the caret of an error that does not say which name it means.
     pub fn pointed_at(&self, index: usize) -> Option<&str> {
         let (source, caret) = (&self.lines.get(index + 1)?.text, &self.lines.get(index + 2)?.text);
-        let column = caret.rfind('^').filter(|_| is_caret(caret))?;
+        if !is_caret(caret) {
+            return None;
+        }
+        let column = caret.rfind('^')?;
         let before = source.get(..column)?.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_:".contains(c));
         pattern!(r"\A(?:::)?((?:cuda::std::|nvcuda::)?\w+(?:::\w+)?)").all(&source[before.len()..]).next()
     }
 
     /// A message as one line, with temporary names made the same from run to run.
     pub fn summary(&self, index: usize) -> String {
-        let line = undecorated(self.line(index));
+        let line = without_prefix(self.line(index));
         // "CMake Error at FILE:LINE (message):" says nothing without what follows.
-        let line = match line.starts_with("CMake Error") && line.ends_with(':') {
-            true => self.message(index).split(". ").next().unwrap_or(line).to_owned(),
-            false => line.to_owned(),
+        let line = if line.starts_with("CMake Error") && line.ends_with(':') {
+            self.message(index).split(". ").next().unwrap_or(line).to_owned()
+        } else {
+            line.to_owned()
         };
         let line = pattern!(r"(?:/[^\s'`:]*/)?tmpxft_[0-9a-f]+_[0-9a-f]+").replace_all(&line, "tmpxft_0000");
         pattern!(r"(?:/[^\s'`:]*)/cc[A-Za-z0-9]{6}\.").replace_all(&line, "ccXXXXXX.")
@@ -133,24 +139,25 @@ impl<'a> Log<'a> {
         SourceMessage { file, line, message }
     }
 
-    /// A line with the quotes and notes that follow it, as one line, since CMake wraps what it passes on.
+    /// A line joined with the quoted source and notes that follow it. They are joined because CMake wraps the output
+    /// that it passes on.
     pub fn message(&self, index: usize) -> String {
         let continues = |line: &&Line| matches!(line.kind, Kind::Quote | Kind::Other) && !is_warning(&line.text);
         let rest = self.lines[index + 1..].iter().take(MESSAGE_LINES).take_while(continues);
         let lines = std::iter::once(&self.lines[index]).chain(rest);
-        lines.flat_map(|line| undecorated(&line.text).split_whitespace()).join(" ")
+        lines.flat_map(|line| without_prefix(&line.text).split_whitespace()).join(" ")
     }
 }
 
-/// CMake wraps each paragraph of a message, and indents it by two spaces. This joins the lines of each again.
+/// CMake wraps each paragraph of a message, and indents it by two spaces. This joins each paragraph into one line.
 fn without_cmake_wrapping<'a>(lines: impl Iterator<Item = Cow<'a, str>>) -> Vec<Cow<'a, str>> {
     let mut joined: Vec<Cow<str>> = Vec::new();
-    // While in a message: the width of what a CI service puts before each line.
+    // Inside a CMake message, `margin` is the width of the prefix that a CI service puts before each line.
     let (mut margin, mut is_in_paragraph) = (None, false);
     for line in lines {
         let body = margin.map(|margin| line.get(margin..).unwrap_or_default());
         let wrapped = body.and_then(|body| body.strip_prefix("  ")).filter(|text| text.starts_with(|c: char| c != ' '));
-        if let Some((paragraph, text)) = joined.last_mut().filter(|_| is_in_paragraph).zip(wrapped) {
+        if is_in_paragraph && let (Some(paragraph), Some(text)) = (joined.last_mut(), wrapped) {
             *paragraph = format!("{paragraph} {text}").into();
             continue;
         }
@@ -163,14 +170,14 @@ fn without_cmake_wrapping<'a>(lines: impl Iterator<Item = Cow<'a, str>>) -> Vec<
     joined
 }
 
-/// Without colours, and with the quotes that GCC uses in the C locale.
+/// The line without colours, and with the ASCII quotes that GCC uses in the C locale.
 fn plain(line: &str) -> Cow<'_, str> {
     let line = if line.contains('\x1b') { crate::text::plain(line) } else { Cow::from(line) };
     if line.is_ascii() { line } else { line.replace(['‘', '’'], "'").into() }
 }
 
-/// Without what CI services, Docker, MSBuild and editors put before each line.
-fn undecorated(line: &str) -> &str {
+/// The line without the prefix that a CI service, Docker, MSBuild or an editor put before it.
+fn without_prefix(line: &str) -> &str {
     let prefix = pattern!(
         r"^(?:\s*(?:(?:[^\t]*\t){0,2}\d{4}-\d\d-\d\d[T ][\d:.,]+Z?|\d\d:\d\d:\d\d\S*|#\d+ \d+\.\d+|\d+(?::\d+)?>",
         r"|##\[\w+\]|\[[^\]]*\]|[A-Za-z][\w.-]* +\| |> ))*",
@@ -202,7 +209,7 @@ fn kind_of(line: &str) -> Kind {
     );
     if line.starts_with("$ ") {
         Kind::Command
-    } else if is_caret(line) || (line.contains(" | ") && pattern!(r"(?:^|\s)\d+ \| ").is_match(undecorated(line))) {
+    } else if is_caret(line) || (line.contains(" | ") && pattern!(r"(?:^|\s)\d+ \| ").is_match(without_prefix(line))) {
         Kind::Quote
     } else if error.is_match(line) && !line.contains("warning: undefined reference") {
         Kind::Error
@@ -230,6 +237,6 @@ pub fn source_location(error: &str) -> Option<(String, u32)> {
     let location = pattern!(
         r"^(?:CMake Error at )?(?<file>(?:[A-Za-z]:)?[^:]+?\.\w+)(?:\((?<line>\d+)(?:,\d+)?\) ?:|:(?<line__2>\d+)[: ])"
     );
-    let [(_, file), (_, line)] = <[_; 2]>::try_from(location.groups(undecorated(error))?).ok()?;
+    let [(_, file), (_, line)] = <[_; 2]>::try_from(location.groups(without_prefix(error))?).ok()?;
     (!file.contains("tmpxft_")).then_some((file, line.parse().ok()?))
 }

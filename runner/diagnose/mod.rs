@@ -1,4 +1,4 @@
-//! Logs to causes and fixes.
+//! Finding the cause of a failure in its log, and suggesting a fix.
 //!
 //! The knowledge is data: `catalogue/` says what each message means, and `tables/` what each toolkit declares.
 
@@ -29,12 +29,13 @@ use crate::cuda::{Arch, Capability, Link, Stage, Version};
 use crate::record::Remedy;
 use serde::{Deserialize, Serialize};
 
+/// The cause of a failure and its fix, under the id of a catalogue entry or a finding.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Diagnosis {
     pub id: String,
     pub cause: String,
     pub fix: String,
-    /// The fix, where it is a change to nvcc's flags.
+    /// The fix as a change to nvcc's flags, if it is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<Remedy>,
     /// The failing command succeeded with the remedy.
@@ -66,7 +67,7 @@ pub struct Diagnostic {
 impl std::fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match (&self.file, self.line) {
-            // A compiler's message starts with its place.
+            // A compiler's message already starts with its file and line.
             (Some(file), _) if self.message.contains(file) => f.write_str(&self.message),
             (Some(file), Some(line)) => write!(f, "{file}:{line}: {}", self.message),
             (Some(file), None) => write!(f, "{file}: {}", self.message),
@@ -75,7 +76,7 @@ impl std::fmt::Display for Diagnostic {
     }
 }
 
-/// What is known about a failure. Whatever is left out is read from the log, where the log tells.
+/// What is known about a failure. A field that is None is read from the log, if the log shows it.
 #[derive(Clone, Copy, Default)]
 pub struct Evidence<'a> {
     /// All steps so far, in order. Each starts with a line `$ <command>`.

@@ -1,6 +1,6 @@
 //! The catalogue as text for people: one entry, or the page of all causes.
 
-use super::{Catalogue, Entry, Evidence, catalogue::chapters, facts::Situation, findings::EXAMPLES};
+use super::{Catalogue, Entry, Evidence, catalogue::chapters, facts::LogContext, findings::EXAMPLES};
 use itertools::Itertools;
 
 impl Catalogue {
@@ -39,11 +39,11 @@ impl Catalogue {
     }
 }
 
-/// An entry's example with its cause and fix. Without an example, its pattern and templates.
+/// An entry's example log, with the cause and fix for it. For an entry without an example, its pattern and templates.
 fn illustrate(entry: &Entry) -> (String, String, String) {
     let applied = entry.example.as_deref().and_then(|log| {
-        let situation = Situation::new(Evidence { log, ..Evidence::default() });
-        let found = situation.log.output().find_map(|(line, _)| entry.apply(&situation, line))?;
+        let context = LogContext::new(Evidence { log, ..Evidence::default() });
+        let found = context.log.output().find_map(|(line, _)| entry.apply(&context, line))?;
         Some((log.trim_end().to_owned(), found.cause, found.fix))
     });
     applied.unwrap_or_else(|| (entry.line.as_str().to_owned(), entry.cause.source.clone(), entry.fix.source.clone()))

@@ -59,7 +59,7 @@ fn shared_name(group: &str) -> &str {
     group.rsplit_once("__").map_or(group, |(name, _)| name)
 }
 
-/// From one expression, or from a list of alternatives.
+/// Reads one regular expression, or a list of alternatives.
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let alternatives: Vec<String> = super::one_or_more::deserialize(deserializer)?;

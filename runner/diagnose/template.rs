@@ -21,11 +21,14 @@ static JINJA: LazyLock<Environment> = LazyLock::new(|| {
 
 /// A C++ symbol as its source spells it. Other names stay as they are.
 pub fn demangle(name: &str) -> String {
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    if !name.starts_with("_Z") {
+        return name.to_owned();
+    }
+    let symbol = cpp_demangle::Symbol::new(name).ok();
     symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
 }
 
-/// `0xc000` as `48 KiB`.
+/// Formats a hexadecimal size: `0xc000` becomes `48 KiB`.
 fn size(hex: &str) -> String {
     match u64::from_str_radix(hex.trim_start_matches("0x"), 16) {
         Ok(bytes) if bytes % 1024 == 0 => format!("{} KiB", bytes / 1024),
@@ -40,6 +43,7 @@ fn before(earlier: Value, later: Value) -> bool {
     version(earlier).zip(version(later)).is_some_and(|(earlier, later)| earlier < later)
 }
 
+/// A Jinja template, with the names of the variables that it uses.
 #[derive(Clone, Debug)]
 pub struct Template {
     pub source: String,
@@ -58,7 +62,7 @@ impl Template {
         Self::new(format!("{{% if {expression} %}}true{{% endif %}}")).map(Some).map_err(D::Error::custom)
     }
 
-    /// On one line. None where it fails or is empty.
+    /// Renders the template as one line. Returns None if that fails, or if the result is empty.
     pub fn render(&self, variables: &Value) -> Option<String> {
         let text = JINJA.render_str(&self.source, variables).ok()?.split_whitespace().join(" ");
         (!text.is_empty()).then_some(text)
