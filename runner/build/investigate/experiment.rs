@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Inside the cell's directory.
+/// The folder for the experiments' files, inside the cell's directory.
 const FOLDER: &str = ".matrix/experiment";
 
-/// Its paths are as the cell's commands see them.
+/// The compiler or linker call that failed. Its paths are those that the cell's commands see.
 pub struct FailedCall<'a> {
     pub tool: Tool,
     pub args: Args,
+    /// The working folder.
     pub working: PathBuf,
     pub env: Vec<(String, String)>,
     pub output: String,
@@ -25,6 +26,7 @@ pub struct FailedCall<'a> {
     pub dir: Option<&'a CellDir>,
 }
 
+/// The state of one investigation: the failed call, what has been found so far, and the time that is left.
 pub struct Experiments<'a> {
     pub builder: &'a Builder,
     pub job: &'a Job,
@@ -85,10 +87,11 @@ impl<'a> Experiments<'a> {
         self.error.file.as_deref().map(|file| self.origin_of(file))
     }
 
-    /// Waiting for a job slot counts too, so the budget bounds what an investigation adds to a run.
+    /// Takes a command's time from the budget. This includes its wait for a job slot, so the budget bounds the time
+    /// that an investigation adds to a run.
     pub fn spend(&mut self, output: &Output) -> Result<()> {
         self.time_left = self.time_left.saturating_sub(Duration::from_secs_f64(output.seconds));
-        ensure!(!self.time_left.is_zero(), "its time is up");
+        ensure!(!self.time_left.is_zero(), "its time budget is used up");
         Ok(())
     }
 
@@ -131,27 +134,28 @@ impl<'a> Experiments<'a> {
 
     /// Whether the output has the call's first error.
     pub fn has_same_error(&self, output: &Output) -> bool {
-        let gist = |error: &SourceMessage| {
+        let line_and_text = |error: &SourceMessage| {
             (
                 error.line,
                 error.message.rsplit_once("error").map(|(_, text)| text.to_owned()).unwrap_or(error.message.clone()),
             )
         };
-        diagnose::errors(&output.text()).iter().any(|error| gist(error) == gist(&self.error))
+        diagnose::errors(&output.text()).iter().any(|error| line_and_text(error) == line_and_text(&self.error))
     }
 
     pub async fn try_remedy(&mut self, remedy: Remedy) -> Result<Effect> {
         if let Some(effect) = self.found.effect_of(&remedy) {
             return Ok(effect);
         }
-        // A project's call may have failed on a variable or a file that is not there now.
+        // A project's call may have depended on a variable or a file that is gone now, so first check that it still
+        // fails.
         if self.call.dir.is_some() && !self.has_reproduced {
             let unchanged = self.compile(self.call.args.clone()).await?;
             ensure!(self.has_same_error(&unchanged), "the command does not fail in the same way again");
             self.has_reproduced = true;
         }
         let (mut added, removed) = (Args::parse(&remedy.add), Args::parse(&remedy.remove));
-        // Without nvcc, what it would have passed on is given directly.
+        // A call of the host compiler takes the values of `-Xcompiler` directly.
         if self.call.tool != Tool::Nvcc {
             let direct = |arg: crate::cuda::nvcc::Arg| {
                 if arg.kind == Kind::CompilerOptions { vec![arg.value] } else { arg.words }
@@ -191,7 +195,9 @@ impl<'a> Experiments<'a> {
     pub async fn preprocessed(&mut self) -> Result<Arc<Preprocessed>> {
         if self.preprocessed.is_none() {
             let mut args = self.call.args.clone().without(|arg| matches!(arg.kind, Kind::Phase(_)));
-            if let Some(arch) = self.job.arch.as_ref().filter(|_| self.call.tool == Tool::Nvcc) {
+            if self.call.tool == Tool::Nvcc
+                && let Some(arch) = &self.job.arch
+            {
                 args.append(["-E"]);
                 args = args.for_arch(arch);
             } else {

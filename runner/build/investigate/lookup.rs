@@ -33,7 +33,7 @@ impl Toolkits {
         self.0.get(name).map(|slot| slot.set(toolkit));
     }
 
-    /// Those with nvcc, one for each version, oldest first.
+    /// Waits for all toolkits, and returns those that have nvcc: one for each version, oldest first.
     pub(super) async fn all(&self) -> Vec<Arc<Toolkit>> {
         let all = futures_util::future::join_all(self.0.values().map(SetOnce::wait)).await;
         let with_nvcc = all.into_iter().flatten().filter(|toolkit| toolkit.probe().is_ok()).cloned();
@@ -44,7 +44,7 @@ impl Toolkits {
     }
 }
 
-async fn others(experiments: &Experiments<'_>) -> Vec<Arc<Toolkit>> {
+async fn other_toolkits(experiments: &Experiments<'_>) -> Vec<Arc<Toolkit>> {
     let mut all = experiments.builder.toolkits.all().await;
     all.retain(|other| other.version != experiments.job.toolkit.version);
     all
@@ -56,7 +56,7 @@ async fn run_in(experiments: &mut Experiments<'_>, toolkit: &Toolkit, argv: Vec<
     Ok(output)
 }
 
-fn is_in_library(name: &str) -> bool {
+fn is_cccl_name(name: &str) -> bool {
     ["thrust::", "cub::", "cuda::"].iter().any(|scope| name.starts_with(scope))
 }
 
@@ -75,7 +75,7 @@ async fn grep(experiments: &mut Experiments<'_>, toolkit: &Toolkit, options: &st
     Ok(run_in(experiments, toolkit, argv.collect()).await?.stdout)
 }
 
-/// The public headers that most likely declare it.
+/// The public headers that are most likely to declare the name.
 async fn headers_with(experiments: &mut Experiments<'_>, toolkit: &Toolkit, name: &str) -> Result<Vec<String>> {
     let word = name.rsplit("::").next().unwrap_or(name).to_lowercase();
     let public = |header: String| match header.strip_prefix("cuda/").and_then(|rest| rest.split_once("__")) {
@@ -95,7 +95,7 @@ async fn headers_with(experiments: &mut Experiments<'_>, toolkit: &Toolkit, name
     Ok(likeliest.map(|(header, _)| header).unique().take(MAX_HEADERS).collect())
 }
 
-/// Asks a toolkit's compiler. The answer is remembered.
+/// Whether a header declares the name, according to the toolkit's compiler. The answer is cached.
 async fn declares(experiments: &mut Experiments<'_>, toolkit: &Toolkit, header: &str, name: &str) -> Result<bool> {
     let uses = match name.rsplit_once("::") {
         None => vec![format!("#ifndef {name}\nnamespace probe {{ using ::{name}; }}\n#endif")],
@@ -129,19 +129,19 @@ async fn declares(experiments: &mut Experiments<'_>, toolkit: &Toolkit, header: 
     Ok(is_declared)
 }
 
-/// What the newest older toolkit said when it deprecated the missing name.
+/// The deprecation message for the missing name, from the newest older toolkit that has one.
 pub async fn deprecation(experiments: &mut Experiments<'_>) -> Result<Option<(Version, String)>> {
     let Some(name) = diagnose::missing_name(&experiments.call.output) else { return Ok(None) };
     let word = regex::escape(name.rsplit("::").next().unwrap_or(&name));
     let message = r#"(?i:deprecated)\w*\(\s*"([^"\n]+)"\s*\)+"#;
     let beside = Regex::new(&format!(r"\b{word}\s+\w*{message}|{message}\]*[\s\w:*&]*?\b{word}\s*[(:={{;\n]"))?;
     let cuda = experiments.job.toolkit.version;
-    for other in others(experiments).await.into_iter().rev().filter(|other| other.version < cuda) {
+    for other in other_toolkits(experiments).await.into_iter().rev().filter(|other| other.version < cuda) {
         let lines = grep(experiments, &other, "-hB1", &name).await?;
-        // The libraries indent the members of classes, which may have the same name.
+        // The libraries indent class members, and a member may have the same name as the missing one.
         let is_member = |found: &regex::Captures| {
             let line = lines[..found.get_match().end() - 1].rsplit('\n').next().unwrap_or_default();
-            is_in_library(&name) && line.starts_with(' ')
+            is_cccl_name(&name) && line.starts_with(' ')
         };
         let found = beside.captures_iter(&lines).find(|found| !is_member(found));
         if let Some(message) = found.and_then(|found| found.get(1).or(found.get(2))) {
@@ -170,11 +170,11 @@ async fn missing_name(experiments: &mut Experiments<'_>, name: String) -> Result
         return Ok(None);
     }
     let (mut present_in, mut absent_in, mut declaring) = (Vec::new(), Vec::new(), None);
-    for other in others(experiments).await {
+    for other in other_toolkits(experiments).await {
         let mut found = None;
         let mut headers = headers_with(experiments, &other, &name).await?;
         // nvcc includes this in every file, so any other header would seem to declare its names too.
-        if !headers.is_empty() && !is_in_library(&name) {
+        if !headers.is_empty() && !is_cccl_name(&name) {
             headers.insert(0, "cuda_runtime.h".into());
         }
         for header in declaring.clone().into_iter().chain(headers).unique() {
@@ -182,7 +182,11 @@ async fn missing_name(experiments: &mut Experiments<'_>, name: String) -> Result
                 found = Some(header);
             }
         }
-        if found.is_some() { &mut present_in } else { &mut absent_in }.push(other.version);
+        if found.is_some() {
+            present_in.push(other.version);
+        } else {
+            absent_in.push(other.version);
+        }
         declaring = declaring.or(found);
     }
     for header in headers_with(experiments, &toolkit, &name).await?.into_iter().chain(declaring.clone()).unique() {
@@ -191,7 +195,7 @@ async fn missing_name(experiments: &mut Experiments<'_>, name: String) -> Result
             return Ok(Some(Finding::Undeclared { name, header, remedy }));
         }
     }
-    // The file's own flags or macros may be what hides it.
+    // If this toolkit declares the name too, the file's own flags or macros may be hiding it.
     let Some(header) = declaring else { return Ok(None) };
     if declares(experiments, &toolkit, &header, &name).await? {
         return Ok(None);
@@ -213,9 +217,13 @@ async fn missing_header(experiments: &mut Experiments<'_>, header: &str) -> Resu
         return Ok(helps.then_some(Finding::Remedy { remedy }));
     }
     let (mut present_in, mut absent_in) = (Vec::new(), Vec::new());
-    for other in others(experiments).await {
+    for other in other_toolkits(experiments).await {
         let has_it = find(experiments, &other).await?.iter().any(|file| header_name(file) == header);
-        if has_it { &mut present_in } else { &mut absent_in }.push(other.version);
+        if has_it {
+            present_in.push(other.version);
+        } else {
+            absent_in.push(other.version);
+        }
     }
     let name = format!("<{header}>");
     Ok((!present_in.is_empty()).then_some(Finding::Absent { name, header: None, present_in, absent_in }))
@@ -235,10 +243,10 @@ async fn changed_signature(experiments: &mut Experiments<'_>) -> Result<Option<F
     static CALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b((?:cu|nv|npp)[a-z]*[A-Z]\w+)\s*\(").unwrap());
     let is_about_arguments =
         ["argument", "convert", "conversion", "suitable"].iter().any(|word| experiments.error.message.contains(word));
-    let Some((file, line)) = experiments.error.file.clone().zip(experiments.error.line).filter(|_| is_about_arguments)
-    else {
+    if !is_about_arguments {
         return Ok(None);
-    };
+    }
+    let Some((file, line)) = experiments.error.file.clone().zip(experiments.error.line) else { return Ok(None) };
     let text = experiments.read(&file).await?;
     let source = text.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
     let toolkit = experiments.job.toolkit.clone();
@@ -251,7 +259,7 @@ async fn changed_signature(experiments: &mut Experiments<'_>) -> Result<Option<F
     };
     for function in CALL.captures_iter(source).map(|found| found[1].to_owned()).collect_vec() {
         let Some(here) = parameters(experiments, &toolkit, &function).await? else { continue };
-        for other in others(experiments).await.into_iter().rev() {
+        for other in other_toolkits(experiments).await.into_iter().rev() {
             if let Some(there) =
                 parameters(experiments, &other, &function).await?.filter(|there| types(there) != types(&here))
             {

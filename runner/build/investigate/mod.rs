@@ -19,12 +19,12 @@ use anyhow::Result;
 use experiment::Experiments;
 use preprocessed::Origin;
 
-/// These say what is missing, and an investigation may find why the code asks for it.
+/// The diagnoses that say which name is missing. An investigation may find why the code asks for it.
 const ABOUT_NAMES: [&str; 5] =
     ["name-removed", "name-too-new", "header-removed", "header-too-new", "signature-changed"];
-/// The log alone cannot say which macro, namespace or copy it is.
+/// The diagnoses for which the log alone cannot say which macro, namespace or vendored copy is at fault.
 const LACKING_DETAIL: [&str; 3] = ["macro-collision", "namespace-collision", "cccl-versions-mixed"];
-/// These name an error without a tested remedy.
+/// The diagnoses that name an error but have no tested remedy.
 const LACKING_REMEDY: [&str; 7] = [
     "error-directive",
     "library-assertion",
@@ -36,7 +36,7 @@ const LACKING_REMEDY: [&str; 7] = [
 ];
 
 impl Builder {
-    /// Cells that fail alike share one investigation.
+    /// Cells that fail in the same way share one investigation.
     pub(super) async fn investigate(&self, job: &Job, call: FailedCall<'_>, record: &mut BuildRecord) {
         let budget = settings::limits().experiment_time;
         let verdict = judge::build_verdict(record).filter(|verdict| verdict.outcome == Outcome::Failed);
@@ -78,10 +78,11 @@ impl Builder {
     }
 }
 
-/// An error means that the time is up, or that the machine failed. What was found until then stays.
+/// Runs the experiments that fit the diagnosis from the log. An error means that the time budget is used up, or that
+/// the machine failed. The findings up to that point are kept.
 async fn examine(experiments: &mut Experiments<'_>, from_log: Option<&Diagnosis>) -> Result<()> {
     let mut id = from_log.map(|found| found.id.as_str());
-    // A link cannot show what a flag would have done to the compilations before it.
+    // Repeating a link cannot show what a flag would have done to the compilations before it.
     let is_link = experiments.found.source.is_none();
     let can_be_tried =
         |remedy: &Remedy| !is_link || remedy.add.iter().all(|flag| flag.starts_with("-l") || flag.contains("openmp"));
@@ -112,8 +113,11 @@ async fn examine(experiments: &mut Experiments<'_>, from_log: Option<&Diagnosis>
         finding = lookup::compare_toolkits(experiments).await?;
     }
     if finding.is_none() && (id.is_none() || is_among(&LACKING_REMEDY)) {
-        finding =
-            remedies::search(experiments).await?.filter(|_| id.is_none()).map(|remedy| Finding::Remedy { remedy });
+        // The search records its trials. Its remedy becomes the finding only if the log gave no diagnosis.
+        let remedy = remedies::search(experiments).await?;
+        if id.is_none() {
+            finding = remedy.map(|remedy| Finding::Remedy { remedy });
+        }
     }
     if finding.is_none() && id.is_none() && is_in_header {
         finding = collisions::broken_header(experiments).await?;

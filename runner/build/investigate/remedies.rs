@@ -9,7 +9,7 @@ use itertools::Itertools;
 use regex::Regex;
 use std::path::Path;
 
-/// Each with the header that defines it.
+/// Patterns for the names of version macros, each with the header that defines them.
 const VERSION_MACROS: [(&str, &str); 5] = [
     (r"CCCL_\w*VERSION", "cuda/std/version"),
     (r"CUB_\w*VERSION", "cub/version.cuh"),
@@ -24,6 +24,7 @@ const LIKELY_LIBRARIES: [&str; 7] = ["pthread", "dl", "rt", "m", "stdc++fs", "go
 const LIKELY_HEADERS: [&str; 9] =
     ["cstdint", "cstdio", "cmath", "limits", "utility", "algorithm", "iostream", "cuda_fp16.h", "cuda_bf16.h"];
 
+/// Finds an `#if` that tests a version macro before the header that defines it has been included.
 pub async fn version_tested_early(experiments: &mut Experiments<'_>) -> Result<Option<Finding>> {
     let mut text = String::new();
     let files = experiments.call.args.sources().map(String::from).chain(experiments.error.file.clone());
@@ -41,6 +42,7 @@ pub async fn version_tested_early(experiments: &mut Experiments<'_>) -> Result<O
     Ok(None)
 }
 
+/// Tries the command with this folder taken off the include path.
 pub async fn try_without_folder(experiments: &mut Experiments<'_>, folder: &str) -> Result<()> {
     let names_it = |arg: &&Arg| Path::new(&experiments.job.log.with_aliases(&arg.value)) == Path::new(folder);
     let words =
@@ -69,7 +71,8 @@ fn libraries_exporting(experiments: &Experiments, symbol: &str) -> Vec<String> {
         .collect()
 }
 
-/// The user's own choices. Without an include folder or a library, a build only fails earlier.
+/// A remedy that removes each optional flag. Include folders and libraries stay, since without them a build only fails
+/// earlier.
 fn flags_to_drop(args: &Args) -> Vec<Remedy> {
     let kinds = [
         Kind::Other,
@@ -80,14 +83,15 @@ fn flags_to_drop(args: &Args) -> Vec<Remedy> {
         Kind::LinkTimeOptimization,
         Kind::Rdc,
     ];
-    // nvcc would refuse the flags that CMake lets it pass on.
+    // Without `-forward-unknown-to-host-compiler`, nvcc would reject the host compiler's flags that CMake gives it.
     let is_optional = |arg: &&Arg| kinds.contains(&arg.kind) && !arg.name().contains("forward-unknown");
     let (macros, others): (Vec<_>, Vec<_>) =
         args.0.iter().filter(is_optional).partition(|arg| arg.name().starts_with("-D"));
     others.into_iter().chain(macros).map(|arg| Remedy::removing(arg.words.clone())).collect()
 }
 
-/// Those of the run's other toolkits and of the machine. None is downloaded for an experiment.
+/// A remedy for the host compiler of each other toolkit in the run, and for the machine's own. No compiler is
+/// downloaded for an experiment.
 async fn other_host_compilers(experiments: &Experiments<'_>) -> Vec<Remedy> {
     let job = experiments.job;
     if job.toolkit.is_container() || experiments.call.tool != Tool::Nvcc {
@@ -106,11 +110,11 @@ pub async fn search(experiments: &mut Experiments<'_>) -> Result<Option<Remedy>>
     let args = experiments.call.args.clone();
     let mut candidates = Vec::new();
     if args.sources().next().is_none() {
-        let owners =
-            diagnose::missing_symbol(&experiments.error.message).map(|symbol| libraries_exporting(experiments, symbol));
-        let libraries =
-            owners.into_iter().flat_map(|owners| owners.into_iter().chain(LIKELY_LIBRARIES.map(String::from)));
-        candidates.extend(libraries.map(|name| Remedy::adding([format!("-l{name}")])));
+        if let Some(symbol) = diagnose::missing_symbol(&experiments.error.message) {
+            let libraries =
+                libraries_exporting(experiments, symbol).into_iter().chain(LIKELY_LIBRARIES.map(String::from));
+            candidates.extend(libraries.map(|name| Remedy::adding([format!("-l{name}")])));
+        }
         candidates.extend(flags_to_drop(&args));
     } else {
         let is_warning =
@@ -120,15 +124,15 @@ pub async fn search(experiments: &mut Experiments<'_>) -> Result<Option<Remedy>>
         candidates.extend(first);
         candidates.extend(STANDARDS.map(|flag| Remedy::adding([flag])));
         candidates.extend(flags);
-        candidates.extend(
-            LIKELY_FLAGS.iter().filter(|_| args.cuda_sources().next().is_some()).map(|flag| Remedy::adding([*flag])),
-        );
+        if args.cuda_sources().next().is_some() {
+            candidates.extend(LIKELY_FLAGS.map(|flag| Remedy::adding([flag])));
+        }
         candidates.extend(other_host_compilers(experiments).await);
         let lacks_declaration = diagnose::missing_name(&experiments.call.output).is_some()
             || experiments.error.message.contains("incomplete type");
-        candidates.extend(
-            LIKELY_HEADERS.iter().filter(|_| lacks_declaration).map(|header| Remedy::adding(["-include", header])),
-        );
+        if lacks_declaration {
+            candidates.extend(LIKELY_HEADERS.map(|header| Remedy::adding(["-include", header])));
+        }
     }
     let is_given = |remedy: &Remedy| !remedy.add.is_empty() && args.0.iter().any(|arg| arg.words == remedy.add);
     for remedy in candidates.into_iter().filter(|remedy| !is_given(remedy)) {
