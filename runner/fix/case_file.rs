@@ -1,15 +1,15 @@
 //! Changing a case in case.yaml or matrix.yaml.
 
 use super::change::{BuildChange, STANDARD_FLAG, older_standards};
-use super::source_file::{Edit, descendants, items, line_end, lines_after, parse, without_word};
+use super::source_file::{Edit, descendants, insert_lines_after, line_end, named_children, parse, remove_word};
 use itertools::Itertools;
 use tree_sitter::Node;
 
 /// Where a case is written.
 #[derive(Clone, Copy)]
-pub enum CasePlace {
+pub enum CaseLocation {
     WholeFile,
-    /// The line and column of its entry under `cases:`, from 1.
+    /// The line and column of its entry under `cases:`, counted from 1.
     Entry(usize, usize),
 }
 
@@ -17,9 +17,9 @@ fn is_mapping(node: &Node) -> bool {
     matches!(node.kind(), "block_mapping" | "flow_mapping")
 }
 
-/// Without the nodes that only wrap it.
+/// The node's content, without the wrapper nodes around it.
 fn content(node: Node) -> Node {
-    match items(node).pop() {
+    match named_children(node).pop() {
         Some(inner) if matches!(node.kind(), "block_node" | "flow_node" | "block_sequence_item") => content(inner),
         _ => node,
     }
@@ -36,12 +36,12 @@ pub fn is_written_in_place(text: &str, line: usize, column: usize) -> bool {
     entry_at(parse(tree_sitter_yaml::LANGUAGE, text).root_node(), line, column).is_some_and(|entry| is_mapping(&entry))
 }
 
-/// No edits if the case is written in a way that this does not know.
-pub fn edit(text: &str, place: CasePlace, change: &BuildChange) -> Vec<Edit> {
+/// The edits that make this change. There are none if the case is written in a style that is not supported.
+pub fn edit(text: &str, location: CaseLocation, change: &BuildChange) -> Vec<Edit> {
     let tree = parse(tree_sitter_yaml::LANGUAGE, text);
-    let case = match place {
-        CasePlace::WholeFile => descendants(tree.root_node()).into_iter().find(is_mapping),
-        CasePlace::Entry(line, column) => entry_at(tree.root_node(), line, column),
+    let case = match location {
+        CaseLocation::WholeFile => descendants(tree.root_node()).into_iter().find(is_mapping),
+        CaseLocation::Entry(line, column) => entry_at(tree.root_node(), line, column),
     };
     let case = CaseEntry { text, node: case };
     match change {
@@ -83,10 +83,14 @@ impl<'a> CaseEntry<'a> {
             pair.child_by_field_name("key")
                 .is_some_and(|found| self.text[found.byte_range()].trim_matches(['"', '\'']) == key)
         };
-        items(self.node.filter(is_mapping)?).into_iter().find(has_key)?.child_by_field_name("value").map(content)
+        named_children(self.node.filter(is_mapping)?)
+            .into_iter()
+            .find(has_key)?
+            .child_by_field_name("value")
+            .map(content)
     }
 
-    /// A block's node runs on over the blank lines and comments after it.
+    /// The offset at which a node's content ends. A block's node also covers the blank lines and comments after it.
     fn end_of(&self, node: Node) -> usize {
         let last = descendants(node).into_iter().rfind(|part| part.kind() != "comment").unwrap_or(node);
         let last = last.parent().filter(|parent| parent.kind() == "block_scalar").unwrap_or(last);
@@ -99,7 +103,7 @@ impl<'a> CaseEntry<'a> {
             return vec![Edit::insert(self.text.len(), format!("{separator}{pair}\n"))];
         };
         let written = &self.text[node.byte_range()];
-        vec![match (node.kind(), items(node).last()) {
+        vec![match (node.kind(), named_children(node).last()) {
             ("block_mapping", _) => {
                 let indent = " ".repeat(node.start_position().column);
                 Edit::insert(line_end(self.text, self.end_of(node)), format!("\n{indent}{pair}"))
@@ -114,11 +118,11 @@ impl<'a> CaseEntry<'a> {
 
     fn add(&self, key: &str, item: &str) -> Vec<Edit> {
         let Some(list) = self.value(key) else { return self.add_pair(&format!("{key}: [{item}]")) };
-        vec![match (list.kind(), items(list).last()) {
+        vec![match (list.kind(), named_children(list).last()) {
             ("flow_sequence", Some(last)) => Edit::insert(last.end_byte(), format!(", {item}")),
             ("flow_sequence", None) => Edit::insert(list.start_byte() + 1, item),
             ("block_sequence", _) => {
-                lines_after(self.text, &(list.start_byte()..self.end_of(list)), &format!("- {item}"))
+                insert_lines_after(self.text, &(list.start_byte()..self.end_of(list)), &format!("- {item}"))
             }
             ("plain_scalar", _) => Edit::insert(list.end_byte(), format!(" {item}")),
             ("single_quote_scalar" | "double_quote_scalar", _) => Edit::insert(list.end_byte() - 1, format!(" {item}")),
@@ -127,14 +131,14 @@ impl<'a> CaseEntry<'a> {
     }
 
     fn remove(&self, list: Node, spellings: &[&str]) -> Option<Edit> {
-        let members = if list.kind().ends_with("sequence") { items(list) } else { vec![list] };
-        let is_it =
+        let members = if list.kind().ends_with("sequence") { named_children(list) } else { vec![list] };
+        let is_unwanted =
             |member: &Node| spellings.contains(&self.text[content(*member).byte_range()].trim_matches(['"', '\'']));
-        let Some(index) = members.iter().position(is_it) else {
+        let Some(index) = members.iter().position(is_unwanted) else {
             let written = &self.text[list.byte_range()];
             let word = written.split([' ', '"', '\'']).find(|word| spellings.contains(word))?;
             let start = list.start_byte() + written.find(word)?;
-            return Some(without_word(self.text, start..start + word.len()));
+            return Some(remove_word(self.text, start..start + word.len()));
         };
         Some(match (index.checked_sub(1), members.get(index + 1)) {
             (_, Some(next)) => Edit::replace(members[index].start_byte()..next.start_byte(), ""),
@@ -146,30 +150,35 @@ impl<'a> CaseEntry<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::source_file::edited;
+    use super::super::source_file::apply_edits;
     use super::*;
 
     #[test]
     fn a_setting_is_added_in_the_style_of_the_file() {
-        let (library, whole) = (BuildChange::Library("cufft".into()), CasePlace::WholeFile);
+        let (library, whole) = (BuildChange::Library("cufft".into()), CaseLocation::WholeFile);
         let removal = BuildChange::RemoveLibrary("x".into());
-        for (text, place, change, wanted) in [
+        for (text, location, change, wanted) in [
             ("", whole, &library, "libs: [cufft]\n"),
             ("rdc: true # why\n\n# end\n", whole, &library, "rdc: true # why\nlibs: [cufft]\n\n# end\n"),
             ("libs:\r\n  - m\r\nrdc: true\r\n", whole, &library, "libs:\r\n  - m\r\n  - cufft\r\nrdc: true\r\n"),
             ("libs: m", whole, &library, "libs: m cufft"),
             ("flags: '-O2 -std=c++11'", whole, &BuildChange::Standard(17), "flags: '-O2 -std=c++17'"),
-            ("cases: [a.cu, b.cu]", CasePlace::Entry(1, 15), &library, "cases: [a.cu, { path: b.cu, libs: [cufft] }]"),
+            (
+                "cases: [a.cu, b.cu]",
+                CaseLocation::Entry(1, 15),
+                &library,
+                "cases: [a.cu, { path: b.cu, libs: [cufft] }]",
+            ),
             (
                 "cases:\n- path: a\n- b\n",
-                CasePlace::Entry(2, 3),
+                CaseLocation::Entry(2, 3),
                 &BuildChange::Rdc,
                 "cases:\n- path: a\n  rdc: true\n- b\n",
             ),
-            ("cases: '*.cu'", CasePlace::Entry(1, 8), &library, "cases: '*.cu'"),
+            ("cases: '*.cu'", CaseLocation::Entry(1, 8), &library, "cases: '*.cu'"),
             ("libs: [m, x]\nflags: -g -lx", whole, &removal, "libs: [m]\nflags: -g"),
         ] {
-            assert_eq!(String::from_utf8(edited(text.as_bytes(), edit(text, place, change))).unwrap(), wanted);
+            assert_eq!(String::from_utf8(apply_edits(text.as_bytes(), edit(text, location, change))).unwrap(), wanted);
         }
     }
 }

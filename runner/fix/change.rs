@@ -1,4 +1,4 @@
-//! What a build file may have to change, whichever kind of file it is.
+//! The changes that a build may need, independent of the kind of build file.
 
 use crate::cuda::nvcc::{Args, Kind};
 use crate::cuda::{Capability, Version, releases};
@@ -11,19 +11,20 @@ use std::sync::LazyLock;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum BuildChange {
-    /// Such as 17.
+    /// Raises the C++ standard to this year, such as 17.
     Standard(u32),
-    /// With the first release that knows it, unless all do.
+    /// Adds an nvcc flag. The version is the first release that accepts it, or None if all releases do.
     Flag(String, Option<Version>),
     Library(String),
     RemoveLibrary(String),
     Rdc,
-    /// Leaves architectures out for the releases, up to this one, that have dropped them.
+    /// Leaves out each architecture for the releases that have dropped it, up to this release.
     DropArchitectures(Version),
 }
 
 impl BuildChange {
-    /// Another host compiler or a flag less is for a person to decide, and an `#include` goes into the source.
+    /// The changes that carry out a remedy. Changing the host compiler or removing a flag is left to a person, and an
+    /// `#include` is added to the source instead.
     pub fn all_of(remedy: &Remedy) -> Vec<Self> {
         let added = Args::parse(&remedy.add).0.into_iter().filter_map(|arg| match arg.kind {
             Kind::Standard => arg.value.strip_prefix("c++")?.parse().ok().map(Self::Standard),
@@ -52,11 +53,11 @@ impl std::fmt::Display for BuildChange {
     }
 }
 
-/// The years in a text that name a standard before this one. `pattern` has the year as its last group.
+/// The ranges in `text` that name a C++ standard older than `year`. The last group of `pattern` matches the year.
 pub fn older_standards(pattern: &Regex, text: &str, year: u32) -> Vec<Range<usize>> {
-    const LAST_OF_THE_1900S: u32 = 98;
+    const CXX_98: u32 = 98;
     let years = pattern.captures_iter(text).filter_map(|found| found.iter().flatten().last());
-    let is_older = |written: u32| written < year || written == LAST_OF_THE_1900S;
+    let is_older = |written: u32| written < year || written == CXX_98;
     years.filter(|found| found.as_str().parse().is_ok_and(is_older)).map(|found| found.range()).collect()
 }
 
@@ -72,19 +73,21 @@ static ARCHITECTURE: LazyLock<Regex> = LazyLock::new(|| {
     .unwrap()
 });
 
-struct Mention {
+/// An architecture that a build file names.
+struct ArchMention {
     range: Range<usize>,
-    /// The digits.
+    /// The range of its digits.
     number: Range<usize>,
+    /// The release that dropped it.
     removed: Option<Version>,
 }
 
-fn mentions(text: &str, is_list: bool) -> Vec<Mention> {
+fn arch_mentions(text: &str, is_list: bool) -> Vec<ArchMention> {
     let describe = |found: regex::Captures| {
         let (whole, number) = (found.get(0)?, found.iter().skip(1).flatten().next()?);
         let is_named = whole.as_str().starts_with(['-', 's', 'c']);
         let generation = releases::generation_of(Capability(number.as_str().replace('.', "").parse().ok()?))?;
-        (is_named || is_list).then(|| Mention {
+        (is_named || is_list).then(|| ArchMention {
             range: whole.range(),
             number: number.range(),
             removed: generation.removed,
@@ -93,10 +96,11 @@ fn mentions(text: &str, is_list: bool) -> Vec<Mention> {
     ARCHITECTURE.captures_iter(text).filter_map(describe).collect()
 }
 
-/// A statement as each release that dropped one of its architectures needs it, newest first. Where none would be left,
-/// the last becomes the oldest that the release has. `is_list` says that bare numbers are architectures.
+/// Rewrites a statement for each release that dropped one of its architectures, newest release first. If no
+/// architecture would be left, the last one is replaced with the oldest that the release supports. `is_list` says that
+/// bare numbers are architectures.
 pub fn without_dropped_architectures(statement: &str, is_list: bool, newest: Version) -> Vec<(Version, String)> {
-    let all = mentions(statement, is_list);
+    let all = arch_mentions(statement, is_list);
     let Some(first) = all.iter().filter_map(|mention| mention.removed).min() else { return Vec::new() };
     let releases = releases::GENERATIONS.iter().filter_map(|generation| generation.removed);
     let releases = releases.filter(|removed| (first..=newest).contains(removed));

@@ -1,15 +1,15 @@
 //! Changing CMake files.
 
 use super::change::{BuildChange, STANDARD_FLAG, older_standards, without_dropped_architectures};
-use super::source_file::{Edit, descendants, indentation, line_start, lines_after, parse, without_word};
+use super::source_file::{Edit, descendants, indentation, insert_lines_after, line_start, parse, remove_word};
 use crate::cuda::Version;
 use itertools::Itertools;
 use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// For where CMake has not enabled CUDA yet, and so does not know the version.
-const ASK_NVCC: &str = r#"find_program(NVCC_PROGRAM NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc PATHS /usr/local/cuda/bin)
+/// Sets `NVCC_VERSION`. It is used before CUDA is enabled, where CMake does not know the toolkit's version yet.
+const NVCC_VERSION_SCRIPT: &str = r#"find_program(NVCC_PROGRAM NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc PATHS /usr/local/cuda/bin)
 execute_process(COMMAND ${NVCC_PROGRAM} --version OUTPUT_VARIABLE NVCC_VERSION)
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" NVCC_VERSION "${NVCC_VERSION}")
 "#;
@@ -51,14 +51,14 @@ impl<'a> CMakeFile<'a> {
     }
 
     /// The command after which CMake knows the toolkit.
-    fn enabling_cuda(&self) -> Option<&Command<'a>> {
+    fn command_enabling_cuda(&self) -> Option<&Command<'a>> {
         let enables = |command: &&Command| {
             ["project", "enable_language"].contains(&&*command.name) && self.words(command).contains(&"CUDA")
         };
         self.commands.iter().find(enables)
     }
 
-    /// Changes what the file already says.
+    /// Edits the settings that the file already has.
     pub fn edit_settings(&self, change: &BuildChange) -> Vec<Edit> {
         match change {
             BuildChange::Standard(year) => self.raise_standard(*year),
@@ -69,7 +69,7 @@ impl<'a> CMakeFile<'a> {
                 let links = self.commands.iter().filter(|command| command.name.ends_with("link_libraries"));
                 let arguments = links.flat_map(|command| command.arguments.clone());
                 let unwanted = arguments.filter(|range| spellings.iter().any(|word| *word == self.text[range.clone()]));
-                unwanted.map(|range| without_word(self.text, range)).collect()
+                unwanted.map(|range| remove_word(self.text, range)).collect()
             }
             BuildChange::Flag(..) | BuildChange::Library(_) | BuildChange::Rdc => Vec::new(),
         }
@@ -88,7 +88,8 @@ impl<'a> CMakeFile<'a> {
         edits
     }
 
-    /// One of CMake's own settings, or a variable whose numbers this file gives to one or puts after `sm_`.
+    /// Whether a variable holds architectures. It does if it is one of CMake's own settings for them, or if this file
+    /// assigns its value to such a setting or puts the value after `sm_`.
     fn names_architectures(&self, name: &str) -> bool {
         static SETTING: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"^(?:\w+_)?CUDA_ARCH(?:S|ITECTURES|_LIST|_BIN|_PTX)?$").unwrap());
@@ -99,7 +100,7 @@ impl<'a> CMakeFile<'a> {
     fn drop_architectures(&self, newest: Version) -> Vec<Edit> {
         let mut edits = Vec::new();
         for command in self.commands.iter().filter(|command| SETTING_COMMANDS.contains(&&*command.name)) {
-            // Only what follows the name of a setting for architectures is a list of them.
+            // Bare numbers are architectures only after the name of a setting for architectures.
             let is_name = |range: &&Range<usize>| self.names_architectures(&self.text[(*range).clone()]);
             let list = command.arguments.iter().find(is_name).map(|name| {
                 let is_keyword = |range: &&Range<usize>| self.text[(*range).clone()].starts_with(char::is_uppercase);
@@ -111,16 +112,17 @@ impl<'a> CMakeFile<'a> {
             if versions.is_empty() {
                 continue;
             }
-            let is_known = self.enabling_cuda().is_some_and(|enabling| enabling.range.end <= command.range.start);
-            let variable = if is_known { "CMAKE_CUDA_COMPILER_VERSION" } else { "NVCC_VERSION" };
+            let knows_version =
+                self.command_enabling_cuda().is_some_and(|enabling| enabling.range.end <= command.range.start);
+            let variable = if knows_version { "CMAKE_CUDA_COMPILER_VERSION" } else { "NVCC_VERSION" };
             let indent = indentation(self.text, command.range.start);
             let (before, after) =
                 (&self.text[command.range.start..part.start], &self.text[part.end..command.range.end]);
             let branches = versions.iter().map(|(version, text)| {
                 format!("if({variable} VERSION_GREATER_EQUAL {version})\n{indent}  {before}{text}{after}\n{indent}else")
             });
-            if !is_known {
-                let lines = ASK_NVCC.lines().map(|line| format!("{indent}{line}\n")).join("");
+            if !knows_version {
+                let lines = NVCC_VERSION_SCRIPT.lines().map(|line| format!("{indent}{line}\n")).join("");
                 edits.push(Edit::insert(line_start(self.text, command.range.start), lines));
             }
             let guarded = format!("{}()\n{indent}  {}\n{indent}endif()", branches.collect::<String>(), command.text);
@@ -152,27 +154,27 @@ impl<'a> CMakeFile<'a> {
             BuildChange::Rdc => format!("set_target_properties({name} PROPERTIES CUDA_SEPARABLE_COMPILATION ON)"),
             BuildChange::Library(library) => {
                 let keyword = if has_plain_link { "" } else { " PRIVATE" };
-                self.linking(&format!("target_link_libraries({name}{keyword} "), library, definition)
+                self.link_commands(&format!("target_link_libraries({name}{keyword} "), library, definition)
             }
             _ => return None,
         };
-        Some(lines_after(self.text, &definition.range, &lines))
+        Some(insert_lines_after(self.text, &definition.range, &lines))
     }
 
     /// Adds a setting for all targets, if this file enables CUDA.
     pub fn add_to_project(&self, change: &BuildChange) -> Option<Edit> {
-        let enabling = self.enabling_cuda()?;
+        let enabling = self.command_enabling_cuda()?;
         let lines = match change {
             BuildChange::Standard(year) => format!("set(CMAKE_CUDA_STANDARD {year})"),
             BuildChange::Flag(flag, since) => only_since(*since, format!("add_compile_options({})", for_cuda(flag))),
             BuildChange::Rdc => "set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)".to_owned(),
-            BuildChange::Library(library) => self.linking("link_libraries(", library, enabling),
+            BuildChange::Library(library) => self.link_commands("link_libraries(", library, enabling),
             BuildChange::RemoveLibrary(_) | BuildChange::DropArchitectures(_) => return None,
         };
-        Some(lines_after(self.text, &enabling.range, &lines))
+        Some(insert_lines_after(self.text, &enabling.range, &lines))
     }
 
-    fn linking(&self, start: &str, library: &str, after: &Command) -> String {
+    fn link_commands(&self, start: &str, library: &str, after: &Command) -> String {
         let target = match library {
             "cuda" => "cuda_driver",
             "nvidia-ml" => "nvml",

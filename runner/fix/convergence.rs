@@ -1,8 +1,8 @@
 //! Whether all threads of a warp reach a call together. Only then is a full mask right for a warp intrinsic.
 //!
-//! The answer errs towards no. Threads that have left the kernel do not count, since a mask may name them.
+//! When in doubt, the answer is no. Threads that have exited the kernel do not count, since a mask may include them.
 
-use super::source_file::{ancestors, descendants, items};
+use super::source_file::{ancestors, descendants, named_children};
 use itertools::Itertools;
 use std::collections::HashSet;
 use tree_sitter::Node;
@@ -12,18 +12,19 @@ const UNIFORM_BUILTINS: [&str; 4] = ["blockIdx", "blockDim", "gridDim", "warpSiz
 /// How far the callers of a device function are followed.
 const MAX_CALL_DEPTH: u32 = 4;
 
+/// A function definition, with which of its variables may differ between the threads of a warp.
 struct Function<'a> {
     node: Node<'a>,
     text: &'a str,
     /// The variables that may differ between the threads of a warp.
     varying: HashSet<&'a str>,
-    /// The names whose values this file shows. Any other, such as a macro, may differ too.
+    /// The names whose values can be seen in this file. Any other name, such as a macro, is assumed to vary.
     known: HashSet<&'a str>,
-    /// Those that hold `threadIdx.x` and never change.
+    /// The variables that hold `threadIdx.x` and never change.
     thread_indices: HashSet<&'a str>,
 }
 
-/// The callers of a header's device functions are in other files, and cannot be seen.
+/// In a header, callers are not followed, because a header's device functions are called from other files.
 pub fn is_reached_by_whole_warps(call: Node, text: &str, is_header: bool) -> bool {
     is_converged(call, text, if is_header { 0 } else { MAX_CALL_DEPTH })
 }
@@ -49,9 +50,12 @@ impl<'a> Function<'a> {
             parameters.filter_map(|parameter| function.name_in(parameter.child_by_field_name("declarator")?)).collect()
         };
         let template = node.parent().and_then(|above| above.child_by_field_name("parameters"));
-        let (parameters, constants) = (parameters_in(&nodes), parameters_in(&template.map(items).unwrap_or_default()));
-        let locals =
-            nodes.iter().filter(|node| node.kind() == "declaration").flat_map(|node| items(*node).into_iter().skip(1));
+        let (parameters, constants) =
+            (parameters_in(&nodes), parameters_in(&template.map(named_children).unwrap_or_default()));
+        let locals = nodes
+            .iter()
+            .filter(|node| node.kind() == "declaration")
+            .flat_map(|node| named_children(*node).into_iter().skip(1));
         let locals = locals.filter_map(|declarator| function.name_in(declarator)).collect_vec();
         let written = nodes.iter().filter(|node| node.kind() == "identifier" && function.may_be_written(**node));
         let written = written.map(|name| function.text_of(*name)).collect_vec();
@@ -116,7 +120,7 @@ impl<'a> Function<'a> {
         descendants(node).into_iter().find(is_name).map(|name| self.text_of(name))
     }
 
-    /// The variable that a node gives a value, and that value.
+    /// The variable that a node assigns to, and the assigned value.
     fn assignment(&self, node: Node<'a>) -> Option<(&'a str, Node<'a>)> {
         let (target, value) = match node.kind() {
             "init_declarator" => ("declarator", "value"),
@@ -136,13 +140,16 @@ impl<'a> Function<'a> {
     fn calls(&self) -> impl Iterator<Item = Node<'a>> {
         let name = self.node.child_by_field_name("declarator").and_then(|declarator| self.name_in(declarator));
         descendants(self.root()).into_iter().filter(move |node| {
-            let callee = node.child_by_field_name("function").filter(|_| node.kind() == "call_expression");
+            if node.kind() != "call_expression" {
+                return false;
+            }
+            let callee = node.child_by_field_name("function");
             callee.is_some_and(|callee| descendants(callee).iter().any(|part| Some(self.text_of(*part)) == name))
         })
     }
 
-    /// Such as `threadIdx.x / 32` and `threadIdx.x < 64`, which are the same for all threads of a warp.
-    fn selects_warps(&self, node: Node) -> bool {
+    /// Whether an expression such as `threadIdx.x / 32` or `threadIdx.x < 64` is the same for all threads of a warp.
+    fn is_warp_uniform_test(&self, node: Node) -> bool {
         let [Some(left), Some(operator), Some(right)] =
             ["left", "operator", "right"].map(|field| node.child_by_field_name(field).map(|part| self.text_of(part)))
         else {
@@ -159,10 +166,10 @@ impl<'a> Function<'a> {
 
     fn varies(&self, node: Node) -> bool {
         match node.kind() {
-            "binary_expression" if self.selects_warps(node) => false,
+            "binary_expression" if self.is_warp_uniform_test(node) => false,
             "identifier" => self.varying.contains(self.text_of(node)) || !self.known.contains(self.text_of(node)),
             "call_expression" | "subscript_expression" | "pointer_expression" => true,
-            _ => items(node).into_iter().any(|child| self.varies(child)),
+            _ => named_children(node).into_iter().any(|child| self.varies(child)),
         }
     }
 
@@ -173,7 +180,8 @@ impl<'a> Function<'a> {
             let Some(condition) = above.child_by_field_name(if is_short_circuit { "left" } else { "condition" }) else {
                 return above.kind() == "lambda_expression";
             };
-            // All threads evaluate the condition of an `if`. That of a loop is evaluated again by those that stay.
+            // All threads evaluate the condition of an `if`. A loop's condition is evaluated again by only those that
+            // are still in the loop.
             let is_in_condition = condition.byte_range().contains(&node.start_byte()) && !is_loop(above);
             let is_initializer = above
                 .child_by_field_name("initializer")

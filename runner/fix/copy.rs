@@ -1,7 +1,7 @@
 //! The private copy of a project in which repairs are made and verified.
 //!
-//! Every path of the machine has its place in the copy, so that relative paths still lead where they did. The cases'
-//! folders and the edited files are real copies, and the rest are links.
+//! The copy mirrors the machine's whole file system, so that relative paths still lead to the same files. The cases'
+//! folders and the edited files are real copies, and everything else is a symbolic link.
 
 use super::patch::{FileChange, Patch};
 use super::source_file::{self, Edit};
@@ -13,13 +13,13 @@ use fs_err::os::unix::fs::symlink;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// A larger file is linked.
+/// A larger file is linked instead of copied.
 const MAX_COPIED_BYTES: u64 = 8 << 20;
-/// What projects call the folders of other people's code.
+/// The usual names of folders that hold third-party code.
 const VENDOR_FOLDERS: [&str; 9] =
     ["third_party", "third-party", "thirdparty", "3rdparty", "vendor", "external", "extern", "_deps", "node_modules"];
 
-/// Its methods take the paths of the user's own files.
+/// A copy of the project that can be edited. Its methods take the paths of the user's own files, not those of the copy.
 pub struct PrivateCopy {
     mirror: PathBuf,
     /// The folders whose files may be edited.
@@ -31,7 +31,8 @@ pub struct PrivateCopy {
 /// The outermost folder that belongs to the case's project.
 fn root_of(case: &Case, config: &Config) -> PathBuf {
     let repository = files::git_top(&case.folder).filter(|top| Some(*top) != dirs::home_dir().as_deref());
-    let configured = config.file.as_ref().map(|_| config.root.as_path()).filter(|root| case.folder.starts_with(root));
+    let is_under_config = config.file.is_some() && case.folder.starts_with(&config.root);
+    let configured = is_under_config.then_some(config.root.as_path());
     let outermost = repository.into_iter().chain(configured).min_by_key(|root| root.iter().count());
     outermost.unwrap_or(&case.folder).to_owned()
 }
@@ -40,17 +41,23 @@ impl PrivateCopy {
     /// `mirror` is an empty folder.
     pub fn new(mirror: PathBuf, config: &Config) -> Result<Self> {
         let mut roots: Vec<PathBuf> = config.cases.iter().map(|case| root_of(case, config)).collect();
-        let mut whole = Vec::new();
+        let mut copied_folders = Vec::new();
         for (case, root) in config.cases.iter().zip(&roots) {
-            whole.extend(if case.is_project() { Some(root) } else { case.owns_folder.then_some(&case.folder) });
+            if case.is_project() {
+                copied_folders.push(root);
+            } else if case.owns_folder {
+                copied_folders.push(&case.folder);
+            }
         }
-        whole.sort();
-        whole.dedup_by(|inner, outer| inner.starts_with(outer));
-        let whole: Vec<PathBuf> = whole.into_iter().cloned().collect();
-        roots.extend(config.file.as_ref().map(|_| config.root.clone()));
+        copied_folders.sort();
+        copied_folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        let copied_folders: Vec<PathBuf> = copied_folders.into_iter().cloned().collect();
+        if config.file.is_some() {
+            roots.push(config.root.clone());
+        }
         let copy = Self { mirror, roots, originals: BTreeMap::new() };
         copy.link_children(Path::new("/"))?;
-        whole.iter().try_for_each(|folder| copy.copy_folder(folder))?;
+        copied_folders.iter().try_for_each(|folder| copy.copy_folder(folder))?;
         for case in &config.cases {
             let sources = match &case.kind {
                 Kind::Program { sources } => &sources[..],
@@ -83,25 +90,26 @@ impl PrivateCopy {
     }
 
     fn link_children(&self, folder: &Path) -> Result<()> {
-        // A folder above the project may be one that can be entered and not listed.
+        // A folder above the project may allow entering but not listing.
         let mut children = folder.read_dir().into_iter().flatten().flatten();
         Ok(children.try_for_each(|child| symlink(child.path(), self.path_of(&child.path())))?)
     }
 
-    /// Replaces the links on the way to this file or folder, so that writing there cannot reach the user's files.
+    /// Replaces each link on the path to this file or folder with a real copy, so that writing there cannot reach the
+    /// user's files.
     pub fn make_real(&self, original: &Path) -> Result<()> {
         for path in original.ancestors().collect::<Vec<_>>().into_iter().rev() {
-            let place = self.path_of(path);
-            if place.is_symlink() {
-                fs_err::remove_file(&place)?;
-            } else if place.exists() {
+            let mirrored = self.path_of(path);
+            if mirrored.is_symlink() {
+                fs_err::remove_file(&mirrored)?;
+            } else if mirrored.exists() {
                 continue;
             }
             if path.is_dir() {
-                fs_err::create_dir(&place)?;
+                fs_err::create_dir(&mirrored)?;
                 self.link_children(path)?;
             } else if path.is_file() {
-                fs_err::copy(path, &place)?;
+                fs_err::copy(path, &mirrored)?;
             }
         }
         Ok(())
@@ -134,11 +142,11 @@ impl PrivateCopy {
         let is_in = |root: &PathBuf| {
             file.starts_with(root) && !file.ancestors().skip(1).take_while(|folder| folder != root).any(is_foreign)
         };
-        let is_toolkits = files::toolkit_folder().is_ok_and(|folder| file.starts_with(folder));
-        self.roots.iter().any(is_in) && !is_toolkits
+        let is_toolkit_file = files::toolkit_folder().is_ok_and(|folder| file.starts_with(folder));
+        self.roots.iter().any(is_in) && !is_toolkit_file
     }
 
-    /// Empty for a file that does not exist.
+    /// The text of a file in the copy. It is empty if the file does not exist.
     pub fn read(&self, file: &Path) -> String {
         source_file::decode(&std::fs::read(self.path_of(file)).unwrap_or_default())
     }
@@ -150,7 +158,7 @@ impl PrivateCopy {
         }
         self.make_real(file)?;
         let before = std::fs::read(self.path_of(file)).ok();
-        let after = source_file::edited(before.as_deref().unwrap_or_default(), edits);
+        let after = source_file::apply_edits(before.as_deref().unwrap_or_default(), edits);
         let has_changed = before.as_ref() != Some(&after);
         self.originals.entry(file.to_owned()).or_insert(before);
         files::rewrite(&self.path_of(file), after)?;

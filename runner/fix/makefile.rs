@@ -1,15 +1,15 @@
 //! Changing Makefiles.
 
 use super::change::{BuildChange, STANDARD_FLAG, older_standards, without_dropped_architectures};
-use super::source_file::{Edit, without_word};
+use super::source_file::{Edit, remove_word};
 use crate::cuda::Version;
 use itertools::Itertools;
 use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// 12.8 gives 1208.
-const ASK_NVCC: &str =
+/// Defines `NVCC_RELEASE` as nvcc's version in one number: 12.8 becomes 1208.
+const NVCC_RELEASE_DEFINITION: &str =
     "NVCC_RELEASE = $(shell $(or $(NVCC),nvcc) --version | awk -F'[ .,]' '/release/ {print $$6 * 100 + $$7}')\n";
 
 /// A line with its continuation lines, and without its comment.
@@ -75,7 +75,7 @@ impl<'a> Makefile<'a> {
             }
             BuildChange::Flag(flag, None) => self.add_flag(flag),
             BuildChange::Flag(flag, Some(since)) => {
-                self.asking_nvcc(self.add_flag(&format!("$(if {},{flag})", is_at_least(*since))))
+                self.with_release_definition(self.add_flag(&format!("$(if {},{flag})", is_at_least(*since))))
             }
             BuildChange::Rdc => self.add_flag("-rdc=true"),
             BuildChange::Library(name) => {
@@ -87,15 +87,18 @@ impl<'a> Makefile<'a> {
                 let uses = |statement: &Statement| {
                     flag.find_iter(statement.text).map(|found| statement.in_file(found.range())).collect_vec()
                 };
-                self.statements.iter().flat_map(uses).map(|range| without_word(self.text, range)).collect()
+                self.statements.iter().flat_map(uses).map(|range| remove_word(self.text, range)).collect()
             }
-            BuildChange::DropArchitectures(newest) => self.asking_nvcc(
-                self.statements.iter().filter_map(|statement| guarded(statement, self.text, *newest)).collect(),
+            BuildChange::DropArchitectures(newest) => self.with_release_definition(
+                self.statements
+                    .iter()
+                    .filter_map(|statement| guard_architectures(statement, self.text, *newest))
+                    .collect(),
             ),
         }
     }
 
-    /// To the variable of flags that every nvcc call uses, or else to each call.
+    /// Adds a flag to the variable of flags that every nvcc call uses, or else to each call.
     fn add_flag(&self, flag: &str) -> Vec<Edit> {
         let calls = self.nvcc_calls();
         let is_for_nvcc = |statement: &&Statement| {
@@ -112,13 +115,14 @@ impl<'a> Makefile<'a> {
         }
     }
 
-    fn asking_nvcc(&self, mut edits: Vec<Edit>) -> Vec<Edit> {
-        if !edits.is_empty() && !self.text.contains(ASK_NVCC.trim_end()) {
+    /// Adds the definition of `NVCC_RELEASE` to edits that use it, unless the file has it already.
+    fn with_release_definition(&self, mut edits: Vec<Edit>) -> Vec<Edit> {
+        if !edits.is_empty() && !self.text.contains(NVCC_RELEASE_DEFINITION.trim_end()) {
             edits.extend(
                 self.statements
                     .iter()
                     .find(|first| !first.text.is_empty())
-                    .map(|first| Edit::insert(first.range.start, ASK_NVCC)),
+                    .map(|first| Edit::insert(first.range.start, NVCC_RELEASE_DEFINITION)),
             );
         }
         edits
@@ -136,7 +140,7 @@ fn names_architectures(variable: &str, makefile: &str) -> bool {
     Regex::new(&usage).is_ok_and(|usage| usage.is_match(makefile))
 }
 
-fn guarded(statement: &Statement, makefile: &str, newest: Version) -> Option<Edit> {
+fn guard_architectures(statement: &Statement, makefile: &str, newest: Version) -> Option<Edit> {
     // In `GENCODE_SM35 := ...`, only the value changes.
     let start = if statement.variable.is_some() { statement.text.find('=')? + 1 } else { 0 };
     let (name, value) = statement.text.split_at(start);

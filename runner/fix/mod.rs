@@ -26,18 +26,21 @@ use itertools::Itertools;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-/// One error hides the next, and a file whose headers are missing reports one of them at a time.
+/// Repairs take several rounds, because one error hides the next and a compiler reports only one missing header at a
+/// time.
 const MAX_ROUNDS: usize = 30;
 
+/// The results of the matrix before and after the repairs.
 pub struct Fixed {
     pub before: Results,
-    /// With the repairs that were kept.
+    /// The results with the repairs that were kept.
     pub after: Results,
-    /// The cells that still failed, or got worse, with repairs that were therefore undone.
+    /// The cells that still failed or got worse after a repair, which was therefore undone.
     pub rejected: Vec<CellResult>,
 }
 
-/// `run` runs the matrix in the copy. The repairs that remain in `repairer` are verified.
+/// Repairs and reruns until nothing changes, and then undoes the repairs that did not help, so that all repairs left in
+/// `repairer` are verified. `run` runs the matrix in the copy.
 pub async fn fix(
     repairer: &mut Repairer,
     run: impl AsyncFn(&PrivateCopy) -> Result<(Config, Results)>,

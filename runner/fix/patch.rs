@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// One file's content before and after the repairs.
 pub struct FileChange {
     pub path: PathBuf,
     /// None for a new file.
@@ -21,7 +22,7 @@ impl Patch {
         here.ancestors().find(holds_all).unwrap_or(here)
     }
 
-    /// For `git apply` and `patch -p1`.
+    /// The unified diff, in the form that `git apply` and `patch -p1` accept.
     pub fn diff(&self, base: &Path) -> Result<Vec<u8>> {
         let mut text = Vec::new();
         for FileChange { path, before, after } in &self.0 {

@@ -1,6 +1,6 @@
 //! One round of repairs: from the failures of a run to edits of the private copy.
 
-use super::case_file::{self, CasePlace};
+use super::case_file::{self, CaseLocation};
 use super::change::BuildChange;
 use super::cmake::CMakeFile;
 use super::copy::PrivateCopy;
@@ -20,6 +20,7 @@ use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+/// One change that was made to one file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Repair {
     pub file: PathBuf,
@@ -28,10 +29,11 @@ pub struct Repair {
     pub case: String,
 }
 
+/// Edits the private copy, and remembers what it changed and what it has tried.
 pub struct Repairer {
     pub copy: PrivateCopy,
     pub repairs: IndexSet<Repair>,
-    /// The places that need a person: each file and line, with the reason.
+    /// The code that a person must fix: each file and line, with the reason.
     pub left_alone: IndexSet<(PathBuf, u32, String)>,
     tried: HashSet<(String, BuildChange)>,
 }
@@ -46,7 +48,7 @@ struct Failure<'a> {
 impl Failure<'_> {
     fn diagnoses(&self) -> impl Iterator<Item = &Diagnosis> {
         let errors = self.cell.diagnostics.iter().filter(|found| found.severity == Severity::Error);
-        // The cell's own diagnosis of its first error has been checked by experiment.
+        // For the first error, the cell's own diagnosis is used, because experiments have checked it.
         self.cell.diagnosis.iter().chain(errors.skip(1).filter_map(|error| error.diagnosis.as_ref()))
     }
 
@@ -169,7 +171,7 @@ impl Repairer {
         by_file.retain(|file, _| self.copy.is_editable(file) && file.is_file());
         for (file, (errors, cases)) in by_file {
             let found = sources::repair(&self.copy.read(&file), is_header(&file), &errors.into_iter().collect_vec());
-            // Lines have moved once the file has been edited.
+            // Line numbers match the user's file only until the first edit.
             if !self.repairs.iter().any(|repair| repair.file == file) {
                 self.left_alone.extend(found.left_alone.into_iter().map(|(line, why)| (file.clone(), line, why)));
             }
@@ -210,22 +212,23 @@ impl Repairer {
 
     fn case_edits(&self, config: &Config, case: &Case, change: &BuildChange) -> Result<Vec<(Vec<Edit>, PathBuf)>> {
         let matrix = config.file.as_ref().map(|file| self.copy.original_of(file));
-        let (file, place) = match matrix.zip(case.place.position()) {
+        let (file, location) = match matrix.zip(case.place.position()) {
             Some((file, (line, column)))
                 if !case.owns_folder || case_file::is_written_in_place(&self.copy.read(&file), line, column) =>
             {
-                (file, CasePlace::Entry(line, column))
+                (file, CaseLocation::Entry(line, column))
             }
             _ if case.owns_folder => {
                 let file = yaml::file_in(&case.folder, "case")?.unwrap_or(case.folder.join("case.yaml"));
-                (self.copy.original_of(&file), CasePlace::WholeFile)
+                (self.copy.original_of(&file), CaseLocation::WholeFile)
             }
             _ => return Ok(Vec::new()),
         };
-        Ok(vec![(case_file::edit(&self.copy.read(&file), place, change), file)])
+        Ok(vec![(case_file::edit(&self.copy.read(&file), location, change), file)])
     }
 
-    /// Changes the settings that are there. Without any, adds one to the failed targets, or else to the whole project.
+    /// Edits the existing settings. If there are none, adds a setting to the failed targets, or else to the whole
+    /// project.
     fn cmake_edits(&self, source: &Path, cell: &CellResult, change: &BuildChange) -> Vec<(Vec<Edit>, PathBuf)> {
         let is_script =
             |path: &Path| path.ends_with("CMakeLists.txt") || path.extension().is_some_and(|end| end == "cmake");

@@ -7,30 +7,33 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use std::sync::LazyLock;
 
+/// One entry of `rules.yaml`: which code it matches, and how it rewrites that code.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
-    /// The release from which on the old code fails.
+    /// The first release in which the old code fails.
     pub since: Version,
     #[serde(default = "default_kind")]
     pub kind: SiteKind,
     /// Matches the whole name, field or header. `${1}` in the rule's texts is its first group.
     #[serde(rename = "match", deserialize_with = "whole_name")]
     pub pattern: Regex,
-    /// It must be called with this many arguments.
+    /// The rule applies only to a call with this many arguments.
     arguments: Option<usize>,
     /// The error's message must hold this text.
     pub error: Option<String>,
-    /// Its call must be reached by whole warps.
+    /// The call is rewritten only if all threads of a warp reach it together.
     #[serde(default)]
     needs_whole_warps: bool,
 
     /// The new name or header. For a field, a function call in which `@` is a pointer to the object.
     /// For a method, the namespace of the function that takes the object.
     replace: Option<String>,
+    /// An argument to insert before the others.
     first_argument: Option<String>,
+    /// An argument to add after the others.
     last_argument: Option<String>,
-    /// Its last argument goes, if that is one of these.
+    /// Removes the call's last argument, which must be one of these.
     #[serde(default)]
     drop_argument: Vec<String>,
     /// Removes the `#include` or the base class.
@@ -53,13 +56,13 @@ fn whole_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Er
 pub static RULES: LazyLock<Vec<Rule>> =
     LazyLock::new(|| serde_saphyr::from_str(include_str!("rules.yaml")).expect("rules.yaml is valid"));
 
-/// What a rule makes of a site.
+/// The result of applying a rule to a site.
 pub enum Rewrite {
     Edits {
         edits: Vec<Edit>,
         summary: String,
     },
-    /// With the reason.
+    /// A person must make the change, for this reason.
     NeedsJudgment(&'static str),
 }
 
@@ -69,7 +72,7 @@ impl Rule {
         matches!(self.kind, SiteKind::Name | SiteKind::Header) && self.arguments.is_none() && self.error.is_none()
     }
 
-    /// None if the rule is not about this site. `name` is the site's name, perhaps with a namespace added.
+    /// Returns None if the rule does not apply to this site. `name` is the site's name, perhaps with a namespace added.
     pub fn rewrite(&self, name: &str, site: &Site, file: &CppFile) -> Option<Rewrite> {
         if site.kind != self.kind {
             return None;
@@ -131,7 +134,7 @@ impl Rule {
         }
         if let Some(condition) = self.guard.as_deref().map(expand) {
             summary = format!("put {name} under #if {condition}");
-            edits.extend(guarded(site.construct.clone()?, &condition, text));
+            edits.extend(wrap_in_if(site.construct.clone()?, &condition, text));
         }
         if let Some(lines) = self.preamble.as_deref().map(expand) {
             edits.extend(preamble_edit(text, file.preamble_for(site.range.start), &lines));
@@ -140,7 +143,7 @@ impl Rule {
     }
 }
 
-fn guarded(construct: std::ops::Range<usize>, condition: &str, text: &str) -> [Edit; 2] {
+fn wrap_in_if(construct: std::ops::Range<usize>, condition: &str, text: &str) -> [Edit; 2] {
     let (start, end) = (line_start(text, construct.start), line_end(text, construct.end));
     let rest = text[construct.end..end].trim();
     [
@@ -157,7 +160,8 @@ fn guarded(construct: std::ops::Range<usize>, condition: &str, text: &str) -> [E
     ]
 }
 
-/// None if the file has these lines already. Definitions get an include guard, since two headers may need the same.
+/// Inserts lines at `offset`, unless the file has them already. Definitions get an include guard, since two headers may
+/// need the same ones.
 pub fn preamble_edit(text: &str, offset: usize, lines: &str) -> Option<Edit> {
     let lines = lines.trim_end();
     let earlier = if lines.contains('\n') || !lines.starts_with("#include") { text } else { &text[..offset] };

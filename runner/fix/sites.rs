@@ -1,7 +1,9 @@
 //! Finding the names, fields and `#include`s of a C++ file that a rule may be about.
 
 use super::convergence;
-use super::source_file::{ancestors, children, descendants, items, line_end, line_start, next_line_start, parse};
+use super::source_file::{
+    ancestors, children, descendants, line_end, line_start, named_children, next_line_start, parse,
+};
 use itertools::Itertools;
 use std::cell::OnceCell;
 use std::ops::{Range, RangeInclusive};
@@ -14,7 +16,7 @@ const MACRO_SUFFIX: &str = "\n;}";
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SiteKind {
-    /// With its namespaces, as in `cub::Max`.
+    /// An identifier with its namespaces, as in `cub::Max`.
     Name,
     Field,
     /// A call of a member template without arguments, as in `tuple.get<0>()`.
@@ -22,12 +24,13 @@ pub enum SiteKind {
     Header,
 }
 
+/// One use of a name, field, method or header in a source file.
 #[derive(Clone, Debug)]
 pub struct Site<'tree> {
     pub kind: SiteKind,
     pub name: String,
     pub range: Range<usize>,
-    /// The lines on which a compiler may report an error in it, from 1.
+    /// The lines on which a compiler may report an error in it, counted from 1.
     pub lines: RangeInclusive<u32>,
     pub is_in_macro: bool,
     /// It is under an `#if` that tests a version.
@@ -35,10 +38,12 @@ pub struct Site<'tree> {
     pub call: Option<Call<'tree>>,
     /// For a field or method: the start of the expression that it belongs to, and the `.` or `->`.
     pub object: Option<(usize, Range<usize>)>,
-    /// The `#include` line, base class, `case` or function definition that it is the subject of, or a method's `()`.
+    /// The whole construct that the site names: an `#include` line, a base class, a `case` or a function definition.
+    /// For a method, this is its `()`.
     pub construct: Option<Range<usize>>,
 }
 
+/// The call of the function that a site names.
 #[derive(Clone, Debug)]
 pub struct Call<'tree> {
     pub arguments: Vec<Range<usize>>,
@@ -46,6 +51,7 @@ pub struct Call<'tree> {
     node: Option<Node<'tree>>,
 }
 
+/// A parsed C++ or CUDA source file.
 pub struct CppFile<'a> {
     pub text: &'a str,
     tree: Tree,
@@ -77,7 +83,7 @@ impl<'a> CppFile<'a> {
             node.kind() == "using_declaration" && children(*node).iter().any(|child| child.kind() == "namespace")
         };
         let directives = descendants(self.tree.root_node()).into_iter().filter(is_directive);
-        directives.filter_map(|node| items(node).pop()).map(|name| self.text_of(name)).collect()
+        directives.filter_map(|node| named_children(node).pop()).map(|name| self.text_of(name)).collect()
     }
 
     fn tokens(&self) -> Vec<Node<'_>> {
@@ -119,7 +125,7 @@ impl<'a> CppFile<'a> {
         call.node.is_some_and(|node| convergence::is_reached_by_whole_warps(node, self.text, self.is_header))
     }
 
-    /// Comments and strings hold no sites.
+    /// Every `#include`, and the names, fields and methods that `is_wanted` accepts. Comments and strings are skipped.
     pub fn sites(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Site<'_>> {
         let leaves = self.tokens();
         let mut sites = Vec::new();
@@ -164,8 +170,10 @@ impl<'a> CppFile<'a> {
             .last();
         let whole = whole.unwrap_or(node);
         let tests_version = |above: Node| {
-            let condition = above.child_by_field_name("condition").filter(|_| is_conditional(above));
-            condition.is_some_and(|condition| self.text_of(condition).contains("VER"))
+            is_conditional(above)
+                && above
+                    .child_by_field_name("condition")
+                    .is_some_and(|condition| self.text_of(condition).contains("VER"))
         };
         Site {
             kind,
@@ -198,8 +206,9 @@ impl<'a> CppFile<'a> {
         let is_method = |node: &Node| node.kind() == "template_method";
         let method = name.parent().filter(is_method)?;
         let expression = ancestors(method).find(|above| above.kind() == "field_expression")?;
-        let arguments = expression.parent()?.child_by_field_name("arguments").filter(|list| items(*list).is_empty())?;
-        // In a chain of such calls, each round of repairs takes the innermost.
+        let arguments =
+            expression.parent()?.child_by_field_name("arguments").filter(|list| named_children(*list).is_empty())?;
+        // In a chain of such calls, each round of repairs rewrites only the innermost.
         if descendants(expression.child_by_field_name("argument")?).iter().any(is_method) {
             return None;
         }
@@ -213,9 +222,11 @@ impl<'a> CppFile<'a> {
             |above: &Node| matches!(above.kind(), "qualified_identifier" | "template_type" | "template_function");
         let whole = ancestors(last).take_while(is_part_of_name).last().unwrap_or(last);
         let parent = whole.parent().unwrap_or(whole);
-        let arguments = parent.child_by_field_name("arguments").filter(|_| parent.kind() == "call_expression");
-        let call = arguments
-            .map(|list| Call { arguments: items(list).iter().map(Node::byte_range).collect(), node: Some(parent) });
+        let arguments = if parent.kind() == "call_expression" { parent.child_by_field_name("arguments") } else { None };
+        let call = arguments.map(|list| Call {
+            arguments: named_children(list).iter().map(Node::byte_range).collect(),
+            node: Some(parent),
+        });
         let construct = match parent.kind() {
             "base_class_clause" => Some(base_class(whole, parent)),
             "case_statement" => case(parent),
@@ -265,9 +276,9 @@ fn base_class(base: Node, clause: Node) -> Range<usize> {
 /// A whole `case`, or its label alone if another case falls through to its statements.
 fn case(statement: Node) -> Option<Range<usize>> {
     let leaves_switch = |case: Node| {
-        items(case).last().is_some_and(|last| matches!(last.kind(), "return_statement" | "break_statement"))
+        named_children(case).last().is_some_and(|last| matches!(last.kind(), "return_statement" | "break_statement"))
     };
-    let cases = items(statement.parent()?);
+    let cases = named_children(statement.parent()?);
     let previous = cases.iter().take_while(|case| **case != statement).last();
     if previous.is_none_or(|previous| leaves_switch(*previous)) {
         return Some(statement.byte_range());

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// Its text uses `\n`, whatever the file uses.
+/// Replaces a range of a file's text. The new text uses `\n`, whichever line ending the file uses.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Edit {
     pub range: Range<usize>,
@@ -22,25 +22,25 @@ impl Edit {
     }
 }
 
-/// Each byte is one character, so that a file in any encoding survives.
+/// Decodes each byte as one character, so that a file in any encoding can be written back unchanged.
 pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::mem::decode_latin1(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)).into_owned()
 }
 
-/// `edits` refer to `decode(bytes)`. One that overlaps an earlier one is left out.
-pub fn edited(bytes: &[u8], edits: Vec<Edit>) -> Vec<u8> {
+/// The ranges of `edits` refer to `decode(bytes)`. An edit that overlaps an earlier one is left out.
+pub fn apply_edits(bytes: &[u8], edits: Vec<Edit>) -> Vec<u8> {
     let text = decode(bytes);
     let uses_crlf = text.matches("\r\n").count() * 2 > text.matches('\n').count();
-    let (mut result, mut done) = (String::new(), 0);
+    let (mut result, mut copied_up_to) = (String::new(), 0);
     for edit in edits.into_iter().unique().sorted_by_key(|edit| (edit.range.start, edit.range.end)) {
-        if edit.range.start < done {
+        if edit.range.start < copied_up_to {
             continue;
         }
-        result += &text[done..edit.range.start];
+        result += &text[copied_up_to..edit.range.start];
         result += &if uses_crlf { edit.text.replace("\r\n", "\n").replace('\n', "\r\n") } else { edit.text };
-        done = edit.range.end;
+        copied_up_to = edit.range.end;
     }
-    result += &text[done..];
+    result += &text[copied_up_to..];
     let mark = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { &[] };
     [mark, &encoding_rs::mem::encode_latin1_lossy(&result)].concat()
 }
@@ -66,14 +66,14 @@ pub fn indentation(text: &str, offset: usize) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
 }
 
-/// Adds lines after the one that holds this offset, with its indentation.
-pub fn lines_after(text: &str, node: &Range<usize>, lines: &str) -> Edit {
+/// Adds lines after the line on which `node` ends, with the indentation of the line on which it starts.
+pub fn insert_lines_after(text: &str, node: &Range<usize>, lines: &str) -> Edit {
     let indent = indentation(text, node.start);
     Edit::insert(line_end(text, node.end), lines.lines().map(|line| format!("\n{indent}{line}")).join(""))
 }
 
 /// Removes a word with the blanks before it.
-pub fn without_word(text: &str, word: Range<usize>) -> Edit {
+pub fn remove_word(text: &str, word: Range<usize>) -> Edit {
     Edit::replace(text[..word.start].trim_end_matches(' ').len()..word.end, "")
 }
 
@@ -97,12 +97,12 @@ pub fn children(node: tree_sitter::Node<'_>) -> Vec<tree_sitter::Node<'_>> {
     node.children(&mut node.walk()).collect()
 }
 
-/// Without punctuation and comments.
-pub fn items(node: tree_sitter::Node<'_>) -> Vec<tree_sitter::Node<'_>> {
+/// A node's children, without punctuation and comments.
+pub fn named_children(node: tree_sitter::Node<'_>) -> Vec<tree_sitter::Node<'_>> {
     node.named_children(&mut node.walk()).filter(|child| !child.kind().ends_with("comment")).collect()
 }
 
-/// From its parent upwards.
+/// A node's ancestors, from its parent upwards.
 pub fn ancestors(node: tree_sitter::Node<'_>) -> impl Iterator<Item = tree_sitter::Node<'_>> {
     std::iter::successors(node.parent(), tree_sitter::Node::parent)
 }
@@ -116,6 +116,6 @@ mod tests {
         let bytes = b"\xef\xbb\xbf// caf\xe9\r\nold();\r\n";
         let start = decode(bytes).find("old").unwrap();
         let edits = vec![Edit::replace(start..start + 3, "new"), Edit::insert(start, "#include <a>\n")];
-        assert_eq!(edited(bytes, edits), b"\xef\xbb\xbf// caf\xe9\r\n#include <a>\r\nnew();\r\n");
+        assert_eq!(apply_edits(bytes, edits), b"\xef\xbb\xbf// caf\xe9\r\n#include <a>\r\nnew();\r\n");
     }
 }

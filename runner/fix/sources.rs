@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 pub struct BuildError {
     /// None if it was reported in another file.
     pub line: Option<u32>,
-    /// With its diagnosed cause, which may name what the message does not.
+    /// The message followed by its diagnosed cause, which may mention a name that the message does not.
     pub message: String,
     pub cuda: Version,
     /// A header that declares the missing name.
@@ -37,11 +37,12 @@ impl BuildError {
     }
 }
 
+/// What the rules do to one source file.
 #[derive(Default)]
 pub struct SourceRepairs {
     pub edits: Vec<Edit>,
     pub summaries: Vec<String>,
-    /// The lines that need a person, each with the reason.
+    /// The lines that a person must fix, each with the reason.
     pub left_alone: Vec<(u32, String)>,
 }
 
@@ -56,11 +57,12 @@ pub fn repair(text: &str, is_header: bool, errors: &[BuildError]) -> SourceRepai
     let sites =
         file.sites(&|name| spellings(name).iter().any(|name| RULES.iter().any(|rule| rule.pattern.is_match(name))));
 
-    let (mut repairs, mut settled) = (SourceRepairs::default(), HashSet::new());
+    let (mut repairs, mut handled) = (SourceRepairs::default(), HashSet::new());
     for rule in RULES.iter() {
         let is_about = |error: &BuildError, site: &Site| {
             let has_changed = error.cuda >= rule.since;
-            // A removed name also fails earlier: as a deprecation under -Werror, or once its header is replaced.
+            // A removed name can also fail in earlier releases: as a deprecation under -Werror, or once its header is
+            // replaced.
             let fits_version = has_changed || (rule.covers_all_uses() && error.names(site));
             let fits_place = error.is_at(site) || (site.is_in_macro && error.names(site));
             fits_version && fits_place && rule.error.as_ref().is_none_or(|text| error.message.contains(text))
@@ -71,19 +73,19 @@ pub fn repair(text: &str, is_header: bool, errors: &[BuildError]) -> SourceRepai
         let broken: HashSet<&str> = matching.iter().filter(|site| is_reported(site)).map(|site| &*site.name).collect();
         for site in matching.iter().filter(|site| broken.contains(&*site.name)) {
             // Without its namespace, a name may be the project's own.
-            let is_sure = rule.pattern.is_match(&site.name);
-            let is_broken = if is_sure {
+            let is_fully_qualified = rule.pattern.is_match(&site.name);
+            let is_broken = if is_fully_qualified {
                 is_reported(site) || (rule.covers_all_uses() && !site.is_guarded)
             } else {
                 errors.iter().any(|error| is_about(error, site) && error.names(site))
             };
-            if !is_broken || settled.contains(&site.range.start) {
+            if !is_broken || handled.contains(&site.range.start) {
                 continue;
             }
             let Some(rewrite) = spellings(&site.name).iter().find_map(|name| rule.rewrite(name, site, &file)) else {
                 continue;
             };
-            settled.insert(site.range.start);
+            handled.insert(site.range.start);
             match rewrite {
                 Rewrite::Edits { edits, summary } => {
                     repairs.edits.extend(edits);
@@ -97,10 +99,11 @@ pub fn repair(text: &str, is_header: bool, errors: &[BuildError]) -> SourceRepai
     }
 
     for error in errors {
-        let is_repaired = sites.iter().any(|site| settled.contains(&site.range.start) && error.is_at(site));
-        let Some((header, line)) = error.missing_header.as_ref().zip(error.line).filter(|_| !is_repaired) else {
+        let is_repaired = sites.iter().any(|site| handled.contains(&site.range.start) && error.is_at(site));
+        if is_repaired {
             continue;
-        };
+        }
+        let Some((header, line)) = error.missing_header.as_ref().zip(error.line) else { continue };
         // A header that defines a version is needed before the first test of a version.
         let is_version_test = |line: &str| line.trim_start().starts_with("#if") && line.contains("VERSION");
         let is_before_need = |line: &&str| !(header.contains("version") && is_version_test(line));
@@ -120,13 +123,13 @@ pub fn repair(text: &str, is_header: bool, errors: &[BuildError]) -> SourceRepai
 
 #[cfg(test)]
 mod tests {
-    use super::super::source_file::edited;
+    use super::super::source_file::apply_edits;
     use super::*;
 
     fn repaired(text: &str, line: u32, message: &str) -> String {
         let error =
             BuildError { line: Some(line), message: message.into(), cuda: Version::new(13, 0), missing_header: None };
-        String::from_utf8(edited(text.as_bytes(), repair(text, false, &[error]).edits)).unwrap()
+        String::from_utf8(apply_edits(text.as_bytes(), repair(text, false, &[error]).edits)).unwrap()
     }
 
     #[test]

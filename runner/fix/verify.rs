@@ -6,7 +6,7 @@ use crate::report::{CellResult, Results};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 
-/// A failure that the case's `expect` names is wanted.
+/// Whether a cell failed to build. A failure that the case's `expect` names needs no repair.
 pub fn needs_repair(cell: &CellResult) -> bool {
     cell.outcome == Outcome::Failed && !cell.expected && cell.stage.is_some_and(|stage| stage < Stage::Load)
 }
@@ -19,7 +19,7 @@ fn failed_tests(cell: &CellResult) -> HashSet<&str> {
     cell.tests.iter().filter(|test| test.outcome == Outcome::Failed).map(|test| &*test.name).collect()
 }
 
-/// It was compiled and linked, and it has not failed on a GPU. This GPU may be unable to load it.
+/// Whether a cell compiled and linked, and did not fail on a GPU. A cell that this GPU cannot load still counts.
 fn works(cell: &CellResult) -> bool {
     let has_linked = cell.stage.is_none_or(|stage| stage >= Stage::Load);
     cell.expected
@@ -42,7 +42,7 @@ fn is_worse(before: &CellResult, after: &CellResult) -> bool {
         || !failed_tests(after).is_subset(&failed_tests(before))
 }
 
-/// Each cell is as it is after the patch.
+/// The cells after a patch, grouped by how they differ from before it.
 #[derive(Default)]
 pub struct Comparison<'a> {
     /// These failed to build, and now work.
