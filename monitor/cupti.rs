@@ -10,10 +10,10 @@ const RUNTIME_API_DOMAIN: u32 = 2;
 const API_ENTER: u32 = 0;
 
 static IS_SUBSCRIBED: AtomicBool = AtomicBool::new(false);
-/// The thread-local key for the number of CUDA calls that the thread is inside.
+/// The key of a thread-local counter: how many nested CUDA calls the thread is inside.
 static DEPTH_KEY: AtomicU32 = AtomicU32::new(0);
 
-/// The start of `CUpti_CallbackData`.
+/// The first fields of `CUpti_CallbackData`.
 #[repr(C)]
 struct CallbackData {
     site: u32,
@@ -30,7 +30,7 @@ pub fn is_subscribed() -> bool {
     IS_SUBSCRIBED.load(SeqCst)
 }
 
-/// For a function that launches a kernel or a graph, the position of that among its parameters.
+/// The index of the parameter that holds the kernel or graph. None for a function that launches neither.
 pub fn kernel_parameter(function: &CStr) -> Option<usize> {
     // A name may have a prefix such as `__`, and a suffix such as `_v2` or `_ptsz`.
     let stem = function.to_bytes().split(|byte| *byte == b'_').find(|part| !part.is_empty())?;
@@ -51,7 +51,7 @@ unsafe extern "C" fn on_call(_: usize, domain: u32, _: u32, call: &CallbackData)
             return;
         }
         libc::pthread_setspecific(key, depth.saturating_sub(1));
-        // What the runtime asks of the driver differs between toolkits, so only the outermost call counts.
+        // The driver calls that the runtime makes differ between toolkits, so only the outermost call counts.
         if depth > 1 || call.result.is_null() {
             return;
         }
@@ -66,7 +66,7 @@ unsafe extern "C" fn on_call(_: usize, domain: u32, _: u32, call: &CallbackData)
     }
 }
 
-/// A few runtime functions return a string or a struct.
+/// Whether a function returns an error code. A few runtime functions return a string or a struct instead.
 fn returns_status(function: &CStr) -> bool {
     let others: [&[u8]; 3] = [b"cudaGetErrorName", b"cudaGetErrorString", b"cudaCreateChannelDesc"];
     !others.iter().any(|name| function.to_bytes().starts_with(name))
@@ -79,18 +79,18 @@ fn subscribe(path: &CStr) -> Option<()> {
         let subscribe: Subscribe = libc::function(library, c"cuptiSubscribe")?;
         let enable: EnableDomain = libc::function(library, c"cuptiEnableDomain")?;
         let mut subscriber = 0;
-        let has_worked = libc::pthread_key_create(DEPTH_KEY.as_ptr(), 0) == 0
+        let succeeded = libc::pthread_key_create(DEPTH_KEY.as_ptr(), 0) == 0
             && subscribe(&mut subscriber, on_call, 0) == 0
             && enable(1, subscriber, RUNTIME_API_DOMAIN) == 0
             && enable(1, subscriber, DRIVER_API_DOMAIN) == 0;
-        has_worked.then_some(())
+        succeeded.then_some(())
     }
 }
 
 /// The driver calls this from `cuInit`.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> i32 {
-    // CUPTI takes one subscriber, and a program that has loaded it may want to be that one.
+    // CUPTI allows only one subscriber, and a program that has loaded CUPTI itself may want to subscribe.
     let mut program_has_cupti = false;
     libc::for_each_loaded_object(&mut |path, _| program_has_cupti |= libc::contains(path, b"/libcupti"));
     if !program_has_cupti && libc::variable(c"MATRIX_CUPTI").and_then(subscribe).is_some() {

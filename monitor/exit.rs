@@ -1,4 +1,4 @@
-//! The checks at a program's exit, for errors that it never asked about.
+//! Checks that run when a program exits, to find CUDA errors that it never checked for.
 
 use crate::report::{self, Api};
 use crate::{cupti, interpose, libc};
@@ -12,12 +12,13 @@ const MAX_WAIT_MILLISECONDS: u32 = 2000;
 /// The process that has yet to run the checks. A forked child must not use its parent's context.
 static PENDING_PROCESS: AtomicI32 = AtomicI32::new(0);
 
-/// Exit handlers run in reverse order, so registering again puts the checks before the runtime's and driver's shutdown.
+/// Registers the checks as an exit handler. Handlers run in reverse order, so registering again later makes the checks
+/// run before the runtime and the driver shut down.
 pub fn register() {
     // SAFETY: the handler stays loaded, since the library is linked with `-z nodelete`.
     unsafe {
         PENDING_PROCESS.store(libc::getpid(), SeqCst);
-        libc::__cxa_atexit(check, 0, 0);
+        libc::__cxa_atexit(check_at_exit, 0, 0);
     }
 }
 
@@ -27,7 +28,7 @@ pub fn register_once() {
     }
 }
 
-extern "C" fn check(_: usize) {
+extern "C" fn check_at_exit(_: usize) {
     // SAFETY: `getpid` has no preconditions.
     if PENDING_PROCESS.swap(-1, SeqCst) != unsafe { libc::getpid() } {
         return;
@@ -76,8 +77,8 @@ fn wait_for_kernels() -> Option<()> {
     Some(())
 }
 
-/// Before CUDA 13.0, the runtime rejects an invalid launch without calling the driver. Without CUPTI, the only trace
-/// of that is the runtime's last error.
+/// Before CUDA 13.0, the runtime rejects an invalid launch without calling the driver. Without CUPTI, the runtime's
+/// last error is the only trace of such a launch.
 fn report_last_runtime_error() {
     let mut peek = None;
     libc::for_each_loaded_object(&mut |path, address| {
@@ -99,6 +100,15 @@ fn symbol_offset(path: &CStr, name: &CStr) -> Option<usize> {
     const SHT_DYNSYM: u32 = 11;
     const SECTION_HEADER_BYTES: usize = 64;
     const SYMBOL_BYTES: usize = 24;
+    // The offsets of fields in `Elf64_Ehdr`, `Elf64_Shdr` and `Elf64_Sym`.
+    const E_SHOFF: usize = 0x28;
+    const E_SHNUM: usize = 0x3c;
+    const SH_TYPE: usize = 4;
+    const SH_OFFSET: usize = 24;
+    const SH_SIZE: usize = 32;
+    const SH_LINK: usize = 40;
+    const ST_SHNDX: usize = 6;
+    const ST_VALUE: usize = 8;
     // SAFETY: the mapping covers the file, and every read of it is checked.
     let elf = unsafe {
         let file = libc::open(path.as_ptr(), libc::O_CLOEXEC);
@@ -110,18 +120,18 @@ fn symbol_offset(path: &CStr, name: &CStr) -> Option<usize> {
     let field = |offset: usize, width: usize| {
         Some(elf.get(offset..offset + width)?.iter().rev().fold(0, |value, byte| value << 8 | usize::from(*byte)))
     };
-    let section = |index: usize| Some(field(0x28, 8)? + index * SECTION_HEADER_BYTES);
-    for index in 0..field(0x3c, 2)? {
+    let section = |index: usize| Some(field(E_SHOFF, 8)? + index * SECTION_HEADER_BYTES);
+    for index in 0..field(E_SHNUM, 2)? {
         let table = section(index)?;
-        if !matches!(field(table + 4, 4)? as u32, SHT_SYMTAB | SHT_DYNSYM) {
+        if !matches!(field(table + SH_TYPE, 4)? as u32, SHT_SYMTAB | SHT_DYNSYM) {
             continue;
         }
-        let (start, size) = (field(table + 24, 8)?, field(table + 32, 8)?);
-        let names = field(section(field(table + 40, 4)?)? + 24, 8)?;
+        let (start, size) = (field(table + SH_OFFSET, 8)?, field(table + SH_SIZE, 8)?);
+        let names = field(section(field(table + SH_LINK, 4)?)? + SH_OFFSET, 8)?;
         for symbol in (start..start + size).step_by(SYMBOL_BYTES) {
-            let is_defined = field(symbol + 6, 2)? != 0;
+            let is_defined = field(symbol + ST_SHNDX, 2)? != 0;
             if is_defined && elf.get(names + field(symbol, 4)?..)?.starts_with(name.to_bytes_with_nul()) {
-                return field(symbol + 8, 8);
+                return field(symbol + ST_VALUE, 8);
             }
         }
     }

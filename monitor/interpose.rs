@@ -1,4 +1,4 @@
-//! Standing between a program and the driver's launch functions, for processes that CUPTI does not serve.
+//! Wrappers around the driver's launch functions, which record launches in processes where CUPTI is not in use.
 //!
 //! Every other symbol resolves to the real driver, which is a dependency of this library.
 
@@ -10,11 +10,11 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
 
 const CUDA_ERROR_NOT_FOUND: u32 = 500;
 
-/// No function that is wrapped here has more arguments, and all are integers or pointers.
+/// The type of every wrapped launch function. None has more than eleven arguments, and all are integers or pointers.
 type Launch = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize) -> u32;
 type GetProcAddress = unsafe extern "C" fn(*const c_char, *mut usize, usize, usize, usize) -> u32;
 
-/// The real driver, under the name that `runner/gpu/monitor.rs` links to it.
+/// A handle to the real driver, which `runner/gpu/monitor.rs` links as `libcuda-driver.so`.
 pub fn driver() -> *mut c_void {
     static DRIVER: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
     if DRIVER.load(SeqCst).is_null() {
@@ -25,12 +25,12 @@ pub fn driver() -> *mut c_void {
 }
 
 /// A function of the real driver, looked up on first use.
-struct Real {
+struct DriverSymbol {
     name: &'static CStr,
     address: AtomicUsize,
 }
 
-impl Real {
+impl DriverSymbol {
     fn address(&self) -> usize {
         if self.address.load(SeqCst) == 0 {
             // SAFETY: the name is a C string.
@@ -40,7 +40,7 @@ impl Real {
     }
 }
 
-unsafe fn launch(real: &Real, [a, b, c, d, e, f, g, h, i, j, k]: [usize; 11]) -> u32 {
+unsafe fn launch(real: &DriverSymbol, [a, b, c, d, e, f, g, h, i, j, k]: [usize; 11]) -> u32 {
     // SAFETY: surplus arguments are ignored in the C calling convention.
     let Some(function) = (unsafe { core::mem::transmute::<usize, Option<Launch>>(real.address()) }) else {
         return CUDA_ERROR_NOT_FOUND;
@@ -53,8 +53,8 @@ unsafe fn launch(real: &Real, [a, b, c, d, e, f, g, h, i, j, k]: [usize; 11]) ->
     status
 }
 
-/// The runtime and the libraries find the driver's functions through this.
-unsafe fn get_proc_address(real: &Real, name: *const c_char, found: *mut usize, [c, d, e]: [usize; 3]) -> u32 {
+/// Wraps `cuGetProcAddress`, through which the runtime and the CUDA libraries find the driver's functions.
+unsafe fn get_proc_address(real: &DriverSymbol, name: *const c_char, found: *mut usize, [c, d, e]: [usize; 3]) -> u32 {
     // SAFETY: the caller passes the arguments of cuGetProcAddress.
     unsafe {
         let Some(function) = core::mem::transmute::<usize, Option<GetProcAddress>>(real.address()) else {
@@ -71,7 +71,7 @@ unsafe fn get_proc_address(real: &Real, name: *const c_char, found: *mut usize, 
 
 macro_rules! real {
     ($name:ident) => {
-        Real {
+        DriverSymbol {
             // SAFETY: the text ends with its only zero byte.
             name: unsafe { CStr::from_bytes_with_nul_unchecked(concat!(stringify!($name), "\0").as_bytes()) },
             address: AtomicUsize::new(0),
@@ -84,7 +84,7 @@ macro_rules! wrap {
         $(#[allow(non_snake_case)]
         mod $launch {
             use super::*;
-            pub static REAL: Real = real!($launch);
+            pub static REAL: DriverSymbol = real!($launch);
             #[unsafe(no_mangle)]
             pub unsafe extern "C" fn $launch(
                 a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
@@ -96,14 +96,14 @@ macro_rules! wrap {
         $(#[allow(non_snake_case)]
         mod $lookup {
             use super::*;
-            pub static REAL: Real = real!($lookup);
+            pub static REAL: DriverSymbol = real!($lookup);
             #[unsafe(no_mangle)]
             pub unsafe extern "C" fn $lookup(name: *const c_char, found: *mut usize, c: usize, d: usize, e: usize) -> u32 {
                 unsafe { get_proc_address(&REAL, name, found, [c, d, e]) }
             }
         })*
 
-        /// The address to hand out for a function of the driver.
+        /// The address of the wrapper for a function of the driver, or the function's own if it has no wrapper.
         fn wrapper_of(address: usize) -> usize {
             $(if address == $launch::REAL.address() {
                 return $launch::$launch as *const () as usize;

@@ -13,7 +13,7 @@ pub const MAP_PRIVATE: c_int = 2;
 pub const SEEK_END: c_int = 2;
 pub const RTLD_LAZY: c_int = 1;
 
-/// The start of `struct dl_phdr_info`.
+/// The first fields of `struct dl_phdr_info`.
 #[repr(C)]
 struct LoadedObject {
     address: usize,

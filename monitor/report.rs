@@ -15,9 +15,9 @@ const TABLE_SLOTS: usize = 256;
 static COUNTER: AtomicPtr<AtomicU64> = AtomicPtr::new(null_mut());
 static HAS_LAUNCHED: AtomicBool = AtomicBool::new(false);
 /// Kernels whose last launch failed.
-static FAILED_KERNELS: Set = Set::new();
+static FAILED_KERNELS: AtomicSet = AtomicSet::new();
 /// The pairs of function and error that are in the report already.
-static REPORTED_CALLS: Set = Set::new();
+static REPORTED_CALLS: AtomicSet = AtomicSet::new();
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Api {
@@ -26,12 +26,12 @@ pub enum Api {
 }
 
 /// A lock-free set of non-zero numbers. When it is full, new members are dropped.
-struct Set {
+struct AtomicSet {
     slots: [AtomicUsize; TABLE_SLOTS],
     is_used: AtomicBool,
 }
 
-impl Set {
+impl AtomicSet {
     const fn new() -> Self {
         Self { slots: [const { AtomicUsize::new(0) }; TABLE_SLOTS], is_used: AtomicBool::new(false) }
     }
@@ -55,12 +55,12 @@ impl Set {
     }
 }
 
-struct Line {
+struct LineBuffer {
     bytes: [u8; 1024],
     length: usize,
 }
 
-impl Write for Line {
+impl Write for LineBuffer {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         let end = self.length + text.len();
         self.bytes.get_mut(self.length..end).ok_or(fmt::Error)?.copy_from_slice(text.as_bytes());
@@ -69,7 +69,8 @@ impl Write for Line {
     }
 }
 
-/// The file is opened for each use, because a program may close descriptors that it does not know.
+/// Calls `work` with the report's descriptor. The file is opened for each use, because a program may close descriptors
+/// that it did not open.
 fn with_report(work: impl FnOnce(i32)) {
     let Some(path) = libc::variable(c"MATRIX_CUDA_REPORT") else { return };
     // SAFETY: the path is a C string, and the descriptor is used only while it is open.
@@ -89,7 +90,7 @@ fn with_report(work: impl FnOnce(i32)) {
 }
 
 pub fn event(json: fmt::Arguments) {
-    let mut line = Line { bytes: [0; _], length: 0 };
+    let mut line = LineBuffer { bytes: [0; _], length: 0 };
     if writeln!(line, "{json}").is_ok() {
         // SAFETY: the buffer holds that many bytes.
         with_report(|file| _ = unsafe { libc::write(file, line.bytes.as_ptr(), line.length) });
@@ -111,10 +112,10 @@ fn counter() -> Option<&'static AtomicU64> {
     unsafe { COUNTER.load(SeqCst).as_ref() }
 }
 
-/// The fields of a failed call.
-struct Call<'a>(Api, &'a CStr, u32);
+/// A failed call's API, function and error code, which are displayed as a JSON object.
+struct CallJson<'a>(Api, &'a CStr, u32);
 
-impl fmt::Display for Call<'_> {
+impl fmt::Display for CallJson<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self(api, function, code) = self;
         let api = if *api == Api::Driver { "driver" } else { "runtime" };
@@ -124,18 +125,19 @@ impl fmt::Display for Call<'_> {
 
 pub fn failed_call(api: Api, function: &CStr, code: u32) {
     if REPORTED_CALLS.insert(function.as_ptr() as usize ^ (code as usize) << 48) {
-        event(format_args!(r#"{{"failed-call":{}}}"#, Call(api, function, code)));
+        event(format_args!(r#"{{"failed-call":{}}}"#, CallJson(api, function, code)));
     }
 }
 
-/// `kernel` is the handle of a kernel or graph.
+/// Records a launch, whether it succeeded or failed. `kernel` is the handle of a kernel or graph.
 pub fn launch(api: Api, function: &CStr, kernel: usize, code: u32) {
     // SAFETY: `getpid` has no preconditions.
     let process = || unsafe { libc::getpid() };
+    // The set cannot hold zero.
     let kernel = kernel.max(1);
     if code != 0 {
         if FAILED_KERNELS.insert(kernel) {
-            event(format_args!(r#"{{"failed-launch":[[{},{kernel}],{}]}}"#, process(), Call(api, function, code)));
+            event(format_args!(r#"{{"failed-launch":[[{},{kernel}],{}]}}"#, process(), CallJson(api, function, code)));
         }
         return failed_call(api, function, code);
     }
@@ -155,11 +157,11 @@ pub fn has_launched() -> bool {
     HAS_LAUNCHED.load(SeqCst)
 }
 
-/// Lists the loaded libraries that may be CUDA's.
+/// Reports the loaded libraries that may be CUDA's.
 pub fn cuda_libraries() {
     libc::for_each_loaded_object(&mut |path, _| {
         let may_be_cuda = [b"/libcu", b"/libnv", b"/libnp", b"/libnc"].iter().any(|start| libc::contains(path, *start));
-        if let (true, Ok(path)) = (may_be_cuda, path.to_str()) {
+        if may_be_cuda && let Ok(path) = path.to_str() {
             event(format_args!(r#"{{"library":{path:?}}}"#));
         }
     });
