@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 
+/// The results of asynchronous work, by key.
 pub struct Memo<T>(Mutex<HashMap<String, Arc<OnceCell<T>>>>);
 
 impl<T> Default for Memo<T> {
@@ -13,7 +14,7 @@ impl<T> Default for Memo<T> {
 }
 
 impl<T: Clone> Memo<T> {
-    /// An error is not remembered: the next to ask tries again.
+    /// Runs `work` unless the key has a result. An error is not stored, so the next caller tries again.
     pub async fn get(&self, key: &str, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
         let cell = self.0.lock().unwrap().entry(key.to_owned()).or_default().clone();
         cell.get_or_try_init(|| work).await.cloned()

@@ -6,7 +6,7 @@ use std::{io::Write, sync::LazyLock, time::Duration};
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-/// A line that stays.
+/// Prints a permanent line above the progress bars.
 pub fn say(line: &str) {
     // A closed standard error is no reason to stop a run.
     BARS.suspend(|| writeln!(std::io::stderr(), "{}", for_display(line))).ok();
@@ -34,7 +34,7 @@ impl Write for Messages {
     }
 }
 
-/// Something under way. It leaves the screen when dropped.
+/// A spinner or progress bar for work in progress. It is removed from the screen when dropped.
 pub struct Task(ProgressBar);
 
 impl Task {
@@ -64,12 +64,13 @@ impl Task {
         self.0.set_message(one_line(text.lines().last().unwrap_or_default()));
     }
 
-    /// Counts one more. On a terminal only a notable one keeps its line.
+    /// Counts one finished cell. On a terminal, its line is printed permanently only if it is `notable`.
     pub fn advance(&self, line: &str, notable: bool) {
         self.0.inc(1);
         if notable || BARS.is_hidden() { say(line) } else { self.detail(line) }
     }
 
+    /// Corrects the total when `planned` cells turn out to be `actual` cells.
     pub fn recount(&self, planned: usize, actual: usize) {
         self.0.inc_length(actual as u64);
         self.0.dec_length(planned as u64);

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 /// The exit status of a helper process that could not do its job. `env` and `docker run` use it in the same way.
 pub const INTERNAL_ERROR_STATUS: i32 = 125;
-/// Every command of a run has this variable, which names the run's own folder.
+/// Every command of a run has this environment variable, which holds the path of the run's workspace.
 pub const WORKSPACE_VARIABLE: &str = "MATRIX_WORKSPACE";
 
 pub struct Limits {
     pub build_time: Duration,
     pub driver_time: Duration,
-    /// For each distinct failure.
+    /// The time for investigating each distinct build failure.
     pub experiment_time: Duration,
     pub cache_bytes: u64,
 }
@@ -28,31 +28,31 @@ static LIMITS: LazyLock<Result<Limits, String>> = LazyLock::new(|| {
     })
 });
 
-/// Refuses a bad value before any work starts.
+/// Rejects an invalid value before any work starts.
 pub fn check() -> Result<()> {
-    LIMITS.as_ref().map(drop).map_err(|mistake| anyhow!("{mistake}"))
+    LIMITS.as_ref().map(drop).map_err(|error| anyhow!("{error}"))
 }
 
 pub fn limits() -> &'static Limits {
     LIMITS.as_ref().expect("every command calls `check` first")
 }
 
-/// CI systems unset a variable by leaving it empty.
+/// The value of an environment variable. An empty one counts as unset, because that is how CI systems unset it.
 pub fn given(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn variable<T>(name: &str, default: &str, parse: fn(&str) -> Result<T, String>) -> Result<T, String> {
-    parse(given(name).as_deref().unwrap_or(default).trim()).map_err(|mistake| format!("{name}: {mistake}"))
+    parse(given(name).as_deref().unwrap_or(default).trim()).map_err(|error| format!("{name}: {error}"))
 }
 
-/// Seconds, or a time with its unit.
+/// Parses a number of seconds, or a duration with its unit.
 pub fn time_limit(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let duration = seconds.or_else(|| humantime::parse_duration(text).ok());
-    let sensible = Duration::from_millis(1)..=Duration::from_secs(30 * 24 * 3600);
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(30 * 24 * 3600);
     let invalid = || format!("`{text}` is not a time limit\nhint: write one like 60s or 5m");
-    duration.filter(|duration| sensible.contains(duration)).ok_or_else(invalid)
+    duration.filter(|duration| allowed.contains(duration)).ok_or_else(invalid)
 }
 
 fn size(text: &str) -> Result<u64, String> {

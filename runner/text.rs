@@ -1,10 +1,11 @@
-//! Names and compiler output come from users; these keep them text wherever they are shown.
+//! Formatting text for display. Names and compiler output come from users, so they are cleaned of anything that a
+//! terminal, a CI system or a report would interpret.
 
 use itertools::Itertools;
 use regex::Regex;
 use std::{borrow::Cow, sync::LazyLock};
 
-/// Control characters, those that reorder text on a screen, and the two that XML forbids besides.
+/// Control characters, the characters that reorder text on a screen, and the two others that XML forbids.
 fn is_unsafe(c: char) -> bool {
     (c.is_control() && c != '\n' && c != '\t')
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
@@ -24,6 +25,7 @@ pub fn plain_text(text: &str) -> String {
     plain(text).into_owned()
 }
 
+/// Like `plain_text`, but borrows a text that needs no change.
 pub fn plain(text: &str) -> Cow<'_, str> {
     // A terminal's own parser would drop tabs, and let one unclosed sequence swallow the rest of a log.
     static ESCAPE_CODE: LazyLock<Regex> =
@@ -42,12 +44,12 @@ pub fn redact(text: &str) -> String {
     TOKEN.replace_all(&USER.replace_all(text, "://"), "$1***").into_owned()
 }
 
-/// An error with its causes, fit to be stored.
+/// An error with its causes and without credentials, so that it can be stored.
 pub fn describe(error: &anyhow::Error) -> String {
     redact(&format!("{error:#}"))
 }
 
-/// Lines that hold no credentials, and that neither a terminal nor a CI system obeys.
+/// The text without credentials, escape codes or lines that a CI system would run as commands.
 pub fn for_display(text: &str) -> String {
     redact(&plain(text)).split('\n').map(|line| not_a_command(line.to_owned())).join("\n")
 }
@@ -59,13 +61,16 @@ pub fn one_line(text: &str) -> String {
 
 /// One line, short enough for a summary.
 pub fn brief(text: &str) -> String {
-    clip(&one_line(text), 600).into_owned()
+    const MAX_BYTES: usize = 600;
+    clip(&one_line(text), MAX_BYTES).into_owned()
 }
 
 /// At most `bytes` of the text, ending in an ellipsis if any was cut.
 pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes {
+        return text.into();
+    }
     match bytes.checked_sub('…'.len_utf8()) {
-        _ if text.len() <= bytes => text.into(),
         Some(kept) => format!("{}…", &text[..text.floor_char_boundary(kept)]).into(),
         None => "".into(),
     }
@@ -82,13 +87,13 @@ pub fn some_of(names: &[impl AsRef<str>], shown: usize) -> String {
     if names.len() > shown { format!("{first} and {} more", names.len() - shown) } else { first }
 }
 
-/// For a printed line: GitHub Actions obeys one that begins with `::` or holds `##[`.
+/// Escapes a line that GitHub Actions would run as a workflow command: one that begins with `::` or contains `##[`.
 pub fn not_a_command(line: String) -> String {
     let line = line.replace("##[", "##\\[");
     if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line }
 }
 
-/// A word as a shell must be given it.
+/// Quotes a word for the shell, if it needs quoting.
 pub fn quote(word: &str) -> String {
     // shlex also quotes `=` and `,`, which would make every nvcc line hard to read.
     if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=,./:@%".contains(c)) {
