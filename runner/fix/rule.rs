@@ -1,36 +1,39 @@
 //! The rules of `rules.yaml`, and the edits that one makes at a site.
 
-use super::sites::{Site, SiteKind};
-use super::source_file::{Edit, line_end, line_start};
+use super::sites::{CppFile, Site, SiteKind};
+use super::source_file::{Edit, line_end, line_start, next_line_start};
 use crate::cuda::Version;
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use std::sync::LazyLock;
 
+/// One entry of `rules.yaml`: which code it matches, and how it rewrites that code.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
-    /// The release from which on the old code fails.
+    /// The first release in which the old code fails.
     pub since: Version,
     #[serde(default = "default_kind")]
     pub kind: SiteKind,
     /// Matches the whole name, field or header. `${1}` in the rule's texts is its first group.
     #[serde(rename = "match", deserialize_with = "whole_name")]
     pub pattern: Regex,
-    /// It must be called with this many arguments.
+    /// The rule applies only to a call with this many arguments.
     arguments: Option<usize>,
     /// The error's message must hold this text.
     pub error: Option<String>,
-    /// Its call must be reached by whole warps.
+    /// The call is rewritten only if all threads of a warp reach it together.
     #[serde(default)]
     needs_whole_warps: bool,
 
     /// The new name or header. For a field, a function call in which `@` is a pointer to the object.
     /// For a method, the namespace of the function that takes the object.
     replace: Option<String>,
+    /// An argument to insert before the others.
     first_argument: Option<String>,
+    /// An argument to add after the others.
     last_argument: Option<String>,
-    /// Its last argument goes, if that is one of these.
+    /// Removes the call's last argument, which must be one of these.
     #[serde(default)]
     drop_argument: Vec<String>,
     /// Removes the `#include` or the base class.
@@ -53,13 +56,13 @@ fn whole_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Er
 pub static RULES: LazyLock<Vec<Rule>> =
     LazyLock::new(|| serde_saphyr::from_str(include_str!("rules.yaml")).expect("rules.yaml is valid"));
 
-/// What a rule makes of a site.
+/// The result of applying a rule to a site.
 pub enum Rewrite {
     Edits {
         edits: Vec<Edit>,
         summary: String,
     },
-    /// With the reason.
+    /// A person must make the change, for this reason.
     NeedsJudgment(&'static str),
 }
 
@@ -69,9 +72,13 @@ impl Rule {
         matches!(self.kind, SiteKind::Name | SiteKind::Header) && self.arguments.is_none() && self.error.is_none()
     }
 
-    /// None if the rule is not about this site. `name` is the site's name, perhaps with a namespace added.
-    pub fn rewrite(&self, name: &str, site: &Site, text: &str) -> Option<Rewrite> {
-        let groups = self.pattern.captures(name).filter(|_| site.kind == self.kind)?;
+    /// Returns None if the rule does not apply to this site. `name` is the site's name, perhaps with a namespace added.
+    pub fn rewrite(&self, name: &str, site: &Site, file: &CppFile) -> Option<Rewrite> {
+        if site.kind != self.kind {
+            return None;
+        }
+        let text = file.text;
+        let groups = self.pattern.captures(name)?;
         let expand = |template: &str| {
             let mut expanded = String::new();
             groups.expand(template, &mut expanded);
@@ -81,7 +88,7 @@ impl Rule {
         if self.arguments.is_some_and(|count| arguments.map(<[_]>::len) != Some(count)) {
             return None;
         }
-        if self.needs_whole_warps && !site.call.as_ref()?.is_reached_by_whole_warps {
+        if self.needs_whole_warps && !file.is_reached_by_whole_warps(site.call.as_ref()?) {
             return Some(Rewrite::NeedsJudgment(
                 "some lanes of a warp may not reach this call, so choose its mask yourself",
             ));
@@ -121,21 +128,22 @@ impl Rule {
             summary = format!("removed {name}");
             let mut construct = site.construct.clone()?;
             if site.kind == SiteKind::Header {
-                construct.end = text[construct.end..].find('\n').map_or(text.len(), |end| construct.end + end + 1);
+                construct.end = next_line_start(text, construct.end);
             }
             edits.push(Edit::replace(construct, ""));
         }
         if let Some(condition) = self.guard.as_deref().map(expand) {
             summary = format!("put {name} under #if {condition}");
-            edits.extend(guarded(site.construct.clone()?, &condition, text));
+            edits.extend(wrap_in_if(site.construct.clone()?, &condition, text));
         }
-        let preamble = self.preamble.as_deref().map(expand);
-        edits.extend(preamble.and_then(|lines| preamble_edit(text, site.preamble, &lines)));
+        if let Some(lines) = self.preamble.as_deref().map(expand) {
+            edits.extend(preamble_edit(text, file.preamble_for(site.range.start), &lines));
+        }
         Some(Rewrite::Edits { edits, summary })
     }
 }
 
-fn guarded(construct: std::ops::Range<usize>, condition: &str, text: &str) -> [Edit; 2] {
+fn wrap_in_if(construct: std::ops::Range<usize>, condition: &str, text: &str) -> [Edit; 2] {
     let (start, end) = (line_start(text, construct.start), line_end(text, construct.end));
     let rest = text[construct.end..end].trim();
     [
@@ -152,7 +160,8 @@ fn guarded(construct: std::ops::Range<usize>, condition: &str, text: &str) -> [E
     ]
 }
 
-/// None if the file has these lines already. Definitions get an include guard, since two headers may need the same.
+/// Inserts lines at `offset`, unless the file has them already. Definitions get an include guard, since two headers may
+/// need the same ones.
 pub fn preamble_edit(text: &str, offset: usize, lines: &str) -> Option<Edit> {
     let lines = lines.trim_end();
     let earlier = if lines.contains('\n') || !lines.starts_with("#include") { text } else { &text[..offset] };
