@@ -21,9 +21,9 @@ pub fn trace_to(writer: impl Write + Send + 'static) {
 }
 
 /// Standard error, written above the progress bars.
-pub struct Messages;
+pub struct StderrWriter;
 
-impl Write for Messages {
+impl Write for StderrWriter {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         say(String::from_utf8_lossy(bytes).trim_end());
         Ok(bytes.len())

@@ -38,12 +38,12 @@ pub fn limits() -> &'static Limits {
 }
 
 /// The value of an environment variable. An empty one counts as unset, because that is how CI systems unset it.
-pub fn given(name: &str) -> Option<String> {
+pub fn non_empty_variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn variable<T>(name: &str, default: &str, parse: fn(&str) -> Result<T, String>) -> Result<T, String> {
-    parse(given(name).as_deref().unwrap_or(default).trim()).map_err(|error| format!("{name}: {error}"))
+    parse(non_empty_variable(name).as_deref().unwrap_or(default).trim()).map_err(|error| format!("{name}: {error}"))
 }
 
 /// Parses a number of seconds, or a duration with its unit.

@@ -51,7 +51,7 @@ pub fn describe(error: &anyhow::Error) -> String {
 
 /// The text without credentials, escape codes or lines that a CI system would run as commands.
 pub fn for_display(text: &str) -> String {
-    redact(&plain(text)).split('\n').map(|line| not_a_command(line.to_owned())).join("\n")
+    redact(&plain(text)).split('\n').map(|line| escape_ci_command(line.to_owned())).join("\n")
 }
 
 /// Plain text on one line.
@@ -88,7 +88,7 @@ pub fn some_of(names: &[impl AsRef<str>], shown: usize) -> String {
 }
 
 /// Escapes a line that GitHub Actions would run as a workflow command: one that begins with `::` or contains `##[`.
-pub fn not_a_command(line: String) -> String {
+pub fn escape_ci_command(line: String) -> String {
     let line = line.replace("##[", "##\\[");
     if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line }
 }

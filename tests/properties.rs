@@ -123,7 +123,7 @@ proptest! {
         let config = config::load(std::path::Path::new("/"), &Request { config: Some(file), ..Request::default() }).unwrap();
         let named = |choice: &ToolkitChoice| if let ToolkitChoice::One(spec) = choice { Some(Arc::new(spec.clone())) } else { None };
         let planned = plan::plan(&config, &config.toolkits.iter().filter_map(named).collect_vec()).unwrap().cells;
-        let settled = plan::by_toolkit(planned).into_iter().flat_map(|(spec, cells)| plan::settle(&config, cells, spec.likely_version(), &[], None));
+        let settled = plan::by_toolkit(planned).into_iter().flat_map(|(spec, cells)| plan::resolve_cells(&config, cells, spec.likely_version(), &[], None));
 
         let wanted = iproduct!(&toolkits, archs.iter().chain(&["sm_86"]), &links)
             .filter(|(toolkit, arch, _)| !(**arch == excluded.1 && holds(&excluded.0, toolkit.parse().unwrap())))

@@ -11,7 +11,7 @@ pub use sources::{SourceTree, copy_of};
 pub use tree::{FileNode, FileTree, Node};
 
 use crate::config::{RunSpec, kernel::Launch};
-use crate::toolkit::{Installed, Libraries};
+use crate::toolkit::{InstalledDependencies, Libraries};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -45,7 +45,7 @@ pub struct ArtifactSpec {
     pub env: Vec<(String, String)>,
     /// Where the case's `packages` and `pip` were installed on the machine that built it.
     #[serde(default)]
-    pub dependencies: Installed,
+    pub dependencies: InstalledDependencies,
     /// The names of the programs in `dependencies`.
     #[serde(default)]
     pub dependency_programs: Vec<String>,

@@ -167,7 +167,7 @@ impl SourceTree {
     }
 
     /// Where one of the user's paths is inside a cell's directory.
-    pub fn place_of(&self, path: &Path) -> Option<PathBuf> {
+    pub fn path_in_cell(&self, path: &Path) -> Option<PathBuf> {
         Some(top_in_cell(&self.top).join(path.strip_prefix(&self.top).ok()?).components().collect())
     }
 

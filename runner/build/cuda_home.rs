@@ -36,7 +36,7 @@ pub fn overrides(job: &Job) -> Overrides {
 /// Makes a folder of links, so that a file which a build adds to it does not land in the toolkit.
 fn link_contents(job: &Job, source: &Path, folder: &Path) -> Result<()> {
     let is_system = ["/usr/include", "/usr/lib"].iter().any(|system| source.starts_with(system));
-    if is_system || !job.toolkit.shares(source) {
+    if is_system || !job.toolkit.is_shared_with_host(source) {
         return Ok(symlink(source, folder)?);
     }
     fs_err::create_dir(folder)?;
@@ -115,7 +115,7 @@ pub async fn lay_out(
     if let Some(prefix) = setup.cxx.strip_suffix("g++").filter(|prefix| prefix.ends_with("-conda-linux-gnu-")) {
         BINUTILS.iter().try_for_each(|name| script(name, &quote(&format!("{prefix}{name}"))))?;
     }
-    if !job.scan.has_predictable_build {
+    if !job.scan.has_cacheable_build {
         let launcher = custom_command::launcher_script(&setup.launcher, setup_file);
         files::write_whole(&cell.join(custom_command::LAUNCHER), launcher)?;
     }

@@ -14,7 +14,7 @@ const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 
 /// Why a CUDA library that the build missed is not in the toolkit, unless that is the case's mistake.
 fn missing_cuda_library(job: &Job, name: &str) -> Option<String> {
-    let library = Library::owning(name)?;
+    let library = Library::with_exact_name(name)?;
     let is_static = name.contains("_static");
     let toolkit = &job.toolkit;
     if let Source::Conda(_) = toolkit.spec.source {
@@ -106,7 +106,7 @@ fn explain(job: &Job, missing: &Missing) -> Option<String> {
     | Missing::Package(name)
     | Missing::Program(name)
     | Missing::PythonModule(name)) = missing;
-    if matches!(missing, Missing::Header(_) | Missing::Library(_)) && Library::owning(name).is_some() {
+    if matches!(missing, Missing::Header(_) | Missing::Library(_)) && Library::with_exact_name(name).is_some() {
         return missing_cuda_library(job, name);
     }
     let listed = &job.options.dependencies.packages;

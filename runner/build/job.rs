@@ -11,7 +11,7 @@ use crate::files;
 use crate::plan::{Cell, Library, SourceScan, link_names};
 use crate::record::{BuildRecord, LogWriter, Mismatch};
 use crate::text::shell_line;
-use crate::toolkit::{CellDir, HostCompiler, Installed, Libraries, Toolkit};
+use crate::toolkit::{CellDir, HostCompiler, InstalledDependencies, Libraries, Toolkit};
 use anyhow::Result;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -34,7 +34,7 @@ pub struct Job {
     pub options: Options,
     pub toolkit: Arc<Toolkit>,
     pub compiler: HostCompiler,
-    pub dependencies: Installed,
+    pub dependencies: InstalledDependencies,
     /// The conda packages that were asked for, whether or not the channel had them.
     pub asked_packages: Arc<BTreeSet<String>>,
     pub scan: Arc<SourceScan>,

@@ -7,7 +7,7 @@ use crate::artifact::{Action, Artifact};
 use crate::config::kernel::Launch;
 use crate::cuda::nvcc::{Args, Kind};
 use crate::cuda::{Arch, Code, Stage, Target};
-use crate::record::{BuildRecord, End, FailedCommand, Step};
+use crate::record::{BuildRecord, FailedCommand, ProcessEnd, Step};
 use crate::toolkit::{Command, Libraries, host};
 use crate::{diagnose, files};
 use anyhow::Result;
@@ -78,8 +78,12 @@ impl Kernel<'_> {
             record.refusal = Some("NVRTC compiles for one architecture at a time, and makes no fat binary".into());
             return Ok(false);
         }
-        let headers =
-            job.toolkit.probe().ok().map(|probe| &probe.include_folder).filter(|folder| job.toolkit.shares(folder));
+        let headers = job
+            .toolkit
+            .probe()
+            .ok()
+            .map(|probe| &probe.include_folder)
+            .filter(|folder| job.toolkit.is_shared_with_host(folder));
         let mut args = [nvrtc::COMMAND, library, self.source].map(String::from).to_vec();
         args.push(files::text(&job.folder.join(output_file(job))));
         // NVRTC takes one architecture, so a retargeted kernel is left to the driver's compiler.
@@ -104,11 +108,11 @@ impl Kernel<'_> {
 
         let misses_header = |name: &&str| output.stderr.contains(&format!("open source file \"{name}"));
         match output.end {
-            End::Exit(0) => record.completed = Some(Stage::Compile),
-            End::Exit(nvrtc::REFUSED) => {
+            ProcessEnd::Exit(0) => record.completed = Some(Stage::Compile),
+            ProcessEnd::Exit(nvrtc::REFUSED) => {
                 record.refusal = diagnose::first_error(&output.stderr).or(Some(output.stderr.clone()))
             }
-            End::Exit(nvrtc::BROKEN) => record.machine_fault = Some(output.stderr.trim().into()),
+            ProcessEnd::Exit(nvrtc::BROKEN) => record.machine_fault = Some(output.stderr.trim().into()),
             _ if headers.is_none() && ["cuda", "mma.h", "cooperative_groups"].iter().any(misses_header) => {
                 record.missing =
                     Some("NVRTC has this toolkit's headers only with conda's nvcc or a local install".into())

@@ -14,7 +14,7 @@ mod project;
 mod refusal;
 
 pub use dependencies::package_with;
-pub use investigate::Toolkits;
+pub use investigate::ToolkitRegistry;
 pub use job::{Job, shown};
 
 use crate::artifact::{Artifact, SourceTree};
@@ -73,8 +73,8 @@ pub struct BuildEnv {
 pub struct Builder {
     provisioner: Arc<Provisioner>,
     /// The run's toolkits, which a failure is compared across.
-    pub toolkits: Toolkits,
-    investigations: Memo<Investigation>,
+    pub toolkits: ToolkitRegistry,
+    investigations: Memo<Option<Investigation>>,
     jobs: usize,
     uses_cache: bool,
     /// Whether anything will be done with the programs.
@@ -107,7 +107,7 @@ impl Builder {
             scratch_folder: workspace.folder()?,
             downloads: workspace.folder()?,
             trace_pipe: is_verbose.then(|| relay_messages(workspace.new_path())).transpose()?,
-            toolkits: Toolkits::default(),
+            toolkits: ToolkitRegistry::default(),
             investigations: Memo::default(),
             caches: Memo::default(),
             refusals: Memo::default(),

@@ -9,8 +9,8 @@ use crate::cuda::Stage;
 use crate::cuda::nvcc::{Args, Kind};
 use crate::files;
 use crate::intercept::{self, CompilerSetup, Overrides};
-use crate::record::{BuildRecord, CompilerCall, End, FailedCommand, Step, Tool};
-use crate::toolkit::{Command, Libraries, Place, c_compiler};
+use crate::record::{BuildRecord, CompilerCall, FailedCommand, ProcessEnd, Step, Tool};
+use crate::toolkit::{Command, Executor, Libraries, c_compiler};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -45,7 +45,7 @@ impl NvccCommand {
 /// How a command ended, before its call's record has been read.
 enum Ran {
     FromCache(Box<CompilerCall>, String),
-    Process(End, String),
+    Process(ProcessEnd, String),
 }
 
 impl Builder {
@@ -62,7 +62,8 @@ impl Builder {
 
     /// The setup for commands that run in the toolkit's own environment and in the case's own folder.
     pub(super) fn compiler_setup(&self, job: &Job) -> Result<CompilerSetup> {
-        let mounts = if let Place::Container(container) = &job.toolkit.place { Some(container.mounts()) } else { None };
+        let mounts =
+            if let Executor::Container(container) = &job.toolkit.executor { Some(container.mounts()) } else { None };
         let cxx = job.compiler.path.clone().filter(|path| !Path::new(path).is_dir()).unwrap_or_else(|| "g++".into());
         Ok(CompilerSetup {
             nvcc: job.toolkit.probe()?.nvcc.clone(),
@@ -133,11 +134,11 @@ impl Builder {
             job.log.print(&format!("$ {line}\n{output}"));
             let (seconds, cached) = call.as_ref().map_or((0.0, false), |call| (call.seconds, call.cached));
             record.steps.push(Step { cached, ..Step::new(command.stage, line, end.code(), seconds) });
-            let is_internal = end == End::Exit(crate::settings::INTERNAL_ERROR_STATUS);
+            let is_internal = end == ProcessEnd::Exit(crate::settings::INTERNAL_ERROR_STATUS);
             anyhow::ensure!(!is_internal, "{}", output.trim());
             // A link without device code may still fail in nvlink, but the command is the cell's link.
             record.calls.extend(call.map(|call| CompilerCall { stage: command.stage, is_probe: false, ..call }));
-            if end != End::Exit(0) {
+            if end != ProcessEnd::Exit(0) {
                 record.failure.get_or_insert(FailedCommand { stage: command.stage, end });
                 failed.get_or_insert((command.args.clone(), output));
             }
@@ -181,7 +182,7 @@ impl Builder {
             top: sources.top.clone(),
             spec: ArtifactSpec {
                 root: None,
-                working_folder: sources.place_of(&job.cell.case.folder).filter(|_| is_program).unwrap_or_default(),
+                working_folder: sources.path_in_cell(&job.cell.case.folder).filter(|_| is_program).unwrap_or_default(),
                 action,
                 run: job.run_spec(),
                 executables: is_program.then(|| file.into()).into_iter().collect(),

@@ -8,7 +8,7 @@ use super::paths::{self, Paths};
 use super::preload;
 use super::process::{Finished, Process};
 use super::store::Store;
-use crate::record::End;
+use crate::record::ProcessEnd;
 use crate::{binary, diagnose, files};
 use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
@@ -69,7 +69,7 @@ struct Accesses {
 impl Entry {
     pub fn to_finished(&self, paths: &Paths) -> Finished {
         let (stdout, stderr) = (paths.local_text(&self.stdout), paths.local_text(&self.stderr));
-        Finished { end: End::Exit(self.exit), stdout, stderr, seconds: 0.0, cached: true, miss: None }
+        Finished { end: ProcessEnd::Exit(self.exit), stdout, stderr, seconds: 0.0, cached: true, miss: None }
     }
 }
 
@@ -81,9 +81,9 @@ fn is_repeatable(finished: &Finished) -> bool {
         ["Read-only file system", "Permission denied", "can't create", "open output file", "opening dependency file"];
     let is_accident = ["internal compiler error", "signal"].iter().chain(&write_errors).any(|sign| text.contains(sign));
     match finished.end {
-        End::Exit(0) => true,
-        End::Exit(126..) | End::Signal(_) | End::TimedOut => false,
-        End::Exit(_) => diagnose::machine_fault(&text).is_none() && !is_accident && !text.is_empty(),
+        ProcessEnd::Exit(0) => true,
+        ProcessEnd::Exit(126..) | ProcessEnd::Signal(_) | ProcessEnd::TimedOut => false,
+        ProcessEnd::Exit(_) => diagnose::machine_fault(&text).is_none() && !is_accident && !text.is_empty(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::observe::{self, Event};
 use super::slots::Slots;
-use crate::record::{CacheMiss, End};
+use crate::record::{CacheMiss, ProcessEnd};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ pub type Env = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finished {
-    pub end: End,
+    pub end: ProcessEnd,
     pub stdout: String,
     pub stderr: String,
     /// Without the time spent waiting for a slot or for another cell's step.
@@ -27,7 +27,7 @@ pub struct Finished {
 
 impl Finished {
     pub fn succeeded(&self) -> bool {
-        self.end == End::Exit(0)
+        self.end == ProcessEnd::Exit(0)
     }
 
     /// The kernel ends a process with SIGKILL when memory runs out.
@@ -35,8 +35,8 @@ impl Finished {
         let is_about_memory =
             |line: String| ["memory", "Memory", "Killed", "signal 9"].iter().any(|sign| line.contains(sign));
         match self.end {
-            End::Exit(0) => false,
-            End::Signal(libc::SIGKILL) | End::Exit(137) => true,
+            ProcessEnd::Exit(0) => false,
+            ProcessEnd::Signal(libc::SIGKILL) | ProcessEnd::Exit(137) => true,
             _ => crate::diagnose::machine_fault(&self.text()).is_some_and(is_about_memory),
         }
     }

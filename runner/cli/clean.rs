@@ -25,7 +25,7 @@ pub struct CleanArgs {
 pub async fn clean(args: CleanArgs) -> Result<ExitStatus> {
     let everything = !(args.toolkits || args.cache || args.images);
     let workspace = Workspace::open().await?;
-    if workspace.has_company() {
+    if workspace.has_other_runs() {
         return Err(untrusted(anyhow::anyhow!("another run is using the cache\nhint: wait for it to end")));
     }
     let remove = |folder: &Path| -> Result<()> {

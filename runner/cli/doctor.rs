@@ -63,7 +63,7 @@ async fn check_engine() {
                 &format!("{name} {}{}", engine.version, if engine.is_rootless { ", rootless" } else { "" }),
                 None,
             );
-            let fix = engine.fix_for_gpus();
+            let fix = engine.gpu_setup_hint();
             let state = fix.map_or(
                 "it is set up to give containers a GPU",
                 |_| "it can't give containers a GPU, so their cells run on the host",
@@ -84,7 +84,7 @@ async fn check_engine() {
 fn check_toolkits() -> Result<()> {
     let toolkits = files::toolkit_folder()?;
     let main_package = |packages: crate::toolkit::lock::Packages| {
-        let mut parts = packages.keys().filter_map(|file| conda::parts(file));
+        let mut parts = packages.keys().filter_map(|file| conda::parse_package_path(file));
         parts
             .find(|(name, ..)| ["cuda-nvcc", "cudatoolkit"].contains(name))
             .map(|(name, version, _)| format!("{name} {version}"))

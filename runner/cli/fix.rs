@@ -3,7 +3,7 @@
 use super::selection::Selection;
 use super::{ExitStatus, print, untrusted};
 use crate::config::Config;
-use crate::fix::{self, Comparison, Fixed, PrivateCopy, Repairer, needs_repair};
+use crate::fix::{self, Comparison, FixResults, PrivateCopy, Repairer, needs_repair};
 use crate::progress::{Task, say};
 use crate::record::Outcome;
 use crate::report::{self, CellResult, Results};
@@ -42,7 +42,7 @@ struct CopyRun {
 impl CopyRun {
     fn new(args: &FixArgs, config: &Config, copy: &PrivateCopy, out: PathBuf) -> Result<Self> {
         let here = std::env::current_dir()?;
-        copy.make_real(&here)?;
+        copy.replace_links_with_copies(&here)?;
         let mut selection = args.selection.clone();
         for file in &mut selection.files {
             // A case is named after its source file, so a symbolic link to a source keeps its own name. Only its folder
@@ -131,7 +131,7 @@ fn on_toolkits(cells: &[&CellResult]) -> String {
     format!("{} on {}", counted(cells.len(), "cell"), some_of(&toolkits, 12))
 }
 
-fn summary(repairer: &Repairer, fixed: &Fixed, base: &Path) -> Vec<String> {
+fn summary(repairer: &Repairer, fixed: &FixResults, base: &Path) -> Vec<String> {
     let name = |file: &Path| files::text(file.strip_prefix(base).unwrap_or(file));
     let repairs = repairer.repairs.iter().map(|repair| format!("{}: {}", name(&repair.file), repair.summary));
     let mut lines = repairs.unique().sorted().collect_vec();
@@ -151,8 +151,8 @@ fn summary(repairer: &Repairer, fixed: &Fixed, base: &Path) -> Vec<String> {
         let claims = claims.into_iter().filter(|(cells, _)| !cells.is_empty());
         lines.extend(claims.map(|(cells, claim)| format!("verified: {}: {claim}", on_toolkits(&cells))));
     }
-    let left_alone = repairer.left_alone.iter();
-    lines.extend(left_alone.map(|(file, line, why)| format!("not edited: {}:{line}: {why}", name(file))));
+    let manual_fixes = repairer.manual_fixes.iter();
+    lines.extend(manual_fixes.map(|(file, line, why)| format!("not edited: {}:{line}: {why}", name(file))));
     let reason = |cell: &CellResult| brief(cell.reason().unwrap_or_default());
     for cell in fixed.rejected.iter().unique_by(|cell| &cell.case) {
         lines.push(format!(

@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::plan::{self, Cell};
 use crate::progress;
 use crate::session::{PlannedRun, native_capability};
-use crate::text::{counted, not_a_command, one_line};
+use crate::text::{counted, escape_ci_command, one_line};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde_json::json;
@@ -41,7 +41,7 @@ pub async fn likely_cells(config: &Config, cells: Vec<Cell>) -> Vec<Cell> {
     let native = native_capability(&cells).await;
     plan::by_toolkit(cells)
         .into_iter()
-        .flat_map(|(spec, cells)| plan::settle(config, cells, spec.likely_version(), &[], native))
+        .flat_map(|(spec, cells)| plan::resolve_cells(config, cells, spec.likely_version(), &[], native))
         .collect()
 }
 
@@ -66,7 +66,7 @@ pub async fn list(args: ListArgs) -> Result<ExitStatus> {
     };
     print(&match args.format {
         Format::Json => format!("[\n{}\n]", cells.iter().map(described).join(",\n")),
-        _ => cells.iter().map(|cell| not_a_command(one_line(&cell.id()))).join("\n"),
+        _ => cells.iter().map(|cell| escape_ci_command(one_line(&cell.id()))).join("\n"),
     });
     progress::say(&counted(cells.len(), "cell"));
     Ok(ExitStatus::AsExpected)

@@ -130,7 +130,7 @@ fn exit_status_of(error: &anyhow::Error) -> ExitStatus {
         |cause: &std::io::Error| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
     let is_machine_error = |cause: &(dyn std::error::Error + 'static)| {
         cause.is::<Untrusted>()
-            || cause.is::<crate::toolkit::conda::Unreachable>()
+            || cause.is::<crate::toolkit::conda::IndexUnreachable>()
             || cause.downcast_ref().is_some_and(is_disk_full)
     };
     if error.chain().any(is_machine_error) { ExitStatus::Untrusted } else { ExitStatus::BadInput }
@@ -188,7 +188,7 @@ pub fn main() -> ExitCode {
     }
     let Cli { command, verbose } = Cli::parse();
     if verbose || std::env::var_os("MATRIX_TRACE").is_some() {
-        progress::trace_to(progress::Messages);
+        progress::trace_to(progress::StderrWriter);
     }
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(command));

@@ -113,7 +113,7 @@ pub async fn range(mut args: RangeArgs) -> Result<ExitStatus> {
             "{heading}  - {{ when: {{ cuda: \"{versions}\"{narrowed} }}, fails: {stage}{because} }}"
         )));
     }
-    let distrust = results.distrust();
+    let distrust = results.reasons_to_distrust();
     distrust.iter().for_each(|why| crate::progress::say(why));
     Ok(if distrust.is_empty() { ExitStatus::AsExpected } else { ExitStatus::Untrusted })
 }

@@ -30,7 +30,7 @@ impl LastRun {
             !cell.expected || last.lacks_required_toolkit(cell) || untested.contains_key(cell.case.as_str())
         };
         let mut failures = last.cells.iter().filter(has_failed).cloned().collect_vec();
-        let distrust = last.distrust();
+        let distrust = last.reasons_to_distrust();
         ensure!(
             !failures.is_empty() || distrust.is_empty(),
             "the last run must be repeated in full: {}",

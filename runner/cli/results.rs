@@ -73,7 +73,7 @@ pub fn publish(mut results: Results, out: &Path, baseline: Option<&Results>) -> 
     // For the exit status, a broken machine takes precedence over a failure, and a failure over a gap in coverage.
     Ok(if has_failure && !results.has_infrastructure_failure() {
         ExitStatus::Unexpected
-    } else if results.distrust().is_empty() {
+    } else if results.reasons_to_distrust().is_empty() {
         ExitStatus::AsExpected
     } else {
         ExitStatus::Untrusted

@@ -1,6 +1,6 @@
 //! The arguments that choose cells, which most commands share.
 
-use crate::config::{self, ArchSpec, Compiler, Config, DriverChoice, Item, NamePattern, Preference, Request};
+use crate::config::{self, ArchSpec, Compiler, Config, DriverChoice, Item, NamePattern, Request, SourcePreference};
 use crate::cuda::Link;
 use crate::plan::{self, Cell};
 use crate::record::{Axis, CellKey};
@@ -25,7 +25,7 @@ pub struct SourceArgs {
     pub profile: Option<String>,
     /// Where to get a toolkit from 12.0 on that is given only by its version
     #[arg(long, value_enum, default_value_t)]
-    pub source: Preference,
+    pub source: SourcePreference,
     /// Whether images may be pulled
     #[arg(long, value_enum, default_value_t)]
     pub pull: Pull,
@@ -217,7 +217,7 @@ impl Selection {
         let lists = [
             ("--config", config.iter().map(|path| path.display().to_string()).collect()),
             ("--profile", profile.iter().cloned().collect()),
-            ("--source", if *source == Preference::Docker { vec!["docker".to_owned()] } else { Vec::new() }),
+            ("--source", if *source == SourcePreference::Docker { vec!["docker".to_owned()] } else { Vec::new() }),
             ("--pull", if *pull == Pull::Never { vec!["never".to_owned()] } else { Vec::new() }),
             ("--case", self.case.clone()),
             ("--cuda", self.cuda.clone()),

@@ -7,7 +7,7 @@ use crate::build::{BuildEnv, Builder, shown};
 use crate::config::{Kind, yaml::suggest};
 use crate::plan::{self, Cell};
 use crate::session::{JobFactory, PlannedRun, unless_signalled};
-use crate::toolkit::{CellDir, Command, Place};
+use crate::toolkit::{CellDir, Command, Executor};
 use crate::{files, progress};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
@@ -78,7 +78,7 @@ async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, u
     );
     let toolkit = Arc::new(provisioner.provide(&cell.toolkit, &needs).await?);
     let buildable = toolkit.probe().map_or(&[][..], |probe| &probe.capabilities);
-    let cell = plan::settle(config, vec![cell], Some(toolkit.version), buildable, None)
+    let cell = plan::resolve_cells(config, vec![cell], Some(toolkit.version), buildable, None)
         .pop()
         .context("this toolkit's version excludes the cell")?;
     let job = factory.job(&cell, &toolkit, &Arc::new(needs.packages)).await?.map_err(anyhow::Error::msg)?;
@@ -112,7 +112,7 @@ async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, u
     );
     // Ctrl-C is for the shell.
     let _ignored = signal(SignalKind::interrupt())?;
-    let shared = if let Place::Container(container) = &toolkit.place { Some(container) } else { None };
+    let shared = if let Executor::Container(container) = &toolkit.executor { Some(container) } else { None };
     if let Some(container) = dir.as_ref().and_then(CellDir::container).or(shared.map(|container| &**container)) {
         return container.interact(&command).await;
     }

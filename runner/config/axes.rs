@@ -89,7 +89,7 @@ impl Item for ArchSpec {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Family {
+pub enum CompilerFamily {
     Gcc,
     Clang,
 }
@@ -97,7 +97,7 @@ pub enum Family {
 /// A host compiler, such as gcc-11.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Compiler {
-    pub family: Family,
+    pub family: CompilerFamily,
     pub major: u32,
 }
 
@@ -108,8 +108,8 @@ impl FromStr for Compiler {
         let invalid = || format!("`{text}` is not a host compiler such as gcc-12 or clang-18");
         let (name, major) = text.split_at(text.find(|c: char| c.is_ascii_digit()).ok_or_else(invalid)?);
         let family = match name.to_lowercase().trim_end_matches(['-', ' ', '=']) {
-            "gcc" | "g++" | "gxx" => Family::Gcc,
-            "clang" | "clang++" => Family::Clang,
+            "gcc" | "g++" | "gxx" => CompilerFamily::Gcc,
+            "clang" | "clang++" => CompilerFamily::Clang,
             _ => return Err(invalid()),
         };
         Ok(Self { family, major: major.parse().map_err(|_| invalid())? })

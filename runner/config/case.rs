@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
+pub const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
 const DEFAULT_PROGRAM_TIMEOUT: Duration = Duration::from_secs(120);
 const DEFAULT_PROJECT_TIMEOUT: Duration = Duration::from_secs(600);
 

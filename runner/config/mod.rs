@@ -15,14 +15,14 @@ mod selector;
 mod toolkit;
 pub mod yaml;
 
-pub use axes::{ArchSpec, Compiler, DriverChoice, Family};
-pub use case::{Case, Kind, Options, RunSpec, is_source};
+pub use axes::{ArchSpec, Compiler, CompilerFamily, DriverChoice};
+pub use case::{Case, Kind, Options, RunSpec, SOURCE_EXTENSIONS, is_source};
 pub use case_file::{CaseFile, Pattern};
 pub use dependencies::Dependencies;
 pub use list::Item;
 pub use matrix_file::{MatrixFile, Slurm};
 pub use selector::{CellCoordinates, NamePattern, Selector};
-pub use toolkit::{FIRST_IN_WHEELS, Preference, Source, ToolkitChoice, ToolkitRange, ToolkitSpec};
+pub use toolkit::{FIRST_IN_WHEELS, Source, SourcePreference, ToolkitChoice, ToolkitRange, ToolkitSpec};
 
 use crate::cuda::Link;
 use crate::diagnose::Catalogue;
@@ -56,7 +56,7 @@ pub struct Request {
     /// Names or globs; one that starts with `!` leaves cases out.
     pub cases: Vec<String>,
     pub flags: Vec<String>,
-    pub preference: Preference,
+    pub preference: SourcePreference,
 }
 
 /// The validated configuration: matrix.yaml with its profile and the command line applied.

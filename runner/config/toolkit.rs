@@ -107,7 +107,7 @@ impl schemars::JsonSchema for ToolkitEntries {
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize, serde::Deserialize,
 )]
 #[serde(rename_all = "lowercase")]
-pub enum Preference {
+pub enum SourcePreference {
     #[default]
     Conda,
     Docker,
@@ -120,7 +120,7 @@ pub enum Source {
     Wheels(Version),
     Redist(Version),
     Image(String),
-    Dockerfile { recipe: PathBuf, args: IndexMap<String, String> },
+    Dockerfile { path: PathBuf, args: IndexMap<String, String> },
     Path(PathBuf),
     Module(String),
 }
@@ -157,8 +157,8 @@ pub enum ToolkitChoice {
 }
 
 impl ToolkitSpec {
-    pub fn bare(version: Version, preference: Preference, optional: bool) -> Result<Self, String> {
-        let source = if version >= FIRST_IN_CONDA && preference == Preference::Conda {
+    pub fn bare(version: Version, preference: SourcePreference, optional: bool) -> Result<Self, String> {
+        let source = if version >= FIRST_IN_CONDA && preference == SourcePreference::Conda {
             Source::Conda(vec![format!("cuda-version={version}"), "cuda-nvcc".into()])
         } else {
             let tag = releases::find(version)
@@ -187,9 +187,9 @@ impl ToolkitSpec {
 
     /// For a toolkit that is given only by version, the source to use if conda-forge lacks it or there is no container
     /// engine.
-    pub fn second_source(&self) -> Option<Source> {
+    pub fn fallback_source(&self) -> Option<Source> {
         let version: Version = self.name.parse().ok()?;
-        if Self::bare(version, Preference::Conda, false).ok()?.source != self.source {
+        if Self::bare(version, SourcePreference::Conda, false).ok()?.source != self.source {
             return None;
         }
         if version >= FIRST_IN_WHEELS {
@@ -231,7 +231,12 @@ impl ToolkitEntry {
             && !self.optional
     }
 
-    pub(super) fn resolve(&self, name: &Located<String>, root: &Path, preference: Preference) -> Result<ToolkitChoice> {
+    pub(super) fn resolve(
+        &self,
+        name: &Located<String>,
+        root: &Path,
+        preference: SourcePreference,
+    ) -> Result<ToolkitChoice> {
         let toolkit_error = |message: &str| name.place.error(format!("toolkit `{}`: {message}", **name));
         let local = |path: &Path| match path.strip_prefix("~") {
             Ok(rest) => dirs::home_dir().unwrap_or_default().join(rest),
@@ -243,7 +248,7 @@ impl ToolkitEntry {
         }
         let sources = [
             self.image.clone().map(Source::Image),
-            dockerfile.map(|file| Source::Dockerfile { recipe: file, args: self.args.clone() }),
+            dockerfile.map(|file| Source::Dockerfile { path: file, args: self.args.clone() }),
             (!self.conda.is_empty()).then(|| Source::Conda(self.conda.iter().cloned().collect())),
             self.wheels.as_deref().copied().map(Source::Wheels),
             self.redist.as_deref().copied().map(Source::Redist),

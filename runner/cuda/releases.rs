@@ -145,7 +145,7 @@ pub fn capabilities(version: Version) -> Vec<Capability> {
 }
 
 /// The first release that builds this target, suffix included.
-pub fn first_building(target: &Target) -> Option<Version> {
+pub fn first_release_for(target: &Target) -> Option<Version> {
     let added = generation_of(target.capability)?.added;
     match target.suffix {
         None => Some(added),

@@ -62,7 +62,7 @@ struct Bound {
 
 impl VersionRange {
     /// Whether the range contains any version later than `version`.
-    pub fn reaches_past(&self, version: Version) -> bool {
+    pub fn has_version_after(&self, version: Version) -> bool {
         Version::all().any(|other| other > version && self.contains(other))
     }
 

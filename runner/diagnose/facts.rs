@@ -192,7 +192,7 @@ fn generation(found: &EntryMatch) -> Option<Value> {
         None => *found.context.arch()?.targets().first()?,
     };
     let known = releases::generation_of(target.capability)?;
-    let availability = Availability { added: Some(releases::first_building(&target)?), gone: known.removed };
+    let availability = Availability { added: Some(releases::first_release_for(&target)?), gone: known.removed };
     let building = found.context.cuda().or(known.removed).map(releases::capabilities).unwrap_or_default();
     let [lowest, highest] = [building.first(), building.last()].map(|sm| sm.map(|sm| sm.0).into());
     let more = [

@@ -64,11 +64,13 @@ impl PrivateCopy {
                 Kind::Kernel { source, .. } => std::slice::from_ref(source),
                 _ => &[],
             };
-            sources.iter().try_for_each(|source| copy.make_real(&files::normalize(&case.folder.join(source))))?;
+            sources
+                .iter()
+                .try_for_each(|source| copy.replace_links_with_copies(&files::normalize(&case.folder.join(source))))?;
         }
-        copy.make_real(&config.root)?;
+        copy.replace_links_with_copies(&config.root)?;
         for file in config.file.iter().chain(&config.lock_file()).filter(|file| file.exists()) {
-            copy.make_real(&config.root.join(file.file_name().unwrap_or_default()))?;
+            copy.replace_links_with_copies(&config.root.join(file.file_name().unwrap_or_default()))?;
         }
         Ok(copy)
     }
@@ -97,7 +99,7 @@ impl PrivateCopy {
 
     /// Replaces each link on the path to this file or folder with a real copy, so that writing there cannot reach the
     /// user's files.
-    pub fn make_real(&self, original: &Path) -> Result<()> {
+    pub fn replace_links_with_copies(&self, original: &Path) -> Result<()> {
         for path in original.ancestors().collect::<Vec<_>>().into_iter().rev() {
             let mirrored = self.path_of(path);
             if mirrored.is_symlink() {
@@ -117,7 +119,7 @@ impl PrivateCopy {
 
     fn copy_folder(&self, folder: &Path) -> Result<()> {
         let Some((parent, name)) = folder.parent().zip(folder.file_name()) else { return Ok(()) };
-        self.make_real(parent)?;
+        self.replace_links_with_copies(parent)?;
         fs_err::remove_file(self.path_of(folder)).ok();
         let mut tree = artifact::copy_of(folder, Path::new(name))?;
         for node in tree.0.values_mut() {
@@ -156,7 +158,7 @@ impl PrivateCopy {
         if edits.is_empty() || !self.is_editable(file) {
             return Ok(false);
         }
-        self.make_real(file)?;
+        self.replace_links_with_copies(file)?;
         let before = std::fs::read(self.path_of(file)).ok();
         let after = source_file::apply_edits(before.as_deref().unwrap_or_default(), edits);
         let has_changed = before.as_ref() != Some(&after);

@@ -31,7 +31,7 @@ use std::path::PathBuf;
 const MAX_ROUNDS: usize = 30;
 
 /// The results of the matrix before and after the repairs.
-pub struct Fixed {
+pub struct FixResults {
     pub before: Results,
     /// The results with the repairs that were kept.
     pub after: Results,
@@ -44,7 +44,7 @@ pub struct Fixed {
 pub async fn fix(
     repairer: &mut Repairer,
     run: impl AsyncFn(&PrivateCopy) -> Result<(Config, Results)>,
-) -> Result<Fixed> {
+) -> Result<FixResults> {
     let (mut config, before) = run(&repairer.copy).await?;
     let mut after = before.clone();
     for _ in 0..MAX_ROUNDS {
@@ -68,7 +68,7 @@ pub async fn fix(
             undone = if suspect.is_empty() { all } else { suspect };
         }
         if undone.is_empty() {
-            return Ok(Fixed { before, after, rejected });
+            return Ok(FixResults { before, after, rejected });
         }
         let had_repair = |cell: &&CellResult| {
             repairer.repairs.iter().any(|repair| repair.case == cell.case && undone.contains(&repair.file))

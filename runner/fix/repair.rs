@@ -8,7 +8,7 @@ use super::makefile::Makefile;
 use super::source_file::Edit;
 use super::sources::{self, BuildError};
 use super::verify::needs_repair;
-use crate::config::{Case, Config, Kind, is_source, yaml};
+use crate::config::{Case, Config, Kind, SOURCE_EXTENSIONS, is_source, yaml};
 use crate::cuda::Version;
 use crate::cuda::nvcc::{self, Args};
 use crate::diagnose::{Diagnosis, Diagnostic, Severity};
@@ -34,7 +34,7 @@ pub struct Repairer {
     pub copy: PrivateCopy,
     pub repairs: IndexSet<Repair>,
     /// The code that a person must fix: each file and line, with the reason.
-    pub left_alone: IndexSet<(PathBuf, u32, String)>,
+    pub manual_fixes: IndexSet<(PathBuf, u32, String)>,
     tried: HashSet<(String, BuildChange)>,
 }
 
@@ -66,12 +66,12 @@ fn missing_header(diagnosis: &Diagnosis) -> Option<String> {
 }
 
 fn is_header(path: &Path) -> bool {
-    !path.extension().is_some_and(|end| ["cu", "c", "cc", "cpp", "cxx"].iter().any(|source| end == *source))
+    !path.extension().is_some_and(|end| SOURCE_EXTENSIONS.iter().any(|source| end == *source))
 }
 
 impl Repairer {
     pub fn new(copy: PrivateCopy) -> Self {
-        Self { copy, repairs: IndexSet::new(), left_alone: IndexSet::new(), tried: HashSet::new() }
+        Self { copy, repairs: IndexSet::new(), manual_fixes: IndexSet::new(), tried: HashSet::new() }
     }
 
     /// `config` and `results` are those of the copy. Returns whether anything was changed.
@@ -173,7 +173,7 @@ impl Repairer {
             let found = sources::repair(&self.copy.read(&file), is_header(&file), &errors.into_iter().collect_vec());
             // Line numbers match the user's file only until the first edit.
             if !self.repairs.iter().any(|repair| repair.file == file) {
-                self.left_alone.extend(found.left_alone.into_iter().map(|(line, why)| (file.clone(), line, why)));
+                self.manual_fixes.extend(found.manual_fixes.into_iter().map(|(line, why)| (file.clone(), line, why)));
             }
             has_changed |= self.edit(&file, found.edits, &found.summaries, &cases.into_iter().collect_vec())?;
         }

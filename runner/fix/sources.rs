@@ -43,7 +43,7 @@ pub struct SourceRepairs {
     pub edits: Vec<Edit>,
     pub summaries: Vec<String>,
     /// The lines that a person must fix, each with the reason.
-    pub left_alone: Vec<(u32, String)>,
+    pub manual_fixes: Vec<(u32, String)>,
 }
 
 pub fn repair(text: &str, is_header: bool, errors: &[BuildError]) -> SourceRepairs {
@@ -92,7 +92,7 @@ pub fn repair(text: &str, is_header: bool, errors: &[BuildError]) -> SourceRepai
                     repairs.summaries.push(summary);
                 }
                 Rewrite::NeedsJudgment(why) => {
-                    repairs.left_alone.push((*site.lines.start(), format!("{}: {why}", site.name)));
+                    repairs.manual_fixes.push((*site.lines.start(), format!("{}: {why}", site.name)));
                 }
             }
         }

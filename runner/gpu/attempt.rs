@@ -3,7 +3,7 @@
 use super::environment::{AttemptContext, RunEnv};
 use super::{ctest, launch, loading, pytest, sanitizer};
 use crate::artifact::{Action, TestCommand};
-use crate::record::{Attempt, End, SanitizerReport, TestEnd, TestRun, reports_a_kill};
+use crate::record::{Attempt, ProcessEnd, SanitizerReport, TestEnd, TestRun, reports_a_kill};
 use crate::toolkit::{Command, Output};
 use crate::{diagnose, files, intercept};
 use anyhow::Result;
@@ -12,7 +12,7 @@ use std::path::Path;
 const SANITIZER_SLOWDOWN: u32 = 10;
 const LAUNCH_FILE: &str = ".matrix/launch.json";
 /// The kernel launcher dies of this signal when the driver returns an error code that is newer than its bindings.
-const SIGILL: End = End::Signal(libc::SIGILL);
+const SIGILL: ProcessEnd = ProcessEnd::Signal(libc::SIGILL);
 /// A shell exits with 128 plus the number of the signal that ended its child.
 const SHELL_STATUS_FOR_SIGKILL: i32 = 128 + libc::SIGKILL;
 const SHELL_STATUS_FOR_SIGTERM: i32 = 128 + libc::SIGTERM;
@@ -91,30 +91,36 @@ pub(super) async fn run_command(
     let cuda = env.read_activity(number);
     attempt.calls.extend(intercept::read_calls(&env.dir.path)?);
 
-    let stopped_at = launch::STAGE_STATUSES.iter().find(|(_, status)| output.end == End::Exit(*status));
+    let stopped_at = launch::STAGE_STATUSES.iter().find(|(_, status)| output.end == ProcessEnd::Exit(*status));
     let end = match (action, output.end) {
-        (_, End::Exit(status)) if Some(status) == test.skip_status => TestEnd::Skipped,
-        (_, End::Exit(0)) if test.will_fail => TestEnd::WrongOutput("it was meant to fail, and succeeded".into()),
-        (_, end) if test.will_fail && end != End::TimedOut && !end.is_kill() => TestEnd::Passed,
-        (_, End::Exit(0))
+        (_, ProcessEnd::Exit(status)) if Some(status) == test.skip_status => TestEnd::Skipped,
+        (_, ProcessEnd::Exit(0)) if test.will_fail => {
+            TestEnd::WrongOutput("it was meant to fail, and succeeded".into())
+        }
+        (_, end) if test.will_fail && end != ProcessEnd::TimedOut && !end.is_kill() => TestEnd::Passed,
+        (_, ProcessEnd::Exit(0))
             if test.prints_tap
                 && let Some(line) = failure_in_tap(&output.stdout) =>
         {
             TestEnd::WrongOutput(line.into())
         }
-        (_, End::Exit(0)) => check_output(env, &output, attempt),
+        (_, ProcessEnd::Exit(0)) => check_output(env, &output, attempt),
         (Action::Kernel { .. }, _) if let Some((stage, _)) = stopped_at => TestEnd::StoppedAt(*stage),
-        (Action::Kernel { .. }, End::Exit(_) | SIGILL) => {
+        (Action::Kernel { .. }, ProcessEnd::Exit(_) | SIGILL) => {
             attempt.machine_fault = Some(format!("the GPU could not be used: {}", output.stderr.trim()));
             TestEnd::Failed(output.end)
         }
-        (Action::Script(_), End::Exit(SHELL_STATUS_FOR_SIGKILL)) => TestEnd::Failed(End::Signal(libc::SIGKILL)),
-        (Action::Script(_), End::Exit(SHELL_STATUS_FOR_SIGTERM)) => TestEnd::Failed(End::Signal(libc::SIGTERM)),
+        (Action::Script(_), ProcessEnd::Exit(SHELL_STATUS_FOR_SIGKILL)) => {
+            TestEnd::Failed(ProcessEnd::Signal(libc::SIGKILL))
+        }
+        (Action::Script(_), ProcessEnd::Exit(SHELL_STATUS_FOR_SIGTERM)) => {
+            TestEnd::Failed(ProcessEnd::Signal(libc::SIGTERM))
+        }
         // make reports a killed child only in a message, which is trusted only if Linux has killed a process meanwhile.
         (Action::Script(_), _)
             if out_of_memory_kills() != kills_before && output.stderr.lines().any(reports_a_kill) =>
         {
-            TestEnd::Failed(End::Signal(libc::SIGKILL))
+            TestEnd::Failed(ProcessEnd::Signal(libc::SIGKILL))
         }
         (_, end) => TestEnd::Failed(end),
     };

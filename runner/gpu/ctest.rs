@@ -5,7 +5,7 @@ use super::environment::RunEnv;
 use super::loading;
 use crate::artifact::Action;
 use crate::artifact::ctest::{ListedTest, list_command, read_list};
-use crate::record::{Attempt, End, TestEnd, TestRun};
+use crate::record::{Attempt, ProcessEnd, TestEnd, TestRun};
 use crate::toolkit::Command;
 use crate::{binary, files};
 use anyhow::{Context, Result, ensure};
@@ -16,7 +16,7 @@ use std::time::Duration;
 
 const MAX_TOTAL_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 /// ctest's exit status when tests failed.
-const TESTS_FAILED: End = End::Exit(8);
+const TESTS_FAILED: ProcessEnd = ProcessEnd::Exit(8);
 /// At most this many failed tests are checked for a load problem.
 const MAX_LOAD_CHECKS: usize = 20;
 
@@ -163,20 +163,20 @@ fn read_test(test: roxmltree::Node, is_partial: bool) -> CTestResult {
         (Some("notrun"), _) if completion.starts_with("Fixture") => TestEnd::NotRun("its fixture failed".into()),
         (Some("notrun"), _) if is_partial => TestEnd::NotRun("its target was not built".into()),
         (Some("notrun"), _) => TestEnd::NotStarted(format!("ctest could not start it: {completion}")),
-        (_, Some("Timeout")) => TestEnd::Failed(End::TimedOut),
-        (_, Some("SEGFAULT")) => TestEnd::Failed(End::Signal(libc::SIGSEGV)),
-        (_, Some("ILLEGAL")) => TestEnd::Failed(End::Signal(libc::SIGILL)),
-        (_, Some("NUMERICAL")) => TestEnd::Failed(End::Signal(libc::SIGFPE)),
-        (_, Some("INTERRUPT")) => TestEnd::Failed(End::Signal(libc::SIGINT)),
-        (_, Some("Subprocess aborted" | "Child aborted")) => TestEnd::Failed(End::Signal(libc::SIGABRT)),
-        (_, Some("Subprocess killed" | "Child killed")) => TestEnd::Failed(End::Signal(libc::SIGKILL)),
-        (_, Some("Subprocess terminated" | "Child terminated")) => TestEnd::Failed(End::Signal(libc::SIGTERM)),
-        (_, Some("Failed")) => TestEnd::Failed(End::Exit(status.unwrap_or(1))),
-        _ => TestEnd::Failed(End::Signal(0)),
+        (_, Some("Timeout")) => TestEnd::Failed(ProcessEnd::TimedOut),
+        (_, Some("SEGFAULT")) => TestEnd::Failed(ProcessEnd::Signal(libc::SIGSEGV)),
+        (_, Some("ILLEGAL")) => TestEnd::Failed(ProcessEnd::Signal(libc::SIGILL)),
+        (_, Some("NUMERICAL")) => TestEnd::Failed(ProcessEnd::Signal(libc::SIGFPE)),
+        (_, Some("INTERRUPT")) => TestEnd::Failed(ProcessEnd::Signal(libc::SIGINT)),
+        (_, Some("Subprocess aborted" | "Child aborted")) => TestEnd::Failed(ProcessEnd::Signal(libc::SIGABRT)),
+        (_, Some("Subprocess killed" | "Child killed")) => TestEnd::Failed(ProcessEnd::Signal(libc::SIGKILL)),
+        (_, Some("Subprocess terminated" | "Child terminated")) => TestEnd::Failed(ProcessEnd::Signal(libc::SIGTERM)),
+        (_, Some("Failed")) => TestEnd::Failed(ProcessEnd::Exit(status.unwrap_or(1))),
+        _ => TestEnd::Failed(ProcessEnd::Signal(0)),
     };
     // A test can fail with status 0, by a regular expression or by `WILL_FAIL`.
     let first_error = match &end {
-        TestEnd::Failed(End::Exit(0)) => {
+        TestEnd::Failed(ProcessEnd::Exit(0)) => {
             Some(measurement("Fail Reason").unwrap_or("it was meant to fail, and succeeded".into()))
         }
         TestEnd::Failed(_) => output().and_then(|output| first_error(&output)),
@@ -186,7 +186,7 @@ fn read_test(test: roxmltree::Node, is_partial: bool) -> CTestResult {
     CTestResult {
         name: text_in(test, "Name").unwrap_or_default(),
         end,
-        seconds: crate::record::to_the_millisecond(seconds),
+        seconds: crate::record::round_to_milliseconds(seconds),
         first_error,
     }
 }

@@ -266,7 +266,8 @@ impl<'a> RunEnv<'a> {
     pub fn monitored_command(&self, argv: &[String]) -> Command {
         let monitor = &self.context.driver.monitor;
         let command = self.command(argv, Some(&monitor.folder)).with_env(self.report_variables(0));
-        let is_visible = |path: &&PathBuf| self.context.toolkit().is_none_or(|toolkit| toolkit.shares(path));
+        let is_visible =
+            |path: &&PathBuf| self.context.toolkit().is_none_or(|toolkit| toolkit.is_shared_with_host(path));
         let cupti = self.context.job.cupti.as_ref().filter(is_visible);
         // The case may have a tool of its own for the driver to load.
         let is_injection_taken = self.uses_cupti_itself || command.variable("CUDA_INJECTION64_PATH").is_some();

@@ -6,7 +6,7 @@ use super::environment::RunEnv;
 use super::launch;
 use crate::binary::{self, fatbin::Fatbin};
 use crate::cuda::{ErrorClass, Version, load::Fit};
-use crate::record::{CudaActivity, End, LoadProblem, TestEnd, TestRun};
+use crate::record::{CudaActivity, LoadProblem, ProcessEnd, TestEnd, TestRun};
 use crate::toolkit::{Command, host};
 use crate::{diagnose, files};
 use anyhow::Result;
@@ -21,7 +21,7 @@ const MAX_EXECUTABLES_CHECKED: usize = 20;
 fn may_not_have_started(test: &TestRun) -> bool {
     // The statuses of the dynamic loader, and of a shell or make whose program could not be loaded.
     const LOAD_FAILURE_STATUSES: [i32; 3] = [1, 2, 127];
-    matches!(test.end, TestEnd::Failed(End::Exit(status)) if LOAD_FAILURE_STATUSES.contains(&status))
+    matches!(test.end, TestEnd::Failed(ProcessEnd::Exit(status)) if LOAD_FAILURE_STATUSES.contains(&status))
         && test.cuda == CudaActivity::default()
 }
 

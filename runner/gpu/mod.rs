@@ -15,7 +15,7 @@ mod pytest;
 pub mod sanitizer;
 
 use crate::artifact::{Action, Artifact};
-use crate::judge::{self, CellRecord, Rerun};
+use crate::judge::{self, CellRecord, RerunDecision};
 use crate::memo::Memo;
 use crate::record::{Attempt, AttemptReason, Gpu, LogWriter, RunRecord};
 use crate::toolkit::{Libraries, Toolkit, Workspace};
@@ -94,7 +94,7 @@ impl GpuHost {
     }
 
     /// What went wrong with the driver during the run.
-    pub fn breakdown(&self) -> Option<&String> {
+    pub fn driver_failure(&self) -> Option<&String> {
         self.driver_failure.get()
     }
 
@@ -198,19 +198,19 @@ impl GpuHost {
             run.attempts.push(attempt);
             let rerun = judge::rerun_for(record, &run);
             let attempt = run.attempts.last_mut().expect("one was just added");
-            if rerun == Rerun::Passed && !self.sanitize.is_empty() {
+            if rerun == RerunDecision::Passed && !self.sanitize.is_empty() {
                 attempt::sanitize(&context, attempt).await?;
             }
             // A failure counts against the case only if the driver still works.
-            if matches!(rerun, Rerun::Contention | Rerun::Retryable)
+            if matches!(rerun, RerunDecision::Contention | RerunDecision::Retryable)
                 && let Some(why) = self.check_driver().await
             {
                 attempt.machine_fault = Some(why.clone());
                 break;
             }
             reason = match rerun {
-                Rerun::Contention => AttemptReason::Contention,
-                Rerun::Retryable if retries_left > 0 => AttemptReason::Retry,
+                RerunDecision::Contention => AttemptReason::Contention,
+                RerunDecision::Retryable if retries_left > 0 => AttemptReason::Retry,
                 _ => break,
             };
             if reason == AttemptReason::Retry {

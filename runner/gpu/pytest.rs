@@ -4,13 +4,13 @@ use super::attempt::run_command;
 use super::environment::RunEnv;
 use crate::artifact::TestCommand;
 use crate::files;
-use crate::record::{Attempt, CudaActivity, End, TestEnd, TestRun};
+use crate::record::{Attempt, CudaActivity, ProcessEnd, TestEnd, TestRun};
 use anyhow::Result;
 
 /// pytest's report, inside the cell's directory.
 const REPORT: &str = ".matrix/pytest.xml";
-const SOME_TESTS_FAILED: End = End::Exit(1);
-const NO_TESTS_COLLECTED: End = End::Exit(5);
+const SOME_TESTS_FAILED: ProcessEnd = ProcessEnd::Exit(1);
+const NO_TESTS_COLLECTED: ProcessEnd = ProcessEnd::Exit(5);
 
 pub(super) fn command(env: &RunEnv, args: &[String]) -> TestCommand {
     let start = ["python3", "-m", "pytest", "-p", "no:cacheprovider", "--junitxml", &env.path_for_programs(REPORT)]

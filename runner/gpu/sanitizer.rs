@@ -1,7 +1,7 @@
 //! compute-sanitizer: where it is, and what its report means.
 
 use crate::cuda::Version;
-use crate::record::{End, SanitizerReport};
+use crate::record::{ProcessEnd, SanitizerReport};
 use crate::toolkit::{Output, Toolkit};
 use std::path::{Path, PathBuf};
 
@@ -29,8 +29,9 @@ pub(super) fn find(toolkit: Option<&Toolkit>, in_container: bool) -> Option<Path
     if in_container {
         return toolkit.is_some_and(|toolkit| toolkit.version >= FIRST_RELEASE).then(|| PROGRAM.into());
     }
-    let nvcc =
-        toolkit.and_then(|toolkit| Some(Path::new(&toolkit.probe().ok()?.nvcc)).filter(|nvcc| toolkit.shares(nvcc)));
+    let nvcc = toolkit.and_then(|toolkit| {
+        Some(Path::new(&toolkit.probe().ok()?.nvcc)).filter(|nvcc| toolkit.is_shared_with_host(nvcc))
+    });
     let candidates = [
         nvcc.map(|nvcc| nvcc.with_file_name(PROGRAM)),
         which::which(PROGRAM).ok(),
@@ -61,13 +62,13 @@ pub(super) fn report(tool: Tool, output: &Output) -> Option<SanitizerReport> {
             .iter()
             .any(|marker| finding.contains(marker));
     match output.end {
-        End::Exit(0) => None,
-        End::Exit(FINDING_STATUS) if !is_sanitizer_failure => {
+        ProcessEnd::Exit(0) => None,
+        ProcessEnd::Exit(FINDING_STATUS) if !is_sanitizer_failure => {
             let location =
                 lines.next().filter(|line| line.starts_with("at ") || line.starts_with("and ")).unwrap_or_default();
             Some(SanitizerReport::Finding(format!("{tool}: {finding} {location}").trim_end().to_owned()))
         }
-        End::Exit(COMMAND_NOT_FOUND_STATUS) => Some(SanitizerReport::NotInstalled),
+        ProcessEnd::Exit(COMMAND_NOT_FOUND_STATUS) => Some(SanitizerReport::NotInstalled),
         end => Some(SanitizerReport::Broken(format!("{PROGRAM} {end}: {finding}"))),
     }
 }

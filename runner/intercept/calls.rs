@@ -4,7 +4,7 @@ use super::{CALLS_FOLDER, CompilerSetup};
 use crate::cache::{Finished, Invocation};
 use crate::cuda::Stage;
 use crate::cuda::nvcc::{Args, Kind, Phase};
-use crate::record::{CompilerCall, End, Tool};
+use crate::record::{CompilerCall, ProcessEnd, Tool};
 use crate::{binary, diagnose, files};
 use anyhow::Result;
 use itertools::Itertools;
@@ -194,7 +194,8 @@ pub fn mark_as_cached(cell_folder: &Path) -> Result<()> {
 }
 
 pub fn has_machine_fault(cell_folder: &Path) -> Result<bool> {
-    let is_fault = |call: &CompilerCall| call.machine_fault.is_some() || !matches!(call.end, Some(End::Exit(..126)));
+    let is_fault =
+        |call: &CompilerCall| call.machine_fault.is_some() || !matches!(call.end, Some(ProcessEnd::Exit(..126)));
     Ok(unread_calls(cell_folder)?.iter().any(|(call, _)| is_fault(call)))
 }
 

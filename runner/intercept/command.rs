@@ -6,7 +6,7 @@
 use super::{CompilerSetup, calls};
 use crate::cache::{BuildCommand, Cache, CacheSetup, Finished, Invocation, Observation};
 use crate::files;
-use crate::record::End;
+use crate::record::ProcessEnd;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::io::{Read, Write};
 use std::net::Shutdown;
@@ -78,7 +78,7 @@ fn serving<T>(
 fn run_and_capture(
     argv: &[String],
     run: impl FnOnce(&mut Command) -> std::io::Result<ExitStatus>,
-) -> Result<(End, Option<String>)> {
+) -> Result<(ProcessEnd, Option<String>)> {
     let ((mut reader, writer), (sender, receiver)) = (std::io::pipe()?, std::sync::mpsc::channel());
     std::thread::spawn(move || {
         let (mut output, mut chunk) = (Vec::new(), [0; 1 << 16]);
@@ -125,7 +125,7 @@ pub fn main(setup_file: &Path, argv: &[String]) -> Result<i32> {
         let run = || run_and_capture(argv, |process| observation.run(process));
         let (ended, output) = serving(&setup, cache_setup, observation, run)??;
         end = Some(ended);
-        ensure!(ended == End::Exit(0), "it failed");
+        ensure!(ended == ProcessEnd::Exit(0), "it failed");
         ensure!(!files::is_disk_full(root) && !calls::has_machine_fault(root)?, "the machine failed one of its calls");
         output.context("its output is too long, or did not end")
     });

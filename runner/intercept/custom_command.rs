@@ -43,7 +43,7 @@ pub fn main(setup_file: &Path, shell: Pid) -> Result<i32> {
 
 /// Does nothing outside a custom command.
 pub(super) fn release_slot() {
-    if let Some(marker) = crate::settings::given(SLOT_VARIABLE) {
+    if let Some(marker) = crate::settings::non_empty_variable(SLOT_VARIABLE) {
         fs_err::remove_file(marker).ok();
     }
 }

@@ -15,7 +15,7 @@ pub use calls::{describe, failed_command, is_probe_path, read_calls};
 use crate::cache::{Cache, CacheSetup, Env, Finished, Invocation, Process, Slots};
 use crate::cuda::nvcc::{Args, Kind, Phase};
 use crate::cuda::{Arch, Capability, Link};
-use crate::record::{CacheMiss, End, Tool};
+use crate::record::{CacheMiss, ProcessEnd, Tool};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -136,11 +136,11 @@ fn environment() -> Env {
     std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
 }
 
-fn exit_status(end: End) -> i32 {
+fn exit_status(end: ProcessEnd) -> i32 {
     match end {
-        End::Exit(status) => status,
-        End::Signal(signal) => 128 + signal,
-        End::TimedOut => 1,
+        ProcessEnd::Exit(status) => status,
+        ProcessEnd::Signal(signal) => 128 + signal,
+        ProcessEnd::TimedOut => 1,
     }
 }
 

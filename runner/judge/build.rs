@@ -2,7 +2,7 @@
 
 use super::Verdict;
 use crate::cuda::Stage;
-use crate::record::{BuildRecord, CompilerCall, End, Outcome};
+use crate::record::{BuildRecord, CompilerCall, Outcome, ProcessEnd};
 use crate::text::{counted, some_of};
 use std::path::PathBuf;
 
@@ -34,15 +34,15 @@ pub fn uncompiled_note(build: &BuildRecord, later_calls: &[CompilerCall]) -> Opt
     (!names.is_empty()).then(|| format!("{} not compiled: {}", counted(names.len(), ".cu file"), some_of(&names, 5)))
 }
 
-fn was_killed(end: End) -> bool {
-    end == End::TimedOut || end.is_kill() || end.is_child_killed()
+fn was_killed(end: ProcessEnd) -> bool {
+    end == ProcessEnd::TimedOut || end.is_kill() || end.is_child_killed()
 }
 
 /// How the machine made a call fail, if it did. Probes count too, because a failed probe changes what the project
 /// builds.
 pub fn machine_fault(call: &CompilerCall) -> Option<String> {
     match call.end {
-        Some(End::Exit(0)) => None,
+        Some(ProcessEnd::Exit(0)) => None,
         Some(end) if was_killed(end) => Some(format!("a compiler {end}")),
         Some(_) => call.machine_fault.clone(),
         None => Some("a compiler was killed".into()),

@@ -11,7 +11,7 @@ mod tests;
 
 pub use build::verdict as build_verdict;
 pub use expect::Expectation;
-pub use run::{Rerun, rerun_for};
+pub use run::{RerunDecision, rerun_for};
 
 use crate::cuda::{Stage, Version, retarget};
 use crate::record::{AttemptReason, BuildRecord, Outcome, Retargeted, RunRecord};

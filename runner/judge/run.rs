@@ -4,7 +4,7 @@ use super::test::TestJudge;
 use super::{CellRecord, Verdict, build};
 use crate::cuda::load::{Module, Refusal};
 use crate::cuda::{ErrorClass, ErrorCode, Stage, Version};
-use crate::record::{Attempt, AttemptReason, End, Outcome, RunRecord, SanitizerReport, TestEnd, TestRun};
+use crate::record::{Attempt, AttemptReason, Outcome, ProcessEnd, RunRecord, SanitizerReport, TestEnd, TestRun};
 use crate::text::{counted, some_of};
 use itertools::Itertools;
 
@@ -157,7 +157,7 @@ fn gpu_was_unavailable(test: &TestRun) -> bool {
 }
 
 fn timed_out_on_the_gpu(test: &TestRun) -> bool {
-    test.end == TestEnd::Failed(End::TimedOut) && test.cuda.launches > 0
+    test.end == TestEnd::Failed(ProcessEnd::TimedOut) && test.cuda.launches > 0
 }
 
 pub fn judge(record: &CellRecord, run: &RunRecord) -> JudgedRun {
@@ -194,7 +194,7 @@ pub fn judge(record: &CellRecord, run: &RunRecord) -> JudgedRun {
 
 /// What the runner may do after an attempt.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rerun {
+pub enum RerunDecision {
     /// The attempt passed, so the checks for passing cells can run next.
     Passed,
     /// Another attempt would end the same way.
@@ -206,16 +206,16 @@ pub enum Rerun {
 }
 
 /// Judges the run's last attempt.
-pub fn rerun_for(record: &CellRecord, run: &RunRecord) -> Rerun {
+pub fn rerun_for(record: &CellRecord, run: &RunRecord) -> RerunDecision {
     let attempt = run.attempts.last().expect("a run has an attempt");
     let judge = AttemptJudge::new(record, run, attempt);
     let verdict = judge.verdict();
     match verdict.outcome {
-        Outcome::Passed => Rerun::Passed,
+        Outcome::Passed => RerunDecision::Passed,
         // A failure to compile or load is deterministic.
-        Outcome::Failed if verdict.stage <= Some(Stage::Load) => Rerun::NotRetryable,
-        Outcome::Failed | Outcome::Error if judge.failed_from_contention() => Rerun::Contention,
-        Outcome::Failed | Outcome::Error => Rerun::Retryable,
-        _ => Rerun::NotRetryable,
+        Outcome::Failed if verdict.stage <= Some(Stage::Load) => RerunDecision::NotRetryable,
+        Outcome::Failed | Outcome::Error if judge.failed_from_contention() => RerunDecision::Contention,
+        Outcome::Failed | Outcome::Error => RerunDecision::Retryable,
+        _ => RerunDecision::NotRetryable,
     }
 }

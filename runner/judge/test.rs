@@ -3,7 +3,7 @@
 use super::Verdict;
 use crate::cuda::load::{Refusal, runtime_starts};
 use crate::cuda::{ErrorClass, ErrorCode, Stage, Version};
-use crate::record::{End, FailedCall, LoadProblem, Outcome, RunRecord, TestEnd, TestRun};
+use crate::record::{FailedCall, LoadProblem, Outcome, ProcessEnd, RunRecord, TestEnd, TestRun};
 
 /// Judges the tests of one attempt. It holds what a verdict depends on besides the test's own record.
 pub struct TestJudge<'a> {
@@ -40,7 +40,7 @@ impl TestJudge<'_> {
     fn skipped_itself(&self, test: &TestRun) -> Option<String> {
         match &test.end {
             TestEnd::Skipped => Some("it skipped itself".into()),
-            TestEnd::Failed(End::Exit(status)) if self.run.rules.skip_status.contains(status) => {
+            TestEnd::Failed(ProcessEnd::Exit(status)) if self.run.rules.skip_status.contains(status) => {
                 Some(format!("it skipped itself, with exit status {status}"))
             }
             _ => None,
@@ -54,7 +54,7 @@ impl TestJudge<'_> {
         match &test.end {
             _ if self.skipped_itself(test).is_some() => None,
             TestEnd::Passed | TestEnd::Skipped | TestEnd::NotRun(_) => None,
-            TestEnd::Failed(end @ End::Exit(_)) => {
+            TestEnd::Failed(end @ ProcessEnd::Exit(_)) => {
                 failed(Stage::Run, first_error.unwrap_or(&format!("the program {end}")))
             }
             TestEnd::Failed(end) => failed(Stage::Run, &format!("the program {end}")),

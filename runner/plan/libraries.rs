@@ -83,7 +83,7 @@ impl Library {
 
     /// The library that has exactly this header or library name. A name such as `nccl_utils.h` is the user's, and
     /// matches none.
-    pub fn owning(name: &str) -> Option<&'static Self> {
+    pub fn with_exact_name(name: &str) -> Option<&'static Self> {
         static EXACT_NAME: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(concat!(
                 r"^(cublas(_v2|Lt|Xt|_api)?|nvblas|cufft(Xt|w)?|curand(_kernel|_mtgp32\w*)?|cusparse(_v2)?|cusolver(Dn|Sp|Rf|Mg|_common)?|",
@@ -98,7 +98,7 @@ impl Library {
     /// Whether a shared library of this file name comes with each toolkit.
     pub fn is_in_toolkits(file: &str) -> bool {
         let name = file.strip_prefix("lib").and_then(|name| name.split('.').next()).unwrap_or_default();
-        name == "cudart" || Self::owning(name).is_some_and(|library| !library.static_packages.is_empty())
+        name == "cudart" || Self::with_exact_name(name).is_some_and(|library| !library.static_packages.is_empty())
     }
 
     /// The library that a library or header belongs to, judged by the start of its name.

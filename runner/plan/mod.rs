@@ -100,7 +100,7 @@ fn or_none<T>(values: impl IntoIterator<Item = T>) -> Vec<Option<T>> {
     values.into_iter().map(Some).pad_using(1, |_| None).collect()
 }
 
-/// Returns every cell that is not known to be excluded. [`settle`] excludes the rest once a toolkit's version is known.
+/// Returns every cell that is not known to be excluded. [`resolve_cells`] excludes the rest once a toolkit's version is known.
 pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
     let mut cells = Vec::new();
     let mut combinations = 0usize;
@@ -150,7 +150,7 @@ pub fn plan(config: &Config, toolkits: &[Arc<ToolkitSpec>]) -> Result<Plan> {
 }
 
 /// Resolves `native`, `oldest` and `newest` in one toolkit's cells, and removes the cells that its version excludes.
-pub fn settle(
+pub fn resolve_cells(
     config: &Config,
     cells: Vec<Cell>,
     cuda: Option<Version>,

@@ -25,7 +25,7 @@ pub struct SourceScan {
     /// The case's CMake files download something.
     pub downloads: bool,
     /// The case is a CMake project whose scripts run nothing that the cache cannot observe.
-    pub has_predictable_build: bool,
+    pub has_cacheable_build: bool,
 }
 
 impl SourceScan {
@@ -51,7 +51,7 @@ impl SourceScan {
             let outside =
                 scan.folders.iter().filter(|folder| !source.starts_with(folder) && !folder.starts_with(source));
             let mut entries = outside.chain([source]).flat_map(|folder| ignore::Walk::new(folder).flatten());
-            scan.has_predictable_build = entries.all(|entry| super::cmake_scripts::is_predictable(entry.path()));
+            scan.has_cacheable_build = entries.all(|entry| super::cmake_scripts::is_predictable(entry.path()));
         }
         // PyTorch's own headers include these.
         if scan.mentioned.iter().any(|header| header.starts_with("ATen/cuda/")) {

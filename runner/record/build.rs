@@ -1,6 +1,6 @@
 //! What happened in a cell's build.
 
-use super::{End, Investigation, Resources, Step};
+use super::{Investigation, ProcessEnd, Resources, Step};
 use crate::cuda::Stage;
 use crate::cuda::forecast::Prediction;
 use crate::cuda::load::Module;
@@ -52,7 +52,7 @@ pub struct BuildRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FailedCommand {
     pub stage: Stage,
-    pub end: End,
+    pub end: ProcessEnd,
 }
 
 /// The build succeeded, but not with the toolkit or architecture that the cell names.
@@ -90,7 +90,7 @@ pub struct CompilerCall {
     pub compiles_cuda: bool,
     pub allows_unsupported_compiler: bool,
     /// None if the call was killed before it could record its end.
-    pub end: Option<End>,
+    pub end: Option<ProcessEnd>,
     pub seconds: f64,
     pub cached: bool,
     /// Why the call missed the cache. None for a hit, or if the cache was not used.
@@ -123,7 +123,7 @@ pub enum CacheMiss {
 
 impl CompilerCall {
     pub fn succeeded(&self) -> bool {
-        self.end == Some(End::Exit(0))
+        self.end == Some(ProcessEnd::Exit(0))
     }
 }
 

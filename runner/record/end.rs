@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum End {
+pub enum ProcessEnd {
     Exit(i32),
     Signal(i32),
     TimedOut,
@@ -39,7 +39,7 @@ pub fn reports_a_kill(line: &str) -> bool {
     KILL_REPORT.is_match(line)
 }
 
-impl End {
+impl ProcessEnd {
     /// Whether a signal from outside the program ended it.
     pub fn is_kill(self) -> bool {
         matches!(self, Self::Signal(signal) if EXTERNAL_SIGNALS.contains(&signal))
@@ -55,7 +55,7 @@ impl End {
     }
 }
 
-impl std::fmt::Display for End {
+impl std::fmt::Display for ProcessEnd {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Exit(code) => write!(f, "exited with status {code}"),
@@ -71,7 +71,7 @@ impl std::fmt::Display for End {
     }
 }
 
-impl From<std::process::ExitStatus> for End {
+impl From<std::process::ExitStatus> for ProcessEnd {
     fn from(status: std::process::ExitStatus) -> Self {
         use std::os::unix::process::ExitStatusExt;
         status.code().map_or_else(|| Self::Signal(status.signal().unwrap_or(0)), Self::Exit)

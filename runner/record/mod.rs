@@ -10,7 +10,7 @@ mod run;
 pub use build::{
     BuildRecord, CacheMiss, CompilerCall, FailedCommand, Mismatch, Missing, PtxObjection, SourceMessage, Target, Tool,
 };
-pub use end::{End, reports_a_kill};
+pub use end::{ProcessEnd, reports_a_kill};
 pub use investigation::{Effect, Finding, Investigation, Remedy};
 pub use key::{Axis, CellKey};
 pub use log::{Log, LogWriter};
@@ -62,13 +62,13 @@ pub struct Step {
     pub cached: bool,
 }
 
-pub fn to_the_millisecond(seconds: f64) -> f64 {
+pub fn round_to_milliseconds(seconds: f64) -> f64 {
     (seconds * 1000.0).round() / 1000.0
 }
 
 impl Step {
     pub fn new(stage: Stage, command: String, exit: Option<i32>, seconds: f64) -> Self {
-        Self { stage, command, exit, seconds: to_the_millisecond(seconds), cached: false }
+        Self { stage, command, exit, seconds: round_to_milliseconds(seconds), cached: false }
     }
 }
 

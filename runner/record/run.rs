@@ -1,6 +1,6 @@
 //! What happened when a cell ran on the GPU's host.
 
-use super::{CompilerCall, End, Gpu, Step};
+use super::{CompilerCall, Gpu, ProcessEnd, Step};
 use crate::cuda::{ErrorCode, Stage};
 use serde::{Deserialize, Serialize};
 
@@ -83,7 +83,7 @@ pub struct TestRun {
 pub enum TestEnd {
     Passed,
     /// The process did not exit with status 0.
-    Failed(End),
+    Failed(ProcessEnd),
     /// The launcher of a kernel case stopped at this stage.
     StoppedAt(Stage),
     /// It exited with status 0, and its output is wrong.

@@ -20,7 +20,7 @@ fn message_and_colour(results: &Results) -> (String, &'static str) {
     let [passed, flaky, built] = [Status::Passed, Status::Flaky, Status::Built].map(count);
     let (message, colour) = match (passed, flaky, built) {
         _ if unexpected > 0 => return (format!("{unexpected} unexpected"), RED),
-        _ if !results.distrust().is_empty() => return ("incomplete".to_owned(), ORANGE),
+        _ if !results.reasons_to_distrust().is_empty() => return ("incomplete".to_owned(), ORANGE),
         (_, 1.., _) => (format!("{passed} passed, {flaky} flaky"), YELLOW),
         (1.., _, 0) => (format!("{passed} passed"), GREEN),
         (1.., _, _) => (format!("{passed} passed, {built} only built"), GREEN),

@@ -5,7 +5,7 @@ use super::{CellResult, Results, toolkit_changes};
 use crate::cuda::Stage;
 use crate::diagnose::Severity;
 use crate::record::{Outcome, Retargeted, ToolkitFacts};
-use crate::text::{brief, counted, not_a_command, one_line, some_of, with_short_paths};
+use crate::text::{brief, counted, escape_ci_command, one_line, some_of, with_short_paths};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -349,7 +349,7 @@ impl fmt::Display for Diff {
             lines.extend(self.environment.iter().map(|line| format!("  {}", one_line(line))));
             lines.push(String::new());
         }
-        lines.into_iter().try_for_each(|line| writeln!(f, "{}", not_a_command(line)))?;
+        lines.into_iter().try_for_each(|line| writeln!(f, "{}", escape_ci_command(line)))?;
         write!(f, "{}; {} unchanged", counted(self.regressions.len(), "regression"), counted(self.unchanged, "cell"))?;
         if self.still_unexpected > 0 {
             write!(f, ", {} of them still unexpected", self.still_unexpected)?;

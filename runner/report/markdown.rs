@@ -35,7 +35,7 @@ pub fn document(grid: &Grid, problems: &[Problem]) -> String {
     };
     let blocks = [
         format!("**{}.** {}", tally_line(&results.cells), escape(&grid.run_description().join(" · "))),
-        titled("This run can't be trusted", bullets(results.distrust())),
+        titled("This run can't be trusted", bullets(results.reasons_to_distrust())),
         titled("What to fix", problem_list(urgent)),
         titled("Changes since the baseline", results.since_baseline.as_ref().map(change_list).unwrap_or_default()),
         table(grid),
@@ -50,8 +50,11 @@ pub fn document(grid: &Grid, problems: &[Problem]) -> String {
 /// A few lines for a pull request.
 pub fn markdown_summary(new: &Results, changes: &Diff) -> String {
     let verdict = if changes.has_regressions() { "something got worse" } else { "no regression" };
-    let distrust =
-        new.distrust().iter().map(|why| format!("- This run can't be trusted: {}\n", escape(&brief(why)))).join("");
+    let distrust = new
+        .reasons_to_distrust()
+        .iter()
+        .map(|why| format!("- This run can't be trusted: {}\n", escape(&brief(why))))
+        .join("");
     format!("**CUDA matrix: {verdict}.** {}.\n\n{distrust}{}\n", tally_line(&new.cells), change_list(changes))
 }
 

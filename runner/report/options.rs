@@ -1,6 +1,6 @@
 //! A run's options as results.json stores them, so that `--rerun-failed` can plan the same run again.
 
-use crate::config::Preference;
+use crate::config::SourcePreference;
 use crate::cuda::Link;
 use crate::gpu::sanitizer;
 use crate::toolkit::container::Pull;
@@ -14,7 +14,7 @@ pub struct StoredOptions {
     pub files: Vec<PathBuf>,
     pub config: Option<PathBuf>,
     pub profile: Option<String>,
-    pub source: Preference,
+    pub source: SourcePreference,
     pub pull: Pull,
     pub case: Vec<String>,
     pub cuda: Vec<String>,

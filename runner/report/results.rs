@@ -159,7 +159,7 @@ impl Results {
         self.problems.iter().any(|problem| problem == INTERRUPTED)
     }
 
-    /// Whether a cell contradicts its case's `expect`. [`Self::distrust`] covers the `error` cells instead.
+    /// Whether a cell contradicts its case's `expect`. [`Self::reasons_to_distrust`] covers the `error` cells instead.
     pub fn has_unexpected(&self) -> bool {
         self.cells.iter().any(|cell| !cell.expected && cell.outcome != Outcome::Error)
     }

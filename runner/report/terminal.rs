@@ -5,7 +5,7 @@ use super::mark::{Status, tally_line};
 use super::problems::{Problem, problems};
 use super::table::{Entry, Table};
 use super::{CellResult, Results, cell_notes};
-use crate::text::{brief, clip, counted, not_a_command, one_line, some_of};
+use crate::text::{brief, clip, counted, escape_ci_command, one_line, some_of};
 use console::{Alignment, Style, measure_text_width, pad_str};
 use itertools::Itertools;
 
@@ -20,7 +20,7 @@ pub fn progress_line(cell: &CellResult) -> String {
         _ => String::new(),
     };
     let (symbol, id, seconds) = (mark.symbol(), one_line(&cell.id()), cell.seconds());
-    not_a_command(format!("{symbol:<2} {id} {mark} ({seconds:.1} s{cached}){reason}"))
+    escape_ci_command(format!("{symbol:<2} {id} {mark} ({seconds:.1} s{cached}){reason}"))
 }
 
 /// The final report. The problems that need attention come last, so that they stay on the screen.
@@ -39,10 +39,10 @@ pub fn terminal(results: &Results, colour: bool) -> String {
         list("Deprecations", cell_notes::deprecations(results).into_iter(), painter),
         list("Notes", results.notes.iter().cloned(), painter),
         problem_list("What to fix", &urgent, &grid, painter),
-        list("This run can't be trusted", results.distrust().into_iter(), painter),
+        list("This run can't be trusted", results.reasons_to_distrust().into_iter(), painter),
         vec![one_line(&grid.run_description().join(" · ")), painter.bold(&tally_line(&results.cells))],
     ];
-    let text = |lines: Vec<String>| lines.into_iter().map(not_a_command).join("\n") + "\n";
+    let text = |lines: Vec<String>| lines.into_iter().map(escape_ci_command).join("\n") + "\n";
     sections.into_iter().filter(|lines| !lines.is_empty()).map(text).join("\n")
 }
 

@@ -40,6 +40,6 @@ pub fn differences(old: &ToolkitFacts, new: &ToolkitFacts) -> Vec<String> {
 /// What an item of `contents` is a version of: a package such as `cuda-nvcc` for `cuda-nvcc-12.8.93-hcdd1206_1.conda`,
 /// an image's name or an image's id.
 fn component_of(item: &str) -> &str {
-    let package = conda::parts_of_name(item).map(|(name, ..)| name);
+    let package = conda::parse_file_name(item).map(|(name, ..)| name);
     package.unwrap_or(if item.starts_with("sha256:") { "image id" } else { "image name" })
 }

@@ -38,7 +38,7 @@ impl CellResult {
 
 impl Results {
     /// Why the run can't be trusted; empty if it can.
-    pub fn distrust(&self) -> Vec<String> {
+    pub fn reasons_to_distrust(&self) -> Vec<String> {
         let mut reasons: Vec<_> = self.trust_problems().into_iter().map(|problem| problem.reason).collect();
         let errors = self.cells.iter().filter(|cell| cell.outcome == Outcome::Error).count();
         if errors > 0 {

@@ -5,7 +5,7 @@ use crate::diagnose::Catalogue;
 use crate::files;
 use crate::judge::{self, compare};
 use crate::progress::Task;
-use crate::record::{Gpu, Outcome, ToolkitFacts, to_the_millisecond};
+use crate::record::{Gpu, Outcome, ToolkitFacts, round_to_milliseconds};
 use crate::report::{self, CellResult, Results};
 use anyhow::Result;
 use itertools::Itertools;
@@ -157,7 +157,7 @@ impl ResultCollector {
 
     fn results_with(&self, mut cells: Vec<(Order, CellResult)>) -> Results {
         cells.sort_unstable_by_key(|(order, _)| *order);
-        let seconds = to_the_millisecond(self.started.elapsed().as_secs_f64());
+        let seconds = round_to_milliseconds(self.started.elapsed().as_secs_f64());
         Results { cells: cells.into_iter().map(|(_, cell)| cell).collect(), seconds, ..self.results.clone() }
     }
 

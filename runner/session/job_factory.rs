@@ -6,7 +6,7 @@ use crate::cuda::Version;
 use crate::memo::Memo;
 use crate::plan::{Cell, SourceScan};
 use crate::record::LogWriter;
-use crate::toolkit::{HostCompiler, Installed, Needs, Provisioner, Toolkit};
+use crate::toolkit::{HostCompiler, InstalledDependencies, Provisioner, Toolkit, ToolkitRequirements};
 use anyhow::Result;
 use itertools::Itertools;
 use std::collections::{BTreeSet, HashMap};
@@ -19,7 +19,7 @@ pub struct JobFactory {
     /// The key is the case's name, followed by its flags.
     scans: Mutex<HashMap<Vec<String>, Arc<SourceScan>>>,
     compilers: Memo<Result<HostCompiler, String>>,
-    dependencies: Memo<Result<Installed, String>>,
+    dependencies: Memo<Result<InstalledDependencies, String>>,
 }
 
 impl JobFactory {
@@ -35,8 +35,8 @@ impl JobFactory {
         scans.entry(key).or_insert_with(|| Arc::new(SourceScan::of(&cell.case, &options))).clone()
     }
 
-    pub fn needs(&self, spec: &ToolkitSpec, cells: &[Cell], gpu: bool) -> Needs {
-        let mut needs = Needs { gpu, ..Needs::default() };
+    pub fn needs(&self, spec: &ToolkitSpec, cells: &[Cell], gpu: bool) -> ToolkitRequirements {
+        let mut needs = ToolkitRequirements { gpu, ..ToolkitRequirements::default() };
         needs.folders.insert(self.config.root.clone());
         let cuda = spec.likely_version();
         // Unless a case has overrides, its cells with the same link mode and variant have the same needs.

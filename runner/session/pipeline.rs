@@ -4,7 +4,7 @@ use super::build_output::{BuildOutput, CellRunner, DriverPackage};
 use super::bundle::Packer;
 use super::collector::EventSender;
 use super::{CellMeta, FinishedCell, JobFactory, RerunCommand};
-use crate::build::{Builder, CALLS_PER_JOB, Job, Toolkits};
+use crate::build::{Builder, CALLS_PER_JOB, Job, ToolkitRegistry};
 use crate::config::ToolkitSpec;
 use crate::cuda::load::Module;
 use crate::cuda::{Capability, Link, Version, retarget};
@@ -76,7 +76,8 @@ fn estimated_cost(cell: &Cell, scan: &SourceScan) -> u32 {
 
 impl Pipeline {
     pub async fn run(mut self, cells: Vec<Cell>) {
-        self.builder.toolkits = Toolkits::expecting(cells.iter().map(|cell| &cell.toolkit.name).unique().cloned());
+        self.builder.toolkits =
+            ToolkitRegistry::expecting(cells.iter().map(|cell| &cell.toolkit.name).unique().cloned());
         let jobs = self.builder.jobs();
         // While some projects run on the GPU, the same number can be building.
         let projects = if matches!(self.destination, Destination::Gpu(_)) { 2 * jobs } else { jobs };
@@ -158,7 +159,7 @@ impl Pipeline {
         let cuda = toolkit.map(|toolkit| toolkit.version).or_else(|| spec.likely_version());
         let buildable = toolkit.and_then(|toolkit| toolkit.probe().ok()).map_or(&[][..], |probe| &probe.capabilities);
         let (config, planned) = (&self.factory.config, cells.len());
-        let mut cells = plan::settle(config, cells, cuda, buildable, self.native);
+        let mut cells = plan::resolve_cells(config, cells, cuda, buildable, self.native);
         cells.retain(|cell| self.only.as_ref().is_none_or(|only| only.contains(&cell.key())));
         self.sender.recount(planned, cells.len());
         let case_order: HashMap<&str, usize> =

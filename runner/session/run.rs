@@ -87,7 +87,7 @@ async fn find_host(
 
 async fn finish(collector: ResultCollector, host: Option<&GpuHost>) -> Results {
     let mut results = files::blocking(move || collector.finish()).await;
-    results.problems.extend(host.and_then(GpuHost::breakdown).cloned());
+    results.problems.extend(host.and_then(GpuHost::driver_failure).cloned());
     results
 }
 

@@ -154,7 +154,7 @@ impl SlurmJobs {
             log.print(&files::read_lossy(&self.folder.join(format!("{name}-{index}.log"))));
         }
         for (spec, cells) in plan::by_toolkit(cells) {
-            for cell in plan::settle(config, cells, spec.likely_version(), &[], None) {
+            for cell in plan::resolve_cells(config, cells, spec.likely_version(), &[], None) {
                 let meta = CellMeta::new(&cell, Default::default(), None, rerun_command(&cell));
                 let record = CellRecord { build: build.clone(), ..CellRecord::default() };
                 let lost =

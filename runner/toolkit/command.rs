@@ -1,6 +1,6 @@
 //! A command and its output, for both the host and containers.
 
-use crate::record::{End, LogWriter};
+use crate::record::{LogWriter, ProcessEnd};
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -61,7 +61,7 @@ pub(super) fn variable_in<'a>(env: &'a [(String, String)], name: &str) -> Option
 /// How a command ended, and what it printed.
 #[derive(Clone, Debug)]
 pub struct Output {
-    pub end: End,
+    pub end: ProcessEnd,
     pub stdout: String,
     pub stderr: String,
     /// Part of the standard output was dropped.
@@ -71,7 +71,7 @@ pub struct Output {
 
 impl Output {
     pub fn succeeded(&self) -> bool {
-        self.end == End::Exit(0)
+        self.end == ProcessEnd::Exit(0)
     }
 
     pub fn text(&self) -> String {

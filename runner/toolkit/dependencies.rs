@@ -12,14 +12,14 @@ use std::path::PathBuf;
 
 /// Where a case's `packages` and `pip` are installed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Installed {
+pub struct InstalledDependencies {
     /// The prefix that holds `packages`.
     pub conda: Option<PathBuf>,
     /// The environment that holds `pip`.
     pub python: Option<PathBuf>,
 }
 
-impl Installed {
+impl InstalledDependencies {
     pub fn prefixes(&self) -> impl Iterator<Item = &PathBuf> {
         self.python.iter().chain(&self.conda)
     }
@@ -57,8 +57,8 @@ impl Provisioner {
         toolkit: &Toolkit,
         wanted: &Dependencies,
         declared: &[String],
-    ) -> Result<Installed> {
-        let mut installed = Installed::default();
+    ) -> Result<InstalledDependencies> {
+        let mut installed = InstalledDependencies::default();
         if !wanted.packages.is_empty() {
             installed.conda =
                 Some(self.conda.provide(&Request::packages(&wanted.packages, toolkit.version)).await?.path);

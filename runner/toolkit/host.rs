@@ -2,7 +2,7 @@
 
 use super::command::{Command, Output, StreamCapture};
 use super::process_tracking;
-use crate::record::End;
+use crate::record::ProcessEnd;
 use crate::settings::WORKSPACE_VARIABLE;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
@@ -65,7 +65,7 @@ pub async fn run(command: &Command) -> Result<Output> {
     };
     let end = match status {
         Ok(status) => status?.into(),
-        Err(_) => End::TimedOut,
+        Err(_) => ProcessEnd::TimedOut,
     };
     let (truncated, seconds) = (stdout.dropped > 0, started.elapsed().as_secs_f64());
     Ok(Output { end, stdout: stdout.finish(0), stderr: stderr.finish(0), truncated, seconds })

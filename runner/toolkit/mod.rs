@@ -22,9 +22,9 @@ mod workspace;
 
 pub use cell_dir::{CellDir, Confinement};
 pub use command::{Command, Output};
-pub use dependencies::{Installed, callers_path};
+pub use dependencies::{InstalledDependencies, callers_path};
 pub use probe::Probe;
-pub use provision::{Needs, Provisioner, c_compiler};
+pub use provision::{Provisioner, ToolkitRequirements, c_compiler};
 pub use runtime::{Libraries, is_driver_library, listed_by_ldd};
 pub use workspace::Workspace;
 
@@ -39,12 +39,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Where a toolkit's commands run.
-pub enum Place {
+pub enum Executor {
     Host,
     Container(Box<Container>),
 }
 
-impl Place {
+impl Executor {
     async fn run(&self, command: &Command) -> Result<Output> {
         match self {
             Self::Host => host::run(command).await,
@@ -72,7 +72,7 @@ pub struct Toolkit {
     /// A digest that changes whenever anything that could affect a build changes.
     pub identity: String,
     pub compiler: HostCompiler,
-    pub place: Place,
+    pub executor: Executor,
     pub workspace: Arc<Workspace>,
     /// The folders of its shared libraries, as its own commands see them.
     pub runtime_folders: Vec<PathBuf>,
@@ -89,7 +89,7 @@ impl Toolkit {
             probe: None,
             identity: String::new(),
             compiler: HostCompiler { path: spec.ccbin.clone(), ..HostCompiler::default() },
-            place: Place::Host,
+            executor: Executor::Host,
             runtime_folders: Vec::new(),
             contents: Vec::new(),
             env: workspace.env(),
@@ -104,7 +104,7 @@ impl Toolkit {
     }
 
     pub fn container(&self) -> Option<&Container> {
-        if let Place::Container(container) = &self.place { Some(container) } else { None }
+        if let Executor::Container(container) = &self.executor { Some(container) } else { None }
     }
 
     pub fn is_container(&self) -> bool {
@@ -119,9 +119,9 @@ impl Toolkit {
 
     /// The command line that starts `matrix` where this toolkit's commands run.
     pub async fn launcher(&self) -> Result<Vec<String>> {
-        match &self.place {
-            Place::Host => Ok(vec![files::this_program()?]),
-            Place::Container(_) => self.workspace.portable_launcher().await,
+        match &self.executor {
+            Executor::Host => Ok(vec![files::this_program()?]),
+            Executor::Container(_) => self.workspace.portable_launcher().await,
         }
     }
 
@@ -147,19 +147,19 @@ impl Toolkit {
 
     /// An error is the machine's fault, not the command's.
     pub async fn run(&self, command: Command) -> Result<Output> {
-        self.place.run(&self.in_environment(command)).await
+        self.executor.run(&self.in_environment(command)).await
     }
 
     /// Whether a path names the same file for the toolkit's commands and on this machine.
-    pub fn shares(&self, path: &Path) -> bool {
-        match &self.place {
-            Place::Host => true,
-            Place::Container(container) => container.shares(path),
+    pub fn is_shared_with_host(&self, path: &Path) -> bool {
+        match &self.executor {
+            Executor::Host => true,
+            Executor::Container(container) => container.is_shared_with_host(path),
         }
     }
 
     pub fn has_package(&self, name: &str) -> bool {
-        self.contents.iter().any(|file| conda::parts(file).is_some_and(|parts| parts.0 == name))
+        self.contents.iter().any(|file| conda::parse_package_path(file).is_some_and(|parts| parts.0 == name))
     }
 
     pub fn facts(&self) -> ToolkitFacts {

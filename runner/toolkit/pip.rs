@@ -44,7 +44,7 @@ fn pip_setting(name: &str) -> Option<String> {
         dirs::config_dir().map(|folder| folder.join("pip/pip.conf")),
         dirs::home_dir().map(|home| home.join(".pip/pip.conf")),
     ];
-    let files = settings::given("PIP_CONFIG_FILE")
+    let files = settings::non_empty_variable("PIP_CONFIG_FILE")
         .map(PathBuf::from)
         .into_iter()
         .chain(own.into_iter().flatten())
@@ -53,7 +53,7 @@ fn pip_setting(name: &str) -> Option<String> {
         line.split_once('=').filter(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().to_owned())
     };
     let written = || files.map(|file| files::read_lossy(&file)).find_map(|text| text.lines().find_map(value));
-    settings::given(&format!("PIP_{}", name.to_uppercase().replace('-', "_"))).or_else(written)
+    settings::non_empty_variable(&format!("PIP_{}", name.to_uppercase().replace('-', "_"))).or_else(written)
 }
 
 pub(super) struct Uv {
@@ -81,7 +81,7 @@ impl Uv {
         fs_err::write(self.folder.join("requirements.txt"), requirements.join("\n"))?;
         let argv = [&[self.program.as_str(), "--quiet", "--cache-dir", &self.cache], args].concat();
         let from_pip = [("UV_DEFAULT_INDEX", "index-url"), ("UV_INDEX", "extra-index-url"), ("SSL_CERT_FILE", "cert")];
-        let unset = from_pip.into_iter().filter(|(variable, _)| settings::given(variable).is_none());
+        let unset = from_pip.into_iter().filter(|(variable, _)| settings::non_empty_variable(variable).is_none());
         let from_pip = unset.filter_map(|(variable, name)| Some((variable, pip_setting(name)?)));
         // uv has renamed the setting that makes it use the system's certificates.
         let command =

@@ -1,6 +1,6 @@
 //! Querying a toolkit's nvcc for its version, its architectures and its folders.
 
-use super::Place;
+use super::Executor;
 use super::command::Command;
 use crate::cuda::{Capability, Version};
 use crate::files;
@@ -52,14 +52,14 @@ exit 0
 
 impl Probe {
     pub(super) async fn query(
-        place: &Place,
+        executor: &Executor,
         env: &[(String, String)],
         nvcc: &str,
         ccbin: Option<&str>,
     ) -> Result<Self> {
         let run = async |script: &str| {
             let command = Command::script(script, Path::new("/")).with_env(env.to_vec());
-            place.run(&command.with_env([("NVCC", nvcc), ("CCBIN", ccbin.unwrap_or_default())])).await
+            executor.run(&command.with_env([("NVCC", nvcc), ("CCBIN", ccbin.unwrap_or_default())])).await
         };
         let output = run(SCRIPT).await?;
         if !output.succeeded() {

@@ -4,8 +4,8 @@ use super::command::Command;
 use super::conda::{self, Conda};
 use super::container::{Container, Dockerfile, Engine, Image, Pull};
 use super::lock::Lock;
-use super::{HostCompiler, Place, Probe, Toolkit, Workspace};
-use crate::config::{Compiler, Family, Source, ToolkitSpec};
+use super::{Executor, HostCompiler, Probe, Toolkit, Workspace};
+use crate::config::{Compiler, CompilerFamily, Source, ToolkitSpec};
 use crate::text::quote;
 
 use crate::files;
@@ -18,7 +18,7 @@ use tokio::sync::OnceCell;
 
 /// What the selected cases ask of a toolkit.
 #[derive(Clone, Default)]
-pub struct Needs {
+pub struct ToolkitRequirements {
     pub packages: BTreeSet<String>,
     /// Folders that a container must see.
     pub folders: BTreeSet<PathBuf>,
@@ -53,18 +53,19 @@ impl Provisioner {
         }
     }
 
-    fn conda_request(spec: &ToolkitSpec, specs: &[String], needs: &Needs) -> conda::Request {
+    fn conda_request(spec: &ToolkitSpec, specs: &[String], needs: &ToolkitRequirements) -> conda::Request {
         conda::Request::toolkit(&spec.name, specs, spec.pinned_version(), spec.nvrtc_only(), needs.packages.clone())
     }
 
     /// Switches a toolkit that is given as a bare version to its second source, if that source is pinned or the first
     /// source does not have the toolkit.
     async fn choose_source(&self, spec: &ToolkitSpec) -> ToolkitSpec {
-        let Some(second) = spec.second_source() else { return spec.clone() };
+        let Some(second) = spec.fallback_source() else { return spec.clone() };
         let uses_second = match (&spec.source, &second) {
             (_, Source::Wheels(version)) if self.has_pinned_wheels(*version) => true,
             (Source::Conda(specs), _) => {
-                let resolved = self.conda.resolve(&Self::conda_request(spec, specs, &Needs::default())).await;
+                let resolved =
+                    self.conda.resolve(&Self::conda_request(spec, specs, &ToolkitRequirements::default())).await;
                 resolved.is_err_and(|error| error.is::<conda::PackagesNotFound>())
             }
             _ => self.engine().await.is_err(),
@@ -73,14 +74,14 @@ impl Provisioner {
     }
 
     /// Pins a toolkit without installing its packages or building its image.
-    pub async fn pin(&self, spec: &ToolkitSpec, needs: &Needs) -> Result<()> {
+    pub async fn pin(&self, spec: &ToolkitSpec, needs: &ToolkitRequirements) -> Result<()> {
         let spec = &self.choose_source(spec).await;
         match &spec.source {
             Source::Wheels(version) => self.pin_wheels(*version, needs).await.map(drop),
             Source::Redist(version) => self.pin_archives(*version, needs).await.map(drop),
             Source::Conda(specs) => self.conda.resolve(&Self::conda_request(spec, specs, needs)).await.map(drop),
             Source::Image(name) => self.engine().await?.image(name, self.pull, &self.lock).await.map(drop),
-            Source::Dockerfile { recipe, args } => self
+            Source::Dockerfile { path: recipe, args } => self
                 .engine()
                 .await?
                 .base_image_ids(&Dockerfile::read(recipe, args)?, self.pull, &self.lock)
@@ -90,7 +91,7 @@ impl Provisioner {
         }
     }
 
-    pub async fn provide(&self, spec: &Arc<ToolkitSpec>, needs: &Needs) -> Result<Toolkit> {
+    pub async fn provide(&self, spec: &Arc<ToolkitSpec>, needs: &ToolkitRequirements) -> Result<Toolkit> {
         let spec = &Arc::new(self.choose_source(spec).await);
         let mut toolkit = Toolkit::empty(spec.clone(), self.workspace.clone());
         let nvcc = match &spec.source {
@@ -100,12 +101,12 @@ impl Provisioner {
                 toolkit.identity = files::text(&prefix.path);
                 toolkit.runtime_folders.push(prefix.path.join("lib"));
                 if spec.nvrtc_only() {
-                    let packages = toolkit.contents.iter().filter_map(|file| conda::parts(file));
+                    let packages = toolkit.contents.iter().filter_map(|file| conda::parse_package_path(file));
                     let mut nvrtc = packages.filter(|(name, ..)| matches!(*name, "cudatoolkit" | "cuda-nvrtc"));
                     toolkit.version = nvrtc.next().context("it has no NVRTC")?.1.parse().map_err(anyhow::Error::msg)?;
                     return Ok(toolkit);
                 }
-                toolkit.compiler.path.get_or_insert_with(|| prefix.host_compiler(Family::Gcc));
+                toolkit.compiler.path.get_or_insert_with(|| prefix.host_compiler(CompilerFamily::Gcc));
                 toolkit.put_first_on_path(&prefix.path.join("bin"));
                 files::text(&prefix.path.join("bin/nvcc"))
             }
@@ -113,7 +114,7 @@ impl Provisioner {
                 let image = self.engine().await?.image(name, self.pull, &self.lock).await?;
                 self.use_image(&mut toolkit, image, needs).await?
             }
-            Source::Dockerfile { recipe, args } => {
+            Source::Dockerfile { path: recipe, args } => {
                 let image = self.engine().await?.build(&Dockerfile::read(recipe, args)?, self.pull, &self.lock).await?;
                 self.use_image(&mut toolkit, image, needs).await?
             }
@@ -126,7 +127,7 @@ impl Provisioner {
         Ok(toolkit)
     }
 
-    async fn use_image(&self, toolkit: &mut Toolkit, image: Image, needs: &Needs) -> Result<String> {
+    async fn use_image(&self, toolkit: &mut Toolkit, image: Image, needs: &ToolkitRequirements) -> Result<String> {
         toolkit.contents = vec![image.reference.clone(), image.id.clone()];
         toolkit.identity = image.id.clone();
         // The image's environment is part of the toolkit; its scratch folders are not.
@@ -141,7 +142,7 @@ impl Provisioner {
             files::cache_folder()?,
             needs.gpu,
         );
-        toolkit.place = Place::Container(Box::new(container));
+        toolkit.executor = Executor::Container(Box::new(container));
         Ok("nvcc".into())
     }
 
@@ -153,7 +154,7 @@ impl Provisioner {
         let cache_file = files::toolkit_folder()?.join("probes").join(&toolkit.identity);
         let probe = match std::fs::read(&cache_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
             Some(probe) if !is_local_install => probe,
-            _ => Probe::query(&toolkit.place, &toolkit.env, nvcc, toolkit.compiler.path.as_deref()).await?,
+            _ => Probe::query(&toolkit.executor, &toolkit.env, nvcc, toolkit.compiler.path.as_deref()).await?,
         };
         if is_local_install {
             let own_variables = &toolkit.env[self.workspace.env().len()..];
@@ -171,7 +172,7 @@ impl Provisioner {
     /// Finds a host compiler such as `g++-11`: the image's or the machine's own if there is one, and otherwise
     /// conda-forge's.
     pub async fn host_compiler(&self, toolkit: &Toolkit, compiler: Compiler) -> Result<HostCompiler> {
-        let driver = if compiler.family == Family::Gcc { "g++" } else { "clang++" };
+        let driver = if compiler.family == CompilerFamily::Gcc { "g++" } else { "clang++" };
         let describe = async |program: &str| -> Result<Option<HostCompiler>> {
             let script = format!("path=$(command -v {0}) && echo \"$path\" && {0} --version", quote(program));
             let output = toolkit.run(Command::script(&script, Path::new("/"))).await?;

@@ -1,7 +1,7 @@
 //! Resolving a range of versions, or `latest`, to toolkits.
 
 use super::Provisioner;
-use crate::config::{Preference, ToolkitChoice, ToolkitRange, ToolkitSpec};
+use crate::config::{SourcePreference, ToolkitChoice, ToolkitRange, ToolkitSpec};
 use crate::cuda::{Version, releases};
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -10,7 +10,11 @@ use std::sync::Arc;
 impl Provisioner {
     /// The toolkits, with each range replaced by the versions that the source offers. A toolkit that is also listed by
     /// name keeps its own definition.
-    pub async fn expand(&self, choices: &[ToolkitChoice], preference: Preference) -> Result<Vec<Arc<ToolkitSpec>>> {
+    pub async fn expand(
+        &self,
+        choices: &[ToolkitChoice],
+        preference: SourcePreference,
+    ) -> Result<Vec<Arc<ToolkitSpec>>> {
         let is_named =
             |name: &str| choices.iter().any(|choice| matches!(choice, ToolkitChoice::One(spec) if spec.name == name));
         let mut specs = Vec::new();
@@ -35,8 +39,8 @@ impl Provisioner {
         Ok(specs.into_iter().unique_by(|spec| spec.name.clone()).map(Arc::new).collect())
     }
 
-    async fn versions_in(&self, wanted: &ToolkitRange, preference: Preference) -> Result<Vec<Version>> {
-        let key = if preference == Preference::Docker {
+    async fn versions_in(&self, wanted: &ToolkitRange, preference: SourcePreference) -> Result<Vec<Version>> {
+        let key = if preference == SourcePreference::Docker {
             format!("{} (images)", *wanted.text)
         } else {
             wanted.text.value.clone()
@@ -49,11 +53,11 @@ impl Provisioner {
                     .filter(|release| release.image_tag.is_some())
                     .map(|release| release.version);
                 let mut offered =
-                    images.filter(|version| preference == Preference::Docker || version.major < 12).collect_vec();
-                if preference == Preference::Conda {
+                    images.filter(|version| preference == SourcePreference::Docker || version.major < 12).collect_vec();
+                if preference == SourcePreference::Conda {
                     offered.extend(self.conda.versions().await?.into_iter().filter(|version| version.major >= 12));
                     let newest = *offered.last().expect("the table has releases");
-                    if wanted.range.as_ref().is_none_or(|range| range.reaches_past(newest)) {
+                    if wanted.range.as_ref().is_none_or(|range| range.has_version_after(newest)) {
                         offered.extend(
                             self.wheel_versions_after(newest).await.context("can't ask PyPI for newer releases")?,
                         );

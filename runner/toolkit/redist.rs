@@ -1,7 +1,7 @@
 //! Toolkits from NVIDIA's redistributable archives, which `redistrib_X.Y.Z.json` lists.
 
 use super::conda::{http_client, with_hosts_only};
-use super::{Needs, Provisioner, Toolkit, unpacked};
+use super::{Provisioner, Toolkit, ToolkitRequirements, unpacked};
 use crate::cuda::Version;
 use crate::plan::Library;
 use crate::{files, settings};
@@ -32,7 +32,7 @@ struct RedistServer {
 
 impl RedistServer {
     fn connect() -> Result<Self> {
-        let address = settings::given("MATRIX_REDIST_MIRROR").unwrap_or(PUBLIC_URL.into());
+        let address = settings::non_empty_variable("MATRIX_REDIST_MIRROR").unwrap_or(PUBLIC_URL.into());
         let url =
             Url::parse(&format!("{}/", address.trim_end_matches('/'))).context("MATRIX_REDIST_MIRROR is not a URL")?;
         Ok(Self { client: http_client(&url)?.build(), url })
@@ -99,7 +99,7 @@ fn unpack(archive: std::fs::File, root: &Path) -> Result<()> {
 impl Provisioner {
     /// Returns the archives that the cases need. All of the release's archives are pinned, so that a library that is
     /// added later comes from the same update.
-    pub(super) async fn pin_archives(&self, version: Version, needs: &Needs) -> Result<Archives> {
+    pub(super) async fn pin_archives(&self, version: Version, needs: &ToolkitRequirements) -> Result<Archives> {
         let mut archives = match self.lock.find(|pins| pins.archives.get(&version.to_string()).cloned()) {
             Some(pinned) => pinned,
             None => RedistServer::connect()?.archives(version).await?,
@@ -113,7 +113,12 @@ impl Provisioner {
         Ok(archives)
     }
 
-    pub(super) async fn use_archives(&self, toolkit: &mut Toolkit, version: Version, needs: &Needs) -> Result<String> {
+    pub(super) async fn use_archives(
+        &self,
+        toolkit: &mut Toolkit,
+        version: Version,
+        needs: &ToolkitRequirements,
+    ) -> Result<String> {
         let archives = self.pin_archives(version, needs).await?;
         let fill = async |folder: &Path| {
             let server = RedistServer::connect()?;

@@ -129,7 +129,7 @@ impl Toolkit {
 
     /// Copies files out of the container, once for each image.
     async fn export(&self, mut libraries: Libraries) -> Result<Libraries> {
-        for (name, path) in libraries.iter_mut().filter(|(_, path)| !self.shares(path)) {
+        for (name, path) in libraries.iter_mut().filter(|(_, path)| !self.is_shared_with_host(path)) {
             let exported = self.export_folder()?.join(files::digest(&*path)).join(name);
             if !exported.exists() {
                 let copy = self.workspace.folder()?.join(name);

@@ -2,7 +2,7 @@
 
 use super::conda::{Request, working_gcc};
 use super::{HostCompiler, Provisioner, Toolkit};
-use crate::config::{Compiler, Family};
+use crate::config::{Compiler, CompilerFamily};
 use crate::files;
 use crate::progress::Task;
 use anyhow::{Context, Result};
@@ -45,8 +45,10 @@ impl Provisioner {
         toolkit.identity = files::text(root);
         if toolkit.compiler.path.is_none() {
             let major = working_gcc(newest_gcc(root).context("its host_config.h names no GCC")?);
-            let prefix = self.conda.provide(&Request::compiler(Compiler { family: Family::Gcc, major })).await?;
-            let (path, runtime_folder) = (Some(prefix.host_compiler(Family::Gcc)), Some(prefix.path.join("lib")));
+            let prefix =
+                self.conda.provide(&Request::compiler(Compiler { family: CompilerFamily::Gcc, major })).await?;
+            let (path, runtime_folder) =
+                (Some(prefix.host_compiler(CompilerFamily::Gcc)), Some(prefix.path.join("lib")));
             toolkit.compiler = HostCompiler { path, runtime_folder, ..HostCompiler::default() };
         }
         toolkit.use_path(root)

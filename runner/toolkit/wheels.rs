@@ -1,7 +1,7 @@
 //! Toolkits from NVIDIA's wheels on PyPI, where each release is available from its first day.
 
 use super::pip::{PLATFORM, Uv};
-use super::{Command, Needs, Provisioner, Toolkit, host, unpacked};
+use super::{Command, Provisioner, Toolkit, ToolkitRequirements, host, unpacked};
 use crate::config::FIRST_IN_WHEELS;
 use crate::cuda::Version;
 use crate::files;
@@ -53,7 +53,7 @@ impl Provisioner {
 
     /// Returns each wheel as `name==version` with its hashes. The compiler is pinned first, and the libraries are then
     /// taken from exactly the same release.
-    pub(super) async fn pin_wheels(&self, version: Version, needs: &Needs) -> Result<Vec<String>> {
+    pub(super) async fn pin_wheels(&self, version: Version, needs: &ToolkitRequirements) -> Result<Vec<String>> {
         let (mut all, release) = self.pin_requirement(&compiler_requirement(version)).await?;
         for (extra, _) in Library::components(&needs.packages) {
             let (pinned, _) = self.pin_requirement(&format!("{METAPACKAGE}[{extra}]{release}")).await?;
@@ -74,7 +74,12 @@ impl Provisioner {
         Ok((pinned, release))
     }
 
-    pub(super) async fn use_wheels(&self, toolkit: &mut Toolkit, version: Version, needs: &Needs) -> Result<String> {
+    pub(super) async fn use_wheels(
+        &self,
+        toolkit: &mut Toolkit,
+        version: Version,
+        needs: &ToolkitRequirements,
+    ) -> Result<String> {
         let pinned = self.pin_wheels(version, needs).await?;
         let fill = async |folder: &Path| {
             let (uv, site) = (Uv::provide(self).await?, folder.join("site"));

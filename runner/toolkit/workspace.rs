@@ -111,7 +111,10 @@ impl Workspace {
     /// Whether cells can have mount namespaces here.
     pub async fn has_namespaces(&self) -> bool {
         let try_one = async || {
-            anyhow::ensure!(crate::settings::given("MATRIX_NO_NAMESPACES").is_none(), "MATRIX_NO_NAMESPACES is set");
+            anyhow::ensure!(
+                crate::settings::non_empty_variable("MATRIX_NO_NAMESPACES").is_none(),
+                "MATRIX_NO_NAMESPACES is set"
+            );
             let sandbox = Sandbox { cell: Some(self.root.clone()), working: "/".into(), ..Sandbox::default() };
             let argv =
                 [files::this_program()?, sandbox::COMMAND.into(), serde_json::to_string(&sandbox)?, "true".into()];
@@ -144,7 +147,7 @@ impl Workspace {
     }
 
     /// Whether a run other than this one is under way.
-    pub fn has_company(&self) -> bool {
+    pub fn has_other_runs(&self) -> bool {
         let all = self.root.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
         all.map(|entry| entry.path()).any(|other| other != self.root && is_in_use(&other))
     }

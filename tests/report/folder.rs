@@ -39,7 +39,7 @@ fn what_is_written_loads_and_redraws_the_same() {
 fn the_first_format_always_opens() {
     let results = load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/report/format-1.json")).unwrap();
     assert_eq!(results.cells[0].id(), "texref/12.8/sm_90/static");
-    assert!(results.distrust().is_empty() && !results.has_unexpected());
+    assert!(results.reasons_to_distrust().is_empty() && !results.has_unexpected());
     written(results);
 }
 

@@ -21,11 +21,11 @@ fn shard(index: usize, count: usize) -> Results {
 #[test]
 fn a_missing_shard_is_a_problem_until_it_is_merged() {
     let partial = merge([shard(1, 3), shard(3, 3)]);
-    assert_eq!(partial.distrust(), ["missing from the merge: shard 2/3"]);
+    assert_eq!(partial.reasons_to_distrust(), ["missing from the merge: shard 2/3"]);
     let with_other_run = merge([Results { configuration: "other".into(), ..results([passed(ID)]) }, partial]);
     assert_eq!(with_other_run.problems.len(), 1);
     let whole = merge([with_other_run, shard(2, 3)]);
-    assert_eq!((whole.distrust().len(), whole.cells.len()), (0, 4));
+    assert_eq!((whole.reasons_to_distrust().len(), whole.cells.len()), (0, 4));
 }
 
 #[test]
@@ -42,10 +42,10 @@ fn the_result_that_knows_more_is_kept() {
     let built = merge([lacking.clone(), results([not_run(ID, Outcome::Built)])]);
     assert_eq!(built.cells, [not_run(ID, Outcome::Built)]);
     let ran = merge([built, results([passed(ID)])]);
-    assert_eq!((&ran.cells[..], ran.distrust(), ran.notes.len()), (&[passed(ID)][..], vec![], 0));
+    assert_eq!((&ran.cells[..], ran.reasons_to_distrust(), ran.notes.len()), (&[passed(ID)][..], vec![], 0));
 
     let elsewhere = merge([lacking, results([passed("b/12.8/sm_90")])]);
-    assert_eq!(elsewhere.distrust(), ["toolkit 12.8 is missing and not optional: not here"]);
+    assert_eq!(elsewhere.reasons_to_distrust(), ["toolkit 12.8 is missing and not optional: not here"]);
 }
 
 #[test]

@@ -88,10 +88,10 @@ fn built_and_flaky_never_read_as_passed() {
 
 #[test]
 fn distrust_follows_the_exit_codes() {
-    assert!(nightly(1).distrust().is_empty());
-    assert_eq!(results([unsupported("a/11.2/sm_90", Stage::Compile)]).distrust().len(), 1);
+    assert!(nightly(1).reasons_to_distrust().is_empty());
+    assert_eq!(results([unsupported("a/11.2/sm_90", Stage::Compile)]).reasons_to_distrust().len(), 1);
     let broken = results([passed("a/12.8/sm_90"), not_run("b/12.8/sm_90", Outcome::Error)]);
-    assert_eq!((broken.distrust().len(), broken.has_unexpected()), (1, false));
+    assert_eq!((broken.reasons_to_distrust().len(), broken.has_unexpected()), (1, false));
     assert_has(&report::badge(&broken), "incomplete");
 }
 

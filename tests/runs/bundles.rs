@@ -57,7 +57,7 @@ fn a_bundle_writes_nothing_outside_its_folder() {
     let target = host.outside("escaped").display().to_string();
     let link = serde_json::json!({ "link": { "Link": host.outside("") }, "link/escaped": "Folder" });
     for (format, tree, why) in [
-        (1, serde_json::json!({ &target: "Folder" }), "leads out"),
+        (1, serde_json::json!({ &target: "Folder" }), "points outside the bundle"),
         (1, link, "through a link"),
         (99, serde_json::json!({}), "format 99"),
     ] {
@@ -75,7 +75,7 @@ fn a_bundle_writes_nothing_outside_its_folder() {
 #[test]
 fn a_file_that_is_no_bundle_is_not_replaced() {
     let project = Project::new(&[("a.cu", HELLO)]);
-    project.matrix("build a.cu --cuda 12.8 --bundle a.cu").exits(2).says("no bundle");
+    project.matrix("build a.cu --cuda 12.8 --bundle a.cu").exits(2).says("not a bundle");
     assert_eq!(project.read("a.cu"), HELLO);
 }
 

@@ -102,7 +102,7 @@ fn both_ways(project: &Project, selection: &str, compare_code: bool) -> Results 
         project.matrix(&format!("build {bundle} --out {name} {how} {selection}")).results()
     };
     let (shared, plain) = (build("shared", ""), build("plain", "--no-cache"));
-    assert_eq!((shared.cells.len(), shared.distrust()), (plain.cells.len(), plain.distrust()));
+    assert_eq!((shared.cells.len(), shared.reasons_to_distrust()), (plain.cells.len(), plain.reasons_to_distrust()));
     assert!(shared.cells.iter().all(|cell| cell.outcome.to_string() != "error"));
     assert!(shared.toolkits.iter().all(|toolkit| toolkit.unavailable.is_none()));
     // A message names nvcc's temporary file, whose name differs between the two.

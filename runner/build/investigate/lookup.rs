@@ -22,9 +22,9 @@ const DECLARATION_LINES: usize = 16;
 
 /// The toolkits of a run, by name. Each is set once it is ready or has turned out to be unavailable.
 #[derive(Default)]
-pub struct Toolkits(HashMap<String, SetOnce<Option<Arc<Toolkit>>>>);
+pub struct ToolkitRegistry(HashMap<String, SetOnce<Option<Arc<Toolkit>>>>);
 
-impl Toolkits {
+impl ToolkitRegistry {
     pub fn expecting(names: impl IntoIterator<Item = String>) -> Self {
         Self(names.into_iter().map(|name| (name, SetOnce::new())).collect())
     }

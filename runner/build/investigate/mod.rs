@@ -9,11 +9,11 @@ mod preprocessed;
 mod remedies;
 
 pub use experiment::FailedCall;
-pub use lookup::Toolkits;
+pub use lookup::ToolkitRegistry;
 
 use super::{Builder, Job};
 use crate::diagnose::{self, Diagnosis, Evidence};
-use crate::record::{BuildRecord, Effect, Finding, Investigation, Outcome, Remedy};
+use crate::record::{BuildRecord, Effect, Finding, Outcome, Remedy};
 use crate::{files, judge, settings};
 use anyhow::Result;
 use experiment::Experiments;
@@ -71,10 +71,9 @@ impl Builder {
             if let Err(why) = examine(&mut experiments, from_log.as_ref()).await {
                 tracing::debug!("the investigation of {} stopped: {why:#}", cell.id());
             }
-            Ok(experiments.finish().unwrap_or_default())
+            Ok(experiments.finish())
         };
-        record.investigation =
-            self.investigations.get(&key, work).await.ok().filter(|found| *found != Investigation::default());
+        record.investigation = self.investigations.get(&key, work).await.ok().flatten();
     }
 }
 

@@ -56,8 +56,11 @@ pub async fn try_without_folder(experiments: &mut Experiments<'_>, folder: &str)
 /// The toolkit's shared libraries that export this symbol, as `-l` names them.
 fn libraries_exporting(experiments: &Experiments, symbol: &str) -> Vec<String> {
     let toolkit = &experiments.job.toolkit;
-    let folders =
-        toolkit.probe().into_iter().flat_map(|probe| &probe.library_folders).filter(|folder| toolkit.shares(folder));
+    let folders = toolkit
+        .probe()
+        .into_iter()
+        .flat_map(|probe| &probe.library_folders)
+        .filter(|folder| toolkit.is_shared_with_host(folder));
     let libraries = folders
         .flat_map(|folder| ["lib[cn]*.so", "stubs/lib*.so"].map(|pattern| files::matching(folder, pattern)))
         .flatten()

@@ -132,7 +132,7 @@ impl ProjectKind for CMake<'_> {
         // An image has one toolkit under several names, and what was built is checked as well.
         let is_other = |path: &&Path| {
             let is_cells = path.starts_with(&tree.dir.root) || tree.dir.has_standard_cuda_home(path);
-            !is_cells && job.toolkit.shares(path) && path.canonicalize().ok() != own
+            !is_cells && job.toolkit.is_shared_with_host(path) && path.canonicalize().ok() != own
         };
         let mut chosen = setting.captures_iter(&text).filter_map(|found| Some(Path::new(found.get(1)?.as_str())));
         chosen.find(is_other).map(files::text)

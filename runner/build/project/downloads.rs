@@ -26,7 +26,8 @@ pub const NETWORK_VARIABLES: [&str; 11] = [
 pub fn variables(job: &Job, downloads: &Path) -> Vec<(String, String)> {
     let given = NETWORK_VARIABLES.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?)));
     // A container lacks this machine's certificate files.
-    let usable = given.filter(|(_, value)| !value.starts_with('/') || job.toolkit.shares(Path::new(value)));
+    let usable =
+        given.filter(|(_, value)| !value.starts_with('/') || job.toolkit.is_shared_with_host(Path::new(value)));
     usable.chain([(FOLDER_VARIABLE.to_owned(), files::text(downloads))]).collect()
 }
 

@@ -95,7 +95,9 @@ impl ProjectTree<'_> {
     fn source_argument(&self, source: &Path) -> Result<String> {
         Ok(match source.strip_prefix(&self.job.cell.case.folder) {
             Ok(inside) => files::text(&Path::new(".").join(inside)),
-            Err(_) => self.seen(self.sources.place_of(source).context("`source` is too far from the case's folder")?),
+            Err(_) => {
+                self.seen(self.sources.path_in_cell(source).context("`source` is too far from the case's folder")?)
+            }
         })
     }
 
@@ -151,7 +153,7 @@ impl<K: ProjectKind> Project<K> {
             (sources.files.clone(), dir.path.clone(), dir.read_only_root().map(Path::to_owned));
         files::blocking(move || tree.lay_out(&folder, &FileTree::default(), read_only_root.as_deref())).await?;
 
-        let case_folder = sources.place_of(&job.cell.case.folder).context("the case is outside its source tree")?;
+        let case_folder = sources.path_in_cell(&job.cell.case.folder).context("the case is outside its source tree")?;
         let mut setup = CompilerSetup {
             overrides: self.0.overrides(job),
             root: dir.root.clone(),
@@ -199,7 +201,7 @@ impl<K: ProjectKind> Project<K> {
         let has_fixed_path = tree.dir.read_only_root().is_some();
         let may_hold_secrets = !job.options.dependencies.pass_env.is_empty();
         if builder.uses_cache
-            && job.scan.has_predictable_build
+            && job.scan.has_cacheable_build
             && has_fixed_path
             && !may_hold_secrets
             && !job.scan.downloads
@@ -218,7 +220,7 @@ impl<K: ProjectKind> Project<K> {
             let argv = [self.command_prefix(builder, tree).await?, argv].concat();
             let mut command = tree.command(&argv, &tree.case_folder).logged_to(&job.log);
             // CMake asks the GPU for its architecture. The cell has its own, and a command that opens a GPU is not cached.
-            let asks_gpu_in_vain = stage == Stage::Configure && job.scan.has_predictable_build && job.arch.is_some();
+            let asks_gpu_in_vain = stage == Stage::Configure && job.scan.has_cacheable_build && job.arch.is_some();
             if asks_gpu_in_vain && !job.variables().iter().any(|(name, _)| name == "LD_LIBRARY_PATH") {
                 let path = cuda_home::path_with_driver_stub(job, false).await?;
                 command = command.with_env(path.map(|path| ("LD_LIBRARY_PATH", path)));

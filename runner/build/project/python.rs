@@ -64,7 +64,8 @@ impl ProjectKind for Python<'_> {
             record.notes.push("it has no `test`, so nothing was run".into());
             return Ok(None);
         };
-        let folder = tree.sources.place_of(self.source).context("`python.source` is too far from the case's folder")?;
+        let folder =
+            tree.sources.path_in_cell(self.source).context("`python.source` is too far from the case's folder")?;
         Ok(Some((Action::Pytest(args.to_vec()), folder)))
     }
 }

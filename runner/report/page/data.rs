@@ -118,7 +118,7 @@ impl<'a> PageData<'a> {
         json!({
             "runner": plain(&results.runner),
             "description": all_plain(&self.grid.run_description()),
-            "distrust": all_plain(&results.distrust()),
+            "distrust": all_plain(&results.reasons_to_distrust()),
             "notes": all_plain(&results.notes),
             "successNotes": all_plain(&cell_notes::success_notes(results)),
             "deprecations": all_plain(&cell_notes::deprecations(results)),

@@ -8,7 +8,7 @@ use crate::cuda::load::Module;
 use crate::cuda::{Stage, Version};
 use crate::judge::Expectation;
 use crate::record::{
-    BuildRecord, CellKey, End, FailedCommand, Mismatch, Outcome, PtxObjection, Resources, RunRules, Step,
+    BuildRecord, CellKey, FailedCommand, Mismatch, Outcome, ProcessEnd, PtxObjection, Resources, RunRules, Step,
 };
 use crate::report::Results;
 use crate::session::CellMeta;
@@ -205,7 +205,9 @@ impl OldRecord {
         let stage = stage.unwrap_or(Stage::Compile);
         match (outcome, reason) {
             (Outcome::Failed, Some(description)) => record.mismatch = Some(Mismatch { stage, description }),
-            (Outcome::Failed, None) => record.failure = Some(FailedCommand { stage, end: End::Exit(last_status) }),
+            (Outcome::Failed, None) => {
+                record.failure = Some(FailedCommand { stage, end: ProcessEnd::Exit(last_status) })
+            }
             (Outcome::Unsupported, reason) => record.refusal = reason.or(Some(String::new())),
             (Outcome::Unavailable, reason) => record.missing = Some(reason.unwrap_or_default()),
             (_, reason) => record.machine_fault = Some(reason.unwrap_or_default()),

@@ -18,7 +18,7 @@ const PUBLIC_URL: &str = "https://conda.anaconda.org/conda-forge/";
 
 #[derive(Debug, thiserror::Error)]
 #[error("can't read {NAME}'s index: {0:#}\nhint: check the network, or set MATRIX_CONDA_MIRROR")]
-pub struct Unreachable(anyhow::Error);
+pub struct IndexUnreachable(anyhow::Error);
 
 /// A connection to conda-forge or its mirror.
 pub struct Channel {
@@ -35,11 +35,11 @@ fn spec(text: &str) -> Result<MatchSpec> {
 }
 
 /// Name, version and build of `subdir/name-version-build.conda`.
-pub fn parts(file: &str) -> Option<(&str, &str, &str)> {
-    parts_of_name(file.split_once('/')?.1)
+pub fn parse_package_path(file: &str) -> Option<(&str, &str, &str)> {
+    parse_file_name(file.split_once('/')?.1)
 }
 
-pub fn parts_of_name(name: &str) -> Option<(&str, &str, &str)> {
+pub fn parse_file_name(name: &str) -> Option<(&str, &str, &str)> {
     let stem = name.strip_suffix(".conda").or_else(|| name.strip_suffix(".tar.bz2"))?;
     let (build, version, name) = stem.rsplitn(3, '-').collect_tuple()?;
     Some((name, version, build))
@@ -95,7 +95,7 @@ pub fn http_client(url: &Url) -> Result<ClientBuilder> {
 }
 
 pub fn address() -> String {
-    crate::settings::given("MATRIX_CONDA_MIRROR").unwrap_or_else(|| PUBLIC_URL.into())
+    crate::settings::non_empty_variable("MATRIX_CONDA_MIRROR").unwrap_or_else(|| PUBLIC_URL.into())
 }
 
 impl Channel {
@@ -128,7 +128,7 @@ impl Channel {
     async fn records(&self, specs: Vec<MatchSpec>, recursive: bool) -> Result<Vec<RepoDataRecord>> {
         let channel = rattler_conda_types::Channel::from_url(self.url.clone());
         let query = self.gateway.query([channel], [Subdir::Linux64, Subdir::NoArch], specs).recursive(recursive);
-        let found = query.await.map_err(|error| Unreachable(with_hosts_only(error)))?;
+        let found = query.await.map_err(|error| IndexUnreachable(with_hosts_only(error)))?;
         Ok(found.iter().flat_map(|part| part.iter().cloned()).collect())
     }
 
@@ -147,7 +147,7 @@ impl Channel {
     pub async fn solve(&self, wanted: &[String], fixed: &Packages, glibc: &str) -> Result<Result<Packages, String>> {
         let specs: Vec<MatchSpec> = wanted.iter().map(|text| spec(text)).try_collect()?;
         let exactly = |(name, version, build)| spec(&format!("{name} =={version} {build}"));
-        let constraints = fixed.keys().filter_map(|file| parts(file)).map(exactly).try_collect()?;
+        let constraints = fixed.keys().filter_map(|file| parse_package_path(file)).map(exactly).try_collect()?;
         let records = self.records(specs.clone(), true).await?;
         // The virtual packages are fixed and not detected, so that one lock file works on every machine, with or
         // without a driver.

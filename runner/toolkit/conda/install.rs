@@ -25,7 +25,7 @@ pub(super) fn find(toolkits: &Path, packages: &Packages) -> Option<PathBuf> {
 }
 
 fn record(channel: &Channel, file: &str, hash: &str) -> Result<RepoDataRecord> {
-    let (name, version, build) = channel::parts(file).context("not a conda file name")?;
+    let (name, version, build) = channel::parse_package_path(file).context("not a conda file name")?;
     let (subdir, file_name) = file.split_once('/').unwrap_or_default();
     let mut package_record = PackageRecord::new(name.parse()?, version.parse::<VersionWithSource>()?, build.parse()?);
     package_record.subdir = subdir.to_owned();

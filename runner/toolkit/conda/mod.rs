@@ -3,11 +3,11 @@
 mod channel;
 mod install;
 
-pub use channel::{Unreachable, http_client, parts, parts_of_name, with_hosts_only};
+pub use channel::{IndexUnreachable, http_client, parse_file_name, parse_package_path, with_hosts_only};
 pub use install::installed;
 
 use super::lock::{CondaEnvironment, Lock, Packages};
-use crate::config::{Compiler, Family};
+use crate::config::{Compiler, CompilerFamily};
 use crate::cuda::{Version, releases};
 use crate::files;
 use crate::progress::Task;
@@ -84,9 +84,9 @@ impl Request {
     /// reject one.
     pub fn compiler(compiler: Compiler) -> Self {
         let specs = match compiler.family {
-            Family::Gcc => vec![format!("gxx_impl_linux-64={}", compiler.major)],
+            CompilerFamily::Gcc => vec![format!("gxx_impl_linux-64={}", compiler.major)],
             // Clang uses GCC's C++ library, and this is the newest that every toolkit from 12.0 on can parse.
-            Family::Clang => vec![format!("clangxx={}", compiler.major), "gxx_impl_linux-64=12".into()],
+            CompilerFamily::Clang => vec![format!("clangxx={}", compiler.major), "gxx_impl_linux-64=12".into()],
         };
         Self {
             title: compiler.to_string(),
@@ -127,8 +127,8 @@ pub struct Prefix {
 }
 
 impl Prefix {
-    pub fn host_compiler(&self, family: Family) -> String {
-        files::text(&self.path.join(if family == Family::Gcc { GCC } else { "bin/clang++" }))
+    pub fn host_compiler(&self, family: CompilerFamily) -> String {
+        files::text(&self.path.join(if family == CompilerFamily::Gcc { GCC } else { "bin/clang++" }))
     }
 }
 

@@ -29,7 +29,7 @@ impl Engine {
     /// Connects to DOCKER_HOST or the current context. If neither is set and Docker does not answer, it tries Podman.
     pub async fn connect() -> Result<Self> {
         let found = match Self::query(Docker::connect_with_defaults()).await {
-            Err(error) if crate::settings::given("DOCKER_HOST").is_none() => {
+            Err(error) if crate::settings::non_empty_variable("DOCKER_HOST").is_none() => {
                 Self::query(Docker::connect_with_podman_defaults()).await.map_err(|_| error)
             }
             found => found,
@@ -72,7 +72,7 @@ impl Engine {
 
     /// Advice on what the engine needs to give a container a GPU. Even if there is none, only starting a container
     /// proves that it can.
-    pub fn fix_for_gpus(&self) -> Option<&'static str> {
+    pub fn gpu_setup_hint(&self) -> Option<&'static str> {
         let has_cdi = ["/etc/cdi/nvidia.yaml", "/var/run/cdi/nvidia.yaml"].iter().any(|file| Path::new(file).exists());
         let is_at_least = |major, minor| {
             let numbers: Vec<u32> = self.version.split('.').map_while(|number| number.parse().ok()).collect();

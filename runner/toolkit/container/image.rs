@@ -82,8 +82,9 @@ fn credentials(name: &str) -> Option<DockerCredentials> {
 
 /// The proxies in the Docker client's settings, which `docker build` passes to a Dockerfile as build arguments.
 fn proxy_arguments() -> HashMap<String, String> {
-    let folder =
-        crate::settings::given("DOCKER_CONFIG").map(Into::into).or_else(|| Some(dirs::home_dir()?.join(".docker")));
+    let folder = crate::settings::non_empty_variable("DOCKER_CONFIG")
+        .map(Into::into)
+        .or_else(|| Some(dirs::home_dir()?.join(".docker")));
     let text = files::read_lossy(&folder.unwrap_or_default().join("config.json"));
     let settings: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
     let arguments = ["http", "https", "ftp", "no", "all"].into_iter().filter_map(|kind| {

@@ -100,7 +100,7 @@ impl Container {
     }
 
     /// Whether a path names the same file in the container and on this machine.
-    pub fn shares(&self, path: &Path) -> bool {
+    pub fn is_shared_with_host(&self, path: &Path) -> bool {
         self.read_only.iter().chain([&self.cache]).any(|folder| path.starts_with(folder))
     }
 

@@ -1,7 +1,7 @@
 //! A shell that stays open in a container. It is reused, because starting an exec takes longer than most build steps.
 
 use super::TEMPORARY;
-use crate::record::End;
+use crate::record::ProcessEnd;
 use crate::text::{quote, shell_line};
 use crate::toolkit::command::{Command, Output, StreamCapture};
 use anyhow::{Context, Result, bail};
@@ -83,11 +83,11 @@ impl Shell {
             (stdout.finish(END_MARKER.len() + STATUS_DIGITS), stderr.finish(END_MARKER.len() + SIGNALLED.len()));
         let signal = status - SIGNAL_STATUS_BASE;
         let end = if TIMEOUT_STATUSES.contains(&status) && started.elapsed() >= command.timeout {
-            End::TimedOut
+            ProcessEnd::TimedOut
         } else if reports_signal && (1..=MAX_SIGNAL).contains(&signal) {
-            End::Signal(signal)
+            ProcessEnd::Signal(signal)
         } else {
-            End::Exit(status)
+            ProcessEnd::Exit(status)
         };
         Ok(Output { end, stdout, stderr, truncated, seconds: started.elapsed().as_secs_f64() })
     }
