@@ -10,17 +10,15 @@
 mod runtime;
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
-use core::sync::atomic::{AtomicU64, Ordering};
-use runtime::{PATH_MAX, deliver, original_realpath};
+use runtime::{
+    AT_FDCWD, IS_X86, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, deliver, original_realpath, syscall, was_reported,
+};
 
-/// In place of a directory's descriptor, which the kernel ignores for an absolute path. `cache/observe.rs` has it too.
-const ALREADY_REPORTED: c_long = -0x4d58;
-const AT_FDCWD: c_long = -100;
 const AT_SYMLINK_NOFOLLOW: c_long = 0x100;
-const O_PATH_AND_CLOEXEC: c_long = 0o10000000 | 0o2000000;
-const IS_X86: bool = cfg!(target_arch = "x86_64");
-const SYS_NEWFSTATAT: c_long = if IS_X86 { 262 } else { 79 };
-const SYS_OPENAT: c_long = if IS_X86 { 257 } else { 56 };
+const O_CLOEXEC: c_long = 0o2000000;
+const O_PATH: c_long = 0o10000000;
+const O_NONBLOCK: c_long = 0o4000;
+const O_DIRECTORY: c_long = if IS_X86 { 0o200000 } else { 0o40000 };
 const SYS_READLINKAT: c_long = if IS_X86 { 267 } else { 78 };
 /// The build changes what is in the cell's directory, other than its toolkit, so a path there may come to lead elsewhere.
 const CELL: &[u8] = b"/usr/local/matrix/cell/";
@@ -29,18 +27,16 @@ const CELLS_TOOLKIT: &[u8] = b"/usr/local/matrix/cell/cuda/";
 unsafe extern "C" {
     static program_invocation_short_name: *const c_char;
     fn close(file: c_int) -> c_int;
+    fn fdopendir(file: c_int) -> *mut c_void;
     fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
-    fn syscall(number: c_long, ...) -> c_long;
     fn unsetenv(name: *const c_char) -> c_int;
 }
-
-/// Hashes of the lookups so far. One that a later lookup displaces is reported again.
-static REPORTED: [AtomicU64; 1 << 16] = [const { AtomicU64::new(0) }; 1 << 16];
 
 #[derive(Clone, Copy)]
 enum Lookup {
     Stat,
     LinkStat,
+    List,
     RealPath,
 }
 
@@ -53,15 +49,17 @@ unsafe fn is_repeated(lookup: Lookup, path: *const c_char) -> bool {
     if !path.starts_with(b"/") || may_change || path.windows(3).any(|part| part == b"/..") {
         return false;
     }
-    let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-    let hash = path.iter().chain(&[lookup as u8]).fold(0xcbf2_9ce4_8422_2325, fnv);
-    REPORTED[(hash >> 24) as usize % REPORTED.len()].swap(hash, Ordering::Relaxed) == hash
+    was_reported(lookup as c_int, path)
+}
+
+/// The directory's descriptor to pass to the system call.
+unsafe fn directory_for(lookup: Lookup, path: *const c_char) -> c_long {
+    if unsafe { is_repeated(lookup, path) } { UNREPORTED } else { AT_FDCWD }
 }
 
 unsafe fn look_up(lookup: Lookup, path: *const c_char, status: *mut c_void) -> c_int {
-    let directory = if unsafe { is_repeated(lookup, path) } { ALREADY_REPORTED } else { AT_FDCWD };
     let flags = if let Lookup::LinkStat = lookup { AT_SYMLINK_NOFOLLOW } else { 0 };
-    unsafe { syscall(SYS_NEWFSTATAT, directory, path, status, flags) as c_int }
+    unsafe { syscall(SYS_NEWFSTATAT, directory_for(lookup, path), path, status, flags) as c_int }
 }
 
 /// Programs that were built before glibc 2.33 call the second pair of names.
@@ -84,6 +82,20 @@ macro_rules! export {
 export!(Lookup::Stat, [stat, stat64], [__xstat, __xstat64]);
 export!(Lookup::LinkStat, [lstat, lstat64], [__lxstat, __lxstat64]);
 
+#[unsafe(no_mangle)]
+unsafe extern "C" fn readlink(path: *const c_char, target: *mut c_char, size: usize) -> isize {
+    unsafe { syscall(SYS_READLINKAT, directory_for(Lookup::LinkStat, path), path, target, size) as isize }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn opendir(path: *const c_char) -> *mut c_void {
+    unsafe {
+        let flags = O_DIRECTORY | O_NONBLOCK | O_CLOEXEC;
+        let file = syscall(SYS_OPENAT, directory_for(Lookup::List, path), path, flags) as c_int;
+        if file < 0 { core::ptr::null_mut() } else { fdopendir(file) }
+    }
+}
+
 /// The kernel knows the real path of an open file.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn realpath(path: *const c_char, resolved: *mut c_char) -> *mut c_char {
@@ -91,13 +103,13 @@ unsafe extern "C" fn realpath(path: *const c_char, resolved: *mut c_char) -> *mu
         if !is_repeated(Lookup::RealPath, path) {
             return original_realpath(path, resolved);
         }
-        let file = syscall(SYS_OPENAT, ALREADY_REPORTED, path, O_PATH_AND_CLOEXEC) as c_int;
+        let file = syscall(SYS_OPENAT, UNREPORTED, path, O_PATH | O_CLOEXEC) as c_int;
         if file < 0 {
             return core::ptr::null_mut();
         }
         let (mut link, mut real) = ([0; 32], [0u8; PATH_MAX]);
         snprintf(link.as_mut_ptr(), link.len(), c"/proc/self/fd/%d".as_ptr(), file);
-        let length = syscall(SYS_READLINKAT, ALREADY_REPORTED, link.as_ptr(), real.as_mut_ptr(), PATH_MAX - 1);
+        let length = syscall(SYS_READLINKAT, UNREPORTED, link.as_ptr(), real.as_mut_ptr(), PATH_MAX - 1);
         close(file);
         if length > 0 && real[0] == b'/' {
             deliver(&real, length as usize, resolved)

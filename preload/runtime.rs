@@ -1,14 +1,36 @@
 //! What the preloaded libraries have in common.
 
-use core::ffi::{CStr, c_char, c_void};
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::sync::atomic::{AtomicU64, Ordering};
 
 pub const PATH_MAX: usize = 4096;
+/// The seccomp filter does not report a call that has this value in place of a directory's descriptor. The kernel ignores
+/// the descriptor when the path is absolute. `cache/observe.rs` has the same constant.
+pub const UNREPORTED: c_long = -0x4d58;
+pub const AT_FDCWD: c_long = -100;
+pub const IS_X86: bool = cfg!(target_arch = "x86_64");
+pub const SYS_NEWFSTATAT: c_long = if IS_X86 { 262 } else { 79 };
+pub const SYS_OPENAT: c_long = if IS_X86 { 257 } else { 56 };
+
+/// Hashes of the lookups so far. If a later lookup takes the place of one, that one is reported again.
+static REPORTED: [AtomicU64; 1 << REPORTED_BITS] = [const { AtomicU64::new(0) }; 1 << REPORTED_BITS];
+const REPORTED_BITS: u32 = 14;
 
 unsafe extern "C" {
     fn abort() -> !;
     fn canonicalize_file_name(path: *const c_char) -> *mut c_char;
     fn free(memory: *mut c_void);
     pub fn strndup(text: *const c_char, length: usize) -> *mut c_char;
+    pub fn syscall(number: c_long, ...) -> c_long;
+}
+
+/// Records a lookup, and returns whether this process has made the same kind of lookup of the same path before.
+pub fn was_reported(kind: c_int, path: &[u8]) -> bool {
+    let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    let hash = [kind as u8].iter().chain(path).fold(0xcbf2_9ce4_8422_2325, fnv);
+    // FNV's high bits barely depend on the last bytes, so they are mixed once more.
+    let index = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - REPORTED_BITS);
+    REPORTED[index as usize].swap(hash, Ordering::Relaxed) == hash
 }
 
 /// The C library's own `realpath`. Before glibc 2.34, `dlsym` is in a library that a program may not have loaded.

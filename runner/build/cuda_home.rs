@@ -106,7 +106,7 @@ pub async fn lay_out(
     files::write_whole(&cell.join(intercept::SETUP_FILE), serde_json::to_vec(setup)?)?;
     fs_err::create_dir_all(cell.join(intercept::CALLS_FOLDER))?;
     let setup_file = files::text(&setup.root.join(intercept::SETUP_FILE));
-    let start = [setup.launcher.clone(), vec![intercept::COMMAND.into(), setup_file.clone()]];
+    let start = [setup.launcher.clone(), vec![intercept::COMMAND.into(), setup_file]];
     let script =
         |name: &str, words: &str| files::write_script(&bin.join(name), &format!("#!/bin/sh\nexec {words} \"$@\"\n"));
     for (name, tool) in intercept::SCRIPTS {
@@ -115,10 +115,7 @@ pub async fn lay_out(
     if let Some(prefix) = setup.cxx.strip_suffix("g++").filter(|prefix| prefix.ends_with("-conda-linux-gnu-")) {
         BINUTILS.iter().try_for_each(|name| script(name, &quote(&format!("{prefix}{name}"))))?;
     }
-    if !job.scan.has_cacheable_build {
-        let launcher = custom_command::launcher_script(&setup.launcher, setup_file);
-        files::write_whole(&cell.join(custom_command::LAUNCHER), launcher)?;
-    }
+    files::write_whole(&cell.join(custom_command::LAUNCHER), custom_command::launcher_script(setup))?;
     for tool in tools {
         script(&tool.file_name().unwrap_or_default().to_string_lossy(), &quote(&files::text(tool)))?;
     }

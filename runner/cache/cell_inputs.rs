@@ -5,7 +5,7 @@ use super::inputs::{Input, Snapshot};
 use super::observe::{Access, Event};
 use super::paths::Paths;
 use indexmap::IndexMap;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -57,6 +57,8 @@ pub struct CellInputs<'a> {
     before: &'a CellState,
     inside: HashMap<(PathBuf, Access), Input>,
     outside: IndexMap<(PathBuf, Access), Snapshot>,
+    /// The system inputs of the command's compiler calls, as those calls saw them.
+    of_calls: BTreeSet<Input>,
     written: HashSet<PathBuf>,
     /// Why the command cannot be cached.
     obstacle: Option<String>,
@@ -64,8 +66,8 @@ pub struct CellInputs<'a> {
 
 impl<'a> CellInputs<'a> {
     pub fn new(cache: &'a Cache, paths: &'a Paths, untracked: &'a [PathBuf], before: &'a CellState) -> Self {
-        let (inside, outside, written) = Default::default();
-        Self { cache, paths, untracked, before, inside, outside, written, obstacle: None }
+        let (inside, outside, of_calls, written) = Default::default();
+        Self { cache, paths, untracked, before, inside, outside, of_calls, written, obstacle: None }
     }
 
     pub fn record(&mut self, event: Event) {
@@ -79,6 +81,12 @@ impl<'a> CellInputs<'a> {
             Event::Unknown(why) => Err(why.to_owned()),
         };
         self.obstacle = recorded.err();
+    }
+
+    /// If two calls saw one file in different states, both states are kept, and the entry can then never be used.
+    pub fn add_system_inputs(&mut self, inputs: Vec<Input>) {
+        let is_tracked = |input: &Input| !self.cache.is_untracked(Path::new(&input.path), self.untracked);
+        self.of_calls.extend(inputs.into_iter().filter(is_tracked));
     }
 
     fn is_inside(&self, path: &Path) -> bool {
@@ -197,7 +205,7 @@ impl<'a> CellInputs<'a> {
                 return Err(format!("it changes {} without opening it", path.display()));
             }
         }
-        let mut inputs: Vec<Input> = self.inside.into_values().collect();
+        let mut inputs: Vec<Input> = self.inside.into_values().chain(self.of_calls).collect();
         for ((path, access), before) in self.outside {
             let name = path.to_str().ok_or_else(|| format!("the name {} is not UTF-8", path.display()))?;
             inputs.push(self.cache.contents.input(&path, name.to_owned(), access, before)?);

@@ -4,12 +4,13 @@
 //! directory must have the same path for every cell.
 
 use super::cell_inputs::{self, CellInputs};
-use super::entry::Entry;
+use super::entry::{Entry, SavedEntry};
 use super::observe::{self, Event};
 use super::paths::Paths;
-use super::{Cache, ENTRY_FORMAT, Invocation, cell_changes, preload, processor_model};
+use super::{Cache, CachedCall, ENTRY_FORMAT, cell_changes, preload, processor_model};
 use crate::files;
 use anyhow::{Context, Result, anyhow};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::sync::Mutex;
@@ -24,7 +25,10 @@ pub struct BuildCommand<'a> {
 
 /// The observation of one command, which its compiler calls add to.
 pub struct Observation<'a> {
+    cache: &'a Cache,
     inputs: Mutex<CellInputs<'a>>,
+    /// The digests of the calls' lists of system inputs that have been added.
+    system_lists: Mutex<HashSet<String>>,
     library: PathBuf,
 }
 
@@ -39,24 +43,29 @@ impl Observation<'_> {
         observe::run(command, &mut |event| self.record(event))
     }
 
-    /// Adds what a compiler call depends on, after `Cache::run` has done it outside this observation.
-    pub fn add_call(&self, cache: &Cache, invocation: &Invocation) {
-        let add = || {
-            let request = cache.request(invocation).ok()?;
-            let (entry, system_inputs) = cache.find(&cache.persistent, &request.key, &request.paths, |_| true)?;
-            let inputs = [entry.inputs, cache.system_inputs(&system_inputs)?].concat();
-            for input in inputs {
-                let path = request.paths.resolve(&input.path);
-                self.record(Event::Input(path.clone(), input.access));
-                // What was just recorded must be what the compiler saw.
-                cache.contents.still_holds(&input, &path).then_some(())?;
-            }
-            entry.outputs.keys().for_each(|path| self.record(Event::Write(request.paths.resolve(path))));
-            Some(())
-        };
-        if add().is_none() {
+    /// Adds the inputs and outputs of a compiler call that `Cache::run` has done outside this observation.
+    pub fn add_call(&self, call: &CachedCall) {
+        if self.try_add_call(call).is_none() {
             self.record(Event::Unknown("one of its compiler calls was not cached"));
         }
+    }
+
+    fn try_add_call(&self, call: &CachedCall) -> Option<()> {
+        let SavedEntry { entry, system_inputs } = call.saved.as_ref()?;
+        for input in &entry.inputs {
+            let path = call.paths.resolve(&input.path);
+            self.record(Event::Input(path.clone(), input.access));
+            // The state that was just recorded must be the one that the compiler saw.
+            if !self.cache.contents.still_holds(input, &path) {
+                return None;
+            }
+        }
+        entry.outputs.keys().for_each(|path| self.record(Event::Write(call.paths.resolve(path))));
+        if self.system_lists.lock().unwrap().insert(system_inputs.clone()) {
+            let inputs = self.cache.system_inputs(system_inputs)?;
+            self.inputs.lock().unwrap().add_system_inputs(inputs);
+        }
+        Some(())
     }
 }
 
@@ -77,7 +86,9 @@ impl<'a> BuildCommand<'a> {
     /// If an entry holds, makes its changes and returns what the command printed.
     pub fn replay(&self) -> Result<Option<String>> {
         let store = &self.cache.persistent;
-        let Some((entry, _)) = self.cache.find(store, &self.key, &self.paths, |_| true) else { return Ok(None) };
+        let Some(SavedEntry { entry, .. }) = self.cache.find(store, &self.key, &self.paths, |_| true) else {
+            return Ok(None);
+        };
         Ok(cell_changes::restore(store, &entry.changes, &self.paths.build)?.then_some(entry.stdout))
     }
 
@@ -87,13 +98,13 @@ impl<'a> BuildCommand<'a> {
         let library = preload::FOR_CMAKE.install(&self.cache.setup.scratch_folder)?;
         let untracked = [&self.untracked[..], std::slice::from_ref(&library)].concat();
         let inputs = CellInputs::new(self.cache, &self.paths, &untracked, &before).into();
-        let observation = Observation { inputs, library };
+        let observation = Observation { cache: self.cache, inputs, system_lists: Mutex::default(), library };
         let stdout = run(&observation)?;
         let after = cell_inputs::state_of(&self.paths.build)?;
         let inputs = observation.inputs.into_inner().ok().context("the observer failed")?;
         let inputs = inputs.finish(&after).map_err(|why| anyhow!(why))?;
         let changes = cell_changes::keep(&self.cache.persistent, &before, &after)?;
         let entry = Entry { inputs, stdout, changes, ..Entry::default() };
-        self.cache.save(&self.cache.persistent, &self.key, &entry, &self.paths)
+        self.cache.save(&self.cache.persistent, &self.key, &entry, &self.paths).map(drop)
     }
 }

@@ -52,6 +52,13 @@ struct StoredEntry {
     location: Option<String>,
 }
 
+/// An entry that is in the store. `entry` lacks the system inputs, which `Cache::system_inputs` reads.
+pub struct SavedEntry {
+    pub entry: Entry,
+    /// The digest of the list of system inputs.
+    pub system_inputs: String,
+}
+
 /// A command that ran under observation.
 pub struct Observed {
     pub finished: Finished,
@@ -168,17 +175,19 @@ impl Cache {
         Ok(entry)
     }
 
-    pub(super) fn save(&self, store: &Store, key: &str, entry: &Entry, paths: &Paths) -> Result<()> {
+    pub(super) fn save(&self, store: &Store, key: &str, entry: &Entry, paths: &Paths) -> Result<SavedEntry> {
         for (path, output) in &entry.outputs {
             store.keep_file(&paths.resolve(path), &output.digest, paths::is_in_scratch(path))?;
         }
         let inputs = entry.inputs.iter().cloned().sorted().dedup().collect_vec();
         let (system, local): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|input| paths::is_system(&input.path));
+        let saved =
+            SavedEntry { system_inputs: files::digest(&system), entry: Entry { inputs: local, ..entry.clone() } };
         let stored = StoredEntry {
-            system_inputs: files::digest(&system),
-            identical_files: identical_files(&local, |path| paths.resolve(path)),
+            system_inputs: saved.system_inputs.clone(),
+            identical_files: identical_files(&saved.entry.inputs, |path| paths.resolve(path)),
             location: entry.is_tied_to_location.then(|| paths.location()),
-            entry: Entry { inputs: local, ..entry.clone() },
+            entry: saved.entry.clone(),
         };
         let system =
             SystemInputs { identical_files: identical_files(&system, |path| PathBuf::from(path)), inputs: system };
@@ -186,7 +195,8 @@ impl Cache {
         let mut all: Vec<StoredEntry> = store.record(key).unwrap_or_default();
         all.insert(0, stored);
         all.truncate(ENTRIES_PER_KEY);
-        store.keep_record(key, &all)
+        store.keep_record(key, &all)?;
+        Ok(saved)
     }
 
     fn hold(&self, inputs: &[Input], identical: &[Vec<String>], paths: &Paths) -> bool {
@@ -207,9 +217,8 @@ impl Cache {
         })
     }
 
-    /// Finds an entry whose inputs hold, and puts its outputs in place. The entry comes without its system inputs,
-    /// whose digest is beside it.
-    pub(super) fn replay(&self, store: &Store, key: &str, paths: &Paths) -> Option<(Entry, String)> {
+    /// Finds an entry whose inputs hold, and puts its outputs in place.
+    pub(super) fn replay(&self, store: &Store, key: &str, paths: &Paths) -> Option<SavedEntry> {
         let restore = |(path, output): (&String, &Output)| {
             let target = paths.resolve(path);
             let mode = std::fs::Permissions::from_mode(if output.executable { 0o755 } else { 0o644 });
@@ -220,14 +229,14 @@ impl Cache {
         self.find(store, key, paths, |entry| entry.outputs.iter().all(restore))
     }
 
-    /// The same without touching the outputs, for the first entry that `accepts` takes.
+    /// Finds the first entry whose inputs hold and for which `accepts` returns true.
     pub(super) fn find(
         &self,
         store: &Store,
         key: &str,
         paths: &Paths,
         accepts: impl Fn(&Entry) -> bool,
-    ) -> Option<(Entry, String)> {
+    ) -> Option<SavedEntry> {
         let holds = |stored: &StoredEntry| {
             stored.location.as_ref().is_none_or(|location| *location == paths.location())
                 && self.hold(&stored.entry.inputs, &stored.identical_files, paths)
@@ -235,7 +244,7 @@ impl Cache {
                 && accepts(&stored.entry)
         };
         let found = store.record::<Vec<StoredEntry>>(key)?.into_iter().find(holds)?;
-        Some((found.entry, found.system_inputs))
+        Some(SavedEntry { entry: found.entry, system_inputs: found.system_inputs })
     }
 
     pub(super) fn system_inputs(&self, digest: &str) -> Option<Vec<Input>> {

@@ -147,12 +147,16 @@ impl Contents {
 
     /// Completes a snapshot from before the command read the file. The error says why the result may not be cached.
     pub fn input(&self, path: &Path, portable: String, access: Access, before: Snapshot) -> Result<Input, String> {
+        let is_installed = path.starts_with(&self.installed);
+        if is_installed && before.stamp.is_none() {
+            return Ok(before.into_input(portable, access));
+        }
         let content = match before.stamp {
             Some(_) => Some(self.of(path).ok_or_else(|| format!("it reads {}, which is not a file", path.display()))?),
             None => None,
         };
         // These files never change, but each new hard link to one gives it another change time.
-        let is_immutable = super::paths::is_in_scratch(&portable) || path.starts_with(&self.installed);
+        let is_immutable = super::paths::is_in_scratch(&portable) || is_installed;
         let now = Snapshot::take(path, access);
         if now.state != before.state || (now.stamp != before.stamp && !is_immutable) {
             return Err(format!("{} changed while it ran", path.display()));

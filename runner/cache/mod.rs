@@ -28,6 +28,7 @@ use crate::cuda::nvcc::{Args, Kind};
 use crate::files;
 use crate::record::{CacheMiss, Tool};
 use anyhow::{Result, ensure};
+use entry::{Observed, SavedEntry};
 use inputs::Contents;
 use itertools::Itertools;
 use paths::Paths;
@@ -91,9 +92,23 @@ pub struct Cache {
     setup: CacheSetup,
     persistent: Store,
     transient: Store,
-    contents: Contents,
+    contents: Arc<Contents>,
     /// Whether each list of system inputs holds, by its digest.
     checked: Mutex<HashMap<String, Arc<OnceLock<bool>>>>,
+}
+
+/// An invocation that the cache has replayed or run.
+pub struct CachedCall {
+    pub finished: Finished,
+    paths: Paths,
+    /// None if the call could not be stored.
+    saved: Option<SavedEntry>,
+}
+
+impl CachedCall {
+    fn replayed(saved: SavedEntry, paths: Paths) -> Self {
+        Self { finished: saved.entry.to_finished(&paths), paths, saved: Some(saved) }
+    }
 }
 
 /// An invocation that can be cached.
@@ -138,8 +153,13 @@ fn is_gcc_or_clang(compiler: &str, invocation: &Invocation) -> bool {
 impl Cache {
     pub fn open(setup: CacheSetup) -> Self {
         let (persistent, transient) = (Store::new(setup.folder.clone()), Store::new(setup.transient_folder.clone()));
-        let contents = Contents::new(persistent.clone(), setup.installed.clone());
+        let contents = Arc::new(Contents::new(persistent.clone(), setup.installed.clone()));
         Self { setup, persistent, transient, contents, checked: Mutex::default() }
+    }
+
+    /// Returns a handle that checks the system's files again, because a build may have changed them.
+    pub fn reopen(&self) -> Self {
+        Self { contents: self.contents.clone(), ..Self::open(self.setup.clone()) }
     }
 
     /// The error says why the invocation cannot be cached.
@@ -207,42 +227,43 @@ impl Cache {
 
     /// Replays the invocation if the cache has it. This starts no process, so it works outside a container too.
     pub fn lookup(&self, invocation: &Invocation) -> Option<Finished> {
-        self.lookup_request(&self.request(invocation).ok()?)
-    }
-
-    fn lookup_request(&self, request: &Request) -> Option<Finished> {
-        let (entry, _) = self.replay(&self.persistent, &request.key, &request.paths)?;
-        Some(entry.to_finished(&request.paths))
+        let Request { key, paths, .. } = self.request(invocation).ok()?;
+        Some(CachedCall::replayed(self.replay(&self.persistent, &key, &paths)?, paths).finished)
     }
 
     /// Does what the invocation would do. An error means that the plain compiler must do it.
-    pub fn run(&self, invocation: &Invocation, temporary: &Path, slots: &Slots) -> Result<Finished> {
+    pub fn run(&self, invocation: &Invocation, temporary: &Path, slots: &Slots) -> Result<CachedCall> {
         let request = self.request(invocation)?;
-        // Cells that differ in their link mode compile alike, and the second waits for the first.
+        // Cells that differ only in their link mode have the same compile command, so the second waits for the first.
         let _lock = slots.lock(&request.key)?;
-        if let Some(finished) = self.lookup_request(&request) {
-            return Ok(finished);
+        if let Some(saved) = self.replay(&self.persistent, &request.key, &request.paths) {
+            return Ok(CachedCall::replayed(saved, request.paths));
         }
         let is_known = self.persistent.record::<serde::de::IgnoredAny>(&request.key).is_some();
         let mut miss = if is_known { CacheMiss::InputChanged } else { CacheMiss::New };
+        let Observed { finished, entry } = self.execute(&request, temporary, slots)?;
+        let saved = entry
+            .map_err(anyhow::Error::msg)
+            .and_then(|entry| self.save(&self.persistent, &request.key, &entry, &request.paths));
+        if let Err(why) = &saved {
+            tracing::debug!("not cached: {}: {why:#}", invocation.argv().join(" "));
+            miss = CacheMiss::Uncacheable(format!("{why:#}"));
+        }
+        Ok(CachedCall { finished: Finished { miss: Some(miss), ..finished }, paths: request.paths, saved: saved.ok() })
+    }
+
+    /// Runs the command as nvcc's separate steps if it can be split, and as a whole otherwise.
+    fn execute(&self, request: &Request, temporary: &Path, slots: &Slots) -> Result<Observed> {
+        let invocation = request.invocation;
         if steps::can_split(invocation) {
-            match steps::run(self, &request, temporary, slots) {
-                Ok(finished) => return Ok(Finished { miss: finished.miss.or(Some(miss)), ..finished }),
+            match steps::run(self, request, temporary, slots) {
+                Ok(observed) => return Ok(observed),
                 Err(why) => tracing::debug!("no shared steps for {}: {why:#}", invocation.args.sources().join(" ")),
             }
         }
         let argv = invocation.argv();
         let process = Process { argv: &argv, working: &invocation.working, env: &request.env, temporary, slots };
-        let observed = self.observe(&process, &request.paths)?;
-        let saved = match &observed.entry {
-            Ok(entry) => self.save(&self.persistent, &request.key, entry, &request.paths),
-            Err(why) => Err(anyhow::anyhow!("{why}")),
-        };
-        if let Err(why) = saved {
-            tracing::debug!("not cached: {}: {why:#}", argv.join(" "));
-            miss = CacheMiss::Uncacheable(format!("{why:#}"));
-        }
-        Ok(Finished { miss: Some(miss), ..observed.finished })
+        self.observe(&process, &request.paths)
     }
 
     /// The answer to a question whose key covers all that it depends on.

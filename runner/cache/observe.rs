@@ -3,16 +3,17 @@
 //! A seccomp filter reports each system call that takes a path, and the call then goes on unchanged. That needs no
 //! privileges and works in containers, from Linux 5.5 on. It also sees static programs, which `LD_PRELOAD` does not.
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, IoSliceMut};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// What a process can learn about a path from one call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
@@ -117,8 +118,8 @@ const NATIVE_ARCH: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 
 /// Wakes the two sides on the same core, which makes each reported call several times cheaper. From Linux 6.6 on.
 const SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP: libc::c_ulong = 1;
 
-/// In place of a directory, this marks a lookup that was reported before. `preload/lookups.rs` passes it.
-const ALREADY_REPORTED: i32 = -0x4d58;
+/// The libraries in `preload/` pass this in place of a directory's descriptor, for a lookup that need not be reported.
+const UNREPORTED: i32 = -0x4d58;
 
 fn filter() -> Vec<libc::sock_filter> {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
@@ -139,7 +140,7 @@ fn filter() -> Vec<libc::sock_filter> {
         program.extend([
             skip_unless_equal(call as u32, 4),
             load(offset_of!(libc::seccomp_data, args)),
-            skip_unless_equal(ALREADY_REPORTED as u32, 1),
+            skip_unless_equal(UNREPORTED as u32, 1),
             allow,
             load(offset_of!(libc::seccomp_data, nr)),
         ]);
@@ -166,12 +167,7 @@ fn install_filter() -> io::Result<OwnedFd> {
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // SAFETY: the program outlives the call, and the descriptor that it returns is new.
     unsafe {
-        let listener = nix::errno::Errno::result(libc::syscall(
-            libc::SYS_seccomp,
-            libc::SECCOMP_SET_MODE_FILTER,
-            flags,
-            &program,
-        ))?;
+        let listener = Errno::result(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))?;
         libc::ioctl(listener as i32, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
         Ok(OwnedFd::from_raw_fd(listener as i32))
     }
@@ -179,22 +175,25 @@ fn install_filter() -> io::Result<OwnedFd> {
 
 /// An error means that this machine cannot observe the command, or that the command did not start.
 pub fn run(command: &mut Command, on_event: &mut dyn FnMut(Event)) -> io::Result<ExitStatus> {
-    let (finished, finished_writer) = io::pipe()?;
+    let is_finished = &AtomicBool::new(false);
     let (sender, receiver) = std::sync::mpsc::channel();
     std::thread::scope(|scope| {
         let child = scope.spawn(move || {
-            let _closed_at_the_end = finished_writer;
             sender.send(install_filter()?).ok();
-            command.status()
+            let status = command.status();
+            is_finished.store(true, Ordering::SeqCst);
+            // This thread is filtered too, so its lookup wakes the observer.
+            std::fs::read_link("").ok();
+            status
         });
         // Dropping the listener makes the reported calls fail, so the command cannot hang after an error here.
-        let served = receiver.recv().map_or(Ok(()), |listener| serve(listener, &finished, on_event));
+        let served = receiver.recv().map_or(Ok(()), |listener| serve(listener, is_finished, on_event));
         let status = child.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         served.and(status)
     })
 }
 
-fn serve(listener: OwnedFd, finished: &impl AsFd, on_event: &mut dyn FnMut(Event)) -> io::Result<()> {
+fn serve(listener: OwnedFd, is_finished: &AtomicBool, on_event: &mut dyn FnMut(Event)) -> io::Result<()> {
     let mut has_changed_directory = false;
     // Most calls repeat an earlier one, since resolving a path looks at each of its ancestors.
     let mut seen = HashSet::new();
@@ -207,21 +206,16 @@ fn serve(listener: OwnedFd, finished: &impl AsFd, on_event: &mut dyn FnMut(Event
             on_event(event);
         }
     };
-    loop {
-        let mut waiting = [listener.as_fd(), finished.as_fd()].map(|file| PollFd::new(file, PollFlags::POLLIN));
-        match poll(&mut waiting, PollTimeout::NONE) {
-            Err(nix::errno::Errno::EINTR) => continue,
-            polled => polled?,
-        };
-        if !waiting[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN)) {
-            return Ok(());
-        }
+    while !is_finished.load(Ordering::SeqCst) {
         // SAFETY: all zeros is a valid request, and the kernel requires it.
         let mut request: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: the pointer is to the structure that this request takes.
         if unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut request) } != 0 {
-            // A signal interrupted the process's call.
-            continue;
+            match Errno::last() {
+                // A signal interrupted this call, or the observed one.
+                Errno::EINTR | Errno::ENOENT => continue,
+                error => return Err(error.into()),
+            }
         }
         if request.data.arch != NATIVE_ARCH {
             on_event(Event::Unknown("it is a 32-bit program"));
@@ -233,10 +227,11 @@ fn serve(listener: OwnedFd, finished: &impl AsFd, on_event: &mut dyn FnMut(Event
         let response = libc::seccomp_notif_resp { id: request.id, val: 0, error: 0, flags };
         // SAFETY: as above.
         let sent = unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
-        if sent != 0 && nix::errno::Errno::last() != nix::errno::Errno::ENOENT {
+        if sent != 0 && Errno::last() != Errno::ENOENT {
             return Err(io::Error::last_os_error());
         }
     }
+    Ok(())
 }
 
 fn read_path(process: Pid, address: u64) -> Option<PathBuf> {

@@ -1,14 +1,13 @@
 //! One compilation by nvcc, run as nvcc's own steps. A step that several cells have in common runs once.
 
 use super::dryrun::{self, Listing, Tool};
-use super::entry::{Entry, Observed, Output};
+use super::entry::{Entry, Observed, Output, SavedEntry};
 use super::paths::{self, Paths};
 use super::process::{Env, Finished, Process};
 use super::slots::Slots;
 use super::store::Store;
 use super::{Cache, Invocation, Request};
 use crate::cuda::nvcc::{Kind, Phase};
-use crate::record::CacheMiss;
 use crate::{binary, files};
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
@@ -58,7 +57,7 @@ pub(super) struct Compilation<'a> {
 }
 
 /// An error means that the command must run whole.
-pub fn run(cache: &Cache, request: &Request, temporary: &Path, slots: &Slots) -> Result<Finished> {
+pub fn run(cache: &Cache, request: &Request, temporary: &Path, slots: &Slots) -> Result<Observed> {
     let invocation = request.invocation;
     let output = output_of(invocation).context("it has no output")?;
     let folder = tempfile::tempdir_in(&cache.setup.scratch_folder)?;
@@ -151,7 +150,7 @@ impl Compilation<'_> {
         let key = files::digest(&(&self.context, &self.env, words.map(describe).collect_vec()));
 
         let _lock = self.slots.lock(&key)?;
-        if let Some((entry, system_inputs)) = self.cache.replay(store, &key, &self.paths) {
+        if let Some(SavedEntry { entry, system_inputs }) = self.cache.replay(store, &key, &self.paths) {
             self.whole.inputs.extend(self.cache.system_inputs(&system_inputs).context("a cache entry is gone")?);
             self.add_inputs(&entry);
             return Ok(entry);
@@ -204,8 +203,8 @@ impl Compilation<'_> {
         rule
     }
 
-    /// Delivers the output, and saves the whole command's entry.
-    fn finish(mut self, product: &Path, output: &Path) -> Result<Finished> {
+    /// Writes the output to its real path, and completes the whole command's entry.
+    fn finish(mut self, product: &Path, output: &Path) -> Result<Observed> {
         let paths = &self.request.paths;
         if self.whole.exit == 0 {
             let content = binary::map(product)?;
@@ -222,8 +221,7 @@ impl Compilation<'_> {
                 self.whole.outputs.insert(paths.portable(path), Output { digest, executable: false });
             }
         }
-        let saved = self.cache.save(&self.cache.persistent, &self.request.key, &self.whole, paths);
-        let miss = saved.err().map(|why| CacheMiss::Uncacheable(format!("{why:#}")));
-        Ok(Finished { seconds: self.seconds, cached: false, miss, ..self.whole.to_finished(paths) })
+        let finished = Finished { seconds: self.seconds, cached: false, ..self.whole.to_finished(paths) };
+        Ok(Observed { finished, entry: Ok(self.whole) })
     }
 }

@@ -26,8 +26,8 @@ fn dispatch(words: &[String]) -> Result<i32> {
         (intercept::EXPERIMENT_COMMAND, [setup, tool, words @ ..]) => {
             intercept::experiment(Path::new(setup), Tool::from_str(tool, false).map_err(anyhow::Error::msg)?, words)
         }
-        (intercept::command::COMMAND, [setup, argv @ ..]) if !argv.is_empty() => {
-            intercept::command::main(Path::new(setup), argv)
+        (intercept::command::COMMAND, [setup, stage, argv @ ..]) if !argv.is_empty() => {
+            intercept::command::main(Path::new(setup), stage.parse()?, argv)
         }
         (intercept::custom_command::COMMAND, [setup, shell]) => {
             intercept::custom_command::main(Path::new(setup), nix::unistd::Pid::from_raw(shell.parse()?))

@@ -3,8 +3,9 @@
 //! A process can have only one observer. So while a command is observed, its compiler scripts hand their calls to this
 //! process over a socket, and each call is run and observed from here.
 
-use super::{CompilerSetup, calls};
-use crate::cache::{BuildCommand, Cache, CacheSetup, Finished, Invocation, Observation};
+use super::{CompilerSetup, build_commands, calls};
+use crate::cache::{BuildCommand, Cache, Finished, Invocation, Observation};
+use crate::cuda::Stage;
 use crate::files;
 use crate::record::ProcessEnd;
 use anyhow::{Context, Result, anyhow, ensure};
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 pub const COMMAND: &str = "internal-build";
 /// Inside a cell's directory, while a command is observed.
-const SOCKET: &str = ".matrix/compile.socket";
+pub(super) const SOCKET: &str = ".matrix/compile.socket";
 /// A longer output is not kept, and so neither is the command.
 const MAX_OUTPUT_BYTES: usize = 8 << 20;
 /// How long the output may stay open after the command has ended. A daemon would keep it open for good.
@@ -37,24 +38,19 @@ pub(super) fn delegate(setup: &CompilerSetup, invocation: &Invocation) -> Option
     Some(setup.root.join(SOCKET)).filter(|socket| socket.exists()).map(ask)
 }
 
-fn answer(mut stream: UnixStream, setup: &CompilerSetup, cache: &CacheSetup, observation: &Observation) -> Result<()> {
+fn answer(mut stream: UnixStream, setup: &CompilerSetup, cache: &Cache, observation: &Observation) -> Result<()> {
     let invocation: Invocation = serde_json::from_reader(std::io::BufReader::new(&stream))?;
-    let cache = Cache::open(cache.clone());
-    let finished = cache.run(&invocation, &setup.temporary, &setup.slots);
+    let call = cache.reopen().run(&invocation, &setup.temporary, &setup.slots);
     // After an error the script runs the compiler itself, where the command's observer sees it.
-    if finished.is_ok() {
-        observation.add_call(&cache, &invocation);
+    if let Ok(call) = &call {
+        observation.add_call(call);
     }
-    Ok(stream.write_all(&serde_json::to_vec(&finished.map_err(|why| format!("{why:#}")))?)?)
+    let answer = call.map(|call| call.finished).map_err(|why| format!("{why:#}"));
+    Ok(stream.write_all(&serde_json::to_vec(&answer)?)?)
 }
 
 /// Does `work`, and answers the compiler scripts meanwhile.
-fn serving<T>(
-    setup: &CompilerSetup,
-    cache: &CacheSetup,
-    observation: &Observation,
-    work: impl FnOnce() -> T,
-) -> Result<T> {
+fn serving<T>(setup: &CompilerSetup, cache: &Cache, observation: &Observation, work: impl FnOnce() -> T) -> Result<T> {
     let socket = setup.root.join(SOCKET);
     let (listener, is_done) = (UnixListener::bind(&socket)?, AtomicBool::new(false));
     let same_socket = UnixStream::from(OwnedFd::from(listener.try_clone()?));
@@ -96,7 +92,7 @@ fn run_and_capture(
 }
 
 /// Does one command, and returns its exit status.
-pub fn main(setup_file: &Path, argv: &[String]) -> Result<i32> {
+pub fn main(setup_file: &Path, stage: Stage, argv: &[String]) -> Result<i32> {
     let setup = CompilerSetup::load(setup_file)?;
     let cache_setup = setup.cache.as_ref().context("there is no cache")?;
     let (cache, root) = (Cache::open(cache_setup.clone()), &setup.root);
@@ -121,18 +117,20 @@ pub fn main(setup_file: &Path, argv: &[String]) -> Result<i32> {
         return Ok(0);
     }
     let mut end = None;
-    let recorded = command.record(|observation| {
+    let observe = |observation: &Observation| {
         let run = || run_and_capture(argv, |process| observation.run(process));
-        let (ended, output) = serving(&setup, cache_setup, observation, run)??;
+        let (ended, output) = serving(&setup, &cache, observation, run)??;
         end = Some(ended);
         ensure!(ended == ProcessEnd::Exit(0), "it failed");
         ensure!(!files::is_disk_full(root) && !calls::has_machine_fault(root)?, "the machine failed one of its calls");
         output.context("its output is too long, or did not end")
-    });
+    };
+    let may_observe = if stage == Stage::Configure { Ok(()) } else { build_commands::ensure_cacheable(argv) };
+    let recorded = may_observe.and_then(|()| command.record(observe));
     if let Err(why) = recorded {
         tracing::debug!("not cached as a whole: {}: {why:#}", argv[0]);
     }
-    // Without an end, this machine cannot observe the command, and it has not started.
+    // Without an end, the command may not or cannot be observed, and it has not started.
     let end = end.map_or_else(|| run_and_capture(argv, Command::status).map(|(end, _)| end), Ok)?;
     Ok(super::exit_status(end))
 }

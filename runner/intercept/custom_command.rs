@@ -6,7 +6,7 @@
 
 use super::CompilerSetup;
 use crate::files;
-use crate::text::shell_line;
+use crate::text::{quote, shell_line};
 use anyhow::Result;
 use nix::unistd::Pid;
 use std::path::Path;
@@ -19,12 +19,14 @@ pub const LAUNCHER: &str = ".matrix/take-slot";
 const SLOT_VARIABLE: &str = "MATRIX_SLOT";
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
-/// `launcher` starts this program.
-pub fn launcher_script(launcher: &[String], setup_file: String) -> String {
-    let hold = shell_line([launcher, &[COMMAND.to_owned(), setup_file]].concat());
+pub fn launcher_script(setup: &CompilerSetup) -> String {
+    let setup_file = files::text(&setup.root.join(super::SETUP_FILE));
+    let hold = shell_line([&setup.launcher[..], &[COMMAND.to_owned(), setup_file]].concat());
+    // An observed build has this socket. It runs only compilers and short commands, and must have no background jobs.
+    let socket = quote(&files::text(&setup.root.join(super::command::SOCKET)));
     // The shell waits for the holder to close its output, and not for it to end.
     format!(
-        "if [ -z \"${SLOT_VARIABLE}\" ]; then\n  {SLOT_VARIABLE}=$({hold} $$ 2>/dev/null &)\n  export {SLOT_VARIABLE}\nfi\n"
+        "if [ -z \"${SLOT_VARIABLE}\" ] && [ ! -e {socket} ]; then\n  {SLOT_VARIABLE}=$({hold} $$ 2>/dev/null &)\n  export {SLOT_VARIABLE}\nfi\n"
     )
 }
 

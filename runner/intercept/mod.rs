@@ -3,6 +3,7 @@
 //! A cell's `nvcc`, `c++` and `cc` are scripts that start `matrix` again. It applies the cell to the command, runs it
 //! through the cache, and records the call in the cell's directory.
 
+mod build_commands;
 mod calls;
 mod cmake_probe;
 pub mod command;
@@ -119,7 +120,7 @@ impl CompilerSetup {
     fn run_once(&self, invocation: &Invocation, plain: &Process, may_cache: bool) -> Result<Finished> {
         let mut miss = None;
         if let Some(setup) = self.cache.as_ref().filter(|_| may_cache) {
-            let run_here = || Cache::open(setup.clone()).run(invocation, &self.temporary, &self.slots);
+            let run_here = || Ok(Cache::open(setup.clone()).run(invocation, &self.temporary, &self.slots)?.finished);
             match command::delegate(self, invocation).unwrap_or_else(run_here) {
                 Ok(finished) => return Ok(finished),
                 Err(why) => {

@@ -3,7 +3,7 @@
 use super::Library;
 use super::libraries::{CULIBOS_PACKAGE, CULIBOS_PACKAGE_SINCE};
 use crate::config::{Case, Kind, Options};
-use crate::cuda::{Link, Version};
+use crate::cuda::{Link, Stage, Version};
 use itertools::Itertools;
 use regex::bytes::Regex;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -24,8 +24,8 @@ pub struct SourceScan {
     pub cuda_sources: BTreeMap<PathBuf, bool>,
     /// The case's CMake files download something.
     pub downloads: bool,
-    /// The case is a CMake project whose scripts run nothing that the cache cannot observe.
-    pub has_cacheable_build: bool,
+    /// The stages of a CMake project whose whole commands its scripts allow to be cached.
+    pub cacheable_stages: Vec<Stage>,
 }
 
 impl SourceScan {
@@ -50,8 +50,8 @@ impl SourceScan {
             // The project may include CMake modules from folders outside its source folder.
             let outside =
                 scan.folders.iter().filter(|folder| !source.starts_with(folder) && !folder.starts_with(source));
-            let mut entries = outside.chain([source]).flat_map(|folder| ignore::Walk::new(folder).flatten());
-            scan.has_cacheable_build = entries.all(|entry| super::cmake_scripts::is_predictable(entry.path()));
+            let entries = outside.chain([source]).flat_map(|folder| ignore::Walk::new(folder).flatten());
+            scan.cacheable_stages = super::cmake_scripts::cacheable_stages(entries.map(ignore::DirEntry::into_path));
         }
         // PyTorch's own headers include these.
         if scan.mentioned.iter().any(|header| header.starts_with("ATen/cuda/")) {

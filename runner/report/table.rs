@@ -45,7 +45,6 @@ impl<'a> Table<'a> {
             archs = lists.into_iter().max_by_key(|(archs, count)| (*count, archs.clone())).unwrap_or_default().0;
             rows = all_rows(Some(&archs)).collect();
         }
-        rows.retain(|row| row.marks.iter().flatten().any(Option::is_some));
         Self { headings, rows, archs }
     }
 
@@ -125,14 +124,18 @@ fn case_rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Op
     let width = if usual_archs.is_some() { archs.len() } else { 1 };
     let mut marks_by_values = IndexMap::new();
     for line in lines {
+        let cells = shown_columns(grid).map(|position| line.cells[position]).collect_vec();
+        if cells.iter().all(Option::is_none) {
+            continue;
+        }
         let mut values = line.values;
         let mut position = 0;
         if usual_archs.is_some() {
             position = archs.iter().position(|&arch| arch == values[0]).unwrap_or_default();
             values[0] = "";
         }
-        let marks = marks_by_values.entry(values).or_insert_with(|| vec![vec![None; width]; grid.columns.len()]);
-        for (column, cell) in marks.iter_mut().zip(&line.cells) {
+        let marks = marks_by_values.entry(values).or_insert_with(|| vec![vec![None; width]; cells.len()]);
+        for (column, cell) in marks.iter_mut().zip(cells) {
             column[position] = cell.map(|index| grid.results.cells[index].mark());
         }
     }
@@ -157,7 +160,6 @@ fn case_rows<'a>(grid: &Grid, case: &'a str, lines: &[Line<'a>], usual_archs: Op
         let own = values_by_axis(&members);
         let described = all.iter().filter(|values| values.iter().zip(&own).all(|(value, own)| own.contains(value)));
         let joined = if described.count() == members.len() { members.len() } else { 1 };
-        let marks = shown_columns(grid).map(|position| marks[position].clone()).collect_vec();
         rows.extend(members.chunks(joined).map(|joined| Row { case, label: label(joined), marks: marks.clone() }));
     }
     rows

@@ -195,18 +195,19 @@ impl<K: ProjectKind> Project<K> {
 
     /// The words that start a command with both of its streams on one pipe. With two pipes, one stream's lines could
     /// land in the middle of the other's messages.
-    async fn command_prefix(&self, builder: &Builder, tree: &ProjectTree<'_>) -> Result<Vec<String>> {
+    async fn command_prefix(&self, builder: &Builder, tree: &ProjectTree<'_>, stage: Stage) -> Result<Vec<String>> {
         let job = tree.job;
         // A build tree holds its own path, and may hold the value of any variable.
         let has_fixed_path = tree.dir.read_only_root().is_some();
         let may_hold_secrets = !job.options.dependencies.pass_env.is_empty();
         if builder.uses_cache
-            && job.scan.has_cacheable_build
+            && job.scan.cacheable_stages.contains(&stage)
             && has_fixed_path
             && !may_hold_secrets
             && !job.scan.downloads
         {
-            let command = vec![intercept::command::COMMAND.to_owned(), tree.seen(intercept::SETUP_FILE)];
+            let command =
+                vec![intercept::command::COMMAND.to_owned(), tree.seen(intercept::SETUP_FILE), stage.to_string()];
             return Ok([job.toolkit.launcher().await?, command].concat());
         }
         Ok(["/bin/sh", "-c", "exec \"$@\" 2>&1", "sh"].map(String::from).into())
@@ -217,11 +218,12 @@ impl<K: ProjectKind> Project<K> {
         for (stage, argv) in self.0.commands(tree)? {
             let line = job.log.without_secrets(&shown(&argv, &tree.dir.root));
             job.log.print(&format!("$ {line}"));
-            let argv = [self.command_prefix(builder, tree).await?, argv].concat();
+            let argv = [self.command_prefix(builder, tree, stage).await?, argv].concat();
             let mut command = tree.command(&argv, &tree.case_folder).logged_to(&job.log);
             // CMake asks the GPU for its architecture. The cell has its own, and a command that opens a GPU is not cached.
-            let asks_gpu_in_vain = stage == Stage::Configure && job.scan.has_cacheable_build && job.arch.is_some();
-            if asks_gpu_in_vain && !job.variables().iter().any(|(name, _)| name == "LD_LIBRARY_PATH") {
+            let hides_gpu =
+                stage == Stage::Configure && job.scan.cacheable_stages.contains(&stage) && job.arch.is_some();
+            if hides_gpu && !job.variables().iter().any(|(name, _)| name == "LD_LIBRARY_PATH") {
                 let path = cuda_home::path_with_driver_stub(job, false).await?;
                 command = command.with_env(path.map(|path| ("LD_LIBRARY_PATH", path)));
             }

@@ -9,9 +9,7 @@ if(DEFINED ENV{CUDAARCHS})
 endif()
 
 # Custom commands count towards --jobs.
-if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/take-slot")
-  set_property(GLOBAL PROPERTY RULE_LAUNCH_CUSTOM ". '${CMAKE_CURRENT_LIST_DIR}/take-slot' &&")
-endif()
+set_property(GLOBAL PROPERTY RULE_LAUNCH_CUSTOM ". '${CMAKE_CURRENT_LIST_DIR}/take-slot' &&")
 
 # Downloads an archive once for all cells, and points FetchContent at the file. It still checks, unpacks and patches it.
 function(matrix_share_archive method name)
