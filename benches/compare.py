@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Times matrix beside CMake, make, ccache, sccache and ReFrame on the same cells. docs/performance.md has the method.
 
-Usage: benches/compare.py [--matrix BINARY] [WORKLOAD...]
 A peer that is not on PATH is left out, and said to be.
 """
 
@@ -17,8 +16,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from projects import cmake, cmake_large, make, overhead, pytorch
-from timing import JOBS, REPOSITORY, installed, plain_nvcc, row, shell, timed
+from projects import cmake, make, own, pytorch
+from timing import JOBS, REPOSITORY, Options, Toolkit, installed, row, shell, timed
 
 SMALL = ["vector-add", "warp-intrinsics", "half", "graphs", "managed-memory"]
 LINKS = ["shared", "static"]
@@ -32,10 +31,9 @@ class Workload:
     scratch: Path
     cases: list[str]
     toolkits: dict[str, object]
-    archs: list[str] = field(default_factory=lambda: ["sm_75", "sm_80", "sm_90", "compute_80"])
+    archs: list[str] = field(default_factory=lambda: ["sm_75", "sm_80", "sm_86", "compute_80"])
     variants: int = 1
-    nvcc: dict[str, str] = field(default_factory=dict)
-    image: str | None = None
+    found: dict[str, Toolkit] = field(default_factory=dict)
 
     def checkout(self, name: str) -> Path:
         folder = self.scratch / name
@@ -44,8 +42,8 @@ class Workload:
         variants = {f"v{index}": {"flags": [f"-DVARIANT={index}"]} for index in range(self.variants)}
         axes = {"toolkits": self.toolkits, "archs": self.archs, "link": LINKS, "variants": variants}
         (folder / "matrix.yaml").write_text(json.dumps({**axes, "cases": self.cases}))
-        for toolkit in self.toolkits.keys() - self.nvcc.keys():
-            self.nvcc[toolkit] = shlex.join(plain_nvcc(toolkit, self.toolkits[toolkit]))
+        for toolkit in self.toolkits.keys() - self.found.keys():
+            self.found[toolkit] = Toolkit.find(toolkit, self.toolkits[toolkit])
         (folder / "Makefile").write_text(self.makefile())
         return folder
 
@@ -55,7 +53,7 @@ class Workload:
         return [
             (
                 f"{case}-{toolkit}-{arch}-{variant}",
-                f"{self.nvcc[toolkit]} -gencode arch=compute_{arch.split('_')[1]},code={arch} -DVARIANT={variant}",
+                f"{shlex.join(self.found[toolkit].nvcc)} -gencode arch=compute_{arch.split('_')[1]},code={arch} -DVARIANT={variant}",
                 f"{case}/main.cu",
             )
             for case, toolkit, arch, variant in axes
@@ -73,11 +71,7 @@ class Workload:
     def make(self, folder: Path, launcher: str = "") -> float:
         caches = f"CCACHE_DIR={self.scratch}/ccache CCACHE_BASEDIR={folder} CCACHE_NOHASHDIR=1 SCCACHE_DIR={self.scratch}/sccache"
         line = f"env {caches} SCCACHE_SERVER_UDS={self.scratch}/sccache.socket make -j{JOBS} LAUNCHER={launcher}"
-        if self.image:
-            tools = f"-v {Path(launcher).parent.parent}:{Path(launcher).parent.parent}:ro" if launcher else ""
-            mounts = f"-u {os.getuid()} -v {self.scratch}:{self.scratch} {tools} -w {folder}"
-            line = f"docker run --rm --pull never --network none {mounts} {self.image} {line}"
-        seconds = timed(line, folder)
+        seconds = timed(next(iter(self.found.values())).run(line, self.scratch, folder), folder)
         assert len(list(folder.glob("*.bin"))) == len(LINKS) * len(self.builds())
         return seconds
 
@@ -85,8 +79,6 @@ class Workload:
         seconds = timed(f"matrix run {how} --pull never --jobs {JOBS}", folder)
         results = json.loads((folder / "reports/latest/results.json").read_text())
         assert [cell["outcome"] for cell in results["cells"]] == [outcome] * len(LINKS) * len(self.builds())
-        if results["toolkits"][0]["source"] == "dockerfile":
-            self.image = results["toolkits"][0]["contents"][0]
         return seconds
 
     def reframe(self, folder: Path) -> float:
@@ -114,20 +106,15 @@ class Workload:
             row(f"{label}, cold", "ReFrame", self.reframe(self.checkout("reframe")), cold)
 
 
-def small(scratch: Path) -> None:
-    Workload("small", scratch, SMALL, {"12.4": {}, "12.8": {}, "13.0": {}}).compare(with_every_peer=True)
+def small(scratch: Path, options: Options) -> None:
+    Workload("small", scratch, SMALL, options.toolkits).compare(with_every_peer=True)
 
 
-def thrust(scratch: Path) -> None:
-    Workload("Thrust and CUB", scratch, ["thrust", "cub"], {"12.8": {}}).compare()
+def thrust(scratch: Path, options: Options) -> None:
+    Workload("Thrust and CUB", scratch, ["thrust", "cub"], options.toolkits).compare()
 
 
-def container(scratch: Path) -> None:
-    recipe = {"dockerfile": str(REPOSITORY / "docker/debian.Dockerfile"), "args": {"SUITE": "trixie"}}
-    Workload("small in a container", scratch, SMALL, {"debian": recipe}).compare()
-
-
-def large(scratch: Path) -> None:
+def large(scratch: Path, _: Options) -> None:
     """The toolkits are absent, so planning and reporting are all that happens."""
     (scratch / "a.cu").write_text("")
     config = {
@@ -142,10 +129,10 @@ def large(scratch: Path) -> None:
     for work, line in [("list, 50,000 cells", "list"), ("run, 50,000 cells", "run"), ("report, 50,000 cells", "report"), ("explain, 50 MB", "explain build.log")]:
         seconds = timed(f"exec matrix {line} >/dev/null", scratch, (0, 3))
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
-        print(f"| {work} | | | {seconds:.2f} s | at most {peak} MB |", flush=True)
+        print(f"| {work} | | | {seconds:.2f} s | at most {peak} MB | |", flush=True)
 
 
-def gpu(scratch: Path) -> None:
+def gpu(scratch: Path, _: Options) -> None:
     work = Workload("gpu", scratch, SMALL, {"system": {"path": "/usr/local/cuda"}}, ["sm_90", "compute_80"], variants=10)
     folder = work.checkout("first")
     work.make(folder)
@@ -155,24 +142,32 @@ def gpu(scratch: Path) -> None:
 
 
 # `large` is first because the peak memory that it reads is that of every child so far.
-WORKLOADS: dict[str, Callable[[Path], None]] = {
-    work.__name__: work for work in [large, cmake, cmake_large, make, pytorch, overhead, small, thrust, container, gpu]
+WORKLOADS: dict[str, Callable[[Path, Options], None]] = {
+    work.__name__: work for work in [large, cmake, make, pytorch, small, thrust, gpu, own]
 }
+DEFAULT_WORKLOADS = [name for name in WORKLOADS if name not in ("gpu", "own")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--matrix", type=Path, help="the binary; by default a release build is made")
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}; by default all but gpu")
+    parser.add_argument("--toolkits", type=json.loads, default={"13.0": {}}, help="`toolkits` of matrix.yaml, as a JSON object")
+    parser.add_argument("--archs", default="75,80,86,90", help="the architectures of the projects")
+    parser.add_argument("--size", type=int, default=1, help="multiplies the number of files in the generated projects")
+    parser.add_argument("--torch", default="torch==2.11.*", help="the requirement for PyTorch; if empty, python3 must have it")
+    parser.add_argument("--project", type=Path, help="the CMake project of the workload `own`")
+    parser.add_argument("--edit", help="the `.cu` file to edit in that project")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}; by default all but the last two")
     args = parser.parse_args()
     if not args.matrix:
         shell("cargo build --release", REPOSITORY)
     os.environ["PATH"] = f"{(args.matrix or REPOSITORY / 'target/release/matrix').resolve().parent}:{os.environ['PATH']}"
-    print("| Work | Against | Theirs | matrix | Ratio |\n| --- | --- | --- | --- | --- |")
-    for name in args.workloads or list(WORKLOADS)[:-1]:
+    options = Options(args.toolkits, [int(arch) for arch in args.archs.split(",")], args.size, args.torch, args.project, args.edit)
+    print("| Work | Against | Theirs | matrix | Ratio | Best possible |\n| --- | --- | --- | --- | --- | --- |")
+    for name in args.workloads or DEFAULT_WORKLOADS:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["MATRIX_CACHE_DIR"] = f"{scratch}/cache"
-            WORKLOADS[name](Path(scratch))
+            WORKLOADS[name](Path(scratch), options)
 
 
 if __name__ == "__main__":

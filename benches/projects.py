@@ -1,190 +1,185 @@
 """Workloads that are projects, each beside the best parallel build by hand, with and without ccache."""
 
+import csv
 import itertools
 import json
-import os
 import shlex
 import shutil
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-from timing import JOBS, REPOSITORY, installed, plain_nvcc, row, shell, timed
+import sources
+from timing import JOBS, REPOSITORY, Options, Toolkit, installed, row, shell, timed
 
-ARCHS = [75, 80, 86, 90]
-HEADER = """#pragma once
-#include <cuda_runtime.h>
-#include <stdexcept>
-#include <string>
-#include <vector>
-inline void check(cudaError_t status) {
-  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
-}
-"""
-KERNEL = """#include "common.h"
-__device__ float weight(int);
-template <int Radius> __global__ void blur@(const float *in, float *out, int count) {
-  __shared__ float tile[256 + 2 * Radius];
-  int index = blockIdx.x * blockDim.x + threadIdx.x;
-  for (int i = threadIdx.x; i < 256 + 2 * Radius; i += 256) tile[i] = in[min(count - 1, blockIdx.x * 256 + i)];
-  __syncthreads();
-  float sum = @;
-  for (int i = 0; i <= 2 * Radius; i++) sum += weight(i) * tile[threadIdx.x + i];
-  if (index < count) out[index] = sum;
-}
-std::vector<float> filter@(std::vector<float> values) {
-  float *data;
-  int count = values.size(), blocks = (count + 255) / 256;
-  check(cudaMalloc(&data, 2 * count * sizeof(float)));
-  check(cudaMemcpy(data, values.data(), count * sizeof(float), cudaMemcpyDefault));
-  blur@<2><<<blocks, 256>>>(data, data + count, count);
-  blur@<8><<<blocks, 256>>>(data + count, data, count);
-  check(cudaMemcpy(values.data(), data, count * sizeof(float), cudaMemcpyDefault));
-  check(cudaFree(data));
-  return values;
-}
-"""
-PROGRAM = """#include "common.h"
-#include <iostream>
-#include <map>
-std::vector<float> filter@(std::vector<float>);
-int main() {
-  std::map<float, int> counts;
-  for (float value : filter@(std::vector<float>(1000, 1))) counts[value]++;
-  std::cout << counts.size() << std::endl;
-}
-"""
-CMAKE_LISTS = """cmake_minimum_required(VERSION 3.24)
-project(filters CXX CUDA)
-find_package(CUDAToolkit REQUIRED)
-set(CMAKE_BUILD_TYPE Release)
-file(GLOB kernels *.cu)
-add_library(filters ${kernels})
-target_compile_options(filters PRIVATE -lineinfo)
-set_target_properties(filters PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_RESOLVE_DEVICE_SYMBOLS ON)
-target_link_libraries(filters PUBLIC CUDA::cudart_static)
-file(GLOB programs *.cpp)
-foreach(program ${programs})
-  get_filename_component(name ${program} NAME_WE)
-  add_executable(${name} ${program})
-  target_link_libraries(${name} filters)
-endforeach()
-"""
-MAKEFILE = """NVCC ?= nvcc
-kernels := $(patsubst %.cu,$(OUT)%.o,$(wildcard *.cu))
-all: $(patsubst %.cpp,$(OUT)%.bin,$(wildcard *.cpp))
-.SECONDARY:
-$(OUT)%.o: %.cu common.h
-\t$(LAUNCHER) $(NVCC) $(GENCODE) -O3 -lineinfo -rdc=true -c $< -o $@
-$(OUT)%.o: %.cpp common.h
-\t$(LAUNCHER) $(NVCC) -O3 -c $< -o $@
-$(OUT)%.bin: $(OUT)%.o $(kernels)
-\t$(NVCC) $(GENCODE) $^ -o $@
-"""
-
-
-def toolkits() -> dict[str, object]:
-    """`BENCH_TOOLKITS` holds others, as the JSON of `toolkits` in matrix.yaml."""
-    return dict(json.loads(os.environ.get("BENCH_TOOLKITS", '{"12.8": {}, "13.0": {}}')))
+# The phases in `nvcc --time` that depend on the architecture. The first is the preprocessing of the device code.
+DEVICE_PHASES = ("(preprocessing 1)", "cicc", "ptxas", "fatbinary", "nvlink", "(linking)")
+EDIT = "\n__global__ void added_by_the_benchmark(int *value) { *value = 1; }\n"
 
 
 @dataclass
-class Project:
-    """A separable library and programs in C++. Size 1 has four `.cu` files and two programs."""
-
+class Project(ABC):
     scratch: Path
-    uses_cmake: bool
-    size: int
+    options: Options
+    label: str
+    peer: str
+    files: dict[str, str] | Path
+    edited: str
+
+    @abstractmethod
+    def case(self) -> dict[str, object]:
+        """The keys of its case in matrix.yaml."""
+
+    @abstractmethod
+    def commands(self, toolkit: Toolkit, arch: int, out: str, launcher: str) -> str:
+        """Builds one cell by hand in the folder `out`, or updates it."""
 
     def checkout(self, name: str) -> Path:
-        folder = self.scratch / name / "filters"
-        folder.mkdir(parents=True)
-        files = {"common.h": HEADER, "weight.cu": "__device__ float weight(int i) { return 1.0f / (1 + i); }\n"}
-        files |= {f"filter{index}.cu": KERNEL.replace("@", str(index)) for index in range(4 * self.size - 1)}
-        files |= {f"program{index}.cpp": PROGRAM.replace("@", str(index)) for index in range(2 * self.size)}
-        files |= {"CMakeLists.txt": CMAKE_LISTS} if self.uses_cmake else {"Makefile": MAKEFILE}
-        build = {"cmake": {}} if self.uses_cmake else {"commands": {"build": f"make -j{JOBS}"}}
-        axes = {"toolkits": toolkits(), "archs": [f"sm_{arch}" for arch in ARCHS]}
-        files["matrix.yaml"] = json.dumps({**axes, "cases": [{"name": "filters", **build}]})
-        for file, text in files.items():
-            (folder / file).write_text(text)
-        shutil.copy(REPOSITORY / "matrix.lock", folder)
+        folder = self.scratch / name / "project"
+        if isinstance(self.files, Path):
+            shutil.copytree(self.files, folder)
+        else:
+            folder.mkdir(parents=True)
+            for file, text in self.files.items():
+                (folder / file).write_text(text)
+        axes = {"toolkits": self.options.toolkits, "archs": [f"sm_{arch}" for arch in self.options.archs]}
+        (folder / "matrix.yaml").write_text(json.dumps({**axes, "cases": [{"name": "project", **self.case()}]}))
+        lock = self.scratch / "installed/project/matrix.lock"
+        shutil.copy(lock if lock.exists() else REPOSITORY / "matrix.lock", folder)
         return folder
 
-    def commands(self, nvcc: list[str], arch: int, out: str, launcher: str) -> str:
-        if not self.uses_cmake:
-            gencode = f"-gencode=arch=compute_{arch},code=sm_{arch}"
-            return f"mkdir {out} && make -j{JOBS} OUT={out}/ NVCC='{' '.join(nvcc)}' GENCODE={gencode} LAUNCHER={launcher}"
-        settings = {"CUDA_COMPILER": nvcc[0], "CUDA_ARCHITECTURES": f"{arch}-real"}
-        settings |= {"CUDA_HOST_COMPILER": nvcc[2], "CXX_COMPILER": nvcc[2]} if nvcc[1:] else {}
-        settings |= {"CUDA_COMPILER_LAUNCHER": launcher, "CXX_COMPILER_LAUNCHER": launcher}
-        options = " ".join(f"-DCMAKE_{name}={value}" for name, value in settings.items())
-        return f"cmake -G Ninja -B {out} {options} && ninja -C {out} -j{JOBS}"
+    def edit(self, folder: Path) -> Path:
+        with (folder / self.edited).open("a") as source:
+            source.write(EDIT)
+        return folder
 
-    def by_hand(self, folder: Path, compilers: list[list[str]], launcher: str = "") -> float:
+    def shell_in_cell(self, toolkit: str, script: str) -> str:
+        cell = f"project/{toolkit}/sm_{self.options.archs[0]}"
+        return shell(f"matrix shell --pull never {cell} -- sh -c {shlex.quote(script)}", self.scratch / "installed/project").strip()
+
+    def by_hand(self, folder: Path, toolkits: list[Toolkit], launcher: str = "") -> float:
         """Cells run side by side, so that no core idles while one of them configures."""
-        cells = enumerate(itertools.product(compilers, ARCHS))
-        lines = [self.commands(nvcc, arch, f"out{index}", launcher) for index, (nvcc, arch) in cells]
-        caches = f"CCACHE_DIR={self.scratch}/ccache CCACHE_BASEDIR={folder} CCACHE_NOHASHDIR=1"
-        return timed(f"printf '%s\\0' {shlex.join(lines)} | {caches} xargs -0 -n1 -P{JOBS} sh -c", folder)
+        caches = f"export CCACHE_DIR={self.scratch}/ccache CCACHE_BASEDIR={folder} CCACHE_NOHASHDIR=1"
+        lines = [
+            toolkit.run(f"{caches}; {self.commands(toolkit, arch, f'out{index}', launcher)}", self.scratch, folder)
+            for index, (toolkit, arch) in enumerate(itertools.product(toolkits, self.options.archs))
+        ]
+        return timed(f"printf '%s\\0' {shlex.join(lines)} | xargs -0 -n1 -P{JOBS} sh -c", folder)
+
+    def floor(self, folder: Path, toolkits: list[Toolkit]) -> float:
+        """The time if the device phases ran for each architecture, everything else ran once, and sharing cost nothing.
+
+        It is measured by building one cell of each toolkit by hand. No run can be faster than one cell alone, either.
+        """
+        processor_seconds, slowest_cell = 0.0, 0.0
+        for index, toolkit in enumerate(toolkits):
+            phases = folder / "phases.csv"
+            phases.write_text("")
+            line = self.commands(toolkit, self.options.archs[0], f"out{index}", "")
+            line = f"export NVCC_APPEND_FLAGS='--time {phases}'; TIMEFORMAT='%R %U %S'; {{ time {{ ({line}) >log 2>&1; }}; }} 2>&1"
+            elapsed, user, system = map(float, shell(toolkit.run(line, self.scratch, folder), folder).split())
+            processor_seconds += user + system + (len(self.options.archs) - 1) * device_seconds(phases)
+            slowest_cell = max(slowest_cell, elapsed)
+        return max(slowest_cell, processor_seconds / JOBS)
+
+    def matrix(self, folder: Path) -> float:
+        seconds = timed("matrix run --no-run --pull never", folder)
+        results = json.loads((folder / "reports/latest/results.json").read_text())
+        assert [cell["outcome"] for cell in results["cells"]] == ["built"] * self.options.cell_count
+        return seconds
+
+    def prepare(self) -> list[Toolkit]:
+        """Installs the toolkits and the project's dependencies, which is not timed."""
+        self.checkout("installed")
+        for name in self.options.toolkits:
+            self.shell_in_cell(name, "true")
+        return [Toolkit.find(name, spec) for name, spec in self.options.toolkits.items()]
 
     def compare(self) -> None:
-        compilers = [plain_nvcc(name, toolkit) for name, toolkit in toolkits().items()]
-        cells = len(compilers) * len(ARCHS)
-        peer = "cmake and ninja" if self.uses_cmake else "make"
-        label = f"{'CMake' if self.uses_cmake else 'make'}, {6 * self.size} files, {cells} cells"
-        cold = matrix(self.checkout("cold"), cells)
-        row(f"{label}, cold", peer, self.by_hand(self.checkout("plain"), compilers), cold)
+        toolkits = self.prepare()
+        label, alone = f"{self.label}, {self.options.cell_count} cells", self.checkout("alone")
+        floor = self.floor(alone, toolkits)
+        cold = self.matrix(self.checkout("cold"))
+        row(f"{label}, cold", self.peer, self.by_hand(self.checkout("plain"), toolkits), cold, floor)
         if not (ccache := installed("ccache")):
             return
-        self.by_hand(self.checkout("ccache"), compilers, ccache)
-        for state in ["unchanged", "one file edited"]:
-            theirs, ours = (self.checkout(f"{side}-{state[:3]}") for side in ["theirs", "ours"])
-            for source in [theirs / "filter0.cu", ours / "filter0.cu"] if state != "unchanged" else []:
-                source.write_text(source.read_text().replace("float sum = 0", "float sum = 0.5f"))
-            row(f"{label}, {state}", "that with ccache", self.by_hand(theirs, compilers, ccache), matrix(ours, cells))
+        self.by_hand(self.checkout("ccache"), toolkits, ccache)
+        theirs = self.by_hand(self.checkout("theirs"), toolkits, ccache)
+        row(f"{label}, unchanged", "ccache", theirs, self.matrix(self.checkout("ours")))
+        theirs = self.by_hand(self.edit(self.checkout("theirs-edited")), toolkits, ccache)
+        ours = self.matrix(self.edit(self.checkout("ours-edited")))
+        row(f"{label}, one file edited", "ccache", theirs, ours, self.floor(self.edit(alone), toolkits))
 
 
-def matrix(folder: Path, cells: int, options: str = "") -> float:
-    seconds = timed(f"matrix run --no-run --pull never {options}", folder)
-    results = json.loads((folder / "reports/latest/results.json").read_text())
-    assert [cell["outcome"] for cell in results["cells"]] == ["built"] * cells
-    return seconds
+def device_seconds(phases: Path) -> float:
+    """CMake's checks of the compiler are left out, because all architectures can share them."""
+    records = [[field.strip() for field in record] for record in csv.reader(phases.read_text().splitlines())]
+    records = [record for record in records if len(record) > 3 and record[1].endswith(DEVICE_PHASES) and "CMakeCUDA" not in record[0]]
+    return sum(float(record[-2]) for record in records) / 1000
 
 
-def cmake(scratch: Path) -> None:
-    Project(scratch, uses_cmake=True, size=1).compare()
+class CMake(Project):
+    def case(self) -> dict[str, object]:
+        return {"cmake": {}}
+
+    def commands(self, toolkit: Toolkit, arch: int, out: str, launcher: str) -> str:
+        settings = {"CUDA_COMPILER": toolkit.nvcc[0], "CUDA_ARCHITECTURES": f"{arch}-real"}
+        if toolkit.host_compiler:
+            settings |= {"CUDA_HOST_COMPILER": toolkit.host_compiler, "CXX_COMPILER": toolkit.host_compiler}
+        settings |= {f"{language}_COMPILER_LAUNCHER": launcher for language in ["CUDA", "CXX", "C"]}
+        options = " ".join(f"-DCMAKE_{name}={value}" for name, value in settings.items())
+        return f"(test -d {out} || cmake -G Ninja -B {out} {options}) && ninja -C {out} -j{JOBS}"
 
 
-def cmake_large(scratch: Path) -> None:
-    Project(scratch, uses_cmake=True, size=10).compare()
+class Make(Project):
+    def case(self) -> dict[str, object]:
+        return {"commands": {"build": f"make -j{JOBS}"}}
+
+    def commands(self, toolkit: Toolkit, arch: int, out: str, launcher: str) -> str:
+        variables = f"NVCC='{' '.join(toolkit.nvcc)}' GENCODE=-gencode=arch=compute_{arch},code=sm_{arch} LAUNCHER={launcher}"
+        return f"mkdir -p {out} && make -j{JOBS} OUT={out}/ {variables}"
 
 
-def make(scratch: Path) -> None:
-    Project(scratch, uses_cmake=False, size=1).compare()
+class PyTorch(Project):
+    """The build by hand uses the Python environment and the toolkit that `matrix` has installed."""
+
+    def case(self) -> dict[str, object]:
+        return {"python": {"source": "."}, "pip": [self.options.torch] if self.options.torch else []}
+
+    def prepare(self) -> list[Toolkit]:
+        toolkits = super().prepare()
+        for name, toolkit in zip(self.options.toolkits, toolkits, strict=True):
+            python = Path(self.shell_in_cell(name, "command -v python3"))
+            home = Path(self.shell_in_cell(name, "readlink $CUDA_HOME/bin/ptxas")).parent.parent
+            target = home / "targets/x86_64-linux"
+            toolkit.nvcc[0] = str(home / "bin/nvcc")
+            toolkit.variables = f"PATH={python.parent}:$PATH CUDA_HOME={home} CPATH={target}/include LIBRARY_PATH={target}/lib"
+        return toolkits
+
+    def commands(self, toolkit: Toolkit, arch: int, out: str, launcher: str) -> str:
+        compiler = toolkit.host_compiler or "g++"
+        tools = f"CC={compiler} CXX='{f'{launcher} {compiler}'.strip()}' PYTORCH_NVCC='{launcher} {toolkit.nvcc[0]}'"
+        variables = f"{toolkit.variables} {tools} MAX_JOBS={JOBS} TORCH_CUDA_ARCH_LIST={arch / 10}"
+        return f"{variables} python3 setup.py build_ext --build-temp {out} --build-lib {out}"
 
 
-def overhead(scratch: Path) -> None:
-    """One cell with nothing to share: what `matrix` adds to a build by hand. Each time is the best of five."""
-    name, toolkit = next(iter(toolkits().items()))
-    nvcc, project = plain_nvcc(name, toolkit), Project(scratch, uses_cmake=True, size=1)
-    options = f"--cuda {name} --arch sm_90"
-    by_hand, plain, cold = [], [], []
-    for attempt in range(5):
-        by_hand.append(timed(project.commands(nvcc, 90, "out", ""), project.checkout(f"hand{attempt}")))
-        folder = project.checkout(f"matrix{attempt}")
-        plain.append(matrix(folder, 1, f"{options} --no-cache"))
-        shutil.rmtree(os.environ["MATRIX_CACHE_DIR"])
-        cold.append(matrix(folder, 1, options))
-    row("CMake, 6 files, 1 cell, `--no-cache`", "cmake and ninja", min(by_hand), min(plain))
-    row("CMake, 6 files, 1 cell, cold", "cmake and ninja", min(by_hand), min(cold))
+def cmake(scratch: Path, options: Options) -> None:
+    files = sources.filters(options.size) | {"CMakeLists.txt": sources.CMAKE_LISTS}
+    CMake(scratch, options, f"CMake, {6 * options.size} files", "cmake and ninja", files, "filter0.cu").compare()
 
 
-def pytorch(scratch: Path) -> None:
-    """The peer is `--no-cache`, which runs the package's own build."""
-    folders = [shutil.copytree(REPOSITORY / "examples/pytorch-extension", scratch / name / "extension") for name in "ab"]
-    options = "--cuda 13.0 --arch sm_80,sm_90"
-    shell("matrix shell pytorch-extension/13.0/sm_90 -- true", folders[0])
-    shutil.copy(folders[0] / "matrix.lock", folders[1])
-    plain = matrix(folders[0], 2, f"{options} --no-cache")
-    row("PyTorch extension, 2 cells, cold", "no cache", plain, matrix(folders[0], 2, options))
-    row("PyTorch extension, 2 cells, unchanged", "no cache", plain, matrix(folders[1], 2, options))
+def make(scratch: Path, options: Options) -> None:
+    files = sources.filters(options.size) | {"Makefile": sources.MAKEFILE}
+    Make(scratch, options, f"make, {6 * options.size} files", "make", files, "filter0.cu").compare()
+
+
+def pytorch(scratch: Path, options: Options) -> None:
+    label = f"PyTorch, {2 * options.size} files"
+    PyTorch(scratch, options, label, "setup.py and ninja", sources.extension(options.size), "shift0.cu").compare()
+
+
+def own(scratch: Path, options: Options) -> None:
+    """A CMake project of your own, which must take its architectures from `CMAKE_CUDA_ARCHITECTURES`."""
+    if not options.project or not options.edit:
+        raise SystemExit("the workload `own` needs --project and --edit")
+    CMake(scratch, options, options.project.name, "cmake and ninja", options.project, options.edit).compare()

@@ -11,13 +11,14 @@ mod runtime;
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use runtime::{
-    AT_FDCWD, IS_X86, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, deliver, original_realpath, syscall, was_reported,
+    AT_FDCWD, IS_X86, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, deliver, original_realpath, syscall,
+    was_reported,
 };
 
 const AT_SYMLINK_NOFOLLOW: c_long = 0x100;
 const O_CLOEXEC: c_long = 0o2000000;
 const O_PATH: c_long = 0o10000000;
-const O_NONBLOCK: c_long = 0o4000;
+const O_ACCMODE: c_long = 0o3;
 const O_DIRECTORY: c_long = if IS_X86 { 0o200000 } else { 0o40000 };
 const SYS_READLINKAT: c_long = if IS_X86 { 267 } else { 78 };
 /// The build changes what is in the cell's directory, other than its toolkit, so a path there may come to lead elsewhere.
@@ -27,7 +28,6 @@ const CELLS_TOOLKIT: &[u8] = b"/usr/local/matrix/cell/cuda/";
 unsafe extern "C" {
     static program_invocation_short_name: *const c_char;
     fn close(file: c_int) -> c_int;
-    fn fdopendir(file: c_int) -> *mut c_void;
     fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
     fn unsetenv(name: *const c_char) -> c_int;
 }
@@ -87,13 +87,14 @@ unsafe extern "C" fn readlink(path: *const c_char, target: *mut c_char, size: us
     unsafe { syscall(SYS_READLINKAT, directory_for(Lookup::LinkStat, path), path, target, size) as isize }
 }
 
+/// The C++ library lists a directory with this function.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn opendir(path: *const c_char) -> *mut c_void {
-    unsafe {
-        let flags = O_DIRECTORY | O_NONBLOCK | O_CLOEXEC;
-        let file = syscall(SYS_OPENAT, directory_for(Lookup::List, path), path, flags) as c_int;
-        if file < 0 { core::ptr::null_mut() } else { fdopendir(file) }
+unsafe extern "C" fn openat(directory: c_int, path: *const c_char, flags: c_int, mode: c_int) -> c_int {
+    let (mut directory, flags) = (c_long::from(directory), c_long::from(flags));
+    if flags & O_DIRECTORY != 0 && flags & O_ACCMODE == 0 && unsafe { is_repeated(Lookup::List, path) } {
+        directory = UNREPORTED;
     }
+    unsafe { syscall(SYS_OPENAT, directory, path, flags, c_long::from(mode)) as c_int }
 }
 
 /// The kernel knows the real path of an open file.

@@ -13,7 +13,8 @@ mod runtime;
 use core::ffi::{CStr, c_char, c_int, c_long};
 use core::sync::atomic::{AtomicBool, Ordering};
 use runtime::{
-    AT_FDCWD, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, deliver, original_realpath, strndup, syscall, was_reported,
+    AT_FDCWD, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, deliver, original_realpath, strndup, syscall,
+    was_reported,
 };
 
 const ENOENT: c_int = 2;

@@ -111,7 +111,8 @@ impl<'a> CellInputs<'a> {
                 break;
             }
             self.depend_on_kind(&current);
-            let follows = self.is_inside(&current) && links < MAX_LINKS && (follows_last_link || !pending.is_empty());
+            let is_below_root = self.is_inside(&current) && current != self.paths.build;
+            let follows = is_below_root && links < MAX_LINKS && (follows_last_link || !pending.is_empty());
             if let Some(target) = follows.then(|| current.read_link().ok()).flatten() {
                 links += 1;
                 current.pop();

@@ -8,6 +8,7 @@ const BUILD: &str = "\u{1}build";
 const WORKING: &str = "\u{1}cwd";
 
 /// The directories of one command that differ from run to run.
+#[derive(Clone)]
 pub struct Paths {
     pub working: PathBuf,
     /// The cell's directory.
@@ -70,8 +71,8 @@ impl Paths {
 
     /// Whether an output names the working or build directory, and so holds only while those stay the same.
     pub fn appears_in(&self, content: &[u8]) -> bool {
-        let lasting = self.placeholders().into_iter().filter(|(_, placeholder)| *placeholder != SCRATCH);
-        lasting
+        let persistent = self.placeholders().into_iter().filter(|(_, placeholder)| *placeholder != SCRATCH);
+        persistent
             .into_iter()
             .any(|(folder, _)| memchr::memmem::find(content, folder.as_os_str().as_encoded_bytes()).is_some())
     }

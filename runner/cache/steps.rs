@@ -1,6 +1,6 @@
 //! One compilation by nvcc, run as nvcc's own steps. A step that several cells have in common runs once.
 
-use super::dryrun::{self, Listing, Tool};
+use super::dryrun::{self, Listing, SubStep, Tool};
 use super::entry::{Entry, Observed, Output, SavedEntry};
 use super::paths::{self, Paths};
 use super::process::{Env, Finished, Process};
@@ -41,6 +41,7 @@ fn output_of(invocation: &Invocation) -> Option<PathBuf> {
 }
 
 /// The state of a compilation between its steps.
+#[derive(Clone)]
 pub(super) struct Compilation<'a> {
     cache: &'a Cache,
     request: &'a Request<'a>,
@@ -62,13 +63,7 @@ pub fn run(cache: &Cache, request: &Request, temporary: &Path, slots: &Slots) ->
     let output = output_of(invocation).context("it has no output")?;
     let folder = tempfile::tempdir_in(&cache.setup.scratch_folder)?;
     let scratch = folder.path().to_owned();
-    let Paths { working, build, is_anchored, .. } = &request.paths;
-    let paths = Paths {
-        working: working.clone(),
-        build: build.clone(),
-        scratch: Some(scratch.clone()),
-        is_anchored: *is_anchored,
-    };
+    let paths = Paths { scratch: Some(scratch.clone()), ..request.paths.clone() };
     // nvcc gives each compilation its own module id, so two objects of one source must not share their steps.
     let context = files::digest(&(&request.context, paths.portable(&output), cache.named_inputs(invocation)));
     let (env, whole) = (request.env.clone(), Entry::default());
@@ -80,20 +75,7 @@ pub fn run(cache: &Cache, request: &Request, temporary: &Path, slots: &Slots) ->
     let Listing { env, steps, warnings } = compilation.list_steps(&product)?;
     compilation.env.extend(env);
     compilation.whole.stderr = warnings;
-    for step in &steps {
-        let entry = match step.tool {
-            Tool::Preprocessor => compilation.for_any_architecture(&step.argv, &cache.transient)?,
-            Tool::PlainCompiler => compilation.for_any_architecture(&step.argv, &cache.persistent)?,
-            Tool::Device => compilation.shared(&step.argv, &cache.persistent)?,
-            Tool::HostCompiler => compilation.compile_host_side(&step.argv)?,
-        };
-        compilation.whole.exit = entry.exit;
-        compilation.whole.stdout += &entry.stdout;
-        compilation.whole.stderr += &entry.stderr;
-        if entry.exit != 0 {
-            break;
-        }
-    }
+    compilation.run_steps(&steps)?;
     compilation.finish(&product, &output)
 }
 
@@ -108,6 +90,46 @@ impl Compilation<'_> {
         let listed = self.shared(&argv, &self.cache.transient)?.to_finished(&self.paths);
         ensure!(listed.succeeded(), "nvcc refuses the command");
         dryrun::parse(&listed.text(), &scratch).context("a step of nvcc is not understood")
+    }
+
+    /// Runs the steps in order, until one fails. The preprocessor reads only the source, so its runs all start at once.
+    fn run_steps(&mut self, steps: &[SubStep]) -> Result<()> {
+        std::thread::scope(|scope| {
+            let start_early = |(index, step): (usize, &'_ SubStep)| {
+                if index == 0 || step.tool != Tool::Preprocessor {
+                    return None;
+                }
+                let (mut side, step) = (Self { whole: Entry::default(), ..self.clone() }, step.clone());
+                Some(scope.spawn(move || side.run_step(&step).map(|entry| (entry, side.whole))))
+            };
+            let threads = steps.iter().enumerate().map(start_early).collect_vec();
+            for (step, thread) in steps.iter().zip(threads) {
+                let entry = match thread {
+                    Some(thread) => {
+                        let (entry, inputs) = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                        self.add_inputs(&inputs);
+                        entry
+                    }
+                    None => self.run_step(step)?,
+                };
+                self.whole.exit = entry.exit;
+                self.whole.stdout += &entry.stdout;
+                self.whole.stderr += &entry.stderr;
+                if entry.exit != 0 {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn run_step(&mut self, step: &SubStep) -> Result<Entry> {
+        match step.tool {
+            Tool::Preprocessor => self.for_any_architecture(&step.argv, &self.cache.transient),
+            Tool::PlainCompiler => self.for_any_architecture(&step.argv, &self.cache.persistent),
+            Tool::Device => self.shared(&step.argv, &self.cache.persistent),
+            Tool::HostCompiler => self.compile_host_side(&step.argv),
+        }
     }
 
     fn observe(&mut self, argv: &[String]) -> Result<Entry> {
