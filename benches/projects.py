@@ -76,7 +76,7 @@ class Project(ABC):
             phases = folder / "phases.csv"
             phases.write_text("")
             line = self.commands(toolkit, self.options.archs[0], f"out{index}", "")
-            line = f"export NVCC_APPEND_FLAGS='--time {phases}'; TIMEFORMAT='%R %U %S'; {{ time {{ ({line}) >log 2>&1; }}; }} 2>&1"
+            line = f"export NVCC_APPEND_FLAGS='--time {phases}'; TIMEFORMAT='%R %U %S'; {{ time {{ ({line}) >&3 2>&3; }}; }} 3>&2 2>&1"
             elapsed, user, system = map(float, shell(toolkit.run(line, self.scratch, folder), folder).split())
             processor_seconds += user + system + (len(self.options.archs) - 1) * device_seconds(phases)
             slowest_cell = max(slowest_cell, elapsed)
@@ -157,8 +157,13 @@ class PyTorch(Project):
         return toolkits
 
     def commands(self, toolkit: Toolkit, arch: int, out: str, launcher: str) -> str:
-        compiler = toolkit.host_compiler or "g++"
-        tools = f"CC={compiler} CXX='{f'{launcher} {compiler}'.strip()}' PYTORCH_NVCC='{launcher} {toolkit.nvcc[0]}'"
+        compiler = cached = Path(toolkit.host_compiler or shutil.which("g++") or "g++")
+        if launcher:
+            # PyTorch takes one word as its compiler, so ccache gets the compiler's name.
+            cached = self.scratch / compiler.name
+            cached.unlink(missing_ok=True)
+            cached.symlink_to(launcher)
+        tools = f"CC={compiler} CXX={cached} CCACHE_PATH={compiler.parent} PYTORCH_NVCC='{launcher} {toolkit.nvcc[0]}'"
         variables = f"{toolkit.variables} {tools} MAX_JOBS={JOBS} TORCH_CUDA_ARCH_LIST={arch / 10}"
         return f"{variables} python3 setup.py build_ext --build-temp {out} --build-lib {out}"
 

@@ -95,7 +95,7 @@ SETUP_PY = """from glob import glob
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 flags = {"cxx": ["-O3"], "nvcc": ["-O3", "-lineinfo"]}
-extension = CUDAExtension("shifts", sorted(glob("*.c*")), extra_compile_args=flags)
+extension = CUDAExtension("shifts", sorted(glob("*.cu") + glob("*.cpp")), extra_compile_args=flags)
 setup(name="shifts", py_modules=[], ext_modules=[extension], cmdclass={"build_ext": BuildExtension})
 """
 

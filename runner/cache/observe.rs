@@ -11,6 +11,7 @@ use std::ffi::OsStr;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -234,6 +235,15 @@ fn serve(listener: OwnedFd, is_finished: &AtomicBool, on_event: &mut dyn FnMut(E
     Ok(())
 }
 
+fn read_memory(process: Pid, base: usize, buffer: &mut [u8]) -> io::Result<()> {
+    let remote = RemoteIoVec { base, len: buffer.len() };
+    match process_vm_readv(process, &mut [IoSliceMut::new(buffer)], &[remote]) {
+        // The default seccomp profile of Docker 20.10 forbids that call.
+        Err(Errno::EPERM) => std::fs::File::open(format!("/proc/{process}/mem"))?.read_exact_at(buffer, base as u64),
+        result => Ok(result.map(drop)?),
+    }
+}
+
 fn read_path(process: Pid, address: u64) -> Option<PathBuf> {
     const PAGE_BYTES: usize = 4096;
     const USUAL_BYTES: usize = 256;
@@ -243,7 +253,7 @@ fn read_path(process: Pid, address: u64) -> Option<PathBuf> {
         let base = address as usize + bytes.len();
         let mut chunk = [0; USUAL_BYTES];
         let len = USUAL_BYTES.min(PAGE_BYTES - base % PAGE_BYTES);
-        process_vm_readv(process, &mut [IoSliceMut::new(&mut chunk[..len])], &[RemoteIoVec { base, len }]).ok()?;
+        read_memory(process, base, &mut chunk[..len]).ok()?;
         let end = memchr::memchr(0, &chunk[..len]);
         bytes.extend_from_slice(&chunk[..end.unwrap_or(len)]);
         if end.is_some() {

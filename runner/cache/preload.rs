@@ -40,13 +40,19 @@ mod tests {
 
     const PROGRAM: &str = r#"
         #include <errno.h>
+        #include <fcntl.h>
         #include <stdio.h>
         #include <stdlib.h>
         #include <sys/stat.h>
+        #include <unistd.h>
+        static int opened(int file) { return file < 0 ? -errno : close(file); }
         int main(int count, char **paths) {
             for (int i = 1; i < count; i++) {
                 char buffer[4096], *real = realpath(paths[i], i % 2 ? buffer : NULL);
                 printf("%s: %s %d\n", paths[i], real ? real : "", real ? 0 : errno);
+                printf("%d ", opened(open(paths[i], O_RDONLY | O_NOCTTY)));
+                printf("%d ", opened(openat(AT_FDCWD, paths[i], O_RDONLY | O_DIRECTORY)));
+                printf("%d ", readlink(paths[i], buffer, sizeof buffer) < 0 ? -errno : buffer[0]);
                 struct stat file;
                 printf("%d ", stat(paths[i], &file) ? -errno : (int)file.st_mode);
                 printf("%d\n", lstat(paths[i], &file) ? -errno : (int)file.st_mode);
@@ -58,9 +64,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs_err::write(folder.path().join("a.c"), PROGRAM).unwrap();
         let script = "cc -O2 -D_FORTIFY_SOURCE=2 a.c && mkdir -p d/d && touch file d/file && ln -s d/d link && \
-                      ln -s ../file d/link && ln -s loop loop && ln -s / root";
+                      ln -s ../file d/link && ln -s loop loop && ln -s / root && ln -s absent dangling";
         assert!(Command::new("sh").args(["-c", script]).current_dir(&folder).status().unwrap().success());
-        let parts = ["d", "file", "link", "loop", "root", "absent", "..", ".", ""];
+        let parts = ["d", "file", "link", "loop", "root", "absent", "dangling", "..", ".", ""];
         let paths = itertools::repeat_n(parts, 3).multi_cartesian_product();
         let paths = paths.map(|parts| format!("{}/{}", folder.path().display(), parts.join("/"))).collect_vec();
         let answers = |env: Env| {

@@ -192,3 +192,20 @@ fn only_the_text_between_the_markers_changes() {
         assert_eq!(fs::read_to_string(&file).unwrap(), text);
     }
 }
+
+#[test]
+fn the_badge_counts_the_cells_that_were_unavailable() {
+    let results = results([passed("a/12.8/sm_90"), not_run("b/12.8/sm_90", Outcome::Unavailable)]);
+    let mut optional = results.clone();
+    optional.toolkits[0].optional = true;
+    assert_has(&report::badge(&results), "incomplete");
+    assert_has(&report::badge(&optional), "1 passed, 1 unavailable");
+}
+
+#[test]
+fn the_hidden_column_of_an_absent_optional_toolkit_does_not_split_rows() {
+    let absent = not_run("a/9.2/sm_80", Outcome::Unavailable);
+    let mut results = results([passed("a/12.8/sm_80"), passed("a/12.8/sm_90"), absent]);
+    (results.toolkits[1].optional, results.toolkits[1].unavailable) = (true, Some("its image is not here".into()));
+    assert_has(&report::terminal(&results, false), "a     sm_80, sm_90  ✓ passed\n");
+}

@@ -1,5 +1,6 @@
 use crate::fake_gpu::with_fake_driver;
 use crate::support::*;
+use cuda_matrix::toolkit::lock::Pins;
 
 /// A machine with nothing but a driver.
 pub fn gpu_host(bundle: &std::path::Path) -> Project {
@@ -80,25 +81,32 @@ fn a_file_that_is_no_bundle_is_not_replaced() {
 }
 
 #[test]
-fn stored_files_of_every_format_still_open() {
-    for format in 1..=3 {
+fn bundles_of_every_format_still_run() {
+    for format in 1..=4 {
         let host = gpu_host(&repository(&format!("tests/formats/{format}/sample.bundle")));
         // No cell of `sample` was built.
         host.matrix("run --bundle b")
             .exits(3)
             .shows(&[("sample/nvrtc-11.8/sm_100", "unsupported"), ("script", "passed")]);
     }
-    for format in 1..=2 {
+}
+
+#[test]
+fn results_of_every_format_still_open() {
+    for format in 1..=3 {
         let results = repository(&format!("tests/formats/{format}/results.json"));
         Project::new(&[])
             .matrix(&format!("report '{}' --out redrawn", results.display()))
             .exits(0)
             .shows(&[("script", "built")]);
     }
-    assert_eq!(
-        cuda_matrix::toolkit::lock::Pins::read(&repository("tests/formats/1/sample.lock")).unwrap().conda.len(),
-        2
-    );
+}
+
+#[test]
+fn lock_files_of_every_format_still_open() {
+    let read = |format: u32| Pins::read(&repository(&format!("tests/formats/{format}/sample.lock"))).unwrap();
+    assert_eq!(read(1).conda.len(), 2);
+    assert!(read(2).archives["12.4.1"].contains_key("cuda_nvcc"));
 }
 
 #[test]

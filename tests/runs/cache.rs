@@ -58,6 +58,24 @@ fn a_new_header_that_shadows_an_old_one() {
 }
 
 #[test]
+fn a_shadowing_header_in_a_directory_that_was_missing() {
+    for option in ["-I", "-isystem"] {
+        let project = project("#include <deep/er/a.h>\n#include <deep/er/b.h>", "", &[]);
+        let [first, second] = ["first", "second"].map(|name| project.outside(name).display().to_string());
+        project.write("c/case.yaml", &format!("flags: [{option}, {first}, {option}, {second}]"));
+        project.sh(&format!("mkdir -p {first} {second}/deep/er ../other/er; touch {second}/deep/er/a.h {second}/deep/er/b.h"));
+        warm(&project);
+        project.write("../first/deep/er/b.h", "#error shadowed");
+        project.matrix("run").exits(1).says("shadowed");
+
+        project.sh("rm -r ../first/deep; ln -s ../later ../first/deep");
+        warm(&project);
+        project.write("../later/er/b.h", "#error behind a link");
+        project.matrix("run").exits(1).says("behind a link");
+    }
+}
+
+#[test]
 fn a_header_that_was_missing_and_now_exists() {
     let project = project("#include \"a.h\"\n#if __has_include(\"b.h\")\n#error found\n#endif", "", &[]);
     project.matrix("run").exits(1);

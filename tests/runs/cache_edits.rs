@@ -87,7 +87,7 @@ fn random_edits_give_the_same_verdict_and_output_with_and_without_the_cache() {
     let (mut history, mut is_broken) = (Vec::new(), false);
     let edits = number_from("MATRIX_TEST_EDITS", DEFAULT_EDITS);
     for _ in 0..edits {
-        random = after(random);
+        random = next_random(random);
         let digit = ((random >> 20) % 4).to_string();
         let edit = if is_broken { REPAIR } else { EDITS[(random >> 33) as usize % EDITS.len()] };
         let edit = edit.replace("OPTIONAL", "@").replace('N', &digit).replace('@', "OPTIONAL");

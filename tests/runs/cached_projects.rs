@@ -57,6 +57,36 @@ fn a_command_that_uses_the_time_or_changes_another_file_runs_each_time() {
 }
 
 #[test]
+fn a_script_stops_the_caching_of_the_build_only_if_the_build_runs_it() {
+    let project = Project::new(&[("matrix.yaml", YAML), ("a.cu", HELLO)]);
+    let marker = project.outside("marker").display().to_string();
+    let script = format!("test ! {marker} -nt {marker}.old");
+    project.sh(&format!("touch -d 2001-01-01 {marker}; touch -d 2002-01-01 {marker}.old"));
+    for (dependency, commands_from_cache) in [("", 2), ("add_dependencies(a script)", 1)] {
+        let targets = format!("add_library(a a.cu)\nadd_custom_target(script sh -c \"{script}\" VERBATIM)");
+        project.write("CMakeLists.txt", &format!("{CMAKE}{targets}\n{dependency}"));
+        project.matrix("run").exits(0);
+        assert_eq!(replayed(&project.matrix("-v run").exits(0)), commands_from_cache, "{dependency}");
+    }
+    project.sh(&format!("touch {marker}"));
+    project.matrix("run").exits(1).shows(&[("c", "failed")]);
+}
+
+#[test]
+fn a_project_that_is_configured_each_time_is_built_again_only_if_its_configuration_changes() {
+    let project = Project::new(&[("matrix.yaml", YAML), ("a.cu", "static_assert(VALUE == 1, \"\");")]);
+    let lists = "execute_process(COMMAND sh -c \"cat VALUE\" OUTPUT_VARIABLE value)\n\
+                 add_library(a a.cu)\ntarget_compile_definitions(a PRIVATE VALUE=${value})";
+    let value = project.outside("value").display().to_string();
+    project.write("CMakeLists.txt", &format!("{CMAKE}{}", lists.replacen("VALUE", &value, 1)));
+    project.write("../value", "1");
+    project.matrix("run").exits(0);
+    assert_eq!(replayed(&project.matrix("-v run").exits(0).says("from the cache: cmake --build")), 1);
+    project.write("../value", "2");
+    project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
+}
+
+#[test]
 fn cmake_tests_the_compiler_once_for_all_architectures() {
     let lists =
         format!("{CMAKE}include(CheckIncludeFileCXX)\ncheck_include_file_cxx(absent.h HAS)\nadd_library(a a.cu)");
@@ -145,7 +175,7 @@ fn random_edits_of_a_cmake_project_give_the_same_output_with_and_without_the_cac
     let (mut random, mut hits, mut history) = (number_from("MATRIX_TEST_SEED", 1), 0, Vec::new());
     let edits = number_from("MATRIX_TEST_EDITS", DEFAULT_EDITS);
     for _ in 0..edits {
-        random = after(random);
+        random = next_random(random);
         let edit = EDITS[(random >> 33) as usize % EDITS.len()].replace('N', &((random >> 20) % 4).to_string());
         project.sh(&edit);
         history.push(edit);

@@ -1,6 +1,6 @@
 //! Fetching, against a channel that the test serves on loopback.
 
-use crate::server::{Mood, PackageServer};
+use crate::server::{Behaviour, PackageServer};
 use crate::support::*;
 
 /// A project whose one toolkit is a tiny package. It has no NVRTC in it, so installing it is all that happens.
@@ -43,17 +43,17 @@ fn is_installed(project: &Project) -> bool {
 #[test]
 fn a_bad_download_never_looks_installed() {
     let (project, channel) = served();
-    for mood in [Mood::Cut, Mood::Corrupt, Mood::RateLimited] {
-        *channel.mood.lock().unwrap() = mood;
+    for behaviour in [Behaviour::Cut, Behaviour::Corrupt, Behaviour::RateLimited] {
+        *channel.behaviour.lock().unwrap() = behaviour;
         assert!(!is_installed(&project));
     }
-    *channel.mood.lock().unwrap() = Mood::Stalled;
+    *channel.behaviour.lock().unwrap() = Behaviour::Stalled;
     let before = *channel.downloads.lock().unwrap();
     let mut child = project.spawn("run");
     eventually("the download has begun", || *channel.downloads.lock().unwrap() > before);
     child.kill().and_then(|()| child.wait()).unwrap();
 
-    *channel.mood.lock().unwrap() = Mood::Honest;
+    *channel.behaviour.lock().unwrap() = Behaviour::Normal;
     assert!(is_installed(&project));
     assert_eq!(project.sh("cat ../toolkits/*/conda/*/lib/payload | wc -l"), "100000");
 }
@@ -74,8 +74,8 @@ fn pins_name_no_host_and_a_second_run_needs_no_network() {
 #[test]
 fn no_part_of_a_mirrors_path_is_stored_or_printed() {
     let (project, channel) = served();
-    for mood in [Mood::Cut, Mood::Corrupt, Mood::Honest] {
-        *channel.mood.lock().unwrap() = mood;
+    for behaviour in [Behaviour::Cut, Behaviour::Corrupt, Behaviour::Normal] {
+        *channel.behaviour.lock().unwrap() = behaviour;
         let ran = project.matrix("run");
         project.write("printed", &(ran.stdout + &ran.stderr));
         assert_eq!(project.sh("grep -rlE 'TOKEN|PRIVATE' .. || true"), "");
@@ -114,7 +114,7 @@ fn only_the_libraries_in_use_are_installed() {
 #[test]
 fn a_busy_channel_is_asked_again() {
     let (project, channel) = served();
-    *channel.mood.lock().unwrap() = Mood::Busy;
+    *channel.behaviour.lock().unwrap() = Behaviour::Busy;
     assert!(is_installed(&project));
 }
 

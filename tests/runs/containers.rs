@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 on_each_engine!(
     cuda_11_builds_in_a_container_and_runs_on_the_host,
     a_cmake_project_builds_in_a_container,
+    builds_in_a_container_are_cached_until_a_header_changes,
     no_container_outlives_its_run,
     an_engine_that_dies_is_the_machines_fault,
     a_recipe_is_built_again_only_when_it_changes,
@@ -85,6 +86,18 @@ fn a_cmake_project_builds_in_a_container(engine: Engine) {
     let _engine = engine.serve(&mut project);
     let ran = project.matrix("run --pull never").exits(0).shows(&[("p", "built"), ("a", "built")]);
     assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "11.2");
+}
+
+fn builds_in_a_container_are_cached_until_a_header_changes(engine: Engine) {
+    let source = format!("#include \"a.h\"\n{HELLO}");
+    let files = [("CMakeLists.txt", &*format!("{CMAKE}add_executable(a a.cu)")), ("a.cu", &source), ("a.h", "")];
+    let mut project = debian(&files, "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]");
+    let _engine = engine.serve(&mut project);
+    project.matrix("run --pull never").exits(0);
+    let again = project.matrix("run --pull never").exits(0);
+    assert!(again.results().cells.iter().all(|cell| cell.cached), "{}", again.stderr);
+    project.write("a.h", "broken");
+    project.matrix("run --pull never").exits(1).shows(&[("p", "failed compile"), ("a", "failed compile")]);
 }
 
 fn no_container_outlives_its_run(engine: Engine) {

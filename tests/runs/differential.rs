@@ -8,14 +8,6 @@ use cuda_matrix::report::Results;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 
-/// nvcc's macros make these functions. Compiled from preprocessed text at -O0, they have one more `nop`.
-/// `host_objects_have_the_same_instructions` compares them in optimised objects.
-fn is_made_by_macros(name: &str) -> bool {
-    ["____nv_dummy_param_ref", "__device_stub__", "__nv_cudaEntityRegisterCallback"]
-        .iter()
-        .any(|part| name.contains(part))
-}
-
 const TOOLKITS: [&str; 5] = ["12.0", "12.4", "12.8", "13.0", "13.2"];
 
 /// The `exclude` rules that leave each case the toolkit that is given for it.
@@ -35,9 +27,6 @@ fn host_code(program: &[u8]) -> Vec<u8> {
     if file.kind() == object::ObjectKind::Relocatable {
         let mut lines = Vec::new();
         for section in file.sections().filter(|section| section.kind() == object::SectionKind::Text) {
-            if is_made_by_macros(section.name().unwrap()) {
-                continue;
-            }
             lines.push(hex::encode(section.data().unwrap()));
             for (offset, relocation) in section.relocations() {
                 let object::RelocationTarget::Symbol(index) = relocation.target() else { continue };
@@ -48,7 +37,6 @@ fn host_code(program: &[u8]) -> Vec<u8> {
         return lines.join("\n").into_bytes();
     }
     let functions = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.is_definition());
-    let functions = functions.filter(|symbol| !is_made_by_macros(symbol.name().unwrap()));
     let lines = functions.map(|symbol| format!("{} {}", SALT.replace(symbol.name().unwrap(), ""), symbol.size()));
     lines.sorted().join("\n").into_bytes()
 }

@@ -38,7 +38,7 @@ fn each_module_is_judged_by_itself_in_every_kind_of_file() {
     // Damage of any kind gives an error or an answer, and never a panic.
     let mut random = 0x5eed_u64;
     let mut below = |limit: usize| {
-        random = after(random);
+        random = next_random(random);
         (random >> 33) as usize % limit
     };
     let mut refused = 0;

@@ -1,4 +1,4 @@
-//! The binary as users call it, with real toolkits. They are fetched into the usual toolkit folder.
+//! The binary as users call it, with real toolkits. They are fetched into target/tmp/toolkits.
 
 mod bundles;
 mod cache;
@@ -24,6 +24,7 @@ mod projects;
 mod releases;
 mod retargeting;
 mod server;
+mod snapshots;
 mod support;
 mod unattended;
 mod verdicts;

@@ -1,6 +1,6 @@
 //! Toolkits from NVIDIA's wheels and archives.
 
-use crate::server::{Mood, PackageServer};
+use crate::server::{Behaviour, PackageServer};
 use crate::support::*;
 
 const CALLS_THE_DRIVER: &str = "#include <cuda.h>\n__global__ void k() {}\nint main() { return cuInit(0); }";
@@ -74,17 +74,17 @@ fn served_archive() -> (Project, PackageServer) {
 #[test]
 fn an_archive_is_installed_only_when_it_arrives_whole() {
     let (mut project, server) = served_archive();
-    for mood in [Mood::Cut, Mood::Corrupt] {
-        *server.mood.lock().unwrap() = mood;
+    for behaviour in [Behaviour::Cut, Behaviour::Corrupt] {
+        *server.behaviour.lock().unwrap() = behaviour;
         project.matrix("build").exits(3).shows(&[("a", "unavailable")]);
     }
-    *server.mood.lock().unwrap() = Mood::Stalled;
+    *server.behaviour.lock().unwrap() = Behaviour::Stalled;
     let before = *server.downloads.lock().unwrap();
     let mut child = project.spawn("build");
     eventually("the download has begun", || *server.downloads.lock().unwrap() > before);
     child.kill().and_then(|()| child.wait()).unwrap();
 
-    *server.mood.lock().unwrap() = Mood::Honest;
+    *server.behaviour.lock().unwrap() = Behaviour::Normal;
     project.matrix("build").exits(0).shows(&[("a", "built")]);
     assert_eq!(project.sh("cat ../toolkits/*/unpacked/*/lib/payload | wc -l"), "100000");
     assert!(!project.read("matrix.lock").contains("127.0.0.1"));

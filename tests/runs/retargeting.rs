@@ -90,3 +90,13 @@ fn a_patch_whose_retargeted_code_fails_is_withheld() {
     let ran = project.matrix("fix --cuda 13.0 --arch sm_75").exits(1).says("withheld");
     assert_eq!(ran.stdout, "");
 }
+
+#[test]
+fn a_retargeted_run_that_passes_when_retried_is_flaky() {
+    let project = project("");
+    let marker = project.outside("tried").display().to_string();
+    let fails_once = format!("(!fopen(\"{marker}\", \"r\") && fopen(\"{marker}\", \"w\"))");
+    project.write("c/main.cu", &WRONG_ON_TURING.replace("ON_TURING", &fails_once));
+    let cell = project.matrix("run --arch sm_75,sm_90 --jobs 1 --retries 1").cell("c/12.4/sm_75");
+    assert_eq!((cell.retargeted, cell.flaky), (Some(Retargeted::Passed), true));
+}

@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mood {
-    Honest,
+pub enum Behaviour {
+    Normal,
     Cut,
     Corrupt,
     RateLimited,
@@ -17,7 +17,7 @@ pub enum Mood {
 #[derive(Clone)]
 pub struct PackageServer {
     pub address: std::net::SocketAddr,
-    pub mood: Arc<Mutex<Mood>>,
+    pub behaviour: Arc<Mutex<Behaviour>>,
     pub downloads: Arc<Mutex<usize>>,
 }
 
@@ -26,31 +26,31 @@ impl PackageServer {
     pub fn start(indexes: Vec<(&'static str, String)>, file: &'static str, package: Vec<u8>, forged: Vec<u8>) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        let server = Self { address, mood: Arc::new(Mutex::new(Mood::Honest)), downloads: Arc::default() };
-        let Self { mood, downloads, .. } = server.clone();
+        let server = Self { address, behaviour: Arc::new(Mutex::new(Behaviour::Normal)), downloads: Arc::default() };
+        let Self { behaviour, downloads, .. } = server.clone();
         std::thread::spawn(move || {
             let (mut stalled, mut refused) = (Vec::new(), std::collections::HashSet::new());
             for mut stream in listener.incoming().flatten() {
                 let request: Vec<_> =
                     BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-                let (line, mood) = (request.first().cloned().unwrap_or_default(), *mood.lock().unwrap());
+                let (line, behaviour) = (request.first().cloned().unwrap_or_default(), *behaviour.lock().unwrap());
                 *downloads.lock().unwrap() += usize::from(line.contains(file));
                 let index = indexes.iter().find(|(name, _)| line.contains(&format!("{name} ")));
-                let (status, body) = match mood {
-                    Mood::Busy if refused.insert(line.clone()) => {
+                let (status, body) = match behaviour {
+                    Behaviour::Busy if refused.insert(line.clone()) => {
                         (if line.contains(file) { 429 } else { 503 }, &[][..])
                     }
                     _ if !line.contains(file) => index.map_or((404, &[][..]), |(_, text)| (200, text.as_bytes())),
-                    Mood::RateLimited => (429, &[][..]),
-                    Mood::Corrupt => (200, &forged[..]),
+                    Behaviour::RateLimited => (429, &[][..]),
+                    Behaviour::Corrupt => (200, &forged[..]),
                     _ => (200, &package[..]),
                 };
-                let is_partial = line.contains(file) && matches!(mood, Mood::Cut | Mood::Stalled);
+                let is_partial = line.contains(file) && matches!(behaviour, Behaviour::Cut | Behaviour::Stalled);
                 let sent = if line.starts_with("HEAD") { 0 } else { body.len() / if is_partial { 2 } else { 1 } };
                 write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len())
                     .and_then(|()| stream.write_all(&body[..sent]))
                     .ok();
-                stalled.extend((is_partial && mood == Mood::Stalled).then_some(stream));
+                stalled.extend((is_partial && behaviour == Behaviour::Stalled).then_some(stream));
             }
         });
         server

@@ -57,7 +57,7 @@ pub fn has_ended(pid: &str) -> bool {
 }
 
 /// The next of a fixed sequence of numbers that look random.
-pub fn after(random: u64) -> u64 {
+pub fn next_random(random: u64) -> u64 {
     random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407)
 }
 
@@ -65,7 +65,7 @@ pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-/// A project in a folder of its own, with its own cache.
+/// A project in a folder of its own, with its own cache. All tests share one folder of toolkits.
 pub struct Project {
     scratch: tempfile::TempDir,
     pub root: PathBuf,
@@ -83,9 +83,11 @@ impl Project {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().join("project");
-        // A test sees a GPU only if it asks for one.
+        let toolkits = std::env::var("MATRIX_TEST_TOOLKIT_DIR").unwrap_or(concat!(env!("CARGO_TARGET_TMPDIR"), "/toolkits").into());
         let env = vec![
+            ("MATRIX_TOOLKIT_DIR".into(), toolkits),
             ("MATRIX_CACHE_DIR".into(), scratch.path().join("cache").display().to_string()),
+            // A test sees a GPU only if it asks for one.
             ("CUDA_VISIBLE_DEVICES".into(), String::new()),
         ];
         let project = Self { scratch, root, env };

@@ -25,7 +25,7 @@ fn no_kill_leaves_a_wrong_verdict_or_spoils_the_next_run() {
     let whole_run = started.elapsed().as_millis() as u64;
     let mut random = 0x5eed_u64;
     for round in 0..std::env::var("MATRIX_KILLS").map_or(6, |count| count.parse().unwrap()) {
-        random = after(random);
+        random = next_random(random);
         project.write("a.cu", &format!("{HELLO}int round_{round};"));
         let mut child = project.spawn("run");
         std::thread::sleep(Duration::from_millis((random >> 33) % whole_run));
