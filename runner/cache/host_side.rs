@@ -29,10 +29,10 @@ fn variation(argv: &[String], phase: &str, language: &str, input: &Path, output:
     previous.zip(argv).map(replace).collect()
 }
 
-fn without_architecture(word: &String) -> String {
+fn without_architecture(word: &str) -> String {
     match ARCH_MACROS.iter().find(|start| word.starts_with(*start)) {
         Some(start) => format!("{start}{UNUSABLE_VALUE}"),
-        None => word.clone(),
+        None => word.to_owned(),
     }
 }
 
@@ -62,7 +62,7 @@ impl Compilation<'_> {
         let original = fs_err::read_to_string(&embedding)?;
         let fatbin = fatbin_source::split(&original).context("its device code has an unknown form")?;
 
-        let mut argv = argv.iter().map(without_architecture).collect_vec();
+        let mut argv = argv.iter().map(|word| without_architecture(word)).collect_vec();
         argv.insert(1, "-Wfatal-errors".to_owned());
 
         // These files are replaced and not overwritten, because the store may have a hard link to them.

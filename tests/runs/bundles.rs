@@ -106,7 +106,7 @@ fn results_of_every_format_still_open() {
 fn lock_files_of_every_format_still_open() {
     let read = |format: u32| Pins::read(&repository(&format!("tests/formats/{format}/sample.lock"))).unwrap();
     assert_eq!(read(1).conda.len(), 2);
-    assert!(read(2).archives["12.4.1"].contains_key("cuda_nvcc"));
+    assert!(read(2).archives["12.4"].contains_key("cuda_nvcc"));
 }
 
 #[test]

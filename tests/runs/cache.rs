@@ -63,7 +63,9 @@ fn a_shadowing_header_in_a_directory_that_was_missing() {
         let project = project("#include <deep/er/a.h>\n#include <deep/er/b.h>", "", &[]);
         let [first, second] = ["first", "second"].map(|name| project.outside(name).display().to_string());
         project.write("c/case.yaml", &format!("flags: [{option}, {first}, {option}, {second}]"));
-        project.sh(&format!("mkdir -p {first} {second}/deep/er ../other/er; touch {second}/deep/er/a.h {second}/deep/er/b.h"));
+        project.sh(&format!(
+            "mkdir -p {first} {second}/deep/er ../other/er; touch {second}/deep/er/a.h {second}/deep/er/b.h"
+        ));
         warm(&project);
         project.write("../first/deep/er/b.h", "#error shadowed");
         project.matrix("run").exits(1).says("shadowed");

@@ -5,7 +5,8 @@ use crate::support::*;
 use regex::Regex;
 
 /// Builds with CUDA 12.8 and fails with 13.0.
-const OLD_CODE: &str = "__global__ void k() {}\nint main() {\n    k<<<1, 1>>>();\n    return cudaThreadSynchronize();\n}\n";
+const OLD_CODE: &str =
+    "__global__ void k() {}\nint main() {\n    k<<<1, 1>>>();\n    return cudaThreadSynchronize();\n}\n";
 const OLD_AND_NEW: &str = "toolkits: [12.8, 13.0]\narchs: [sm_80, sm_90]\ncases: [old.cu, fine.cu]";
 
 /// What differs between machines and runs, and what stands for it.
@@ -48,7 +49,8 @@ fn a_run_with_a_failure_and_its_reports() {
 
 #[test]
 fn a_fix_and_the_difference_that_it_makes() {
-    let commands = ["run --arch sm_90 --out before", "fix --apply --arch sm_90", "run --arch sm_90", "diff before reports/latest"];
+    let commands =
+        ["run --arch sm_90 --out before", "fix --apply --arch sm_90", "run --arch sm_90", "diff before reports/latest"];
     assert_snapshot("fix", &old_project(), &commands);
 }
 
@@ -63,7 +65,8 @@ fn setting_up_a_cmake_project() {
 fn mistakes_on_the_command_line_and_in_the_configuration() {
     let project = old_project();
     project.write("typo.yaml", "cases: old.cu\narch: [sm_90]\n");
-    let commands = ["run --config typo.yaml", "run --case none", "run --arch sm90x", "run absent.cu", "report", "explain nothing"];
+    let commands =
+        ["run --config typo.yaml", "run --case none", "run --arch sm90x", "run absent.cu", "report", "explain nothing"];
     assert_snapshot("mistakes", &project, &commands);
 }
 

@@ -83,7 +83,8 @@ impl Project {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().join("project");
-        let toolkits = std::env::var("MATRIX_TEST_TOOLKIT_DIR").unwrap_or(concat!(env!("CARGO_TARGET_TMPDIR"), "/toolkits").into());
+        let toolkits = std::env::var("MATRIX_TEST_TOOLKIT_DIR")
+            .unwrap_or(concat!(env!("CARGO_TARGET_TMPDIR"), "/toolkits").into());
         let env = vec![
             ("MATRIX_TOOLKIT_DIR".into(), toolkits),
             ("MATRIX_CACHE_DIR".into(), scratch.path().join("cache").display().to_string()),
