@@ -1,4 +1,4 @@
-//! What holds for every version, architecture and plan. Shards are in runs/configuration.rs, and merging in report/.
+//! Property tests of versions, architectures and plans. Shards are tested in runs/planning.rs, and merging in report/.
 
 use cuda_matrix::config::{self, Request, ToolkitChoice};
 use cuda_matrix::cuda::load::{DeviceCode, Fit, Module};

@@ -6,8 +6,7 @@ use cuda_matrix::toolkit::lock::Pins;
 pub fn gpu_host(bundle: &std::path::Path) -> Project {
     let mut host = with_fake_driver(Project::new(&[]));
     std::fs::copy(bundle, host.root.join("b")).unwrap();
-    host.set("MATRIX_TOOLKIT_DIR", host.outside("toolkits"));
-    host.set("MATRIX_CONDA_MIRROR", "http://127.0.0.1:1");
+    host.block_downloads();
     host
 }
 

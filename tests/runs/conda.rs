@@ -87,8 +87,7 @@ fn a_range_resolves_once_and_is_pinned() {
     let mut project =
         Project::new(&[("matrix.yaml", "toolkits: ['>=12.8, <13.1']\narchs: sm_90\ncases: a.cu"), ("a.cu", HELLO)]);
     let listed = project.matrix("list").exits(0).says("a/12.8/").says("a/13.0/").stdout;
-    project.set("MATRIX_CONDA_MIRROR", "http://127.0.0.1:1");
-    project.set("MATRIX_TOOLKIT_DIR", project.outside("toolkits"));
+    project.block_downloads();
     assert_eq!(project.matrix("list").exits(0).stdout, listed);
 }
 

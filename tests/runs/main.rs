@@ -1,10 +1,13 @@
-//! The binary as users call it, with real toolkits. They are fetched into target/tmp/toolkits.
+//! End-to-end tests of the binary. Most use real toolkits, which are downloaded into target/tmp/toolkits.
+//!
+//! `command_line`, `configuration`, `missing_toolkits`, `pipelines` and `planning` need no toolkit, network or Docker.
 
 mod bundles;
 mod cache;
 mod cache_edits;
 mod cached_projects;
 mod cluster;
+mod command_line;
 mod conda;
 mod configuration;
 mod containers;
@@ -19,8 +22,12 @@ mod investigation;
 mod isolation;
 mod jobs;
 mod manual;
+mod missing_toolkits;
+mod pipelines;
+mod planning;
 mod programs;
 mod projects;
+mod pull_request_job;
 mod releases;
 mod retargeting;
 mod server;

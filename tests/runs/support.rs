@@ -97,6 +97,13 @@ impl Project {
         project
     }
 
+    /// A project that has no toolkit and can't download one. Its sources are a.cu and b/main.cu.
+    pub fn offline(yaml: &str) -> Self {
+        let mut project = Self::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("b/main.cu", HELLO)]);
+        project.block_downloads();
+        project
+    }
+
     pub fn copy_of(folder: &str) -> Self {
         let project = Self::new(&[]);
         project.sh(&format!("cp -r '{}/.' .", repository(folder).display()));
@@ -109,6 +116,12 @@ impl Project {
 
     pub fn set(&mut self, name: &str, value: impl AsRef<Path>) {
         self.env.push((name.into(), value.as_ref().display().to_string()));
+    }
+
+    /// Points the conda mirror at a closed port, and gives the project an empty toolkit folder of its own.
+    pub fn block_downloads(&mut self) {
+        self.set("MATRIX_CONDA_MIRROR", "http://127.0.0.1:1");
+        self.set("MATRIX_TOOLKIT_DIR", self.outside("toolkits"));
     }
 
     pub fn put_on_path(&mut self, folder: &Path) {
@@ -151,6 +164,12 @@ impl Project {
             .root
             .join(line.split_once("--out ").map_or("reports/latest", |(_, rest)| rest.split(' ').next().unwrap()));
         Ran { code: output.status.code().unwrap(), stdout: text(&output.stdout), stderr: text(&output.stderr), out }
+    }
+
+    /// The names of the cells that `matrix list` prints.
+    #[track_caller]
+    pub fn list(&self, args: &str) -> Vec<String> {
+        self.matrix(&format!("list {args}")).exits(0).stdout.lines().map(String::from).collect()
     }
 
     /// The conda prefix of a version, to use as a local install.
