@@ -3,8 +3,12 @@
 use crate::server::{Behaviour, PackageServer};
 use crate::support::*;
 
-/// A project whose one toolkit is a tiny package. It has no NVRTC in it, so installing it is all that happens.
-fn served() -> (Project, PackageServer) {
+/// A project whose only toolkit is a tiny package on a local server. The package has no NVRTC, so a run only installs
+/// it. None if the test must be skipped.
+fn served() -> Option<(Project, PackageServer)> {
+    if !has_program("bzip2") {
+        return None;
+    }
     let kernel = "kernel: { name: k, args: [{ type: i32, expect: [1] }] }";
     let mut project = Project::new(&[
         ("matrix.yaml", "toolkits: nvrtc-10.0\narchs: compute_70\ncases: k"),
@@ -33,7 +37,7 @@ fn served() -> (Project, PackageServer) {
     let channel = PackageServer::start(indexes, file, package, forged);
     project.set("MATRIX_CONDA_MIRROR", format!("http://{}/t/TOKEN/PRIVATE/conda-forge", channel.address));
     project.set("MATRIX_TOOLKIT_DIR", project.outside("toolkits"));
-    (project, channel)
+    Some((project, channel))
 }
 
 fn is_installed(project: &Project) -> bool {
@@ -42,7 +46,7 @@ fn is_installed(project: &Project) -> bool {
 
 #[test]
 fn a_bad_download_never_looks_installed() {
-    let (project, channel) = served();
+    let Some((project, channel)) = served() else { return };
     for behaviour in [Behaviour::Cut, Behaviour::Corrupt, Behaviour::RateLimited] {
         *channel.behaviour.lock().unwrap() = behaviour;
         assert!(!is_installed(&project));
@@ -60,7 +64,7 @@ fn a_bad_download_never_looks_installed() {
 
 #[test]
 fn pins_name_no_host_and_a_second_run_needs_no_network() {
-    let (mut project, _channel) = served();
+    let Some((mut project, _channel)) = served() else { return };
     assert!(is_installed(&project));
     let lock = project.read("matrix.lock");
     assert!(lock.contains("linux-64/cudatoolkit-10.0.1-0.tar.bz2") && !lock.contains("127.0.0.1"));
@@ -73,7 +77,7 @@ fn pins_name_no_host_and_a_second_run_needs_no_network() {
 
 #[test]
 fn no_part_of_a_mirrors_path_is_stored_or_printed() {
-    let (project, channel) = served();
+    let Some((project, channel)) = served() else { return };
     for behaviour in [Behaviour::Cut, Behaviour::Corrupt, Behaviour::Normal] {
         *channel.behaviour.lock().unwrap() = behaviour;
         let ran = project.matrix("run");
@@ -112,14 +116,14 @@ fn only_the_libraries_in_use_are_installed() {
 
 #[test]
 fn a_busy_channel_is_asked_again() {
-    let (project, channel) = served();
+    let Some((project, channel)) = served() else { return };
     *channel.behaviour.lock().unwrap() = Behaviour::Busy;
     assert!(is_installed(&project));
 }
 
 #[test]
 fn a_machine_without_certificates_is_told_so() {
-    let (mut project, _channel) = served();
+    let Some((mut project, _channel)) = served() else { return };
     project.sh("mkdir ../none; touch ../none.pem");
     project.set("SSL_CERT_DIR", project.outside("none"));
     project.set("SSL_CERT_FILE", project.outside("none.pem"));

@@ -220,6 +220,9 @@ fn an_image_is_pulled_with_the_users_credentials_and_pinned(engine: Engine) {
 
 #[test]
 fn a_host_compiler_from_conda_finds_a_toolkit_that_is_in_usr() {
+    if !Engine::Docker.is_here() {
+        return;
+    }
     let mut project = debian(&[("a.cu", HELLO)], "archs: sm_80\ncompilers: gcc-9\ncases: a.cu");
     let _engine = Engine::Docker.serve(&mut project);
     project.matrix("run --pull never").exits(0).shows(&[("a", "built")]);

@@ -1,5 +1,6 @@
 //! What a project needs besides its toolkit, and the ways of building and running it beyond the defaults.
 
+use crate::engines::Engine;
 use crate::fake_gpu::with_fake_driver;
 use crate::projects::CMAKE;
 use crate::support::*;
@@ -98,7 +99,7 @@ fn bad_dependencies_are_refused_at_their_line() {
 
 #[test]
 fn fetch_content_downloads_once_for_all_cells_and_each_gets_its_own_copy() {
-    if !has("Docker", "docker info") {
+    if !(Engine::Docker.is_here() && has_program("git") && has_program("python3")) {
         return;
     }
     let port = free_port();

@@ -21,7 +21,9 @@ fn the_patch_applies_keeps_every_other_byte_and_is_written_only_on_request() {
 
     std::fs::write(project.outside("patch"), output.stdout).unwrap();
     project.matrix("fix --apply").exits(0).says("verified: 2 cells on 12.4, 13.0: now built");
-    project.sh("cd ../other; git apply ../patch; diff -r . ../project");
+    if has_program("git") {
+        project.sh("cd ../other; git apply ../patch; diff -r . ../project");
+    }
     assert_eq!(project.read("my dir/case.yaml"), "libs: [cuda]\n");
     let fixed = std::fs::read(&file).unwrap();
     assert!(fixed.starts_with(&source[..44]) && fixed.ends_with(b"  cudaDeviceReset();\r\n}"));

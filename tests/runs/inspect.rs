@@ -3,6 +3,17 @@
 use crate::support::*;
 use cuda_matrix::binary::inspect::Contents;
 use serde_json::Value;
+use std::io::Write;
+
+fn write_wheel(project: &Project, name: &str, files: &[&str]) {
+    let mut wheel = zip::ZipWriter::new(std::fs::File::create(project.root.join(name)).unwrap());
+    let options = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated);
+    for file in files {
+        wheel.start_file(*file, options).unwrap();
+        wheel.write_all(&std::fs::read(project.root.join(file)).unwrap()).unwrap();
+    }
+    wheel.finish().unwrap();
+}
 
 fn runs_on(report: &Value, arch: &str) -> String {
     let gpu = report["gpus"].as_array().unwrap().iter().find(|gpu| gpu["arch"] == arch).unwrap();
@@ -19,7 +30,7 @@ fn each_module_is_judged_by_itself_in_every_kind_of_file() {
         [("12.4", "native 525.60.13", "jit 550.54.14"), ("13.0", "native 580.65.06", "jit 580.65.06")]
     {
         project.matrix(&format!("shell a/{version}/sm_80 -- sh -ec '{build}'")).exits(0);
-        project.sh("python3 -m zipfile -c both.whl both.so a.cu");
+        write_wheel(&project, "both.whl", &["both.so", "a.cu"]);
         let inspect = |file: &str| {
             serde_json::from_str::<Value>(&project.matrix(&format!("inspect {file} --json")).exits(0).stdout).unwrap()
         };

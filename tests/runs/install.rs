@@ -5,6 +5,9 @@ use std::path::Path;
 
 #[test]
 fn an_installed_matrix_runs_the_stock_cases_without_its_source() {
+    if !has_program("git") {
+        return;
+    }
     let mut builder = Project::new(&[]);
     // The dependencies that were built for the tests serve here too.
     builder.set("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());

@@ -33,6 +33,9 @@ fn cells_that_build_into_the_source_tree_each_run_their_own_program() {
 
 #[test]
 fn a_build_sees_git_and_cannot_change_its_toolkit() {
+    if !has_program("git") {
+        return;
+    }
     let build = "git rev-parse HEAD; nvcc -c a.cu; touch $CUDA_HOME/include/planted.h $CUDA_HOME/planted || true";
     let yaml = format!("toolkits: 12.4\narchs: sm_90\ncases: {{ path: p, commands: {{ build: '{build}' }} }}");
     let project = Project::new(&[("matrix.yaml", &yaml), ("p/a.cu", HELLO)]);
@@ -56,6 +59,9 @@ fn a_program_cannot_truncate_a_large_file_of_the_users() {
 
 #[test]
 fn a_bundle_holds_no_ignored_file_unless_the_case_names_it() {
+    if !has_program("git") {
+        return;
+    }
     let yaml = |run: &str| {
         format!(
             "toolkits: 12.4\narchs: sm_90\ncases: {{ name: p, commands: {{ build: nvcc a.cu, run: sh check.sh }}, run: {{ {run} }} }}"
@@ -114,6 +120,9 @@ const COMMIT: &str = "git init -q; git add .; git -c user.name=test -c user.emai
 
 #[test]
 fn git_in_a_build_leaves_the_repository_of_a_worktree_alone() {
+    if !has_program("git") {
+        return;
+    }
     let yaml = "toolkits: 12.4\narchs: sm_90\ncases: { name: a, commands: { build: git tag built; git describe --tags; nvcc -ptx a.cu } }";
     let mut project = Project::new(&[("matrix.yaml", yaml), ("a.cu", "")]);
     project.sh(&format!("{COMMIT}; git worktree add -q ../linked"));
@@ -124,6 +133,9 @@ fn git_in_a_build_leaves_the_repository_of_a_worktree_alone() {
 
 #[test]
 fn a_secret_that_the_build_touches_or_copies_stays_out_of_the_bundle() {
+    if !has_program("git") {
+        return;
+    }
     let build = "touch key.pem; cp key.pem $BUILD/copy; echo more >>.env; nvcc -ptx a.cu";
     let yaml =
         format!("toolkits: 12.4\narchs: sm_90\ncases: {{ name: a, commands: {{ build: '{build}', run: 'true' }} }}");

@@ -83,6 +83,10 @@ fn a_build_that_goes_its_own_way_is_caught() {
 
 #[test]
 fn ctest_and_scripts_run_from_a_bundle() {
+    // `matrix` supplies make for a build, but not for a `run` command.
+    if !has_program("make") {
+        return;
+    }
     let tests = "add_library(l SHARED l.cpp)\nadd_executable(a a.cu)\ntarget_link_libraries(a l)\nadd_test(NAME good COMMAND a)\n\
                  add_test(NAME data COMMAND cat ${CMAKE_SOURCE_DIR}/in.txt)\nadd_test(NAME bad COMMAND a 1)\n\
                  add_test(NAME meant COMMAND a 1)\nset_tests_properties(meant PROPERTIES WILL_FAIL TRUE)\n\

@@ -73,6 +73,9 @@ fn served_archive() -> (Project, PackageServer) {
 
 #[test]
 fn an_archive_is_installed_only_when_it_arrives_whole() {
+    if !has_program("xz") {
+        return;
+    }
     let (mut project, server) = served_archive();
     for behaviour in [Behaviour::Cut, Behaviour::Corrupt] {
         *server.behaviour.lock().unwrap() = behaviour;

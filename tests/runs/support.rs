@@ -24,6 +24,11 @@ pub fn has(what: &str, check: &str) -> bool {
     found
 }
 
+/// Whether a program is on `PATH`. Without it, the test is skipped as for [`has`].
+pub fn has_program(name: &str) -> bool {
+    has(name, &format!("command -v {name}"))
+}
+
 pub fn skip(what: &str) {
     use std::io::Write;
     // Straight to the stream, which the test harness does not capture.
@@ -83,8 +88,9 @@ impl Project {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().join("project");
-        let toolkits = std::env::var("MATRIX_TEST_TOOLKIT_DIR")
-            .unwrap_or(concat!(env!("CARGO_TARGET_TMPDIR"), "/toolkits").into());
+        // An empty value would make `matrix` use the user's own toolkit folder.
+        let chosen = std::env::var("MATRIX_TEST_TOOLKIT_DIR").ok().filter(|folder| !folder.is_empty());
+        let toolkits = chosen.unwrap_or(concat!(env!("CARGO_TARGET_TMPDIR"), "/toolkits").into());
         let env = vec![
             ("MATRIX_TOOLKIT_DIR".into(), toolkits),
             ("MATRIX_CACHE_DIR".into(), scratch.path().join("cache").display().to_string()),

@@ -137,6 +137,10 @@ fn a_sanitizers_runtime_starts_under_the_monitor() {
 #[test]
 fn the_examples_get_the_same_verdicts_directly_and_from_a_bundle() {
     for example in ["cmake-library", "cmake-eigen", "makefile-cublas", "meson-library", "thrust-header-only"] {
+        // Its `run` command is `make check`.
+        if example == "makefile-cublas" && !has_program("make") {
+            continue;
+        }
         let project = with_fake_driver(Project::copy_of(&format!("examples/{example}")));
         let verdicts = |ran: Ran| {
             let cells = ran.results().cells.into_iter();
