@@ -35,7 +35,14 @@ fn a_bundle_carries_programs_libraries_data_and_failures() {
         ("broken", "failed compile texture-references-removed"),
     ]);
     assert_eq!(host.matrix("run --bundle b --case reader --link static").exits(0).results().cells.len(), 2);
+}
 
+#[test]
+fn a_damaged_bundle_is_refused_and_the_last_report_is_kept() {
+    let project = Project::new(&[("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: a.cu"), ("a.cu", HOST_ONLY)]);
+    project.matrix("build --bundle b").exits(0);
+    let host = gpu_host(&project.root.join("b"));
+    host.matrix("run --bundle b").exits(0);
     let whole = std::fs::read(host.root.join("b")).unwrap();
     let flipped = |at: usize| [&whole[..at], &[!whole[at]], &whole[at + 1..]].concat();
     for damaged in [

@@ -94,32 +94,47 @@ fn flags_and_the_list_of_architectures() {
     project.matrix("run -- -DSTRICT").exits(1).shows(&[("c/12.8/sm_80", "built"), ("c/12.8/sm_90", "failed compile")]);
 }
 
-#[test]
-fn a_host_compiler_or_toolkit_replaced_at_the_same_path() {
+/// Makes ../g++, which calls the real compiler with one more flag. It is a program because a script would count as a
+/// wrapper, which is never cached.
+fn install_host_compiler(project: &Project, prefix: &str, flag: &str) {
+    let source = format!(
+        r#"#include <unistd.h>
+        int main(int count, char **given) {{
+            char *words[1000] = {{"{prefix}/bin/x86_64-conda-linux-gnu-g++", "{flag}"}};
+            for (int i = 1; i < count; i++) words[i + 1] = given[i];
+            return execv(words[0], words);
+        }}"#
+    );
+    project.write("../compiler.c", &source);
+    project.sh("cc ../compiler.c -o ../g++");
+}
+
+/// A project that uses ../cuda and ../g++, and the prefix that they lead to. It fails with `-DOTHER` or CUDA 13.
+fn project_with_local_toolkit() -> (Project, String) {
     let project = project("#if defined(OTHER) || __CUDACC_VER_MAJOR__ == 13\n#error replaced\n#endif", "", &[]);
-    let (old, new) = (project.prefix("12.8"), project.prefix("13.0"));
+    let prefix = project.prefix("12.8");
     project.write("matrix.yaml", "toolkits: { here: { path: ../cuda, ccbin: ../g++ } }\narchs: sm_90\ncases: c");
-    // A script would count as a wrapper, which is never cached.
-    let compiler = |flag| {
-        let source = format!(
-            r#"#include <unistd.h>
-            int main(int count, char **given) {{
-                char *words[1000] = {{"{old}/bin/x86_64-conda-linux-gnu-g++", "{flag}"}};
-                for (int i = 1; i < count; i++) words[i + 1] = given[i];
-                return execv(words[0], words);
-            }}"#
-        );
-        project.write("../compiler.c", &source);
-        project.sh("cc ../compiler.c -o ../g++");
-    };
-    compiler("-DFIRST");
-    project.sh(&format!("ln -s {old} ../cuda"));
+    install_host_compiler(&project, &prefix, "-DFIRST");
+    project.sh(&format!("ln -s {prefix} ../cuda"));
+    (project, prefix)
+}
+
+#[test]
+fn replacing_the_host_compiler_at_the_same_path_causes_a_rebuild() {
+    let (project, prefix) = project_with_local_toolkit();
     warm(&project);
-    compiler("-DOTHER");
+    install_host_compiler(&project, &prefix, "-DOTHER");
     project.matrix("run").exits(1).says("replaced");
-    compiler("-DFIRST");
+    install_host_compiler(&project, &prefix, "-DFIRST");
     warm(&project);
-    project.sh(&format!("ln -sfn {new} ../cuda"));
+}
+
+#[test]
+fn replacing_the_toolkit_at_the_same_path_causes_a_rebuild() {
+    let (project, _) = project_with_local_toolkit();
+    let newer = project.prefix("13.0");
+    warm(&project);
+    project.sh(&format!("ln -sfn {newer} ../cuda"));
     project.matrix("run").exits(1).says("replaced");
 }
 
@@ -135,15 +150,23 @@ fn a_library_relinked() {
     project.matrix("run").exits(1).shows(&[("c", "failed link")]);
 }
 
+const CHECKS_ITS_FILE_NAME: &str = "static_assert(sizeof(__FILE__) == sizeof(\"main.cu\"), \"\");";
+
 #[test]
-fn another_checkout_is_warm_unless_the_path_is_in_the_program() {
-    let mut project = project("static_assert(sizeof(__FILE__) == sizeof(\"main.cu\"), \"\");", "", &[]);
+fn another_checkout_uses_the_cache_unless_the_path_is_in_the_program() {
+    let mut project = project(CHECKS_ITS_FILE_NAME, "", &[]);
     warm(&project);
     project.matrix("run -- -lineinfo").exits(0);
     project.sh("cp -r . ../elsewhere");
     project.root = project.outside("elsewhere");
     assert!(project.matrix("run").exits(0).cell("c").cached);
     assert!(!project.matrix("run -- -lineinfo").exits(0).cell("c").cached);
+}
+
+#[test]
+fn renaming_a_source_file_causes_a_rebuild() {
+    let project = project(CHECKS_ITS_FILE_NAME, "", &[]);
+    warm(&project);
     project.sh("mv c/main.cu c/longer.cu");
     project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
 }
@@ -162,14 +185,20 @@ fn each_distinct_step_runs_once() {
 }
 
 #[test]
-fn a_damaged_cache_is_rebuilt_and_a_full_one_is_trimmed() {
-    let mut project = project("", "", &[]);
+fn a_damaged_cache_is_rebuilt() {
+    let project = project("", "", &[]);
     warm(&project);
     for kind in ["files", "records"] {
         project.sh(&format!("find ../cache/*/steps/{kind} -type f -exec truncate -s -3 {{}} +"));
         assert!(!project.matrix("run").exits(0).cell("c").cached);
         assert!(project.matrix("run").exits(0).cell("c").cached);
     }
+}
+
+#[test]
+fn a_full_cache_is_trimmed_to_its_limit() {
+    let mut project = project("", "", &[]);
+    warm(&project);
     project.set("MATRIX_CACHE_SIZE", "1MB");
     project.matrix("run -- -O2").exits(0);
     let size: u64 = project.sh("find ../cache -type f -exec cat {} + | wc -c").parse().unwrap();
@@ -177,10 +206,17 @@ fn a_damaged_cache_is_rebuilt_and_a_full_one_is_trimmed() {
 }
 
 #[test]
-fn two_runs_share_a_cache_that_can_be_moved() {
-    let mut project = project("", "", &[]);
+fn concurrent_runs_can_share_a_cache() {
+    let project = project("", "", &[]);
     let runs = ["one", "two"].map(|out| project.spawn(&format!("run --out {out}")));
     assert!(runs.into_iter().all(|mut run| run.wait().unwrap().success()));
+    assert!(project.matrix("run").exits(0).cell("c").cached);
+}
+
+#[test]
+fn the_cache_can_be_archived_and_restored_elsewhere() {
+    let mut project = project("", "", &[]);
+    project.matrix("run").exits(0);
     project.sh("mkdir ../restored; tar -C ../cache -c . | tar -C ../restored -x");
     project.set("MATRIX_CACHE_DIR", project.outside("restored"));
     assert!(project.matrix("run").exits(0).cell("c").cached);
@@ -208,19 +244,25 @@ fn cases_whose_files_have_one_name_all_stay_warm() {
 }
 
 #[test]
-fn a_wrapper_keeps_its_variables_and_a_dependency_file_its_rules() {
-    let build =
-        "nvcc -ccbin $PWD/wrapper -ptx a.cu; nvcc -I$OUTSIDE -MD -MP -MF a.d -c a.cu; grep \"^$OUTSIDE/b.h:\" a.d";
+fn a_compiler_wrapper_gets_the_builds_environment_variables() {
+    let case = "{ name: a, commands: { build: 'nvcc -ccbin $PWD/wrapper -ptx a.cu' } }";
     let project = Project::new(&[
-        ("a.cu", "#if __has_include(<b.h>)\n#include <b.h>\n#endif"),
-        ("../include/b.h", ""),
+        ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {case}")),
+        ("a.cu", ""),
         ("wrapper", "#!/bin/sh\ntest -d \"$HOME\" && exec \"$CXX\" \"$@\""),
     ]);
+    project.sh("chmod +x wrapper");
+    project.matrix("run").exits(0).shows(&[("a", "built")]);
+}
+
+#[test]
+fn a_dependency_file_has_a_rule_for_a_header_outside_the_project() {
+    let build = "nvcc -I$OUTSIDE -MD -MP -MF a.d -c a.cu; grep \"^$OUTSIDE/b.h:\" a.d";
+    let project = Project::new(&[("a.cu", "#if __has_include(<b.h>)\n#include <b.h>\n#endif"), ("../include/b.h", "")]);
     let env = format!("env: {{ OUTSIDE: {} }}", project.outside("include").display());
     project.write(
         "matrix.yaml",
         &format!("toolkits: 12.4\narchs: sm_90\n{env}\ncases: {{ name: a, commands: {{ build: '{build}' }} }}"),
     );
-    project.sh("chmod +x wrapper");
     project.matrix("run").exits(0).shows(&[("a", "built")]);
 }

@@ -63,14 +63,28 @@ fn a_bad_download_never_looks_installed() {
 }
 
 #[test]
-fn pins_name_no_host_and_a_second_run_needs_no_network() {
-    let Some((mut project, _channel)) = served() else { return };
+fn the_lock_file_names_the_package_but_not_the_mirror() {
+    let Some((project, _channel)) = served() else { return };
     assert!(is_installed(&project));
     let lock = project.read("matrix.lock");
     assert!(lock.contains("linux-64/cudatoolkit-10.0.1-0.tar.bz2") && !lock.contains("127.0.0.1"));
-    project.matrix("lock").exits(0);
+}
+
+#[test]
+fn a_second_run_needs_no_network() {
+    let Some((mut project, _channel)) = served() else { return };
+    assert!(is_installed(&project));
     project.set("MATRIX_CONDA_MIRROR", "http://127.0.0.1:1");
     assert!(is_installed(&project));
+}
+
+#[test]
+fn lock_fails_without_a_network_and_keeps_the_lock_file() {
+    let Some((mut project, _channel)) = served() else { return };
+    assert!(is_installed(&project));
+    let lock = project.read("matrix.lock");
+    project.matrix("lock").exits(0);
+    project.set("MATRIX_CONDA_MIRROR", "http://127.0.0.1:1");
     project.matrix("lock").exits(3);
     assert_eq!(project.read("matrix.lock"), lock);
 }

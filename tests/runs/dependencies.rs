@@ -26,8 +26,8 @@ fn a_missing_dependency_is_unavailable_and_says_how_to_get_it() {
     assert!(project.read("matrix.lock").contains("/zlib-"));
 }
 
-#[test]
-fn a_build_gets_the_callers_tools_and_only_the_variables_that_are_named() {
+/// Its build calls `mybuild`, which fails if it sees `OTHER`. The build also prints `TOKEN` and a URL with a password.
+fn project_with_its_own_tool() -> Project {
     let build = "mybuild; echo $TOKEN https://me:pass$((6 * 7))@proxy; test $FIXED$TOKEN$OTHER != one; nvcc -c a.cu";
     let yaml = format!(
         "toolkits: 12.4\narchs: sm_90\nenv: {{ FIXED: one }}\npass_env: TOKEN\n\
@@ -40,10 +40,26 @@ fn a_build_gets_the_callers_tools_and_only_the_variables_that_are_named() {
     ]));
     project.set("TOKEN", "secret-value");
     project.set("OTHER", "leak");
-    project.matrix("run").exits(3).shows(&[("a", "unavailable")]).says("mybuild");
     project.sh("chmod +x ../tools/mybuild");
+    project
+}
+
+#[test]
+fn a_tool_that_is_not_on_the_path_makes_the_cell_unavailable() {
+    project_with_its_own_tool().matrix("run").exits(3).shows(&[("a", "unavailable")]).says("mybuild");
+}
+
+#[test]
+fn a_build_gets_the_callers_tools_and_only_the_variables_that_are_named() {
+    let mut project = project_with_its_own_tool();
     project.put_on_path(&project.outside("tools"));
     project.matrix("run").exits(0).shows(&[("a", "passed")]);
+}
+
+#[test]
+fn secrets_that_a_build_prints_stay_out_of_the_bundle_and_the_reports() {
+    let mut project = project_with_its_own_tool();
+    project.put_on_path(&project.outside("tools"));
     project.matrix("build --bundle ../b").exits(0);
     let unpacked = zstd::decode_all(std::fs::File::open(project.outside("b")).unwrap()).unwrap();
     assert!(!String::from_utf8_lossy(&unpacked).contains("secret-value"));

@@ -14,7 +14,9 @@ impl Engine {
     pub fn is_here(self) -> bool {
         let (what, check) = match self {
             Self::Docker => ("Docker, socat", "command -v socat && docker"),
-            Self::Podman => ("a rootless Podman, the docker command", "test $(id -u) != 0 && command -v docker && podman"),
+            Self::Podman => {
+                ("a rootless Podman, the docker command", "test $(id -u) != 0 && command -v docker && podman")
+            }
         };
         has(
             &format!("{what} and the images of tests/setup/images.sh"),

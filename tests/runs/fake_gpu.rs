@@ -116,10 +116,21 @@ fn a_pass_on_a_later_try_is_flaky() {
 }
 
 #[test]
-fn a_driver_that_breaks_is_the_machines_fault() {
-    let mut project = scripts(&[("unlucky", "touch OUTSIDE/driver/broken; exit 1", "")]);
-    project.matrix("run").exits(3).shows(&[("unlucky", "error")]).says("lost");
-    project.matrix("run").exits(3).shows(&[("unlucky", "built")]).says("can't be used");
+fn a_driver_that_breaks_during_a_run_is_an_error_not_a_failure() {
+    let project = scripts(&[("a", "touch OUTSIDE/driver/broken; exit 1", "")]);
+    project.matrix("run").exits(3).shows(&[("a", "error")]).says("lost");
+}
+
+#[test]
+fn with_a_broken_driver_cells_are_only_built_and_the_run_exits_with_3() {
+    let project = scripts(&[("a", "exit 1", "")]);
+    project.sh("touch ../driver/broken");
+    project.matrix("run").exits(3).shows(&[("a", "built")]).says("can't be used");
+}
+
+#[test]
+fn a_driver_that_hangs_times_out() {
+    let mut project = scripts(&[("a", "exit 1", "")]);
     project.sh("touch ../driver/hang");
     project.set("MATRIX_DRIVER_TIMEOUT", "1s");
     project.matrix("run").exits(3).says("does not answer");

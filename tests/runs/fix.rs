@@ -2,31 +2,44 @@
 
 use crate::fake_gpu::with_fake_driver;
 use crate::support::*;
+use std::path::PathBuf;
 
 const AXES: &str = "toolkits: [12.4, 13.0]\narchs: sm_90\n";
 const OLD: &str = "int main() { if (0) cudaThreadSynchronize(); }\n";
 
-#[test]
-fn the_patch_applies_keeps_every_other_byte_and_is_written_only_on_request() {
-    let project = Project::new(&[("matrix.yaml", &format!("{AXES}cases: 'my dir'"))]);
-    let source = b"\xef\xbb\xbf// caf\xe9 cudaThreadExit\r\n#include <cuda.h>\r\nint main() {\r\n  CUcontext c;\r\n  cuCtxCreate(&c, 0, 0);\r\n  cudaThreadExit();\r\n}";
-    project.write("my dir/a.cu", "");
+/// It has a byte order mark, a Latin-1 comment, CRLF line ends and no final newline.
+const UNUSUAL_SOURCE: &[u8] = b"\xef\xbb\xbf// caf\xe9 cudaThreadExit\r\n#include <cuda.h>\r\nint main() {\r\n  CUcontext c;\r\n  cuCtxCreate(&c, 0, 0);\r\n  cudaThreadExit();\r\n}";
+
+fn project_with_unusual_source() -> (Project, PathBuf) {
+    let project = Project::new(&[("matrix.yaml", &format!("{AXES}cases: 'my dir'")), ("my dir/a.cu", "")]);
     let file = project.root.join("my dir/a.cu");
-    std::fs::write(&file, source).unwrap();
-    project.sh("chmod 750 'my dir/a.cu'; cp -a . ../other");
+    std::fs::write(&file, UNUSUAL_SOURCE).unwrap();
+    project.sh("chmod 750 'my dir/a.cu'");
+    (project, file)
+}
+
+#[test]
+fn without_apply_nothing_is_written_and_the_printed_patch_makes_the_same_edits() {
+    let (project, file) = project_with_unusual_source();
+    project.sh("cp -a . ../other");
     let output = project.command("fix").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    assert_eq!(std::fs::read(&file).unwrap(), source);
+    assert_eq!(std::fs::read(&file).unwrap(), UNUSUAL_SOURCE);
     assert!(!project.root.join("reports").exists());
-
-    std::fs::write(project.outside("patch"), output.stdout).unwrap();
-    project.matrix("fix --apply").exits(0).says("verified: 2 cells on 12.4, 13.0: now built");
     if has_program("git") {
+        std::fs::write(project.outside("patch"), output.stdout).unwrap();
+        project.matrix("fix --apply").exits(0);
         project.sh("cd ../other; git apply ../patch; diff -r . ../project");
     }
+}
+
+#[test]
+fn apply_fixes_the_code_and_keeps_the_files_mode_and_other_bytes() {
+    let (project, file) = project_with_unusual_source();
+    project.matrix("fix --apply").exits(0).says("verified: 2 cells on 12.4, 13.0: now built");
     assert_eq!(project.read("my dir/case.yaml"), "libs: [cuda]\n");
     let fixed = std::fs::read(&file).unwrap();
-    assert!(fixed.starts_with(&source[..44]) && fixed.ends_with(b"  cudaDeviceReset();\r\n}"));
+    assert!(fixed.starts_with(&UNUSUAL_SOURCE[..44]) && fixed.ends_with(b"  cudaDeviceReset();\r\n}"));
     assert_eq!(project.sh("stat -c %a 'my dir/a.cu'; grep -avc '\r$' 'my dir/a.cu'"), "750\n1");
     project.matrix("fix").exits(0).says("nothing to fix");
 }

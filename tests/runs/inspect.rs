@@ -20,17 +20,23 @@ fn runs_on(report: &Value, arch: &str) -> String {
     format!("{} {}", gpu["runs"].as_str().unwrap(), gpu["oldest_driver"].as_str().unwrap_or("-"))
 }
 
-#[test]
-fn each_module_is_judged_by_itself_in_every_kind_of_file() {
+/// Builds a.o and app for sm_80 with PTX. both.so, both.a and both.whl also hold b.o, which is only for sm_90a.
+fn project_with_binaries(version: &str) -> Project {
     let project = Project::new(&[("a.cu", HELLO), ("b.cu", "__global__ void other(int *p) { *p = 2; }")]);
     let build = "nvcc -Xcompiler -fPIC -Xfatbin -compress-all -gencode arch=compute_80,code=[sm_80,compute_80] -c a.cu; \
                  nvcc -Xcompiler -fPIC -gencode arch=compute_90a,code=sm_90a -c b.cu; nvcc a.o -o app; nvcc -shared a.o b.o -o both.so; ar rc both.a a.o b.o";
-    // LZ4 and zstd compression.
+    project.matrix(&format!("shell a/{version}/sm_80 -- sh -ec '{build}'")).exits(0);
+    write_wheel(&project, "both.whl", &["both.so", "a.cu"]);
+    project
+}
+
+#[test]
+fn a_file_of_any_kind_runs_on_a_gpu_only_if_all_its_modules_do() {
+    // 12.4 compresses device code with LZ4, and 13.0 with zstd.
     for (version, native, jit) in
         [("12.4", "native 525.60.13", "jit 550.54.14"), ("13.0", "native 580.65.06", "jit 580.65.06")]
     {
-        project.matrix(&format!("shell a/{version}/sm_80 -- sh -ec '{build}'")).exits(0);
-        write_wheel(&project, "both.whl", &["both.so", "a.cu"]);
+        let project = project_with_binaries(version);
         let inspect = |file: &str| {
             serde_json::from_str::<Value>(&project.matrix(&format!("inspect {file} --json")).exits(0).stdout).unwrap()
         };
@@ -42,11 +48,23 @@ fn each_module_is_judged_by_itself_in_every_kind_of_file() {
             assert_eq!(["sm_86", "sm_90", "sm_100"].map(|arch| runs_on(&report, arch)), ["no -", jit, "no -"]);
         }
     }
+}
+
+#[test]
+fn require_fails_for_a_gpu_that_only_some_modules_run_on() {
+    let project = project_with_binaries("13.0");
     project.matrix("inspect app --require sm_80,sm_120").exits(0).says("libc.so.6");
     project.matrix("inspect both.so --require sm_80").exits(1).says("partly");
-    project.matrix("inspect a.cu").exits(2).says("a.cu");
+}
 
-    // Damage of any kind gives an error or an answer, and never a panic.
+#[test]
+fn a_file_that_is_not_a_binary_is_refused() {
+    Project::new(&[("a.cu", HELLO)]).matrix("inspect a.cu").exits(2).says("a.cu");
+}
+
+#[test]
+fn a_damaged_binary_never_causes_a_panic() {
+    let project = project_with_binaries("13.0");
     let mut random = 0x5eed_u64;
     let mut below = |limit: usize| {
         random = next_random(random);

@@ -31,7 +31,7 @@ fn the_errors_location_names_the_macro_the_namespace_or_the_copy() {
 fn experiments_find_the_flag_and_check_the_catalogues_advice() {
     let cases =
         "['*.cu', { name: flag, path: flag/a.cu, flags: -O2 -DBAD }, { path: flag/b.cu, flags: -D__CUDA_FP16_H__ }]";
-    let mut project = Project::new(&[
+    let project = Project::new(&[
         ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}")),
         ("flag/a.cu", "#ifdef BAD\nint a = ;\n#endif"),
         ("lambda.cu", "void f() { auto g = [] __device__ () {}; }"),
@@ -48,12 +48,16 @@ fn experiments_find_the_flag_and_check_the_catalogues_advice() {
     assert_says(&ran, "early", "version-tested-too-early", "CUDA_VERSION", true);
     assert_eq!(ran.cell("mistake").diagnosis, None);
     assert_says(&ran, "b", "flag-breaks-build", "-D__CUDA_FP16_H__", true);
+}
 
+#[test]
+fn an_experiment_time_of_zero_turns_experiments_off() {
+    let mut project = Project::new(&[
+        ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: { name: flag, path: flag/a.cu, flags: -O2 -DBAD }"),
+        ("flag/a.cu", "#ifdef BAD\nint a = ;\n#endif"),
+    ]);
     project.set("MATRIX_EXPERIMENT_TIME", "0");
-    assert_eq!(
-        project.matrix("build --case flag").exits(1).shows(&[("flag", "failed compile")]).cell("flag").diagnosis,
-        None
-    );
+    assert_eq!(project.matrix("build").exits(1).shows(&[("flag", "failed compile")]).cell("flag").diagnosis, None);
 }
 
 #[test]

@@ -4,6 +4,8 @@ use crate::fake_gpu::with_fake_driver;
 use crate::projects::CMAKE;
 use crate::support::*;
 
+const COMMIT: &str = "git init -q; git add .; git -c user.name=test -c user.email=test@example.org commit -qm test";
+
 /// Many CI runners forbid namespaces.
 fn with_and_without_namespaces(make: impl Fn() -> Project, check: impl Fn(&Project)) {
     check(&make());
@@ -31,15 +33,24 @@ fn cells_that_build_into_the_source_tree_each_run_their_own_program() {
     );
 }
 
+fn built_by(build: &str) -> Project {
+    let yaml = format!("toolkits: 12.4\narchs: sm_90\ncases: {{ path: p, commands: {{ build: '{build}' }} }}");
+    Project::new(&[("matrix.yaml", &yaml), ("p/a.cu", HELLO)])
+}
+
 #[test]
-fn a_build_sees_git_and_cannot_change_its_toolkit() {
+fn a_build_can_read_the_git_repository() {
     if !has_program("git") {
         return;
     }
-    let build = "git rev-parse HEAD; nvcc -c a.cu; touch $CUDA_HOME/include/planted.h $CUDA_HOME/planted || true";
-    let yaml = format!("toolkits: 12.4\narchs: sm_90\ncases: {{ path: p, commands: {{ build: '{build}' }} }}");
-    let project = Project::new(&[("matrix.yaml", &yaml), ("p/a.cu", HELLO)]);
-    project.sh("git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm first");
+    let project = built_by("git rev-parse HEAD; nvcc -c a.cu");
+    project.sh(COMMIT);
+    project.matrix("run").exits(0).shows(&[("p", "built")]);
+}
+
+#[test]
+fn a_build_cannot_change_its_toolkit() {
+    let project = built_by("nvcc -c a.cu; touch $CUDA_HOME/include/planted.h $CUDA_HOME/planted || true");
     project.matrix("run").exits(0).shows(&[("p", "built")]);
     assert_eq!(project.sh(&format!("find {}/ -name 'planted*'", project.prefix("12.4"))), "");
 }
@@ -90,9 +101,13 @@ fn a_bundle_holds_no_ignored_file_unless_the_case_names_it() {
     assert_eq!(run_bundle().0, 0);
 }
 
+fn one_file_project() -> Project {
+    Project::new(&[("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: keep.cu"), ("keep.cu", HELLO)])
+}
+
 #[test]
 fn no_option_replaces_a_file_that_matrix_did_not_write() {
-    let project = Project::new(&[("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: keep.cu"), ("keep.cu", HELLO)]);
+    let project = one_file_project();
     project.matrix("run").exits(0);
     for option in [
         "report --csv",
@@ -106,17 +121,25 @@ fn no_option_replaces_a_file_that_matrix_did_not_write() {
         assert_ne!(project.matrix(&format!("{option} keep.cu")).code, 0, "{option}");
         assert_eq!(project.read("keep.cu"), HELLO, "{option}");
     }
+}
+
+#[test]
+fn a_csv_file_or_badge_that_matrix_wrote_is_replaced() {
+    let project = one_file_project();
     project.matrix("run").exits(0);
     for _ in 0..2 {
         project.matrix("report --csv cells.csv --badge badge.svg").exits(0);
     }
+}
+
+#[test]
+fn a_lock_file_with_a_merge_conflict_is_not_replaced() {
+    let project = one_file_project();
     let conflicted = format!("<<<<<<< HEAD\n{}", project.read("matrix.lock"));
     project.write("matrix.lock", &conflicted);
     project.matrix("lock").exits(2).says("matrix.lock");
     assert_eq!(project.read("matrix.lock"), conflicted);
 }
-
-const COMMIT: &str = "git init -q; git add .; git -c user.name=test -c user.email=test@example.org commit -qm test";
 
 #[test]
 fn git_in_a_build_leaves_the_repository_of_a_worktree_alone() {
@@ -149,11 +172,19 @@ fn a_secret_that_the_build_touches_or_copies_stays_out_of_the_bundle() {
 }
 
 #[test]
-fn a_pipe_or_a_linked_lock_file_is_not_replaced() {
-    let project = Project::new(&[("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: a.cu"), ("a.cu", "")]);
-    project.sh("mkfifo pipe; echo 'format: 1' >../shared.lock; ln -sf ../shared.lock matrix.lock");
+fn a_named_pipe_is_not_replaced() {
+    let project = one_file_project();
+    project.sh("mkfifo pipe");
     project.matrix("run").exits(0);
     project.matrix("report --csv pipe").says("not a regular file");
     project.matrix("build --bundle pipe").says("not a regular file");
-    project.sh("test -p pipe; test -L matrix.lock; grep -q cuda-nvcc ../shared.lock");
+    project.sh("test -p pipe");
+}
+
+#[test]
+fn a_lock_file_that_is_a_symbolic_link_is_updated_through_the_link() {
+    let project = one_file_project();
+    project.sh("echo 'format: 1' >../shared.lock; ln -sf ../shared.lock matrix.lock");
+    project.matrix("run").exits(0);
+    project.sh("test -L matrix.lock; grep -q cuda-nvcc ../shared.lock");
 }

@@ -2,36 +2,69 @@
 
 use crate::support::*;
 
+fn one_file_project() -> Project {
+    Project::new(&[("my kernel.cu", "__global__ void k(int *p) { *p = VALUE; }")])
+}
+
 #[test]
 fn one_file_needs_no_configuration() {
-    let project = Project::new(&[("my kernel.cu", "__global__ void k(int *p) { *p = VALUE; }")]);
+    let project = one_file_project();
     let ran = project.matrix("run 'my kernel.cu' --cuda 12.8,13.0 --arch sm_70,sm_90 -- -DVALUE=1").exits(0);
     let ran =
         ran.shows(&[("my kernel/12.8/sm_70", "built"), ("my kernel/13.0/sm_70", "unsupported compile arch-too-old")]);
     assert!(ran.cell("my kernel/13.0/sm_90").notes[0].contains("no `main`"));
     assert!(ran.results().toolkits[1].nvcc.as_ref().unwrap().starts_with("13.0."));
+}
+
+#[test]
+fn a_run_with_only_unsupported_cells_exits_with_3() {
+    let project = one_file_project();
     project.matrix("run 'my kernel.cu' --cuda 13.0 --arch sm_70").exits(3);
+}
+
+#[test]
+fn require_gpu_fails_without_a_gpu() {
+    let project = one_file_project();
     project
         .matrix("run 'my kernel.cu' --cuda 13.0 --arch sm_90 --require-gpu -- -DVALUE=1")
         .exits(3)
         .says("--require-gpu");
 }
 
-#[test]
-fn a_failure_comes_with_the_command_that_repeats_it() {
+/// Of its four cells, only b/12.8/sm_90 fails.
+fn project_with_one_failure() -> Project {
     let yaml = "toolkits: 12.8\narchs: [sm_80, sm_90]\ncases: [a.cu, b.cu]";
     let broken = format!("#if __CUDA_ARCH__ == 900\n#error no\n#endif\n{HELLO}");
-    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("b.cu", &broken)]);
+    Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("b.cu", &broken)])
+}
+
+#[test]
+fn a_failure_comes_with_the_command_that_repeats_it() {
+    let project = project_with_one_failure();
     let rerun = project.matrix("run --out first").exits(1).says("#error no").cell("b/12.8/sm_90").rerun;
     assert_eq!(project.matrix(rerun.strip_prefix("matrix ").unwrap()).exits(1).results().cells.len(), 1);
-    project.matrix("run --baseline first").exits(0);
-    project.matrix("shell b/12.8/sm_90 -- sh -c '$BUILD/build.sh'").exits(1).says("#error no");
+}
 
+#[test]
+fn the_build_script_in_a_cells_shell_repeats_its_failure() {
+    project_with_one_failure().matrix("shell b/12.8/sm_90 -- sh -c '$BUILD/build.sh'").exits(1).says("#error no");
+}
+
+#[test]
+fn rerun_failed_builds_only_the_cells_that_failed() {
+    let project = project_with_one_failure();
+    project.matrix("run").exits(1);
     project.write("b.cu", HELLO);
-    assert_eq!(
-        project.matrix("run --rerun-failed").exits(0).shows(&[("b/12.8/sm_90", "built")]).results().cells.len(),
-        1
-    );
+    let again = project.matrix("run --rerun-failed").exits(0).shows(&[("b/12.8/sm_90", "built")]);
+    assert_eq!(again.results().cells.len(), 1);
+}
+
+#[test]
+fn a_baseline_accepts_an_old_failure_but_not_a_new_one() {
+    let project = project_with_one_failure();
+    project.matrix("run --out first").exits(1);
+    project.matrix("run --baseline first").exits(0);
+    project.write("b.cu", HELLO);
     project.write("a.cu", "broken");
     project.matrix("run --baseline first").exits(1);
     project.matrix("diff first reports/latest").exits(1);
@@ -184,9 +217,15 @@ fn a_rerun_keeps_the_flags_and_axes_of_the_run_before() {
 }
 
 #[test]
-fn long_spellings_work_and_a_variants_level_replaces_the_cases() {
-    let yaml = "toolkits: 12.8\narchs: sm_90\nvariants: { fast: { flags: -O3 } }\ncases: { name: a, path: a.cpp, flags: [--x=cu, -O1] }";
-    let project = Project::new(&[("matrix.yaml", yaml), ("a.cpp", HELLO)]);
+fn the_long_spelling_of_an_nvcc_flag_works() {
+    let yaml = "toolkits: 12.8\narchs: sm_90\ncases: { name: a, path: a.cpp, flags: [--x=cu] }";
+    Project::new(&[("matrix.yaml", yaml), ("a.cpp", HELLO)]).matrix("run").exits(0).shows(&[("a", "built")]);
+}
+
+#[test]
+fn a_variants_optimisation_level_replaces_that_of_the_case() {
+    let yaml = "toolkits: 12.8\narchs: sm_90\nvariants: { fast: { flags: -O3 } }\ncases: { path: a.cu, flags: [-O1] }";
+    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
     let cell = project.matrix("run").exits(0).shows(&[("a", "built")]).cell("a");
     assert!(cell.steps.iter().all(|step| step.command.contains("-O3") && !step.command.contains("-O1")));
 }

@@ -112,8 +112,8 @@ fn ctest_and_scripts_run_from_a_bundle() {
     assert!(host.read("reports/latest/junit.xml").contains("meant"));
 }
 
-#[test]
-fn a_private_copy_has_what_the_build_reads_and_nothing_stale() {
+/// Its build reads files above the case's folder, and writes to p/build, which links to a folder outside the project.
+fn makefile_project() -> Project {
     let makefile = "include ../rules.mk\nall: k.ptx build/a.o\nk.ptx: k.cu\n\tnvcc -ptx k.cu\nbuild/a.o: a.cu\n\tnvcc -c a.cu -o $@\n";
     let project = Project::new(&[
         ("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: { path: p, commands: { build: make } }"),
@@ -125,8 +125,19 @@ fn a_private_copy_has_what_the_build_reads_and_nothing_stale() {
         ("../scratch/mine", ""),
     ]);
     project.sh("ln -s ../../scratch p/build");
+    project
+}
+
+#[test]
+fn a_build_can_read_outside_its_folder_but_does_not_write_there() {
+    let project = makefile_project();
     project.matrix("run").exits(0);
     assert_eq!(project.sh("ls ../scratch"), "mine");
+}
+
+#[test]
+fn an_old_build_output_in_the_source_tree_does_not_hide_a_failure() {
+    let project = makefile_project();
     project.write("p/k.cu", "broken");
     project.sh("touch -d tomorrow p/k.ptx");
     project.matrix("run").exits(1).shows(&[("p", "failed compile")]);

@@ -146,11 +146,17 @@ fn a_shell_that_is_told_to_stop_takes_its_command_along() {
 }
 
 #[test]
-fn a_run_that_the_machine_stops_at_once_leaves_no_stale_report() {
-    let mut project = project();
+fn a_usage_error_keeps_the_last_report() {
+    let project = project();
     project.matrix("run").exits(1);
     project.matrix("run --case nothing").exits(2);
     assert!(project.root.join("reports/latest/junit.xml").exists());
+}
+
+#[test]
+fn a_machine_error_at_the_start_of_a_run_removes_the_last_report() {
+    let mut project = project();
+    project.matrix("run").exits(1);
     project.set("MATRIX_CACHE_DIR", project.outside("a$b"));
     project.matrix("run").exits(3).says("set MATRIX_CACHE_DIR");
     assert_eq!(project.sh("find reports -type f"), "");

@@ -35,12 +35,20 @@ fn a_build_that_compiles_no_cuda_is_skipped_and_the_run_untrusted() {
     project.matrix("run --case m --arch sm_120").exits(3).shows(&[("m", "unsupported compile")]);
 }
 
+fn built_by(build: &str) -> Project {
+    cases(&format!("{{ path: p, commands: {{ build: '{build}' }} }}"), &[("p/a.cu", HELLO), ("p/bad.cu", "broken")])
+}
+
 #[test]
-fn a_failure_that_the_build_swallows_still_counts_and_a_failed_probe_does_not() {
-    let swallowed = "{ name: loop, path: p, commands: { build: 'for f in bad.cu a.cu; do nvcc -c $f || true; done' } }";
-    let probed = "{ name: probe, path: p, commands: { build: 'echo nvcc fatal : Unsupported gpu architecture; nvcc -c bad.cu' } }";
-    let project = cases(&format!("[{swallowed}, {probed}]"), &[("p/a.cu", HELLO), ("p/bad.cu", "broken")]);
-    project.matrix("run").exits(1).shows(&[("loop", "failed compile"), ("probe", "failed compile")]);
+fn a_compiler_error_that_the_build_ignores_still_fails_the_cell() {
+    let project = built_by("for f in bad.cu a.cu; do nvcc -c $f || true; done");
+    project.matrix("run").exits(1).shows(&[("p", "failed compile")]);
+}
+
+#[test]
+fn the_message_of_a_failed_architecture_probe_does_not_make_a_failure_unsupported() {
+    let project = built_by("echo nvcc fatal : Unsupported gpu architecture; nvcc -c bad.cu");
+    project.matrix("run").exits(1).shows(&[("p", "failed compile")]);
 }
 
 #[test]
