@@ -134,11 +134,15 @@ fn first_errors_agree_with_the_corpus() {
 }
 
 #[test]
-fn first_errors_skip_commands_and_lose_temporary_names() {
+fn temporary_file_names_are_masked_in_the_first_error() {
     let log = "$ nvcc -Werror error.cu\nptxas /tmp/tmpxft_00001a2b_00000000-6_a.ptx, line 3; error   : Bad\n";
     assert_eq!(first_error(log).unwrap(), "ptxas tmpxft_0000-6_a.ptx, line 3; error   : Bad");
     let log = "/tmp/ccA1b2C3.o:(.text+0x1): undefined reference to `f'";
     assert_eq!(first_error(log).unwrap(), "ccXXXXXX.o:(.text+0x1): undefined reference to `f'");
+}
+
+#[test]
+fn a_command_line_is_never_the_first_error() {
     assert_eq!(first_error("$ ./app\nstarting\nlaunch: cudaErrorInvalidPtx\n").unwrap(), "launch: cudaErrorInvalidPtx");
     assert_eq!(first_error("$ ./fatal --error\n0 errors\n"), None);
 }
@@ -199,7 +203,7 @@ fn cmake_does_not_hide_the_compiler_s_error() {
 }
 
 #[test]
-fn wrapped_messages_foreign_symbols_and_several_causes_are_read() {
+fn each_form_of_log_gives_its_causes() {
     let wrapped = "CMake Error at Id.cmake:8 (message):\n  C:\\CUDA\\include\\crt/host_config.h(170): fatal error C1189: #error: -- \
                    unsupported\n  Microsoft Visual Studio version!\n\nCall Stack:";
     for (log, ids) in [
@@ -217,33 +221,49 @@ fn wrapped_messages_foreign_symbols_and_several_causes_are_read() {
     ] {
         assert_eq!(explained_ids(log), ids, "{log}");
     }
+}
+
+#[test]
+fn a_symbol_that_libcudart_lacks_means_that_the_runtime_is_too_old() {
     let old_runtime = "a: symbol lookup error: a: undefined symbol: cudaGraphAddNode, version libcudart.so.12";
     assert!(stock().explain(old_runtime)[0].cause.contains("is older than"));
 }
 
 #[test]
-fn advice_fits_the_command_and_the_compiler_that_failed() {
+fn a_flag_that_the_command_already_has_is_not_suggested() {
     let error = "a.cu(1): error: calling a constexpr __host__ function from a __global__ function is not allowed";
     assert_eq!(explained_ids(&format!("$ nvcc a.cu\n{error}")), ["needs-relaxed-constexpr"]);
     assert!(explained_ids(&format!("$ nvcc --expt-relaxed-constexpr a.cu\n{error}")).is_empty());
+}
+
+#[test]
+fn an_error_in_a_gcc_header_suggests_an_older_gcc() {
     let log = "/usr/lib/gcc/x86_64-linux-gnu/12/include/amxtileintrin.h(4): error: identifier \"__builtin_ia32_a\" is undefined";
     let found = stock().diagnose(&Evidence { log, cuda: "12.4".parse().ok(), ..Evidence::default() });
     assert!(found.unwrap().fix.contains("GCC 11 at most"));
 }
 
+fn diagnose_on_sm_90(stage: Stage, log: &str) -> Option<Diagnosis> {
+    stock().diagnose(&Evidence { log, stage: Some(stage), gpu: Some(Capability(90)), ..Evidence::default() })
+}
+
 #[test]
-fn at_run_time_a_cause_beats_its_symptom() {
-    let at = |stage, log| {
-        stock().diagnose(&Evidence { log, stage: Some(stage), gpu: Some(Capability(90)), ..Evidence::default() })
-    };
-    let found = at(Stage::Load, "CUBLAS_STATUS_NOT_INITIALIZED\n[CUDA][E] No device code available for GPU ISA 90");
+fn at_run_time_the_cause_is_reported_and_not_its_symptom() {
+    let found = diagnose_on_sm_90(
+        Stage::Load,
+        "CUBLAS_STATUS_NOT_INITIALIZED\n[CUDA][E] No device code available for GPU ISA 90",
+    );
     assert!(found.unwrap().fix.contains("code=sm_90"));
     let jit = "CUDA_ERROR_INVALID_PTX\n\
         ptxas error   : Entry function 'k' uses too much shared data (0x40000 bytes, 0x38c00 max)";
-    assert_eq!(at(Stage::Load, jit).unwrap().id, "static-shared-too-large");
+    assert_eq!(diagnose_on_sm_90(Stage::Load, jit).unwrap().id, "static-shared-too-large");
     assert_eq!(explained_ids(jit), ["static-shared-too-large"]);
+}
+
+#[test]
+fn a_driver_error_that_the_program_handled_does_not_explain_wrong_output() {
     let handled = "[CUDA][E] Returning 2 (CUDA_ERROR_OUT_OF_MEMORY) from cuMemAlloc_v2\nwrong sum";
-    assert_eq!(at(Stage::Verify, handled), None);
+    assert_eq!(diagnose_on_sm_90(Stage::Verify, handled), None);
 }
 
 #[test]
@@ -255,16 +275,25 @@ fn nvrtc_s_one_message_has_two_causes() {
     }
 }
 
-#[test]
-fn a_project_s_own_entries_win() {
+fn catalogue_with_own_cause() -> Catalogue {
     let yaml = "{ id: old-api, match: '(?<what>\\w+) is not a template', stage: compile, cuda: 12.8, \
         cause: 'Uses {{ what }}.', fix: Update the submodule. }";
-    let catalogue = Catalogue::new(vec![serde_saphyr::from_str(yaml).unwrap()]);
+    Catalogue::new(vec![serde_saphyr::from_str(yaml).unwrap()])
+}
+
+#[test]
+fn a_projects_own_cause_takes_priority_where_it_applies() {
+    let catalogue = catalogue_with_own_cause();
     let log = "a.cu(1): error: texture is not a template";
     let on =
         |cuda: &str| catalogue.diagnose(&Evidence { log, cuda: cuda.parse().ok(), ..Evidence::default() }).unwrap();
     assert_eq!(on("12.8").cause, "Uses texture.");
     assert_eq!(on("13.0").id, "texture-references-removed");
+}
+
+#[test]
+fn a_projects_own_cause_can_be_looked_up_by_its_id() {
+    let catalogue = catalogue_with_own_cause();
     assert!(catalogue.describe("old-api").unwrap().contains("Update the submodule."));
     assert_eq!(catalogue.describe("no-such-id"), None);
 }
@@ -282,6 +311,10 @@ fn bad_entries_are_refused_as_they_are_read() {
         let error = serde_saphyr::from_str::<Entry>(&format!("{{ id: x, {keys} }}")).unwrap_err().to_string();
         assert!(error.contains(complaint), "{error}");
     }
+}
+
+#[test]
+fn the_schema_of_an_entry_lists_its_required_keys() {
     let schema = schemars::schema_for!(Entry);
     assert_eq!(schema.get("required").unwrap(), &serde_json::json!(["id", "match", "cause", "fix"]));
 }

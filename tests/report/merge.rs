@@ -35,16 +35,23 @@ fn a_shard_of_another_configuration_is_named_and_fills_no_gap() {
     assert_eq!(merged.problems, ["missing from the merge: shard 2/2", stray]);
 }
 
-#[test]
-fn the_result_that_knows_more_is_kept() {
+fn run_without_its_toolkit() -> Results {
     let mut lacking = results([not_run(ID, Outcome::Unavailable)]);
     (lacking.configuration, lacking.toolkits[0].unavailable) = ("other".into(), Some("not here".into()));
-    let built = merge([lacking.clone(), results([not_run(ID, Outcome::Built)])]);
+    lacking
+}
+
+#[test]
+fn the_result_that_got_furthest_is_kept() {
+    let built = merge([run_without_its_toolkit(), results([not_run(ID, Outcome::Built)])]);
     assert_eq!(built.cells, [not_run(ID, Outcome::Built)]);
     let ran = merge([built, results([passed(ID)])]);
     assert_eq!((&ran.cells[..], ran.reasons_to_distrust(), ran.notes.len()), (&[passed(ID)][..], vec![], 0));
+}
 
-    let elsewhere = merge([lacking, results([passed("b/12.8/sm_90")])]);
+#[test]
+fn a_missing_toolkit_is_still_reported_if_no_other_run_covers_its_cells() {
+    let elsewhere = merge([run_without_its_toolkit(), results([passed("b/12.8/sm_90")])]);
     assert_eq!(elsewhere.reasons_to_distrust(), ["toolkit 12.8 is missing and not optional: not here"]);
 }
 

@@ -21,15 +21,20 @@ fn browse(results: Results, check: impl FnOnce(&mut Chromium, &Path)) {
 }
 
 #[test]
-fn shows_the_run_and_filters_it() {
-    browse(nightly(12), |browser, page| {
+fn shows_the_header_the_table_and_the_causes() {
+    browse(nightly(12), |browser, _| {
         let header = browser.texts("body > header").concat();
         assert!(header.contains(H100) && header.contains("2026-05-01") && header.contains("8 unexpected"), "{header}");
         let heads = browser.texts("thead th");
         assert!(heads[1].starts_with("11.2") && heads[10].starts_with("10.2 (NVRTC)"), "{heads:?}");
         assert_eq!(browser.texts("tbody tr").len(), 12);
         assert_eq!([browser.texts("#to-fix .card").len(), browser.texts("#known .card").len()], [1, 4]);
+    });
+}
 
+#[test]
+fn filters_by_status_by_search_and_by_cause() {
+    browse(nightly(12), |browser, _| {
         browser.click("#statuses [value=flaky]");
         assert_eq!(browser.texts(".case"), ["graphs"]);
         browser.click("#clear");
@@ -39,7 +44,12 @@ fn shows_the_run_and_filters_it() {
         browser.click("#known .card:nth-child(2) .link");
         assert_eq!(browser.texts(".case"), ["texture-reference"]);
         assert_eq!(browser.texts(".line").len(), 4);
+    });
+}
 
+#[test]
+fn a_link_restores_the_filters_or_opens_a_cell() {
+    browse(nightly(12), |browser, page| {
         browser.open(page, "#link=static&arch=sm_90&status=unexpected-failure");
         assert_eq!(browser.texts("tbody .tile"), ["✗! link", "✗! link"]);
         browser.open(page, STATIC_CUBLAS);

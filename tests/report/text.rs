@@ -56,6 +56,11 @@ a     compute_80, sm_90; shared  ✓ passed     ✓ passed      ✓ passed
 a     compute_80, sm_90; static  ✓ passed     ✓ passed      ✗! link
 ";
     assert_has(&report::terminal(&results, false), table);
+}
+
+#[test]
+fn colour_does_not_change_the_text() {
+    let results = results(matrix("a", |toolkit, _, link| toolkit == "13.0" && link == Link::Static));
     assert_eq!(cuda_matrix::text::plain_text(&report::terminal(&results, true)), report::terminal(&results, false));
     assert!(report::terminal(&results, true).contains('\x1b'));
 }
@@ -87,38 +92,73 @@ fn built_and_flaky_never_read_as_passed() {
 }
 
 #[test]
-fn distrust_follows_the_exit_codes() {
+fn a_missing_optional_toolkit_does_not_make_a_run_incomplete() {
     assert!(nightly(1).reasons_to_distrust().is_empty());
+}
+
+#[test]
+fn a_run_with_only_unsupported_cells_is_incomplete() {
     assert_eq!(results([unsupported("a/11.2/sm_90", Stage::Compile)]).reasons_to_distrust().len(), 1);
+}
+
+#[test]
+fn a_cell_in_error_makes_a_run_incomplete_but_is_not_an_unexpected_failure() {
     let broken = results([passed("a/12.8/sm_90"), not_run("b/12.8/sm_90", Outcome::Error)]);
     assert_eq!((broken.reasons_to_distrust().len(), broken.has_unexpected()), (1, false));
     assert_has(&report::badge(&broken), "incomplete");
 }
 
 #[test]
-fn users_text_stays_text() {
+fn plain_text_removes_escape_sequences_and_control_characters() {
     assert_eq!(
         cuda_matrix::text::plain_text("\x1b[1;31ma\x1b[0m\tb\r\n\x1b]0;title\x07c\x1b]open\nd\x08"),
         "a\tb\nc]open\nd"
     );
-    let results = awkward();
-    let (markdown, csv) = (report::markdown(&results), report::csv(&results).unwrap());
-    let annotations = report::github_annotations(&results, Path::new(""));
-    let printed = [
-        report::terminal(&results, false),
+}
+
+/// The terminal report, a progress line and a diff.
+fn terminal_outputs(results: &Results) -> [String; 3] {
+    [
+        report::terminal(results, false),
         report::progress_line(&results.cells[0]),
-        report::diff(&Results::default(), &results).to_string(),
+        report::diff(&Results::default(), results).to_string(),
+    ]
+}
+
+#[test]
+fn control_characters_in_user_text_reach_no_report() {
+    let results = awkward();
+    let others = [
+        report::markdown(&results),
+        report::csv(&results).unwrap(),
+        report::github_annotations(&results, Path::new("")),
     ];
-    for text in printed.iter().chain([&markdown, &csv, &annotations]) {
+    for text in terminal_outputs(&results).iter().chain(&others) {
         assert!(!text.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), "{text:?}");
     }
+}
+
+#[test]
+fn user_text_cannot_add_a_workflow_command() {
+    let results = awkward();
+    let printed = terminal_outputs(&results);
     assert!(printed.iter().flat_map(|text| text.lines()).all(|line| !line.trim_start().starts_with("::")));
+    assert_eq!(report::github_annotations(&results, Path::new("")).lines().count(), 3);
+}
+
+#[test]
+fn user_text_is_escaped_in_markdown() {
+    let markdown = report::markdown(&awkward());
     assert!(!markdown.contains("<img") && !markdown.contains("<!--") && !markdown.contains("[a](b)"), "{markdown}");
     let bars = |line: &str| line.replace("\\|", "").matches('|').count();
     assert_eq!(markdown.lines().filter(|line| line.starts_with('|')).map(bars).collect_vec(), [3; 3]);
+}
+
+#[test]
+fn user_text_adds_no_row_or_formula_to_the_csv() {
+    let csv = report::csv(&awkward()).unwrap();
     let rows: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).into_records().try_collect().unwrap();
     assert!(rows.len() == 1 && rows[0][0].starts_with("'=é"));
-    assert_eq!(annotations.lines().count(), 3);
 }
 
 #[test]
@@ -185,10 +225,16 @@ fn only_the_text_between_the_markers_changes() {
     assert_eq!(first.matches('\n').count(), first.matches("\r\n").count());
     update(&awkward()).unwrap();
     assert_eq!(update(&nightly(1)).unwrap(), first);
+}
 
+#[test]
+fn a_file_without_both_markers_in_order_is_refused_and_unchanged() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("README.md");
     for text in ["no markers", "<!-- matrix:end -->\n<!-- matrix:begin -->\n"] {
         fs::write(&file, text).unwrap();
-        assert_has(&update(&nightly(1)).unwrap_err().to_string(), "README.md needs one line");
+        let error = report::update_between_markers(&file, &nightly(1)).unwrap_err();
+        assert_has(&error.to_string(), "README.md needs one line");
         assert_eq!(fs::read_to_string(&file).unwrap(), text);
     }
 }
