@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 #[derive(Deserialize)]
 struct Truth {
     arch: Arch,
-    /// None where the log shows no more than a plain mistake.
+    /// None for an ordinary programming mistake, which has no diagnosis.
     diagnosis: Option<String>,
     without_version: Option<String>,
     keywords: Vec<String>,
@@ -86,18 +86,18 @@ fn assert_corpus_is_explained(knows_version: bool, diagnose: impl Fn(&Failure) -
     assert!(misses.is_empty(), "{}", misses.join("\n"));
 }
 
-fn stock() -> Catalogue {
+fn stock_catalogue() -> Catalogue {
     Catalogue::new(Vec::new())
 }
 
 fn explained_ids(log: &str) -> Vec<String> {
-    stock().explain(log).into_iter().map(|found| found.id).collect()
+    stock_catalogue().explain(log).into_iter().map(|found| found.id).collect()
 }
 
 #[test]
 fn the_corpus_is_diagnosed_with_its_context() {
     assert_corpus_is_explained(true, |Failure { log, cuda, arch, stage, .. }| {
-        stock().diagnose(&Evidence {
+        stock_catalogue().diagnose(&Evidence {
             log,
             cuda: Some(*cuda),
             arch: Some(arch),
@@ -108,20 +108,20 @@ fn the_corpus_is_diagnosed_with_its_context() {
 }
 
 #[test]
-fn the_corpus_is_explained_from_its_logs_alone() {
-    assert_corpus_is_explained(false, |failure| stock().explain(&failure.log).into_iter().next());
+fn the_corpus_is_explained_from_only_its_logs() {
+    assert_corpus_is_explained(false, |failure| stock_catalogue().explain(&failure.log).into_iter().next());
 }
 
 #[test]
-fn colours_line_ends_and_prefixes_change_nothing() {
+fn colours_line_ends_and_prefixes_do_not_change_a_diagnosis() {
     let prefixes =
         ["2025-03-01T10:00:00.1234567Z ", "#12 34.56 ", "  1>", "[build] ", "      ", "web-1  | ", "\x1b[31m"];
     for failure in corpus() {
-        let plain = stock().explain(&failure.log);
+        let plain = stock_catalogue().explain(&failure.log);
         for prefix in prefixes {
             let coloured = failure.log.replace("error", "\x1b[01;31m\x1b[Kerror\x1b[m\x1b[K");
             let log: String = coloured.lines().map(|line| format!("{prefix}{line}\r\n")).collect();
-            assert_eq!(stock().explain(&log), plain, "{} after {prefix:?}", failure.name);
+            assert_eq!(stock_catalogue().explain(&log), plain, "{} after {prefix:?}", failure.name);
         }
     }
 }
@@ -148,7 +148,7 @@ fn a_command_line_is_never_the_first_error() {
 }
 
 #[test]
-fn errors_name_their_source() {
+fn the_source_location_is_read_from_an_error() {
     let at = |file: &str, line| Some((file.to_owned(), line));
     assert_eq!(source_location("my dir/main.cu(12): error: x"), at("my dir/main.cu", 12));
     assert_eq!(source_location("/src/a.h:7:3: fatal error: x"), at("/src/a.h", 7));
@@ -180,26 +180,26 @@ fn clean_logs_and_plain_mistakes_have_no_diagnosis() {
         "a.cu:1:10: fatal error: config.h: No such file or directory",
         "a.cu(3): error: expected a \";\"\na.cu(4): error: identifier \"half\" is undefined",
     ] {
-        assert_eq!(stock().explain(log), [], "{log}");
-        assert_eq!(stock().diagnose(&Evidence { log, ..Evidence::default() }), None, "{log}");
+        assert_eq!(stock_catalogue().explain(log), [], "{log}");
+        assert_eq!(stock_catalogue().diagnose(&Evidence { log, ..Evidence::default() }), None, "{log}");
     }
 }
 
 #[test]
-fn a_long_log_yields_each_fault_once() {
+fn a_long_log_gives_each_cause_once() {
     let unit = "a.cu(1): error: texture is not a template\n1 error detected in the compilation of \"a.cu\".\n";
     let link = "b.o: undefined reference to `cufftPlan1d'\nb.o: undefined reference to `cuInit'\n";
     let log = format!("{}{link}", unit.repeat(1000));
     assert_eq!(explained_ids(&log), ["texture-references-removed", "library-not-linked"]);
-    assert!(stock().explain(&log)[1].fix.contains("-lcufft -lcuda"));
+    assert!(stock_catalogue().explain(&log)[1].fix.contains("-lcufft -lcuda"));
 }
 
 #[test]
-fn cmake_does_not_hide_the_compiler_s_error() {
+fn a_compiler_error_is_found_inside_a_cmake_error() {
     let log = "CMake Error at CMakeDetermineCompilerId.cmake:751 (message):\n  \
         /usr/local/cuda/include/crt/host_config.h:132:2: error:\n  \
         #error -- unsupported GNU version! gcc versions later\n  than 12 are not supported!\n";
-    assert!(stock().explain(log)[0].fix.contains("g++-12"));
+    assert!(stock_catalogue().explain(log)[0].fix.contains("g++-12"));
 }
 
 #[test]
@@ -226,7 +226,7 @@ fn each_form_of_log_gives_its_causes() {
 #[test]
 fn a_symbol_that_libcudart_lacks_means_that_the_runtime_is_too_old() {
     let old_runtime = "a: symbol lookup error: a: undefined symbol: cudaGraphAddNode, version libcudart.so.12";
-    assert!(stock().explain(old_runtime)[0].cause.contains("is older than"));
+    assert!(stock_catalogue().explain(old_runtime)[0].cause.contains("is older than"));
 }
 
 #[test]
@@ -239,12 +239,12 @@ fn a_flag_that_the_command_already_has_is_not_suggested() {
 #[test]
 fn an_error_in_a_gcc_header_suggests_an_older_gcc() {
     let log = "/usr/lib/gcc/x86_64-linux-gnu/12/include/amxtileintrin.h(4): error: identifier \"__builtin_ia32_a\" is undefined";
-    let found = stock().diagnose(&Evidence { log, cuda: "12.4".parse().ok(), ..Evidence::default() });
+    let found = stock_catalogue().diagnose(&Evidence { log, cuda: "12.4".parse().ok(), ..Evidence::default() });
     assert!(found.unwrap().fix.contains("GCC 11 at most"));
 }
 
 fn diagnose_on_sm_90(stage: Stage, log: &str) -> Option<Diagnosis> {
-    stock().diagnose(&Evidence { log, stage: Some(stage), gpu: Some(Capability(90)), ..Evidence::default() })
+    stock_catalogue().diagnose(&Evidence { log, stage: Some(stage), gpu: Some(Capability(90)), ..Evidence::default() })
 }
 
 #[test]
@@ -267,11 +267,11 @@ fn a_driver_error_that_the_program_handled_does_not_explain_wrong_output() {
 }
 
 #[test]
-fn nvrtc_s_one_message_has_two_causes() {
+fn nvrtcs_invalid_architecture_error_is_diagnosed_by_toolkit_version() {
     for (cuda, arch, id) in [("10.2", "compute_90", "arch-too-new"), ("13.0", "compute_70", "arch-too-old")] {
         let (log, arch) = ("nvrtc: error: invalid value for --gpu-architecture (-arch)", arch.parse().unwrap());
         let evidence = Evidence { log, cuda: cuda.parse().ok(), arch: Some(&arch), ..Evidence::default() };
-        assert_eq!(stock().diagnose(&evidence).unwrap().id, id);
+        assert_eq!(stock_catalogue().diagnose(&evidence).unwrap().id, id);
     }
 }
 
@@ -299,8 +299,8 @@ fn a_projects_own_cause_can_be_looked_up_by_its_id() {
 }
 
 #[test]
-fn bad_entries_are_refused_as_they_are_read() {
-    for (keys, complaint) in [
+fn invalid_entries_are_refused_when_parsed() {
+    for (keys, message) in [
         ("match: '(', cause: a, fix: b", "unclosed group"),
         ("match: '.*', cause: a, fix: b", "every failure"),
         ("match: x, cause: '{{ a', fix: b", "syntax error"),
@@ -309,7 +309,7 @@ fn bad_entries_are_refused_as_they_are_read() {
         ("match: x, cause: a, fix: b, remedy: c", "remedy"),
     ] {
         let error = serde_saphyr::from_str::<Entry>(&format!("{{ id: x, {keys} }}")).unwrap_err().to_string();
-        assert!(error.contains(complaint), "{error}");
+        assert!(error.contains(message), "{error}");
     }
 }
 
@@ -320,8 +320,8 @@ fn the_schema_of_an_entry_lists_its_required_keys() {
 }
 
 #[test]
-fn the_page_of_causes_is_in_step() {
-    let (path, page) = (root().join("docs/causes.md"), stock().markdown());
+fn the_page_of_causes_is_up_to_date() {
+    let (path, page) = (root().join("docs/causes.md"), stock_catalogue().markdown());
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(&path, &page).unwrap();
     }

@@ -1,9 +1,9 @@
-//! Imports point up the list in runner/lib.rs.
+//! A module may import only the modules that runner/lib.rs lists before it.
 
 use std::path::Path;
 
 #[test]
-fn no_step_imports_a_later_one() {
+fn no_module_imports_a_later_one() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("runner");
     let list = std::fs::read_to_string(source.join("lib.rs")).unwrap();
     let layers: Vec<_> = list.lines().filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';')).collect();

@@ -21,11 +21,11 @@ fn bound() -> impl Strategy<Value = Bound> {
     (select(&["", "=", "==", "!=", "<", "<=", ">", ">="][..]), 9..15u32, prop::option::of(0..12u32))
 }
 
-fn written((operator, major, minor): &Bound) -> String {
+fn bound_text((operator, major, minor): &Bound) -> String {
     format!("{operator}{major}{}", minor.map(|minor| format!(".{minor}")).unwrap_or_default())
 }
 
-fn holds(&(operator, major, minor): &Bound, version: Version) -> bool {
+fn allows(&(operator, major, minor): &Bound, version: Version) -> bool {
     let order = (version.major, minor.and(Some(version.minor))).cmp(&(major, minor));
     match operator {
         "!=" => order.is_ne(),
@@ -60,25 +60,25 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_version_is_the_same_as_text_with_an_update_and_in_the_drivers_code(version in version(), update in 0..200u32) {
+    fn a_version_is_read_from_text_from_a_patch_version_and_from_the_drivers_number(version in version(), update in 0..200u32) {
         prop_assert_eq!(version.to_string().parse(), Ok(version));
         prop_assert_eq!(format!("{version}.{update}").parse(), Ok(version));
         prop_assert_eq!(Version::from_api(version.major * 1000 + version.minor * 10), version);
     }
 
     #[test]
-    fn a_range_holds_what_its_bounds_do(
+    fn a_range_contains_the_versions_that_its_bounds_allow(
         alternatives in prop::collection::vec(prop::collection::vec(bound(), 1..3), 1..3),
         separator in select(&[",", ", ", " "][..]),
         version in version(),
     ) {
-        let text = alternatives.iter().map(|bounds| bounds.iter().map(written).join(separator)).join(" || ");
-        let wanted = alternatives.iter().any(|bounds| bounds.iter().all(|bound| holds(bound, version)));
+        let text = alternatives.iter().map(|bounds| bounds.iter().map(bound_text).join(separator)).join(" || ");
+        let wanted = alternatives.iter().any(|bounds| bounds.iter().all(|bound| allows(bound, version)));
         prop_assert_eq!(text.parse::<VersionRange>().unwrap().contains(version), wanted, "{}", text);
     }
 
     #[test]
-    fn any_text_is_refused_or_reads_back_the_same(text in "(sm_|compute_|\\+ptx|-real|[0-9]{1,12}|[.,;+ <>=!|xaf\\[\\]é\\x00]){0,6}") {
+    fn an_architecture_or_range_that_parses_round_trips(text in "(sm_|compute_|\\+ptx|-real|[0-9]{1,12}|[.,;+ <>=!|xaf\\[\\]é\\x00]){0,6}") {
         if let Ok(arch) = text.parse::<Arch>() {
             prop_assert_eq!(arch.to_string().parse(), Ok(arch));
         }
@@ -88,7 +88,7 @@ proptest! {
     }
 
     #[test]
-    fn an_architecture_survives_each_spelling(targets in targets()) {
+    fn an_architecture_round_trips_through_each_spelling(targets in targets()) {
         let arch = Arch::new(targets.clone());
         let reversed = format!("[{}]", targets.iter().rev().join(", ")).to_uppercase();
         for spelling in [arch.to_string(), arch.cmake(), reversed] {
@@ -102,32 +102,32 @@ proptest! {
     }
 
     #[test]
-    fn code_never_fits_an_older_gpu_and_more_code_never_hurts(own in targets(), more in targets(), gpu in capability()) {
+    fn code_never_fits_an_older_gpu_and_more_targets_never_fit_worse(own in targets(), more in targets(), gpu in capability()) {
         prop_assert!(own.iter().all(|target| target.fits(target.capability)));
         prop_assert!(own.iter().any(|target| target.capability <= gpu) || module(&own).fit(gpu) == Fit::None);
         prop_assert!(module(&[own.clone(), more].concat()).fit(gpu) <= module(&own).fit(gpu));
     }
 
     #[test]
-    fn a_plan_is_the_product_of_its_axes_less_what_is_excluded(
+    fn a_plan_is_the_product_of_its_axes_without_the_excluded_cells(
         toolkits in subsequence(&["11.8", "12.1", "12.10", "13.0"], 1..=4),
         archs in subsequence(&["sm_75", "sm_90", "compute_80", "sm_80+ptx"], 1..=4),
         links in subsequence(&["shared", "static"], 1..=2),
         excluded in (bound(), select(&["sm_75", "sm_90"][..])),
     ) {
         let folder = tempfile::tempdir().unwrap();
-        let (file, rule) = (folder.path().join("matrix.yaml"), format!("cuda: '{}', arch: {}", written(&excluded.0), excluded.1));
+        let (file, rule) = (folder.path().join("matrix.yaml"), format!("cuda: '{}', arch: {}", bound_text(&excluded.0), excluded.1));
         let axes = format!("toolkits: [{}]\narchs: [{}, 86-real]\nlink: [{}]", toolkits.join(", "), archs.join(", "), links.join(", "));
         std::fs::write(&file, format!("{axes}\ncases: a.cu\nexclude: {{ {rule} }}")).unwrap();
         std::fs::write(folder.path().join("a.cu"), "").unwrap();
         let config = config::load(std::path::Path::new("/"), &Request { config: Some(file), ..Request::default() }).unwrap();
         let named = |choice: &ToolkitChoice| if let ToolkitChoice::One(spec) = choice { Some(Arc::new(spec.clone())) } else { None };
         let planned = plan::plan(&config, &config.toolkits.iter().filter_map(named).collect_vec()).unwrap().cells;
-        let settled = plan::by_toolkit(planned).into_iter().flat_map(|(spec, cells)| plan::resolve_cells(&config, cells, spec.likely_version(), &[], None));
+        let resolved = plan::by_toolkit(planned).into_iter().flat_map(|(spec, cells)| plan::resolve_cells(&config, cells, spec.likely_version(), &[], None));
 
         let wanted = iproduct!(&toolkits, archs.iter().chain(&["sm_86"]), &links)
-            .filter(|(toolkit, arch, _)| !(**arch == excluded.1 && holds(&excluded.0, toolkit.parse().unwrap())))
+            .filter(|(toolkit, arch, _)| !(**arch == excluded.1 && allows(&excluded.0, toolkit.parse().unwrap())))
             .map(|(toolkit, arch, link)| format!("a/{toolkit}/{arch}/{link}"));
-        prop_assert_eq!(settled.map(|cell| cell.id()).collect_vec(), wanted.collect_vec());
+        prop_assert_eq!(resolved.map(|cell| cell.id()).collect_vec(), wanted.collect_vec());
     }
 }

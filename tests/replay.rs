@@ -1,10 +1,10 @@
-//! The judge on what a real GPU did. tests/gpu/README.md says how the records are made.
+//! Runs the judge on records from a real GPU. tests/gpu/README.md says how the records are made.
 
 use cuda_matrix::judge::{CellRecord, Judgement, judge};
 use std::collections::HashSet;
 
 /// The verdict that each case of tests/gpu must have on every toolkit.
-fn right_verdict(case: &str, arch: &str) -> &'static str {
+fn expected_verdict(case: &str, arch: &str) -> &'static str {
     match case {
         "other-gpu" if arch == "sm_75" => "unsupported load, retargeted passed",
         "old-path" if arch == "sm_80" => "unsupported load, retargeted failed",
@@ -26,15 +26,15 @@ fn every_recorded_cell_gets_the_right_verdict() {
         let parts: Vec<_> = id.split('/').collect();
         let record: CellRecord = serde_json::from_value(stored["record"].clone()).unwrap();
         let Judgement { verdict, retargeted, .. } = judge(&record, None, |_| None);
-        let mut said =
+        let mut actual =
             verdict.stage.map_or(verdict.outcome.to_string(), |stage| format!("{} {stage}", verdict.outcome));
-        said.extend(retargeted.map(|(result, _)| format!(", retargeted {result}")));
+        actual.extend(retargeted.map(|(result, _)| format!(", retargeted {result}")));
         let wanted = match parts[..] {
             ["moved", "13.0", ..] => "failed verify",
             ["moved", ..] => "passed",
-            _ => right_verdict(parts[0], parts[2]),
+            _ => expected_verdict(parts[0], parts[2]),
         };
-        assert_eq!(said, wanted, "{id}: {:?}", verdict.reason);
+        assert_eq!(actual, wanted, "{id}: {:?}", verdict.reason);
         seen.insert(wanted);
     }
     assert_eq!(seen.len(), 7);

@@ -8,8 +8,8 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 use tempfile::TempDir;
 
-/// Only so that a browser that hangs can't hang the tests.
-const PATIENCE: Duration = Duration::from_secs(180);
+/// Stops a browser that hangs from hanging the tests.
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 pub struct Chromium {
     process: Child,
@@ -62,7 +62,7 @@ impl Chromium {
 
     fn receive(&mut self, is_awaited: impl Fn(&Value) -> bool) -> Value {
         loop {
-            match self.messages.recv_timeout(PATIENCE).expect("Chromium stopped answering") {
+            match self.messages.recv_timeout(TIMEOUT).expect("Chromium stopped answering") {
                 message if is_awaited(&message) => return message,
                 event => self.events.push(event),
             }
@@ -97,7 +97,7 @@ impl Chromium {
     pub fn wait_for(&mut self, condition: &str) {
         let start = std::time::Instant::now();
         while self.call("Runtime.evaluate", json!({ "expression": condition }))["result"]["value"] != true {
-            assert!(start.elapsed() < PATIENCE, "never true: {condition}");
+            assert!(start.elapsed() < TIMEOUT, "never true: {condition}");
             std::thread::sleep(Duration::from_millis(20));
         }
     }
@@ -108,7 +108,7 @@ impl Chromium {
         reply["result"]["value"].take()
     }
 
-    /// What a reader sees in each element that matches.
+    /// The visible text of each element that matches.
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
         let expression =
             format!("[...document.querySelectorAll({})].map(element => element.innerText)", json!(selector));
@@ -148,20 +148,20 @@ impl Chromium {
     }
 
     /// Exceptions, browser warnings, and requests for anything but the page itself.
-    pub fn complaints(&self) -> Vec<&Value> {
-        let is_complaint = |event: &&Value| match event["method"].as_str() {
+    pub fn problems(&self) -> Vec<&Value> {
+        let is_problem = |event: &&Value| match event["method"].as_str() {
             Some("Runtime.exceptionThrown" | "Log.entryAdded") => true,
             Some("Network.requestWillBeSent") => event["params"]["type"] != "Document",
             _ => false,
         };
-        self.events.iter().filter(is_complaint).collect()
+        self.events.iter().filter(is_problem).collect()
     }
 }
 
 impl Drop for Chromium {
     fn drop(&mut self) {
         self.session = None;
-        // An orderly close takes the browser's children with it, and ends the stream of messages.
+        // `Browser.close` also stops the browser's child processes, and ends the stream of messages.
         if self.send("Browser.close", json!({})).is_ok() {
             while self.messages.recv_timeout(Duration::from_secs(10)).is_ok() {}
         }

@@ -41,7 +41,7 @@ fn each_change_goes_in_its_own_list() {
 }
 
 #[test]
-fn says_what_else_differed() {
+fn changes_of_driver_and_toolkit_are_listed() {
     let broken = diagnosed("id", "It was removed.", "Port it.", failed(ID, Stage::Run));
     let mut new = results([on("NVIDIA H100, driver 590.44", broken)]);
     new.toolkits[0].nvcc = Some("12.8.99".into());

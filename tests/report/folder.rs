@@ -1,4 +1,4 @@
-//! Loading and writing, and what is never touched.
+//! Loading and writing the report folder, without changing the user's own files in it.
 
 use crate::sample::*;
 use cuda_matrix::record::Log;
@@ -52,7 +52,7 @@ fn reports_get_the_permissions_of_any_new_file() {
 }
 
 #[test]
-fn bad_results_are_refused_by_name() {
+fn an_invalid_results_file_is_refused_with_its_name_and_the_reason() {
     let out = written(nightly(1));
     let whole = fs::read_to_string(out.path().join("results.json")).unwrap();
     for (text, cause) in [
@@ -113,7 +113,7 @@ fn each_log_has_a_file_of_its_own_and_none_is_stale() {
 }
 
 #[test]
-fn logs_are_read_from_the_logs_folder_alone() {
+fn logs_are_read_only_from_the_logs_folder() {
     let out = written(results([passed("a/12.8/sm_90")]));
     let private = out.path().join("private");
     fs::write(&private, "not a log").unwrap();

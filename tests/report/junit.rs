@@ -1,4 +1,4 @@
-//! junit.xml, read by two parsers that had no part in writing it.
+//! junit.xml, checked with two independent parsers.
 
 use crate::sample::*;
 use cuda_matrix::cuda::Stage;
@@ -111,7 +111,7 @@ fn each_ctest_test_is_an_entry() {
 }
 
 #[test]
-fn a_run_that_cannot_be_trusted_is_an_error() {
+fn each_problem_of_an_incomplete_run_is_an_error_entry() {
     let mut results = results([not_run("a/9.2/sm_70", Outcome::Unavailable)]);
     results.problems.push("interrupted".into());
     results.toolkits[0].unavailable = Some("no image".into());

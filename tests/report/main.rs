@@ -19,7 +19,7 @@ fn is_installed(program: &str) -> bool {
             std::env::var("CI").as_deref() != Ok("true"),
             "{program} is not installed, and CI must not skip its tests"
         );
-        // Straight to the stream, since the harness hides what a passing test prints.
+        // The test harness captures `eprintln!`, but not a direct write.
         let test = std::thread::current();
         writeln!(std::io::stderr(), "SKIPPED {}: {program} is not installed", test.name().unwrap_or_default()).ok();
     }

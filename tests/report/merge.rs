@@ -29,7 +29,7 @@ fn a_missing_shard_is_a_problem_until_it_is_merged() {
 }
 
 #[test]
-fn a_shard_of_another_configuration_is_named_and_fills_no_gap() {
+fn a_shard_of_another_configuration_is_reported_and_does_not_count() {
     let merged = merge([shard(1, 2), Results { configuration: "other".into(), ..shard(2, 2) }]);
     let stray = "part1 (shard 2/2) came from another configuration than part0 (shard 1/2)";
     assert_eq!(merged.problems, ["missing from the merge: shard 2/2", stray]);
@@ -74,7 +74,7 @@ fn gpus_become_an_axis() {
 }
 
 #[test]
-fn another_build_of_a_toolkit_is_said_but_another_library_is_not() {
+fn a_different_package_version_gets_a_note_but_an_extra_library_does_not() {
     let with = |package: &str| {
         let mut results = results([passed(ID)]);
         results.toolkits[0].contents.push(package.into());

@@ -16,7 +16,7 @@ fn browse(results: Results, check: impl FnOnce(&mut Chromium, &Path)) {
         let (mut browser, page) = (Chromium::start(), out.path().join("index.html"));
         browser.open(&page, "");
         check(&mut browser, &page);
-        assert!(browser.complaints().is_empty(), "{:#?}", browser.complaints());
+        assert!(browser.problems().is_empty(), "{:#?}", browser.problems());
     }
 }
 
@@ -99,7 +99,7 @@ fn fits_a_phone_and_follows_the_colour_scheme() {
 }
 
 #[test]
-fn a_range_claims_only_what_passed() {
+fn the_range_of_working_toolkits_includes_only_those_that_passed() {
     let cells = ["11.2", "11.8", "12.4", "12.6", "12.8", "12.9"].map(|toolkit| passed(&format!("a/{toolkit}/sm_90")));
     let others = [
         CellResult { flaky: true, ..passed("a/13.0/sm_90") },
@@ -130,7 +130,7 @@ fn gpus_are_an_axis() {
 }
 
 #[test]
-fn a_tile_names_the_cells_that_have_its_mark() {
+fn a_tile_with_mixed_outcomes_names_the_architectures_that_it_describes() {
     let known = |id| CellResult { expected: true, ..failed(id, Stage::Compile) };
     let cells = [
         [passed("a/12.4/sm_80"), passed("a/12.4/sm_90")],
@@ -172,7 +172,7 @@ fn a_project_unfolds_into_its_tests_and_shows_its_changes_and_patch() {
 }
 
 #[test]
-fn users_text_stays_text() {
+fn user_text_is_not_interpreted_as_html() {
     browse(awkward(), |browser, _| {
         browser.click("tbody a");
         browser.wait_for(PANEL_IS_OPEN);

@@ -12,7 +12,7 @@ fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no `{part}` in:\n{text}");
 }
 
-/// Three toolkits, two architectures and both link modes, of which those that `fails` picks fail at link.
+/// The cells of three toolkits, two architectures and both link modes. Those that `fails` selects fail at link.
 fn matrix(case: &str, fails: impl Fn(&str, &str, Link) -> bool) -> Vec<CellResult> {
     let cell = |(toolkit, arch, link)| {
         let id = &format!("{case}/{toolkit}/{arch}");
@@ -22,7 +22,7 @@ fn matrix(case: &str, fails: impl Fn(&str, &str, Link) -> bool) -> Vec<CellResul
 }
 
 #[test]
-fn the_matrix_is_evidence() {
+fn a_failure_is_described_by_the_axis_values_where_it_occurs() {
     let said = |fails: fn(&str, &str, Link) -> bool| report::terminal(&results(matrix("a", fails)), false);
     assert_has(&said(|toolkit, _, _| toolkit == "13.0"), "a: from 13.0 on, for every architecture\n");
     assert_has(&said(|toolkit, _, _| toolkit == "9.2"), "a: up to 9.2, for every architecture\n");
@@ -33,7 +33,7 @@ fn the_matrix_is_evidence() {
 }
 
 #[test]
-fn many_red_cells_read_as_few_problems() {
+fn failed_cells_are_grouped_by_cause() {
     let cell = |number: usize| {
         let cell = failed(&format!("case{number}/12.8/sm_90"), Stage::Link);
         match number % 3 {
@@ -48,7 +48,7 @@ fn many_red_cells_read_as_few_problems() {
 }
 
 #[test]
-fn a_small_table_is_spelled_out() {
+fn a_small_table_shows_each_outcome_in_words() {
     let results = results(matrix("a", |toolkit, _, link| toolkit == "13.0" && link == Link::Static));
     let table = "\
 case                             9.2, GCC 12  12.8, GCC 12  13.0, GCC 12
@@ -206,7 +206,7 @@ fn every_error_and_deprecation_is_listed_within_githubs_limits() {
 }
 
 #[test]
-fn the_summary_fits_github() {
+fn the_summary_is_cut_to_githubs_size_limit() {
     let cell = |number| passed(&format!("{number:x>500}/12.8/sm_90"));
     let summary = report::github_summary(&results((0..2500).map(cell).chain([failed("z/12.8/sm_90", Stage::Run)])));
     assert!(summary.len() < 1 << 20 && summary.contains("Cut to fit") && summary.contains("--case z"));

@@ -1,8 +1,10 @@
+//! Bundles, which carry builds to a GPU host, and the older formats of stored files.
+
 use crate::fake_gpu::with_fake_driver;
 use crate::support::*;
 use cuda_matrix::toolkit::lock::Pins;
 
-/// A machine with nothing but a driver.
+/// A machine that has a driver and the bundle, named `b`, but no toolkit or network.
 pub fn gpu_host(bundle: &std::path::Path) -> Project {
     let mut host = with_fake_driver(Project::new(&[]));
     std::fs::copy(bundle, host.root.join("b")).unwrap();
@@ -80,7 +82,7 @@ fn a_bundle_writes_nothing_outside_its_folder() {
 }
 
 #[test]
-fn a_file_that_is_no_bundle_is_not_replaced() {
+fn a_file_that_is_not_a_bundle_is_not_replaced() {
     let project = Project::new(&[("a.cu", HELLO)]);
     project.matrix("build a.cu --cuda 12.8 --bundle a.cu").exits(2).says("not a bundle");
     assert_eq!(project.read("a.cu"), HELLO);
@@ -116,7 +118,7 @@ fn lock_files_of_every_format_still_open() {
 }
 
 #[test]
-fn outside_a_repository_a_bundle_takes_hidden_data_that_a_source_names_but_no_credentials() {
+fn outside_a_repository_a_bundle_includes_hidden_data_files_but_not_credentials() {
     let source =
         "#include <cstdio>\nint main(int count, char **) { return !fopen(count > 1 ? \".env\" : \".golden\", \"r\"); }";
     let project = crate::fake_gpu::with_fake_driver(Project::new(&[

@@ -1,4 +1,4 @@
-//! The cache's key covers all that matters: after each change, the verdict is the new one.
+//! The build cache. After a change to any input, a run must give the new result and not the cached one.
 
 use crate::support::*;
 
@@ -11,16 +11,16 @@ fn project(source: &str, case: &str, more: &[(&str, &str)]) -> Project {
     project
 }
 
-/// Builds until the cache answers.
-fn warm(project: &Project) {
+/// Builds twice, and checks that the second build comes from the cache.
+fn warm_cache(project: &Project) {
     project.matrix("run").exits(0);
     assert!(project.matrix("run").exits(0).results().cells.iter().all(|cell| cell.cached));
 }
 
 #[test]
-fn a_header_edited_with_its_size_and_time_unchanged() {
+fn editing_a_header_causes_a_rebuild_even_if_its_size_and_time_are_unchanged() {
     let project = project("#include \"a.h\"\nstatic_assert(N == 1, \"\");", "", &[("c/a.h", "#define N 1\n")]);
-    warm(&project);
+    warm_cache(&project);
     project.sh("touch -r c/a.h stamp; printf '#define N 2\\n' > c/a.h; touch -r stamp c/a.h");
     project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
     let again = project.matrix("run").exits(1).cell("c");
@@ -28,9 +28,9 @@ fn a_header_edited_with_its_size_and_time_unchanged() {
 }
 
 #[test]
-fn a_header_included_for_one_architecture() {
+fn editing_a_header_rebuilds_only_the_architectures_that_include_it() {
     let project = project("#if __CUDA_ARCH__ == 900\n#include \"a.h\"\n#endif", "", &[("c/a.h", "")]);
-    warm(&project);
+    warm_cache(&project);
     project.write("c/a.h", "broken");
     assert!(
         project
@@ -43,13 +43,13 @@ fn a_header_included_for_one_architecture() {
 }
 
 #[test]
-fn a_new_header_that_shadows_an_old_one() {
+fn a_new_header_that_shadows_an_old_one_causes_a_rebuild() {
     let project = project(
         "#include <deep/a.h>\n#include \"b.h\"",
         "flags: [-Ifirst, -I, ../second]",
         &[("second/deep/a.h", ""), ("second/b.h", "")],
     );
-    warm(&project);
+    warm_cache(&project);
     for shadow in ["c/first/deep/a.h", "c/b.h", "second/cstdio", "c/cuda_runtime.h"] {
         project.write(shadow, "#error shadowed");
         project.matrix("run").exits(1).says("shadowed");
@@ -58,7 +58,7 @@ fn a_new_header_that_shadows_an_old_one() {
 }
 
 #[test]
-fn a_shadowing_header_in_a_directory_that_was_missing() {
+fn a_shadowing_header_in_a_new_directory_causes_a_rebuild() {
     for option in ["-I", "-isystem"] {
         let project = project("#include <deep/er/a.h>\n#include <deep/er/b.h>", "", &[]);
         let [first, second] = ["first", "second"].map(|name| project.outside(name).display().to_string());
@@ -66,31 +66,31 @@ fn a_shadowing_header_in_a_directory_that_was_missing() {
         project.sh(&format!(
             "mkdir -p {first} {second}/deep/er ../other/er; touch {second}/deep/er/a.h {second}/deep/er/b.h"
         ));
-        warm(&project);
+        warm_cache(&project);
         project.write("../first/deep/er/b.h", "#error shadowed");
         project.matrix("run").exits(1).says("shadowed");
 
         project.sh("rm -r ../first/deep; ln -s ../later ../first/deep");
-        warm(&project);
+        warm_cache(&project);
         project.write("../later/er/b.h", "#error behind a link");
         project.matrix("run").exits(1).says("behind a link");
     }
 }
 
 #[test]
-fn a_header_that_was_missing_and_now_exists() {
+fn creating_a_header_that_was_missing_causes_a_rebuild() {
     let project = project("#include \"a.h\"\n#if __has_include(\"b.h\")\n#error found\n#endif", "", &[]);
     project.matrix("run").exits(1);
     project.write("c/a.h", "");
-    warm(&project);
+    warm_cache(&project);
     project.write("c/b.h", "");
     project.matrix("run").exits(1).says("#error found");
 }
 
 #[test]
-fn flags_and_the_list_of_architectures() {
+fn a_new_flag_causes_a_rebuild_with_each_cells_own_architecture_list() {
     let project = project("#ifdef STRICT\nstatic_assert(__CUDA_ARCH_LIST__ == 800, \"\");\n#endif", "", &[]);
-    warm(&project);
+    warm_cache(&project);
     project.matrix("run -- -DSTRICT").exits(1).shows(&[("c/12.8/sm_80", "built"), ("c/12.8/sm_90", "failed compile")]);
 }
 
@@ -122,30 +122,30 @@ fn project_with_local_toolkit() -> (Project, String) {
 #[test]
 fn replacing_the_host_compiler_at_the_same_path_causes_a_rebuild() {
     let (project, prefix) = project_with_local_toolkit();
-    warm(&project);
+    warm_cache(&project);
     install_host_compiler(&project, &prefix, "-DOTHER");
     project.matrix("run").exits(1).says("replaced");
     install_host_compiler(&project, &prefix, "-DFIRST");
-    warm(&project);
+    warm_cache(&project);
 }
 
 #[test]
 fn replacing_the_toolkit_at_the_same_path_causes_a_rebuild() {
     let (project, _) = project_with_local_toolkit();
     let newer = project.prefix("13.0");
-    warm(&project);
+    warm_cache(&project);
     project.sh(&format!("ln -sfn {newer} ../cuda"));
     project.matrix("run").exits(1).says("replaced");
 }
 
 #[test]
-fn a_library_relinked() {
+fn changing_a_library_causes_a_relink() {
     let project = project("extern \"C\" int answer();\nint value = answer();", "libs: mine\nlink_flags: -Llib", &[]);
     let library = |name| {
         project.sh(&format!("mkdir -p c/lib; echo 'int {name}() {{ return 1; }}' | cc -xc -c - -o mine.o; rm -f c/lib/*; ar rc c/lib/libmine.a mine.o"))
     };
     library("answer");
-    warm(&project);
+    warm_cache(&project);
     library("absent");
     project.matrix("run").exits(1).shows(&[("c", "failed link")]);
 }
@@ -155,7 +155,7 @@ const CHECKS_ITS_FILE_NAME: &str = "static_assert(sizeof(__FILE__) == sizeof(\"m
 #[test]
 fn another_checkout_uses_the_cache_unless_the_path_is_in_the_program() {
     let mut project = project(CHECKS_ITS_FILE_NAME, "", &[]);
-    warm(&project);
+    warm_cache(&project);
     project.matrix("run -- -lineinfo").exits(0);
     project.sh("cp -r . ../elsewhere");
     project.root = project.outside("elsewhere");
@@ -166,7 +166,7 @@ fn another_checkout_uses_the_cache_unless_the_path_is_in_the_program() {
 #[test]
 fn renaming_a_source_file_causes_a_rebuild() {
     let project = project(CHECKS_ITS_FILE_NAME, "", &[]);
-    warm(&project);
+    warm_cache(&project);
     project.sh("mv c/main.cu c/longer.cu");
     project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
 }
@@ -187,7 +187,7 @@ fn each_distinct_step_runs_once() {
 #[test]
 fn a_damaged_cache_is_rebuilt() {
     let project = project("", "", &[]);
-    warm(&project);
+    warm_cache(&project);
     for kind in ["files", "records"] {
         project.sh(&format!("find ../cache/*/steps/{kind} -type f -exec truncate -s -3 {{}} +"));
         assert!(!project.matrix("run").exits(0).cell("c").cached);
@@ -198,7 +198,7 @@ fn a_damaged_cache_is_rebuilt() {
 #[test]
 fn a_full_cache_is_trimmed_to_its_limit() {
     let mut project = project("", "", &[]);
-    warm(&project);
+    warm_cache(&project);
     project.set("MATRIX_CACHE_SIZE", "1MB");
     project.matrix("run -- -O2").exits(0);
     let size: u64 = project.sh("find ../cache -type f -exec cat {} + | wc -c").parse().unwrap();
@@ -237,10 +237,10 @@ fn a_projects_own_build_uses_the_cache_too() {
 }
 
 #[test]
-fn cases_whose_files_have_one_name_all_stay_warm() {
+fn cases_with_the_same_file_name_all_stay_cached() {
     let project = Project::new(&[("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: c*")]);
     (0..6).for_each(|index| project.write(&format!("c{index}/main.cu"), &format!("int value = {index};")));
-    warm(&project);
+    warm_cache(&project);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! After each of a series of random edits, the cache must give what plain nvcc gives.
 //!
-//! `MATRIX_TEST_EDITS` sets how many edits are made, `MATRIX_TEST_SEED` which, and `MATRIX_TEST_TOOLKIT` the
-//! value of `toolkits`.
+//! `MATRIX_TEST_EDITS` sets the number of edits, `MATRIX_TEST_SEED` sets the random seed, and `MATRIX_TEST_TOOLKIT`
+//! sets the value of `toolkits`.
 
 use crate::fake_gpu::with_fake_driver;
 use crate::support::*;
@@ -52,10 +52,10 @@ const EDITS: [&str; 22] = [
     "touch -d 200N-01-01 *.cu a.h v1/b.h lib/libl.a",
 ];
 
-/// Follows an edit that broke the build, which would otherwise hide the edits after it.
+/// Applied after an edit that broke the build, so that the failure does not hide the effect of later edits.
 const REPAIR: &str = "echo '#define A N' > a.h; rm twin/two.h; cp -p twin/one.h twin/two.h";
 
-pub fn number_from(variable: &str, default: u64) -> u64 {
+pub fn number_from_env(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().unwrap())
 }
 
@@ -83,9 +83,9 @@ fn random_edits_give_the_same_verdict_and_output_with_and_without_the_cache() {
         let output = log.split_once("$ $BUILD/program\n").map(|(_, output)| output.to_owned());
         ((cell.outcome, cell.stage, cell.error, output), cell.steps[0].cached)
     };
-    let (mut random, mut hits, mut passes) = (number_from("MATRIX_TEST_SEED", 1), 0, 0);
+    let (mut random, mut hits, mut passes) = (number_from_env("MATRIX_TEST_SEED", 1), 0, 0);
     let (mut history, mut is_broken) = (Vec::new(), false);
-    let edits = number_from("MATRIX_TEST_EDITS", DEFAULT_EDITS);
+    let edits = number_from_env("MATRIX_TEST_EDITS", DEFAULT_EDITS);
     for _ in 0..edits {
         random = next_random(random);
         let digit = ((random >> 20) % 4).to_string();

@@ -1,6 +1,6 @@
-//! A project's whole configure and build commands come from the cache only while they would do the same again.
+//! Caching a project's whole configure and build commands. They are reused only if they would give the same result.
 
-use crate::cache_edits::number_from;
+use crate::cache_edits::number_from_env;
 use crate::fake_gpu::with_fake_driver;
 use crate::projects::CMAKE;
 use crate::support::*;
@@ -9,7 +9,7 @@ const YAML: &str = "toolkits: 12.4\narchs: sm_90\ncases: { name: c, cmake: {} }"
 const DEFAULT_EDITS: u64 = 8;
 
 /// How many of the run's commands came from the cache.
-fn replayed(ran: &Ran) -> usize {
+fn cached_commands(ran: &Ran) -> usize {
     ran.stderr.matches("from the cache: cmake").count()
 }
 
@@ -19,16 +19,16 @@ fn another_checkout_is_neither_configured_nor_built_again_but_its_tests_run() {
     let yaml = YAML.replace("cmake: {}", "cmake: {}, run: { env: { FAIL: '' } }");
     let mut project =
         with_fake_driver(Project::new(&[("matrix.yaml", &yaml), ("CMakeLists.txt", &lists), ("a.cu", HOST_ONLY)]));
-    assert_eq!(replayed(&project.matrix("-v run").exits(0)), 0);
+    assert_eq!(cached_commands(&project.matrix("-v run").exits(0)), 0);
     project.sh("mkdir ../elsewhere; cp -r . ../elsewhere/project");
     project.root = project.outside("elsewhere/project");
     let again = project.matrix("-v run").exits(0).shows(&[("c", "passed")]).says("2 of 2 compiler calls were hits");
-    assert_eq!(replayed(&again), 2, "{}", again.stderr);
+    assert_eq!(cached_commands(&again), 2, "{}", again.stderr);
     assert!(again.cell("c").cached);
     project.write("matrix.yaml", &yaml.replace("''", "yes"));
-    assert_eq!(replayed(&project.matrix("-v run").exits(1).shows(&[("c", "failed run")])), 2);
+    assert_eq!(cached_commands(&project.matrix("-v run").exits(1).shows(&[("c", "failed run")])), 2);
 
-    // Ninja must be content with a build tree that the cache has restored.
+    // Ninja must be able to continue from a build tree that the cache has restored.
     project.write("a.cu", "broken");
     project.matrix("run").exits(1).shows(&[("c", "failed compile")]).says("1 missed because");
 }
@@ -37,27 +37,27 @@ fn another_checkout_is_neither_configured_nor_built_again_but_its_tests_run() {
 fn a_command_that_uses_the_time_or_changes_another_file_runs_each_time() {
     let project = Project::new(&[("matrix.yaml", YAML), ("a.cu", HELLO)]);
     let log = project.outside("log").display().to_string();
-    let habits = [
+    let snippets = [
         "string(TIMESTAMP now)".to_owned(),
         "file(SIZE ${CMAKE_SOURCE_DIR}/a.cu size)".to_owned(),
         "execute_process(COMMAND date)".to_owned(),
-        // The project's own scripts do not show this one.
+        // This call is outside the project, so a scan of the project's scripts can't find it.
         format!("include({})", project.outside("Module.cmake").display()),
         format!("file(APPEND {log} x)"),
         format!("execute_process(COMMAND sh -c \"mkdir -p {log}.d && mktemp -p {log}.d\")"),
     ];
     project.write("../Module.cmake", "execute_process(COMMAND date)");
-    for habit in habits {
-        project.write("CMakeLists.txt", &format!("{CMAKE}{habit}\nadd_library(a a.cu)"));
+    for snippet in snippets {
+        project.write("CMakeLists.txt", &format!("{CMAKE}{snippet}\nadd_library(a a.cu)"));
         project.matrix("run").exits(0);
         let again = project.matrix("-v run").exits(0);
-        assert!(!again.stderr.contains("from the cache: cmake --no-warn"), "{habit}");
+        assert!(!again.stderr.contains("from the cache: cmake --no-warn"), "{snippet}");
     }
     assert_eq!(project.read("../log"), "xx");
 }
 
 #[test]
-fn a_script_stops_the_caching_of_the_build_only_if_the_build_runs_it() {
+fn a_custom_target_prevents_caching_only_if_the_build_runs_it() {
     let project = Project::new(&[("matrix.yaml", YAML), ("a.cu", HELLO)]);
     let marker = project.outside("marker").display().to_string();
     let script = format!("test ! {marker} -nt {marker}.old");
@@ -66,7 +66,7 @@ fn a_script_stops_the_caching_of_the_build_only_if_the_build_runs_it() {
         let targets = format!("add_library(a a.cu)\nadd_custom_target(script sh -c \"{script}\" VERBATIM)");
         project.write("CMakeLists.txt", &format!("{CMAKE}{targets}\n{dependency}"));
         project.matrix("run").exits(0);
-        assert_eq!(replayed(&project.matrix("-v run").exits(0)), commands_from_cache, "{dependency}");
+        assert_eq!(cached_commands(&project.matrix("-v run").exits(0)), commands_from_cache, "{dependency}");
     }
     project.sh(&format!("touch {marker}"));
     project.matrix("run").exits(1).shows(&[("c", "failed")]);
@@ -81,7 +81,7 @@ fn a_project_that_is_configured_each_time_is_built_again_only_if_its_configurati
     project.write("CMakeLists.txt", &format!("{CMAKE}{}", lists.replacen("VALUE", &value, 1)));
     project.write("../value", "1");
     project.matrix("run").exits(0);
-    assert_eq!(replayed(&project.matrix("-v run").exits(0).says("from the cache: cmake --build")), 1);
+    assert_eq!(cached_commands(&project.matrix("-v run").exits(0).says("from the cache: cmake --build")), 1);
     project.write("../value", "2");
     project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
 }
@@ -169,26 +169,26 @@ fn random_edits_of_a_cmake_project_give_the_same_output_with_and_without_the_cac
         let log = ran.cell("c").log_content.text().into_owned();
         let lines: Vec<&str> = log.lines().collect();
         let values = lines.iter().position(|line| line.starts_with("1: values ")).expect(&log);
-        (lines[values - 1..=values].join("\n"), replayed(&ran))
+        (lines[values - 1..=values].join("\n"), cached_commands(&ran))
     };
     observe("");
-    let (mut random, mut hits, mut history) = (number_from("MATRIX_TEST_SEED", 1), 0, Vec::new());
-    let edits = number_from("MATRIX_TEST_EDITS", DEFAULT_EDITS);
+    let (mut random, mut hits, mut history) = (number_from_env("MATRIX_TEST_SEED", 1), 0, Vec::new());
+    let edits = number_from_env("MATRIX_TEST_EDITS", DEFAULT_EDITS);
     for _ in 0..edits {
         random = next_random(random);
         let edit = EDITS[(random >> 33) as usize % EDITS.len()].replace('N', &((random >> 20) % 4).to_string());
         project.sh(&edit);
         history.push(edit);
-        let ((cached, replayed), (plain, _)) = (observe(""), observe("--no-cache"));
+        let ((cached, from_cache), (plain, _)) = (observe(""), observe("--no-cache"));
         assert_eq!(cached, plain, "after:\n{}", history.join("\n"));
-        hits += replayed;
+        hits += from_cache;
     }
     println!("{edits} edits: {hits} commands came from the cache");
     assert!(hits > 0);
 }
 
 #[test]
-fn a_script_with_background_jobs_is_not_disturbed() {
+fn a_build_script_with_background_jobs_works() {
     let script =
         "for i in $(seq 300); do if [ -f $0 ]; then touch made-$i & fi; done; wait; test $(ls made-* | wc -l) = 300";
     let lists = format!("{CMAKE}add_library(a a.cu)\nadd_custom_target(files ALL sh ${{CMAKE_SOURCE_DIR}}/script)");

@@ -1,10 +1,10 @@
-//! Real environment modules and a real Slurm.
+//! Cluster features, tested with real environment modules and a real Slurm.
 
 use crate::support::*;
 use std::process::{Command, Stdio};
 
 #[test]
-fn a_module_is_a_toolkit() {
+fn a_toolkit_can_come_from_an_environment_module() {
     if !has("environment modules", "test -r /etc/profile.d/modules.sh") {
         return;
     }
@@ -32,25 +32,25 @@ fn slurm_builds_runs_merges_and_cancels() {
         project.outside("slurm/slurmd.pid").exists() && project.sh("sinfo -h -o %T || true").contains("idle")
     });
 
-    // A user's standing settings, which would hide the jobs or starve them of the driver.
+    // Defaults that a user might have set. They would hide the jobs from `matrix`, or the driver from the jobs.
     let settings = [("SQUEUE_PARTITION", "none"), ("SCANCEL_PARTITION", "none"), ("SBATCH_EXPORT", "NONE")];
     settings.iter().for_each(|(name, value)| project.set(name, value));
-    let plainly = "unset SQUEUE_PARTITION SCANCEL_PARTITION;";
+    let unset_defaults = "unset SQUEUE_PARTITION SCANCEL_PARTITION;";
     project
         .matrix("run --slurm --require-gpu --case !slow")
         .exits(1)
         .shows(&[("a", "passed"), ("broken", "failed compile")]);
 
-    for is_lost in [true, false] {
+    for is_cancelled_in_slurm in [true, false] {
         let mut child = project.spawn("run --slurm --case slow");
         eventually("the build is under way", || std::fs::remove_file(project.outside("begun")).is_ok());
-        if is_lost {
-            project.sh(&format!("{plainly} scancel --name matrix-build"));
+        if is_cancelled_in_slurm {
+            project.sh(&format!("{unset_defaults} scancel --name matrix-build"));
         } else {
             signal(&child, "INT");
         }
         assert_eq!(child.wait().unwrap().code(), Some(3));
         project.matrix("report").shows(&[("slow", "error")]);
-        eventually("no job is left", || project.sh(&format!("{plainly} squeue -h")).is_empty());
+        eventually("no job is left", || project.sh(&format!("{unset_defaults} squeue -h")).is_empty());
     }
 }

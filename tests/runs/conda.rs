@@ -1,11 +1,11 @@
-//! Fetching, against a channel that the test serves on loopback.
+//! Installing toolkits from conda-forge. Most tests use a channel that they serve on loopback.
 
 use crate::server::{Behaviour, PackageServer};
 use crate::support::*;
 
 /// A project whose only toolkit is a tiny package on a local server. The package has no NVRTC, so a run only installs
 /// it. None if the test must be skipped.
-fn served() -> Option<(Project, PackageServer)> {
+fn project_with_local_channel() -> Option<(Project, PackageServer)> {
     if !has_program("bzip2") {
         return None;
     }
@@ -29,12 +29,12 @@ fn served() -> Option<(Project, PackageServer)> {
     let record = serde_json::json!({ "name": "cudatoolkit", "version": "10.0.1", "build": "0", "build_number": 0, "subdir": "linux-64", "depends": [], "sha256": hash });
     let index = serde_json::json!({ "packages": { file: record } }).to_string();
     let package = std::fs::read(project.outside(file)).unwrap();
-    // Another whole archive, which only the hash gives away.
+    // A valid archive with other contents, so that only the hash check can reject it.
     project.sh(&format!("cd ../p; seq 5 > lib/payload; tar cjf ../{file} info lib"));
-    let forged = std::fs::read(project.outside(file)).unwrap();
+    let corrupt = std::fs::read(project.outside(file)).unwrap();
 
     let indexes = vec![("linux-64/repodata.json", index), ("noarch/repodata.json", "{}".into())];
-    let channel = PackageServer::start(indexes, file, package, forged);
+    let channel = PackageServer::start(indexes, file, package, corrupt);
     project.set("MATRIX_CONDA_MIRROR", format!("http://{}/t/TOKEN/PRIVATE/conda-forge", channel.address));
     project.set("MATRIX_TOOLKIT_DIR", project.outside("toolkits"));
     Some((project, channel))
@@ -46,8 +46,8 @@ fn is_installed(project: &Project) -> bool {
 
 #[test]
 fn a_bad_download_never_looks_installed() {
-    let Some((project, channel)) = served() else { return };
-    for behaviour in [Behaviour::Cut, Behaviour::Corrupt, Behaviour::RateLimited] {
+    let Some((project, channel)) = project_with_local_channel() else { return };
+    for behaviour in [Behaviour::Truncated, Behaviour::Corrupt, Behaviour::RateLimited] {
         *channel.behaviour.lock().unwrap() = behaviour;
         assert!(!is_installed(&project));
     }
@@ -64,7 +64,7 @@ fn a_bad_download_never_looks_installed() {
 
 #[test]
 fn the_lock_file_names_the_package_but_not_the_mirror() {
-    let Some((project, _channel)) = served() else { return };
+    let Some((project, _channel)) = project_with_local_channel() else { return };
     assert!(is_installed(&project));
     let lock = project.read("matrix.lock");
     assert!(lock.contains("linux-64/cudatoolkit-10.0.1-0.tar.bz2") && !lock.contains("127.0.0.1"));
@@ -72,7 +72,7 @@ fn the_lock_file_names_the_package_but_not_the_mirror() {
 
 #[test]
 fn a_second_run_needs_no_network() {
-    let Some((mut project, _channel)) = served() else { return };
+    let Some((mut project, _channel)) = project_with_local_channel() else { return };
     assert!(is_installed(&project));
     project.set("MATRIX_CONDA_MIRROR", "http://127.0.0.1:1");
     assert!(is_installed(&project));
@@ -80,7 +80,7 @@ fn a_second_run_needs_no_network() {
 
 #[test]
 fn lock_fails_without_a_network_and_keeps_the_lock_file() {
-    let Some((mut project, _channel)) = served() else { return };
+    let Some((mut project, _channel)) = project_with_local_channel() else { return };
     assert!(is_installed(&project));
     let lock = project.read("matrix.lock");
     project.matrix("lock").exits(0);
@@ -91,8 +91,8 @@ fn lock_fails_without_a_network_and_keeps_the_lock_file() {
 
 #[test]
 fn no_part_of_a_mirrors_path_is_stored_or_printed() {
-    let Some((project, channel)) = served() else { return };
-    for behaviour in [Behaviour::Cut, Behaviour::Corrupt, Behaviour::Normal] {
+    let Some((project, channel)) = project_with_local_channel() else { return };
+    for behaviour in [Behaviour::Truncated, Behaviour::Corrupt, Behaviour::Normal] {
         *channel.behaviour.lock().unwrap() = behaviour;
         let ran = project.matrix("run");
         project.write("printed", &(ran.stdout + &ran.stderr));
@@ -119,7 +119,7 @@ fn only_the_libraries_in_use_are_installed() {
             .contains("nvrtc")
     };
     assert!(has_nvrtc("b.cu") && !has_nvrtc("a.cu"));
-    // No scan can see this use, and the environment that b.cu got must not serve it.
+    // The source scan can't see this include, and the environment that was installed for b.cu must not be reused.
     project.write("hidden.cu", "#define HEADER <nvrtc.h>\n#include HEADER");
     project
         .matrix("run hidden.cu --cuda 12.8 --arch sm_90")
@@ -129,15 +129,15 @@ fn only_the_libraries_in_use_are_installed() {
 }
 
 #[test]
-fn a_busy_channel_is_asked_again() {
-    let Some((project, channel)) = served() else { return };
+fn requests_to_a_busy_channel_are_retried() {
+    let Some((project, channel)) = project_with_local_channel() else { return };
     *channel.behaviour.lock().unwrap() = Behaviour::Busy;
     assert!(is_installed(&project));
 }
 
 #[test]
-fn a_machine_without_certificates_is_told_so() {
-    let Some((mut project, _channel)) = served() else { return };
+fn missing_ca_certificates_are_reported() {
+    let Some((mut project, _channel)) = project_with_local_channel() else { return };
     project.sh("mkdir ../none; touch ../none.pem");
     project.set("SSL_CERT_DIR", project.outside("none"));
     project.set("SSL_CERT_FILE", project.outside("none.pem"));
@@ -145,7 +145,7 @@ fn a_machine_without_certificates_is_told_so() {
 }
 
 #[test]
-fn a_static_library_of_cuda_13_links_unless_the_channel_lacks_a_part() {
+fn a_static_library_of_cuda_13_links_unless_the_channel_lacks_a_package() {
     let project = Project::copy_of("cases");
     let cell = project.matrix("run curand --no-run --cuda 13.1 --arch sm_90 --link static").cell("curand");
     let lacks_package = cell.error.as_ref().is_some_and(|error| error.starts_with("conda-forge has no"));

@@ -1,4 +1,4 @@
-//! Container toolkits, on real engines. tests/setup/images.sh makes the base images; no outside registry is asked.
+//! Container toolkits, on real engines. tests/setup/images.sh makes the base images; no outside registry is used.
 
 use crate::engines::{Engine, on_each_engine};
 use crate::projects::CMAKE;
@@ -10,23 +10,27 @@ on_each_engine!(
     a_cmake_project_builds_in_a_container,
     builds_in_a_container_are_cached_until_a_header_changes,
     no_container_outlives_its_run,
-    an_engine_that_dies_is_the_machines_fault,
-    a_recipe_is_built_again_only_when_it_changes,
+    an_engine_that_dies_causes_an_error_and_the_next_run_recovers,
+    an_image_is_rebuilt_only_when_the_files_that_its_dockerfile_uses_change,
     an_image_is_pulled_with_the_users_credentials_and_pinned
 );
 
-/// With Debian 11's CUDA 11.2. An image takes minutes to build and 5 GB in each engine, so all tests use this one.
-pub fn debian(files: &[(&str, &str)], rest: &str) -> Project {
+/// A project whose toolkit is Debian 11's CUDA 11.2. All tests use this image, because each image takes minutes to
+/// build and 5 GB in each engine.
+pub fn debian_project(files: &[(&str, &str)], rest: &str) -> Project {
     let project = Project::new(files);
-    let recipe = repository("docker/debian.Dockerfile");
+    let dockerfile = repository("docker/debian.Dockerfile");
     project.write(
         "matrix.yaml",
-        &format!("toolkits: {{ deb: {{ dockerfile: '{}', args: {{ SUITE: bullseye }} }} }}\n{rest}", recipe.display()),
+        &format!(
+            "toolkits: {{ deb: {{ dockerfile: '{}', args: {{ SUITE: bullseye }} }} }}\n{rest}",
+            dockerfile.display()
+        ),
     );
     project
 }
 
-/// Those of this project's runs.
+/// The IDs of the containers that this project's runs have started.
 fn containers(project: &Project) -> Vec<String> {
     let all =
         project.sh("docker ps -a --filter label=org.cuda-matrix --format '{{.ID}} {{.Label \"org.cuda-matrix\"}}'");
@@ -42,7 +46,7 @@ fn cuda_11_builds_in_a_container_and_runs_on_the_host(engine: Engine) {
         ("größe x/case.yaml", "flags: -G"),
         ("host.cu", "int main() { return !cudaGetErrorName(cudaSuccess); }"),
     ];
-    let mut project = crate::fake_gpu::with_fake_driver(debian(
+    let mut project = crate::fake_gpu::with_fake_driver(debian_project(
         &files,
         "archs: [sm_80, sm_90]\nlink: shared\ncases: ['größe x', host.cu]",
     ));
@@ -81,8 +85,10 @@ fn a_cmake_project_builds_in_a_container(engine: Engine) {
     let lists = format!(
         "{CMAKE}find_package(CUDAToolkit REQUIRED)\nadd_executable(a a.cu)\ntarget_link_libraries(a CUDA::cublas)\nset_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)"
     );
-    let mut project =
-        debian(&[("CMakeLists.txt", &lists), ("a.cu", HELLO)], "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]");
+    let mut project = debian_project(
+        &[("CMakeLists.txt", &lists), ("a.cu", HELLO)],
+        "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]",
+    );
     let _engine = engine.serve(&mut project);
     let ran = project.matrix("run --pull never").exits(0).shows(&[("p", "built"), ("a", "built")]);
     assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "11.2");
@@ -91,7 +97,7 @@ fn a_cmake_project_builds_in_a_container(engine: Engine) {
 fn builds_in_a_container_are_cached_until_a_header_changes(engine: Engine) {
     let source = format!("#include \"a.h\"\n{HELLO}");
     let files = [("CMakeLists.txt", &*format!("{CMAKE}add_executable(a a.cu)")), ("a.cu", &source), ("a.h", "")];
-    let mut project = debian(&files, "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]");
+    let mut project = debian_project(&files, "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]");
     let _engine = engine.serve(&mut project);
     project.matrix("run --pull never").exits(0);
     let again = project.matrix("run --pull never").exits(0);
@@ -102,14 +108,14 @@ fn builds_in_a_container_are_cached_until_a_header_changes(engine: Engine) {
 
 fn no_container_outlives_its_run(engine: Engine) {
     for end in ["INT", "KILL", "the container dies"] {
-        let mut project = debian(
+        let mut project = debian_project(
             &[],
             "archs: [sm_75, sm_80]\ncases: { name: slow, commands: { build: 'touch $BUILD/begun; sleep 600' } }",
         );
         let _engine = engine.serve(&mut project);
         let mut child = project.spawn("run --pull never --jobs 2");
         eventually("both builds have begun", || project.sh("find .. -name begun 2>/dev/null | wc -l") == "2");
-        // The toolkit has one, and so has each cell of a project.
+        // There is one container for the toolkit, and one for each cell of a project.
         let running = containers(&project).join(" ");
         match end {
             "INT" | "KILL" => signal(&child, end),
@@ -123,9 +129,9 @@ fn no_container_outlives_its_run(engine: Engine) {
     }
 }
 
-fn an_engine_that_dies_is_the_machines_fault(engine: Engine) {
+fn an_engine_that_dies_causes_an_error_and_the_next_run_recovers(engine: Engine) {
     let cases = "[a.cu, { name: slow, commands: { build: 'touch $BUILD/begun; sleep $(cat pause); nvcc -ptx a.cu' } }]";
-    let mut project = debian(&[("a.cu", HELLO), ("pause", "600")], &format!("archs: sm_80\ncases: {cases}"));
+    let mut project = debian_project(&[("a.cu", HELLO), ("pause", "600")], &format!("archs: sm_80\ncases: {cases}"));
     let server = engine.serve(&mut project);
     let mut child = project.spawn("run --pull never --jobs 2");
     eventually("one cell is done and one is under way", || {
@@ -142,12 +148,12 @@ fn an_engine_that_dies_is_the_machines_fault(engine: Engine) {
     eventually("no container is left", || containers(&project).is_empty());
 }
 
-fn a_recipe_is_built_again_only_when_it_changes(engine: Engine) {
-    let recipe = "FROM debian:bullseye\nCOPY note /note\nRUN test $https_proxy = http://me:hunter2@127.0.0.1:1";
+fn an_image_is_rebuilt_only_when_the_files_that_its_dockerfile_uses_change(engine: Engine) {
+    let dockerfile = "FROM debian:bullseye\nCOPY note /note\nRUN test $https_proxy = http://me:hunter2@127.0.0.1:1";
     let mut project = Project::new(&[
         ("matrix.yaml", "toolkits: { t: { dockerfile: Dockerfile } }\ncases: a.cu"),
         ("a.cu", HELLO),
-        ("Dockerfile", recipe),
+        ("Dockerfile", dockerfile),
     ]);
     let _engine = engine.serve(&mut project);
     project
@@ -199,7 +205,7 @@ fn an_image_is_pulled_with_the_users_credentials_and_pinned(engine: Engine) {
         .spawn();
     let _registry = Server(registry.unwrap());
     eventually("the registry listens", || std::net::TcpStream::connect(&address).is_ok());
-    // What `docker login` would store. Podman's own refuses a registry without TLS.
+    // Write the credentials directly, because logging in through Podman fails for a registry without TLS.
     project.write(
         "../login.json",
         &format!(r#"{{"auths": {{"{address}": {{"auth": "{}"}}}}}}"#, project.sh("printf me:secret | base64")),
@@ -220,10 +226,10 @@ fn an_image_is_pulled_with_the_users_credentials_and_pinned(engine: Engine) {
 
 #[test]
 fn a_host_compiler_from_conda_finds_a_toolkit_that_is_in_usr() {
-    if !Engine::Docker.is_here() {
+    if !Engine::Docker.is_available() {
         return;
     }
-    let mut project = debian(&[("a.cu", HELLO)], "archs: sm_80\ncompilers: gcc-9\ncases: a.cu");
+    let mut project = debian_project(&[("a.cu", HELLO)], "archs: sm_80\ncompilers: gcc-9\ncases: a.cu");
     let _engine = Engine::Docker.serve(&mut project);
     project.matrix("run --pull never").exits(0).shows(&[("a", "built")]);
 }

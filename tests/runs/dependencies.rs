@@ -1,4 +1,4 @@
-//! What a project needs besides its toolkit, and the ways of building and running it beyond the defaults.
+//! A project's dependencies, tools and environment variables, and its build and run options.
 
 use crate::engines::Engine;
 use crate::fake_gpu::with_fake_driver;
@@ -84,7 +84,7 @@ fn cmake_builds_the_named_targets_with_the_cells_variables_and_runs_the_named_pr
 }
 
 #[test]
-fn a_folder_is_built_with_its_own_build_file_and_mesons_tests_keep_their_meaning() {
+fn a_meson_project_is_detected_and_its_tests_get_the_outcomes_that_meson_gives() {
     let meson = "project('p', 'cuda')\na = executable('a', 'a.cu', cuda_args: '-DFROM_MESON')\ntest('good', a)\n\
                  test('meant', a, args: '1', should_fail: true)\ntest('waived', a, args: '77')\ntest('bad', a, args: '1')\n\
                  test('meant', a, args: '1', suite: 'other')\ntest('slow', find_program('sleep'), args: '60', timeout: 1)\n\
@@ -101,7 +101,7 @@ fn a_folder_is_built_with_its_own_build_file_and_mesons_tests_keep_their_meaning
 }
 
 #[test]
-fn bad_dependencies_are_refused_at_their_line() {
+fn an_invalid_dependency_is_reported_with_its_line() {
     for (line, message) in [
         ("pip: [torch=2.11]", "not a requirement"),
         ("pip: [--index-url=x]", "not a requirement"),
@@ -115,7 +115,7 @@ fn bad_dependencies_are_refused_at_their_line() {
 
 #[test]
 fn fetch_content_downloads_once_for_all_cells_and_each_gets_its_own_copy() {
-    if !(Engine::Docker.is_here() && has_program("git") && has_program("python3")) {
+    if !(Engine::Docker.is_available() && has_program("git") && has_program("python3")) {
         return;
     }
     let port = free_port();
@@ -127,7 +127,7 @@ fn fetch_content_downloads_once_for_all_cells_and_each_gets_its_own_copy() {
          add_library(a OBJECT a.cu)\ntarget_include_directories(a PRIVATE ${{cloned_SOURCE_DIR}} ${{packed_SOURCE_DIR}})"
     );
     let files = [("CMakeLists.txt", lists.as_str()), ("a.cu", "#include <a.h>\n#include <b.h>\n;")];
-    let project = crate::containers::debian(&files, "archs: [sm_75, sm_80]\ncases: { name: c, cmake: {} }");
+    let project = crate::containers::debian_project(&files, "archs: [sm_75, sm_80]\ncases: { name: c, cmake: {} }");
     project.write("matrix.yaml", &project.read("matrix.yaml").replace("{ deb:", "{ '12.4': {}, deb:"));
     project
         .matrix("run --pull never --cuda 12.4 --arch sm_80")
@@ -153,7 +153,7 @@ fn fetch_content_downloads_once_for_all_cells_and_each_gets_its_own_copy() {
 }
 
 #[test]
-fn what_a_checkout_or_the_machine_lacks_is_not_the_projects_failure() {
+fn a_missing_submodule_setting_or_package_is_unavailable_and_not_a_failure() {
     let plain = "cmake_minimum_required(VERSION 3.18)\nproject(cuda NONE)\n";
     let project = Project::new(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: '*/'"),

@@ -1,4 +1,4 @@
-//! Shared steps against plain nvcc, and both against what was measured for the corpus.
+//! Compares cached builds with plain nvcc builds, and both with the results recorded in tests/corpus.
 //!
 //! Each case is built on one toolkit, or on all five if `MATRIX_TEST_ALL_TOOLKITS` is set.
 
@@ -10,17 +10,17 @@ use std::collections::BTreeMap;
 
 const TOOLKITS: [&str; 5] = ["12.0", "12.4", "12.8", "13.0", "13.2"];
 
-/// The `exclude` rules that leave each case the toolkit that is given for it.
+/// The `exclude` rules that restrict each case to the toolkit that it is paired with.
 fn one_toolkit_each<'a>(cases: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     let cases = cases.filter(|_| std::env::var_os("MATRIX_TEST_ALL_TOOLKITS").is_none());
     cases.map(|(case, toolkit)| format!("{{ case: {case:?}, cuda: '!={toolkit}' }}, ")).collect()
 }
 
-/// An object's instructions and relocations. For a program, the size of each function, since its bytes hold addresses
-/// that move with the length of nvcc's own names.
+/// The instructions and relocations of an object file. For a linked program it is only the size of each function,
+/// because the addresses in its code depend on the length of the names that nvcc generates.
 fn host_code(program: &[u8]) -> Vec<u8> {
     use object::{Object, ObjectSection, ObjectSymbol};
-    static SALT: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+    static GENERATED_NAME: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         regex::Regex::new(r"\d*(_GLOBAL__N_|_INTERNAL_|__cudaRegisterLinkedBinary|_GLOBAL__sub_I|__sti__).*").unwrap()
     });
     let Ok(file) = object::File::parse(program) else { return Vec::new() };
@@ -31,25 +31,26 @@ fn host_code(program: &[u8]) -> Vec<u8> {
             for (offset, relocation) in section.relocations() {
                 let object::RelocationTarget::Symbol(index) = relocation.target() else { continue };
                 let symbol = file.symbol_by_index(index).unwrap().name().unwrap();
-                lines.push(format!("{offset} {} {}", SALT.replace(symbol, ""), relocation.addend()));
+                lines.push(format!("{offset} {} {}", GENERATED_NAME.replace(symbol, ""), relocation.addend()));
             }
         }
         return lines.join("\n").into_bytes();
     }
     let functions = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.is_definition());
-    let lines = functions.map(|symbol| format!("{} {}", SALT.replace(symbol.name().unwrap(), ""), symbol.size()));
+    let lines =
+        functions.map(|symbol| format!("{} {}", GENERATED_NAME.replace(symbol.name().unwrap(), ""), symbol.size()));
     lines.sorted().join("\n").into_bytes()
 }
 
-/// Each program's host and device code, less the digits that nvcc derives from a file's path and its own process.
-fn code_in(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
+/// The host and device code of each program in a bundle, without the IDs that nvcc derives from paths and process IDs.
+fn code_in_bundle(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
     let mut archive =
         tar::Archive::new(zstd::Decoder::new(std::fs::File::open(project.root.join(bundle)).unwrap()).unwrap());
     let folder = project.outside(bundle);
     archive.unpack(&folder).unwrap();
     let manifest: serde_json::Value =
         serde_json::from_slice(&std::fs::read(folder.join("manifest.json")).unwrap()).unwrap();
-    let salt = regex::Regex::new(r"(?m)_[0-9a-f]{8}_\d+_\w+|tmpxft_\w+|^\.b8 \d+.*\n").unwrap();
+    let generated_name = regex::Regex::new(r"(?m)_[0-9a-f]{8}_\d+_\w+|tmpxft_\w+|^\.b8 \d+.*\n").unwrap();
     let code_of = |digest: &str| {
         let bytes = std::fs::read(folder.join(digest)).unwrap();
         let piece = |content: &[u8]| match object::File::parse(content) {
@@ -61,7 +62,7 @@ fn code_in(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
                     .flat_map(|section| section.data().unwrap().to_vec())
                     .collect()
             }
-            Err(_) => salt.replace_all(&String::from_utf8_lossy(content), "").as_bytes().to_vec(),
+            Err(_) => generated_name.replace_all(&String::from_utf8_lossy(content), "").as_bytes().to_vec(),
         };
         let fatbins = binary::fatbins(&bytes).unwrap_or_default();
         let images: Vec<_> =
@@ -72,7 +73,7 @@ fn code_in(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
     for cell in manifest["cells"].as_array().unwrap() {
         let outputs = cell["artifact"]["outputs"].as_object().into_iter().flatten();
         let outputs = outputs.filter(|(_, node)| node["file"].is_object());
-        // The others are the scripts and links that a project's cell is given.
+        // Leave out the scripts and links that `matrix` adds to a project's cell.
         for (path, node) in
             outputs.filter(|(path, _)| !path.contains('/') || path.starts_with("source/") && path.ends_with(".o"))
         {
@@ -83,8 +84,8 @@ fn code_in(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u8>>> {
     programs
 }
 
-/// Builds both ways, and gives the results once they agree.
-fn both_ways(project: &Project, selection: &str, compare_code: bool) -> Results {
+/// Checks that builds with and without the cache agree, and returns the results of the cached one.
+fn build_with_and_without_cache(project: &Project, selection: &str, compare_code: bool) -> Results {
     let build = |name: &str, how: &str| {
         let bundle = if compare_code { format!("--for-gpu sm_50 --bundle {name}.bundle") } else { String::new() };
         project.matrix(&format!("build {bundle} --out {name} {how} {selection}")).results()
@@ -103,7 +104,7 @@ fn both_ways(project: &Project, selection: &str, compare_code: bool) -> Results 
         assert_eq!(left, right);
     }
     if compare_code {
-        let (shared, plain) = (code_in(project, "shared.bundle"), code_in(project, "plain.bundle"));
+        let (shared, plain) = (code_in_bundle(project, "shared.bundle"), code_in_bundle(project, "plain.bundle"));
         assert!(shared.len() > 10 && shared.len() == plain.len());
         let differing: Vec<_> = shared.keys().filter(|path| shared[*path] != plain[*path]).collect();
         assert!(differing.is_empty(), "the code differs: {differing:?}");
@@ -112,19 +113,19 @@ fn both_ways(project: &Project, selection: &str, compare_code: bool) -> Results 
 }
 
 #[test]
-fn the_stock_cases_build_alike_and_as_expected() {
+fn the_stock_cases_build_as_expected_and_the_same_with_and_without_the_cache() {
     let project = Project::copy_of("cases");
     project.sh(&format!("cp -r '{}'/* .", repository("kernels").display()));
-    // Those that link large libraries are left to the reference run, but for the ones that fail to.
+    // Leave out the cases that link large libraries, except those that are expected to fail.
     let cases = "--case '!cublas,!cublas-handle,!cufft*,!curand,!cusparse,!cusolver'";
     let folders = project.sh("ls -d */ | tr -d /");
-    // The mirror of conda-forge may lack a library for some toolkits, so those cases keep them all.
+    // The mirror of conda-forge may lack a library for some toolkits, so those cases are built with every toolkit.
     let rotated = folders.lines().filter(|name| !name.starts_with("cublas") && !name.contains("nvrtc"));
     let others = one_toolkit_each(rotated.zip(TOOLKITS.into_iter().cycle()));
     let exclude = format!("exclude: [{others}{{ arch: compute_80, cuda: '<12.8' }}, {{ case: cublas-*, code: ptx }}]");
     project.write("matrix.yaml", &format!("toolkits: {TOOLKITS:?}\narchs: [sm_90, compute_80]\ncases: '*'\n{exclude}"));
-    let results = both_ways(&project, cases, true);
-    inspect_agrees_with_cuobjdump(&project.outside("shared.bundle"));
+    let results = build_with_and_without_cache(&project, cases, true);
+    assert_inspect_agrees_with_cuobjdump(&project.outside("shared.bundle"));
     assert_eq!(
         results.cells.iter().filter(|cell| !cell.expected).map(|cell| cell.id()).collect::<Vec<_>>(),
         Vec::<String>::new()
@@ -132,12 +133,12 @@ fn the_stock_cases_build_alike_and_as_expected() {
 }
 
 #[test]
-fn host_objects_have_the_same_instructions() {
+fn host_objects_have_the_same_instructions_with_and_without_the_cache() {
     let project = Project::copy_of("cases");
     let build = "nvcc -c -O3 vector-add/main.cu -o a.o; nvcc -c -Xcompiler -ffunction-sections managed-memory/main.cu -o b.o; nvcc -dc -O1 graphs/main.cu -o c.o";
     let case = format!("{{ name: objects, commands: {{ build: '{build}', run: 'true' }} }}");
     project.write("matrix.yaml", &format!("toolkits: [12.4, 13.0]\narchs: [sm_80, sm_90]\ncases: {case}"));
-    both_ways(&project, "", true);
+    build_with_and_without_cache(&project, "", true);
 }
 
 #[test]
@@ -161,7 +162,7 @@ fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() 
     });
     let (cases, others) = (truths.keys().collect_vec(), one_toolkit_each(failing));
     project.write("matrix.yaml", &format!("toolkits: {TOOLKITS:?}\ncases: {cases:?}\nexclude: [{others}]"));
-    let results = both_ways(&project, "", false);
+    let results = build_with_and_without_cache(&project, "", false);
     assert!(results.cells.len() >= truths.len());
     for cell in results.cells {
         let (truth, id) = (&truths[&cell.case], cell.id());
@@ -187,9 +188,9 @@ fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() 
     }
 }
 
-/// The targets that `inspect` finds in each program of a bundle that `code_in` has unpacked, against cuobjdump's.
-fn inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
-    // 13.2's refuses the machine code of 12.0.
+/// Checks that `inspect` and cuobjdump find the same targets in each program that `code_in_bundle` has unpacked.
+fn assert_inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
+    // The cuobjdump of 13.2 refuses the machine code of 12.0.
     let yaml = "toolkits: { tools: { conda: [cuda-version=13.0, cuda-nvcc, cuda-cuobjdump] } }\ncases: a.cu";
     let tools = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
     let cuobjdump = tools.matrix("shell a -- sh -c 'readlink -f $(command -v cuobjdump)'").exits(0).stdout;
@@ -199,12 +200,12 @@ fn inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
         let Ok(contents) = binary::inspect::Contents::of(&std::fs::read(&path).unwrap()) else { continue };
         let each = contents.modules.iter().flat_map(|(module, count)| module.0.repeat(*count));
         let ours = each.map(|code| code.target.to_string()).sorted().collect_vec();
-        // A program with relocatable PTX alone has it in a section that cuobjdump lists only when asked to.
+        // If a program has only relocatable PTX, cuobjdump lists it only with `-all`.
         let list = |more: &str| {
             tools.sh(&format!("{} -lelf -lptx {more} '{}' 2>&1 || true", cuobjdump.trim(), path.display()))
         };
         let theirs = Some(list("")).filter(|text| listed.is_match(text)).unwrap_or_else(|| list("-all"));
-        // It gives up on code for architectures that its own release has dropped.
+        // cuobjdump can't list code for architectures that its own release has dropped.
         if theirs.contains("has been removed") {
             continue;
         }

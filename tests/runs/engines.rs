@@ -1,4 +1,4 @@
-//! The container engines that the tests run on, each behind a socket that can die without harm to anyone else.
+//! The container engines that the tests use. Each test gets its own socket, so it can kill the server behind it.
 
 use crate::support::*;
 use std::process::{Command, Stdio};
@@ -6,12 +6,12 @@ use std::process::{Command, Stdio};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Engine {
     Docker,
-    /// Without root.
+    /// Rootless Podman.
     Podman,
 }
 
 impl Engine {
-    pub fn is_here(self) -> bool {
+    pub fn is_available(self) -> bool {
         let (what, check) = match self {
             Self::Docker => ("Docker, socat", "command -v socat && docker"),
             Self::Podman => {
@@ -24,7 +24,7 @@ impl Engine {
         )
     }
 
-    /// Podman's own service, or a relay to the machine's Docker. The project and its `docker` commands use it.
+    /// Starts Podman's service, or a relay to the machine's Docker, and points the project's `DOCKER_HOST` at it.
     pub fn serve(self, project: &mut Project) -> Server {
         let socket = project.outside("engine.sock").display().to_string();
         std::fs::remove_file(&socket).ok();
@@ -61,7 +61,7 @@ macro_rules! on_each_engine {
         mod $module {$(
             #[test]
             fn $name() {
-                if super::Engine::$engine.is_here() {
+                if super::Engine::$engine.is_available() {
                     super::$name(super::Engine::$engine);
                 }
             }

@@ -1,4 +1,4 @@
-//! How runs are judged. tests/gpu does this on real hardware; here a stand-in driver causes the rest.
+//! How runs are judged, tested with a fake driver. tests/gpu covers the faults that need real hardware.
 
 use crate::support::*;
 
@@ -14,8 +14,9 @@ pub fn with_fake_driver(mut project: Project) -> Project {
     project
 }
 
-/// Each case is a name, a shell script that stands for the program, and more of `run:`.
-pub fn scripts(cases: &[(&str, &str, &str)]) -> Project {
+/// Each case is a name, a shell script to run as its program, and extra keys for `run:`. In a script, `OUTSIDE` is
+/// replaced with the folder above the project.
+pub fn project_of_scripts(cases: &[(&str, &str, &str)]) -> Project {
     let project = with_fake_driver(Project::new(&[("empty/a.cu", "")]));
     let case = |(name, script, run): &(&str, &str, &str)| {
         let script = serde_json::Value::from(script.replace("OUTSIDE", &project.outside("").display().to_string()));
@@ -31,8 +32,8 @@ pub fn scripts(cases: &[(&str, &str, &str)]) -> Project {
 }
 
 #[test]
-fn stages_and_outcomes_are_told_apart() {
-    let mut project = scripts(&[
+fn each_way_that_a_program_can_end_gets_the_right_outcome_and_stage() {
+    let mut project = project_of_scripts(&[
         (
             "right",
             "echo ok; test -z \"$TOKEN\"; test $MINE = 1; case $CUDA_VISIBLE_DEVICES in 3|5) ;; *) exit 1;; esac",
@@ -108,8 +109,9 @@ fn a_refused_launch_fails_the_cell_unless_it_is_tried_again() {
 }
 
 #[test]
-fn a_pass_on_a_later_try_is_flaky() {
-    let project = scripts(&[("moody", "test -e OUTSIDE/seen || { touch OUTSIDE/seen; exit 1; }", "exclusive: true")]);
+fn a_pass_on_a_retry_is_flaky() {
+    let project =
+        project_of_scripts(&[("moody", "test -e OUTSIDE/seen || { touch OUTSIDE/seen; exit 1; }", "exclusive: true")]);
     project.matrix("run").exits(1);
     project.sh("rm ../seen");
     assert!(project.matrix("run --retries 1").exits(0).shows(&[("moody", "passed")]).cell("moody").flaky);
@@ -117,27 +119,27 @@ fn a_pass_on_a_later_try_is_flaky() {
 
 #[test]
 fn a_driver_that_breaks_during_a_run_is_an_error_not_a_failure() {
-    let project = scripts(&[("a", "touch OUTSIDE/driver/broken; exit 1", "")]);
+    let project = project_of_scripts(&[("a", "touch OUTSIDE/driver/broken; exit 1", "")]);
     project.matrix("run").exits(3).shows(&[("a", "error")]).says("lost");
 }
 
 #[test]
 fn with_a_broken_driver_cells_are_only_built_and_the_run_exits_with_3() {
-    let project = scripts(&[("a", "exit 1", "")]);
+    let project = project_of_scripts(&[("a", "exit 1", "")]);
     project.sh("touch ../driver/broken");
     project.matrix("run").exits(3).shows(&[("a", "built")]).says("can't be used");
 }
 
 #[test]
 fn a_driver_that_hangs_times_out() {
-    let mut project = scripts(&[("a", "exit 1", "")]);
+    let mut project = project_of_scripts(&[("a", "exit 1", "")]);
     project.sh("touch ../driver/hang");
     project.set("MATRIX_DRIVER_TIMEOUT", "1s");
     project.matrix("run").exits(3).says("does not answer");
 }
 
 #[test]
-fn real_faults_on_a_real_gpu() {
+fn faults_on_a_real_gpu_get_the_expected_verdicts() {
     if !succeeds("nvidia-smi --query-gpu=compute_cap --format=csv | grep -x 9.0") {
         return skip("a GPU of compute capability 9.0");
     }
@@ -161,7 +163,7 @@ fn a_program_writes_to_a_copy_of_its_folder() {
 
 #[test]
 fn a_toolkits_stub_does_not_hide_the_driver() {
-    let mut project = scripts(&[("a", "true", "")]);
+    let mut project = project_of_scripts(&[("a", "true", "")]);
     project.sh("rm ../driver/libcuda.so; mkdir ../stubs; echo 'int cuInit() { return 34; }' | cc -shared -xc - -o ../stubs/libcuda.so");
     project.set(
         "LD_LIBRARY_PATH",
@@ -171,7 +173,7 @@ fn a_toolkits_stub_does_not_hide_the_driver() {
 }
 
 #[test]
-fn a_gpu_that_another_process_holds_is_the_machines_fault() {
+fn a_gpu_that_another_process_holds_is_an_error_not_a_failure() {
     let project = with_fake_driver(Project::copy_of("kernels/saxpy"));
     project
         .matrix("run . --cuda 12.4 --arch sm_90")
@@ -181,7 +183,7 @@ fn a_gpu_that_another_process_holds_is_the_machines_fault() {
 }
 
 #[test]
-fn a_programs_own_exit_status_is_not_a_kill() {
+fn exit_status_137_is_a_failure_and_not_a_kill() {
     let project = with_fake_driver(Project::new(&[("a.cu", "int main() { return 137; }")]));
     project.matrix("run a.cu --cuda 12.4 --arch sm_90").exits(1).shows(&[("a", "failed run")]);
 }

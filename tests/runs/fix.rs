@@ -45,7 +45,7 @@ fn apply_fixes_the_code_and_keeps_the_files_mode_and_other_bytes() {
 }
 
 #[test]
-fn what_needs_a_person_or_cannot_be_verified_is_explained_and_not_edited() {
+fn code_that_needs_a_manual_or_unverifiable_fix_is_reported_and_not_edited() {
     let project = Project::new(&[
         ("matrix.yaml", "toolkits: 13.0\narchs: sm_90\ncases: ['*.cu', wanted]"),
         ("lanes.cu", "__global__ void k(int *p) { if (threadIdx.x < 5) p[0] = __shfl(p[1], 0); }"),

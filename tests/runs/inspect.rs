@@ -1,4 +1,4 @@
-//! `matrix inspect`, `matrix range`, and what a build says of its device code.
+//! `matrix inspect`, `matrix range`, and the reports on a build's device code.
 
 use crate::support::*;
 use cuda_matrix::binary::inspect::Contents;
@@ -87,7 +87,7 @@ fn a_damaged_binary_never_causes_a_panic() {
 }
 
 #[test]
-fn ptx_that_no_gpu_would_take_gets_a_note() {
+fn ptx_that_no_gpu_can_load_gets_a_note() {
     let project = Project::copy_of("cases");
     let ran = project
         .matrix("run shared-memory-256k vector-add --cuda 12.8 --arch compute_80")
@@ -110,7 +110,7 @@ fn a_kernel_that_grows_shows_in_the_diff() {
 }
 
 #[test]
-fn a_range_claims_only_what_was_tried_and_its_rules_hold() {
+fn range_reports_only_the_versions_tried_and_prints_rules_that_match_a_run() {
     let project = Project::copy_of("tests/corpus/static-shared-too-large");
     let asked = "--cuda 12.0,12.4,12.8 --arch sm_80";
     let ran = project
@@ -122,7 +122,7 @@ fn a_range_claims_only_what_was_tried_and_its_rules_hold() {
 }
 
 #[test]
-fn output_is_held_against_the_other_cells() {
+fn output_that_differs_from_the_other_cells_fails_verification() {
     let yaml = "toolkits: 12.4\narchs: sm_90\nvariants: { a: { flags: -DX=1.0 }, b: { flags: -DX=1.0001 }, fast: { flags: -DX=1.5 } }\n\
                 cases: { path: a.cu, compare: { tolerance: 1e-3 } }";
     let project =

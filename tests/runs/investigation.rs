@@ -1,17 +1,17 @@
-//! Causes that the log alone does not show, found with real toolkits.
+//! Diagnoses that need more than the log, tested with real toolkits.
 
 use crate::projects::CMAKE;
 use crate::support::*;
 
 #[track_caller]
-fn assert_says(ran: &Ran, cell: &str, id: &str, text: &str, verified: bool) {
+fn assert_diagnosis(ran: &Ran, cell: &str, id: &str, text: &str, verified: bool) {
     let found = ran.cell(cell).diagnosis.unwrap_or_else(|| panic!("{cell} has no diagnosis:\n{}", ran.stderr));
     assert!(found.id == id && format!("{} {}", found.cause, found.fix).contains(text), "{cell}: {found:?}");
     assert_eq!(found.verified, verified, "{cell}: {found:?}");
 }
 
 #[test]
-fn the_errors_location_names_the_macro_the_namespace_or_the_copy() {
+fn a_collision_names_the_macro_namespace_or_vendored_library_that_causes_it() {
     let project = Project::new(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: ['*.cu', { path: copy, flags: -I3rd }]"),
         ("macro.cu", "#define mantissa 3\n#include <cuda_fp16.h>"),
@@ -21,10 +21,10 @@ fn the_errors_location_names_the_macro_the_namespace_or_the_copy() {
         ("copy/3rd/cub/version.cuh", "int old = ;"),
     ]);
     let ran = project.matrix("build").exits(1);
-    assert_says(&ran, "macro", "macro-collision", "macro mantissa (macro.cu:1)", false);
-    assert_says(&ran, "reverse", "macro-collision", "defines a macro EBUSY", false);
-    assert_says(&ran, "space", "namespace-collision", "namespace cuda (space.cu:1)", false);
-    assert_says(&ran, "copy", "cccl-versions-mixed", "its own copy of CUB, in 3rd", true);
+    assert_diagnosis(&ran, "macro", "macro-collision", "macro mantissa (macro.cu:1)", false);
+    assert_diagnosis(&ran, "reverse", "macro-collision", "defines a macro EBUSY", false);
+    assert_diagnosis(&ran, "space", "namespace-collision", "namespace cuda (space.cu:1)", false);
+    assert_diagnosis(&ran, "copy", "cccl-versions-mixed", "its own copy of CUB, in 3rd", true);
 }
 
 #[test]
@@ -42,12 +42,12 @@ fn experiments_find_the_flag_and_check_the_catalogues_advice() {
         ("flag/b.cu", "#include <cuda_fp16.h>\n__half2 a;"),
     ]);
     let ran = project.matrix("build").exits(1);
-    assert_says(&ran, "flag", "flag-breaks-build", "a.cu compiles without -DBAD", true);
-    assert_says(&ran, "lambda", "needs-extended-lambda", "Verified", true);
+    assert_diagnosis(&ran, "flag", "flag-breaks-build", "a.cu compiles without -DBAD", true);
+    assert_diagnosis(&ran, "lambda", "needs-extended-lambda", "Verified", true);
     assert_eq!(ran.cell("standard").diagnosis.unwrap().remedy.unwrap().add, ["-std=c++20"]);
-    assert_says(&ran, "early", "version-tested-too-early", "CUDA_VERSION", true);
+    assert_diagnosis(&ran, "early", "version-tested-too-early", "CUDA_VERSION", true);
     assert_eq!(ran.cell("mistake").diagnosis, None);
-    assert_says(&ran, "b", "flag-breaks-build", "-D__CUDA_FP16_H__", true);
+    assert_diagnosis(&ran, "b", "flag-breaks-build", "-D__CUDA_FP16_H__", true);
 }
 
 #[test]
@@ -69,8 +69,8 @@ fn a_name_that_no_table_has_is_looked_up_in_the_other_toolkits() {
         ("p/a.cu", "#include <cuda_runtime.h>\nint a = sizeof(cudaDeviceProp().reserved1);"),
     ]);
     let ran = project.matrix("build").exits(1);
-    assert_says(&ran, "sum/13.0", "name-removed", "removed cub::Sum", false);
-    assert_says(&ran, "p/13.0", "name-removed", "CUDA 12.4 declares it in <cuda_runtime.h>", false);
+    assert_diagnosis(&ran, "sum/13.0", "name-removed", "removed cub::Sum", false);
+    assert_diagnosis(&ran, "p/13.0", "name-removed", "CUDA 12.4 declares it in <cuda_runtime.h>", false);
 }
 
 #[test]
@@ -85,6 +85,6 @@ fn a_standard_name_is_never_attributed_to_a_header_of_the_toolkit() {
     let project = Project::new(&[("a.cu", "std::uintptr_t a;"), ("b.cu", "uint_fast32_t b;")]);
     let ran = project.matrix("build a.cu b.cu --cuda 12.8 --arch sm_90").exits(1);
     for case in ["a", "b"] {
-        assert_says(&ran, case, "header-not-included", "#include <cstdint>", true);
+        assert_diagnosis(&ran, case, "header-not-included", "#include <cstdint>", true);
     }
 }

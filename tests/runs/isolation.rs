@@ -1,4 +1,4 @@
-//! A cell changes only its own directory, and nothing secret leaves the machine.
+//! A cell changes only its own directory, and no secret gets into a bundle.
 
 use crate::fake_gpu::with_fake_driver;
 use crate::projects::CMAKE;
@@ -6,7 +6,7 @@ use crate::support::*;
 
 const COMMIT: &str = "git init -q; git add .; git -c user.name=test -c user.email=test@example.org commit -qm test";
 
-/// Many CI runners forbid namespaces.
+/// Runs the check a second time without namespaces, which many CI runners forbid.
 fn with_and_without_namespaces(make: impl Fn() -> Project, check: impl Fn(&Project)) {
     check(&make());
     let mut project = make();
@@ -56,7 +56,7 @@ fn a_build_cannot_change_its_toolkit() {
 }
 
 #[test]
-fn a_program_cannot_truncate_a_large_file_of_the_users() {
+fn a_program_cannot_truncate_a_large_file_in_the_source_tree() {
     let source = "#include <cstdio>\nint main() { fopen(\"data.bin\", \"w\"); }";
     with_and_without_namespaces(
         || with_fake_driver(Project::new(&[("c/main.cu", source)])),
@@ -142,7 +142,7 @@ fn a_lock_file_with_a_merge_conflict_is_not_replaced() {
 }
 
 #[test]
-fn git_in_a_build_leaves_the_repository_of_a_worktree_alone() {
+fn git_in_a_build_does_not_change_the_repository_of_a_worktree() {
     if !has_program("git") {
         return;
     }

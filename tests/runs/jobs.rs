@@ -4,7 +4,7 @@ use crate::projects::CMAKE;
 use crate::support::*;
 
 #[test]
-fn custom_commands_of_all_cells_share_the_slots_and_may_call_the_compiler() {
+fn custom_commands_count_towards_the_job_limit_and_may_call_the_compiler() {
     let project = Project::new(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: [sm_80, sm_90]\ncases: { name: c, cmake: {} }"),
         ("a.cu", HELLO),
@@ -26,7 +26,7 @@ fn custom_commands_of_all_cells_share_the_slots_and_may_call_the_compiler() {
 }
 
 #[test]
-fn a_compiler_that_was_killed_beside_other_jobs_runs_again_alone() {
+fn a_killed_compiler_is_retried_with_no_other_jobs_running() {
     let project = Project::new(&[("a.cu", HELLO)]);
     let (prefix, marker) = (project.prefix("12.4"), project.outside("killed").display().to_string());
     let real = format!("{prefix}/bin/x86_64-conda-linux-gnu-g++");
@@ -43,7 +43,7 @@ fn a_compiler_that_was_killed_beside_other_jobs_runs_again_alone() {
 }
 
 #[test]
-fn a_cpp_file_is_compiled_once_for_all_architectures_unless_it_looks_at_them() {
+fn a_cpp_file_is_compiled_once_unless_it_uses_the_architecture_list() {
     let yaml =
         "toolkits: 12.4\narchs: [sm_80, sm_90]\ncases: { name: c, commands: { build: nvcc -c a.cu && nvcc -c b.cpp } }";
     let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("b.cpp", "int b;")]);

@@ -16,7 +16,7 @@ fn pages() -> Vec<String> {
 }
 
 #[test]
-fn each_command_works() {
+fn each_documented_command_works() {
     let mut ran = 0;
     for page in pages() {
         for block in blocks(&page, "sh").into_iter().filter(|block| block.starts_with("matrix ")) {
@@ -37,7 +37,7 @@ fn each_command_works() {
 }
 
 #[test]
-fn each_matrix_file_plans_and_builds() {
+fn each_documented_matrix_file_plans_and_builds() {
     let examples: Vec<_> = pages()
         .iter()
         .filter(|page| !CASE_PAGES.contains(&page.as_str()))
@@ -62,7 +62,7 @@ fn each_matrix_file_plans_and_builds() {
 }
 
 #[test]
-fn each_case_file_builds() {
+fn each_documented_case_file_builds() {
     let read = |path| std::fs::read_to_string(repository(path)).unwrap();
     let examples = CASE_PAGES.map(|page| blocks(page, "yaml")).concat();
     assert!(examples.len() >= 10);

@@ -83,7 +83,7 @@ fn nothing_of_the_callers_environment_reaches_a_build() {
 }
 
 #[test]
-fn host_compilers_are_an_axis_and_nvcc_judges_them() {
+fn a_host_compiler_that_nvcc_refuses_is_unsupported_and_the_others_build() {
     let project = Project::new(&[("a.cu", HELLO)]);
     let ran = project.matrix("run a.cu --cuda 12.4 --arch sm_90 --compiler gcc-11,gcc-14,clang-17").exits(0).shows(&[
         ("a/12.4/sm_90/gcc-11", "built"),
@@ -115,7 +115,7 @@ fn a_local_install_reports_its_own_version() {
 }
 
 #[test]
-fn link_modes_link_what_they_say() {
+fn only_the_shared_link_mode_links_shared_cuda_libraries() {
     let project = Project::copy_of("cases");
     project.write("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: cublas");
     for (link, is_shared) in [("shared", true), ("static", false)] {
@@ -127,7 +127,7 @@ fn link_modes_link_what_they_say() {
 }
 
 #[test]
-fn kernels_compile_with_old_nvrtc_whose_columns_say_so() {
+fn kernels_compile_with_an_old_nvrtc_and_its_column_is_labelled() {
     let project = Project::copy_of("kernels");
     project.write("matrix.yaml", "toolkits: { old: { nvrtc: 9.2 }, 12.8: {} }\ncases: [saxpy, nvrtc-math]");
     project.matrix("run").exits(0).says("NVRTC").shows(&[
@@ -139,7 +139,7 @@ fn kernels_compile_with_old_nvrtc_whose_columns_say_so() {
 }
 
 #[test]
-fn shards_merge_into_the_whole() {
+fn merged_shards_are_complete_only_if_all_come_from_the_same_configuration() {
     let project = Project::new(&[
         ("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: [a.cu, b.cu]"),
         ("a.cu", HELLO),
@@ -155,7 +155,7 @@ fn shards_merge_into_the_whole() {
 }
 
 #[test]
-fn a_machines_fault_is_an_error_and_is_not_remembered() {
+fn a_transient_compiler_failure_is_an_error_and_is_not_cached() {
     let mut project = Project::new(&[("a.cu", HELLO)]);
     let prefix = project.prefix("12.8");
     let compiler = format!(
@@ -185,7 +185,7 @@ fn a_signal_keeps_finished_cells_and_leaves_no_process() {
         let project = Project::new(&[("a.cu", HELLO)]);
         project.write("matrix.yaml", &yaml.replace("PID", &project.outside("pid").display().to_string()));
         let mut child = project.spawn("run --jobs 2");
-        eventually("one cell is kept and one is under way", || {
+        eventually("one cell is done and one is under way", || {
             project.outside("pid").exists() && project.root.join("reports/latest/results.json").exists()
         });
         signal(&child, name);

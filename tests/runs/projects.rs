@@ -6,7 +6,7 @@ use crate::support::*;
 pub const CMAKE: &str = "cmake_minimum_required(VERSION 3.18)\nproject(p LANGUAGES CXX CUDA)\nenable_testing()\n";
 
 #[test]
-fn the_examples_run_as_init_leaves_them_and_are_not_written_to() {
+fn the_examples_match_what_init_writes_and_build_without_changing_their_files() {
     for example in
         ["cmake-library", "cmake-eigen", "makefile-cublas", "meson-library", "pytorch-extension", "thrust-header-only"]
     {
@@ -28,7 +28,7 @@ fn the_examples_run_as_init_leaves_them_and_are_not_written_to() {
 }
 
 #[test]
-fn a_cmake_failure_is_put_at_its_stage() {
+fn a_cmake_failure_is_reported_at_the_right_stage() {
     let program = "add_executable(a a.cu)\n";
     let separable = "add_executable(a a.cu)\nset_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)\n";
     let cases = [
@@ -60,7 +60,7 @@ fn a_cmake_failure_is_put_at_its_stage() {
 }
 
 #[test]
-fn a_build_that_goes_its_own_way_is_caught() {
+fn a_build_that_uses_another_toolkits_nvcc_or_library_fails() {
     let project = Project::new(&[("p/a.cu", HELLO)]);
     let other = project.prefix("12.4");
     let case = |name, build: &str| format!("- {{ name: {name}, path: p, commands: {{ build: '{build}' }} }}\n");
@@ -144,7 +144,7 @@ fn an_old_build_output_in_the_source_tree_does_not_hide_a_failure() {
 }
 
 #[test]
-fn older_styles_of_project_work_as_init_finds_them() {
+fn init_sets_up_findcuda_projects_and_old_style_makefiles() {
     let makefile = "CUDA_PATH ?= /usr/local/cuda\nGENCODE_FLAGS := -gencode arch=compute_50,code=sm_50\n\
                     a: a.cu\n\t$(CUDA_PATH)/bin/nvcc -ccbin g++ $(GENCODE_FLAGS) -c a.cu\n\tg++ a.o -L$(CUDA_PATH)/lib64 -lcudart -o a\n";
     let project = Project::new(&[
@@ -184,7 +184,7 @@ fn tests_run_once_each_in_ctests_order_and_under_its_filters() {
 }
 
 #[test]
-fn a_cells_flags_fit_in_with_a_projects_own() {
+fn a_cells_flags_are_merged_with_the_projects_own() {
     let cmake = "{ path: c, cmake: {}, link_flags: [-Xcompiler, -pthread, '-Xlinker=-rpath,/opt'] }";
     // nvcc 12 only warns of a repeated option, which older ones refuse.
     let build = "nvcc -O1 -std c++14 -Xptxas -O0 --ptx a.cu 2>&1 | tee log; test -s a.ptx; ! grep redefinition log";
@@ -202,7 +202,7 @@ fn a_cells_flags_fit_in_with_a_projects_own() {
 }
 
 #[test]
-fn a_fixtures_server_lives_for_its_tests_and_only_the_one_that_fails_is_blamed() {
+fn a_ctest_fixtures_server_stays_up_and_each_test_gets_its_own_outcome() {
     let tests = "add_test(NAME start COMMAND sh -c \"sleep 600 >/dev/null 2>&1 & echo $! > pid\")\nset_tests_properties(start PROPERTIES FIXTURES_SETUP f)\n\
                  add_test(NAME a.client.with.a.long.name... COMMAND sh -c \"grep -q sleep /proc/$(cat pid)/cmdline\")\nadd_test(NAME bad COMMAND false)\n\
                  set_tests_properties(a.client.with.a.long.name... bad PROPERTIES FIXTURES_REQUIRED f)\n\
@@ -239,7 +239,7 @@ fn init_lists_the_packages_that_the_configured_build_requires() {
 }
 
 #[test]
-fn a_library_that_is_found_through_cuda_home_is_the_toolkits_and_travels_in_a_bundle() {
+fn a_toolkit_library_that_is_found_through_cuda_home_is_bundled() {
     let link = "nvcc a.cu -cudart shared -Xlinker --disable-new-dtags,-rpath,/usr/local/cuda/lib64:$CUDA_HOME/lib64";
     let yaml =
         format!("toolkits: 12.4\narchs: sm_90\ncases: {{ name: a, commands: {{ build: '{link}', run: ./a.out }} }}");
@@ -250,14 +250,14 @@ fn a_library_that_is_found_through_cuda_home_is_the_toolkits_and_travels_in_a_bu
 }
 
 #[test]
-fn a_build_without_an_architecture_of_its_own_asks_for_one() {
+fn the_project_architecture_is_unavailable_if_the_build_sets_none() {
     let yaml = "toolkits: 12.4\narchs: [project, sm_90]\ncases: { name: a, commands: { build: 'nvcc -arch=sm_$CCAP -c a.cu' } }";
     let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
     project.matrix("run").shows(&[("a/12.4/project", "unavailable"), ("a/12.4/sm_90", "built")]);
 }
 
 #[test]
-fn a_dropped_architecture_is_named_though_cmake_blames_a_package() {
+fn a_dropped_architecture_is_diagnosed_even_if_cmake_reports_a_missing_package() {
     let lists = format!("{CMAKE}set(CMAKE_CUDA_ARCHITECTURES 60)\nfind_package(OpenMP REQUIRED)\nadd_library(a a.cu)");
     let yaml = "toolkits: 13.0\narchs: project\ncases: { name: c, cmake: {} }";
     let project = Project::new(&[("matrix.yaml", yaml), ("CMakeLists.txt", &lists), ("a.cu", HELLO)]);

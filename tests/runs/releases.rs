@@ -6,7 +6,7 @@ use crate::support::*;
 const CALLS_THE_DRIVER: &str = "#include <cuda.h>\n__global__ void k() {}\nint main() { return cuInit(0); }";
 
 #[test]
-fn a_release_that_only_the_wheels_have_builds_and_is_predicted() {
+fn a_toolkit_from_wheels_builds_and_predicts_the_gpus_that_can_run_its_code() {
     let project = Project::new(&[
         (
             "matrix.yaml",
@@ -36,7 +36,7 @@ fn wheels_that_do_not_match_their_pins_are_not_installed() {
 }
 
 #[test]
-fn a_pinned_range_takes_in_new_releases_only_on_request() {
+fn a_pinned_range_gains_new_releases_only_on_request() {
     let project = Project::new(&[("matrix.yaml", "toolkits: '>=13.1'\narchs: sm_90\ncases: a.cu"), ("a.cu", HELLO)]);
     project.write("matrix.lock", "format: 1\nranges: { '>=13.1': ['13.1'] }\npip: { kept: [kept==1] }");
     assert!(!project.matrix("list").exits(0).stdout.contains("13.2"));
@@ -45,8 +45,9 @@ fn a_pinned_range_takes_in_new_releases_only_on_request() {
     assert!(project.read("matrix.lock").contains("kept==1"));
 }
 
-/// The archive links to a real nvcc, since compressing one takes minutes.
-fn served_archive() -> (Project, PackageServer) {
+/// A project whose toolkit is an archive on a local server. Its nvcc is a script that calls a real one, because
+/// compressing a real one takes minutes.
+fn project_with_local_archive() -> (Project, PackageServer) {
     let file = "cuda_nvcc-linux-x86_64-12.4.131-archive.tar.xz";
     let mut project = Project::new(&[("a.cu", HELLO)]);
     let prefix = project.prefix("12.4");
@@ -59,25 +60,25 @@ fn served_archive() -> (Project, PackageServer) {
         ));
         std::fs::read(project.outside(file)).unwrap()
     };
-    let (forged, package) = (pack(5), pack(100_000));
+    let (corrupt, package) = (pack(5), pack(100_000));
     let hash = project.sh(&format!("sha256sum ../{file} | cut -c1-64"));
     let listing = serde_json::json!({
         "release_date": "2024-04-03",
         "cuda_nvcc": { "version": "12.4.131", "linux-x86_64": { "relative_path": format!("cuda_nvcc/{file}"), "sha256": hash } },
     });
-    let server = PackageServer::start(vec![("redistrib_12.4.1.json", listing.to_string())], file, package, forged);
+    let server = PackageServer::start(vec![("redistrib_12.4.1.json", listing.to_string())], file, package, corrupt);
     project.set("MATRIX_REDIST_MIRROR", format!("http://{}/redist", server.address));
     project.set("MATRIX_TOOLKIT_DIR", project.outside("toolkits"));
     (project, server)
 }
 
 #[test]
-fn an_archive_is_installed_only_when_it_arrives_whole() {
+fn an_archive_is_installed_only_if_its_download_is_complete_and_intact() {
     if !has_program("xz") {
         return;
     }
-    let (mut project, server) = served_archive();
-    for behaviour in [Behaviour::Cut, Behaviour::Corrupt] {
+    let (mut project, server) = project_with_local_archive();
+    for behaviour in [Behaviour::Truncated, Behaviour::Corrupt] {
         *server.behaviour.lock().unwrap() = behaviour;
         project.matrix("build").exits(3).shows(&[("a", "unavailable")]);
     }

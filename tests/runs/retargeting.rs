@@ -1,10 +1,11 @@
-//! Retargeting and the `drivers` axis, with a stand-in driver. tests/gpu does this on real hardware.
+//! Retargeting and the `drivers` axis, with a fake driver. tests/gpu does this on real hardware.
 
 use crate::fake_gpu::with_fake_driver;
 use crate::support::*;
 use cuda_matrix::record::Retargeted;
 
-/// The stand-in would launch anything, so the program looks for machine code itself. It fails if compiled for sm_75.
+/// The fake driver accepts any launch, so this program checks for sm_90 machine code itself. It fails if it was
+/// compiled for sm_75 and `ON_TURING` is true.
 const WRONG_ON_TURING: &str = r#"#include <csignal>
 #include <cstdio>
 #include <cuda.h>
@@ -52,7 +53,7 @@ fn a_retargeted_failure_can_be_expected() {
 }
 
 #[test]
-fn a_case_can_opt_out() {
+fn a_case_can_turn_retargeting_off() {
     assert_eq!(project("run: { retarget: false }").matrix("run").exits(0).cell("c/12.4/sm_75").retargeted, None);
 }
 
@@ -70,7 +71,7 @@ fn a_retargeted_run_that_is_killed_is_an_error() {
 }
 
 #[test]
-fn retargeted_cells_do_not_outvote_the_cell_whose_own_code_ran() {
+fn output_is_compared_with_the_native_cell_even_if_more_retargeted_cells_agree() {
     let project = project_with("0", "compare: { tolerance: 0 }");
     let ran = project.matrix("run").exits(1).shows(&[("c/12.4/sm_90", "passed")]);
     assert_eq!(ran.cell("c/12.4/sm_80").retargeted, Some(Retargeted::Failed));

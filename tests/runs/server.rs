@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Behaviour {
     Normal,
-    Cut,
+    Truncated,
     Corrupt,
     RateLimited,
     /// Refuses each request the first time.
@@ -22,8 +22,8 @@ pub struct PackageServer {
 }
 
 impl PackageServer {
-    /// `forged` is what a corrupt server sends in place of `package`.
-    pub fn start(indexes: Vec<(&'static str, String)>, file: &'static str, package: Vec<u8>, forged: Vec<u8>) -> Self {
+    /// With `Behaviour::Corrupt`, the server sends `corrupt` in place of `package`.
+    pub fn start(indexes: Vec<(&'static str, String)>, file: &'static str, package: Vec<u8>, corrupt: Vec<u8>) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let server = Self { address, behaviour: Arc::new(Mutex::new(Behaviour::Normal)), downloads: Arc::default() };
@@ -42,10 +42,10 @@ impl PackageServer {
                     }
                     _ if !line.contains(file) => index.map_or((404, &[][..]), |(_, text)| (200, text.as_bytes())),
                     Behaviour::RateLimited => (429, &[][..]),
-                    Behaviour::Corrupt => (200, &forged[..]),
+                    Behaviour::Corrupt => (200, &corrupt[..]),
                     _ => (200, &package[..]),
                 };
-                let is_partial = line.contains(file) && matches!(behaviour, Behaviour::Cut | Behaviour::Stalled);
+                let is_partial = line.contains(file) && matches!(behaviour, Behaviour::Truncated | Behaviour::Stalled);
                 let sent = if line.starts_with("HEAD") { 0 } else { body.len() / if is_partial { 2 } else { 1 } };
                 write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len())
                     .and_then(|()| stream.write_all(&body[..sent]))

@@ -1,3 +1,5 @@
+//! Helpers that set up a project, run `matrix` in it and check the result.
+
 use cuda_matrix::report::{self, CellResult, Results};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -14,7 +16,7 @@ pub fn succeeds(script: &str) -> bool {
     Command::new("sh").args(["-c", script]).output().is_ok_and(|output| output.status.success())
 }
 
-/// Whether a test has what it needs. Without it the test says that it is skipped, and in CI it fails.
+/// Whether the shell command `check` succeeds. If not, the test reports that it is skipped, or fails in CI.
 pub fn has(what: &str, check: &str) -> bool {
     let found = succeeds(check);
     if !found {
@@ -31,19 +33,19 @@ pub fn has_program(name: &str) -> bool {
 
 pub fn skip(what: &str) {
     use std::io::Write;
-    // Straight to the stream, which the test harness does not capture.
+    // The test harness captures `eprintln!`, but not a direct write.
     writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap()).ok();
 }
 
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !holds() {
+    while !condition() {
         assert!(started.elapsed() < Duration::from_secs(600), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }
 
-/// Ends a server when its test does.
+/// A server process that is stopped when this is dropped.
 pub struct Server(pub Child);
 
 impl Drop for Server {
@@ -61,7 +63,7 @@ pub fn has_ended(pid: &str) -> bool {
     std::fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default().is_empty()
 }
 
-/// The next of a fixed sequence of numbers that look random.
+/// One step of a seeded pseudo-random number generator.
 pub fn next_random(random: u64) -> u64 {
     random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407)
 }
@@ -77,6 +79,7 @@ pub struct Project {
     pub env: Vec<(String, String)>,
 }
 
+/// The result of one `matrix` command.
 pub struct Ran {
     pub code: i32,
     pub stdout: String,
@@ -116,10 +119,12 @@ impl Project {
         project
     }
 
+    /// A path beside the project's folder, in the same temporary directory.
     pub fn outside(&self, name: &str) -> PathBuf {
         self.scratch.path().join(name)
     }
 
+    /// Sets an environment variable for the project's commands.
     pub fn set(&mut self, name: &str, value: impl AsRef<Path>) {
         self.env.push((name.into(), value.as_ref().display().to_string()));
     }
@@ -219,7 +224,7 @@ impl Ran {
         found.unwrap_or_else(|| panic!("no cell {start} in:\n{}", self.stdout))
     }
 
-    /// Each is the start of a cell's name and its verdict: the outcome, then any stage, then optionally the diagnosis.
+    /// Checks verdicts. Each pair is the start of a cell's name, and the start of `OUTCOME STAGE DIAGNOSIS`.
     #[track_caller]
     pub fn shows(self, verdicts: &[(&str, &str)]) -> Self {
         for (start, wanted) in verdicts {

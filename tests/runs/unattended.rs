@@ -8,20 +8,20 @@ fn project() -> Project {
     crate::fake_gpu::with_fake_driver(Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("broken.cu", "broken")]))
 }
 
-const RIGHT: [(&str, &str); 4] = [
+const VERDICTS: [(&str, &str); 4] = [
     ("a/12.4/sm_80", "unsupported load"),
     ("a/12.4/sm_90", "skipped run"),
     ("broken/12.4/sm_80", "failed compile"),
     ("broken/12.4/sm_90", "failed compile"),
 ];
 
-/// MATRIX_KILLS sets how many. Each run has flags of its own, so that it has work to do, on one shared cache.
+/// `MATRIX_KILLS` sets the number of kills. The runs share a cache, so each round edits the source to force a build.
 #[test]
 fn no_kill_leaves_a_wrong_verdict_or_spoils_the_next_run() {
     let project = project();
     project.matrix("run").exits(1);
     let started = Instant::now();
-    project.matrix("run -- -O1").exits(1).shows(&RIGHT);
+    project.matrix("run -- -O1").exits(1).shows(&VERDICTS);
     let whole_run = started.elapsed().as_millis() as u64;
     let mut random = 0x5eed_u64;
     for round in 0..std::env::var("MATRIX_KILLS").map_or(6, |count| count.parse().unwrap()) {
@@ -34,16 +34,18 @@ fn no_kill_leaves_a_wrong_verdict_or_spoils_the_next_run() {
         if project.root.join("reports/latest/results.json").exists() {
             let left = project.matrix("report reports/latest --out left").exits(0);
             let finished = left.results().cells.iter().map(|cell| cell.id()).collect::<Vec<_>>();
-            left.shows(&RIGHT.into_iter().filter(|(id, _)| finished.iter().any(|done| done == id)).collect::<Vec<_>>());
+            left.shows(
+                &VERDICTS.into_iter().filter(|(id, _)| finished.iter().any(|done| done == id)).collect::<Vec<_>>(),
+            );
         }
-        project.matrix("run").exits(1).shows(&RIGHT);
+        project.matrix("run").exits(1).shows(&VERDICTS);
         let mark = format!("MATRIX_WORKSPACE={}", project.outside("cache").display());
         assert_eq!(project.sh(&format!("ls ../cache/*/work; grep -ls -a '{mark}' /proc/[0-9]*/environ || true")), "");
     }
 }
 
 #[test]
-fn a_full_disk_is_the_machines_fault() {
+fn a_full_disk_is_an_error_and_the_next_run_recovers() {
     if !has("user namespaces and tmpfs", "unshare --map-root-user --mount mount -t tmpfs none /mnt") {
         return;
     }
@@ -58,12 +60,12 @@ fn a_full_disk_is_the_machines_fault() {
         assert_eq!(project.sh(&format!("unshare --map-root-user --mount sh -ec '{script}'")), "3\n1", "{size}");
         let when_full = project.matrix("report full --out full").results().cells;
         assert!(when_full.iter().all(|cell| cell.case != "a" || cell.outcome.to_string() != "failed"));
-        project.matrix("report").shows(&RIGHT);
+        project.matrix("report").shows(&VERDICTS);
     }
 }
 
 #[test]
-fn a_folder_that_a_build_locked_is_removed_all_the_same() {
+fn a_folder_that_a_build_made_inaccessible_is_still_removed() {
     let build = "mkdir -p $HOME/sealed/inner; touch $HOME/sealed/inner/file; chmod 0 $HOME/sealed/inner $HOME/sealed";
     let project = Project::new(&[(
         "matrix.yaml",
@@ -86,15 +88,15 @@ fn a_child_that_hangs_in_the_driver_ends_with_the_run() {
 }
 
 #[test]
-fn two_runs_may_write_to_one_folder() {
+fn concurrent_runs_can_write_to_one_report_folder() {
     let project = project();
     let runs = [(); 3].map(|()| project.spawn("run"));
     assert_eq!(runs.map(|mut run| run.wait().unwrap().code()), [Some(1); 3]);
-    project.matrix("report").exits(0).shows(&RIGHT);
+    project.matrix("report").exits(0).shows(&VERDICTS);
 }
 
 #[test]
-fn a_tool_that_is_killed_under_make_is_the_machines_fault() {
+fn a_tool_that_is_killed_under_make_is_an_error_not_a_failure() {
     let project =
         Project::new(&[("a.cu", HELLO), ("Makefile", "all:\n\t$(RECIPE)\n"), ("cicc", "#!/bin/sh\nkill -$SIGNAL $$")]);
     project.sh("chmod +x cicc");
@@ -112,7 +114,7 @@ fn a_tool_that_is_killed_under_make_is_the_machines_fault() {
 }
 
 #[test]
-fn a_process_that_sheds_its_group_and_environment_still_ends() {
+fn a_process_that_leaves_its_group_and_clears_its_environment_is_still_stopped() {
     for is_killed in [false, true] {
         let project = Project::new(&[]);
         let pid = project.outside("pid").display().to_string();
@@ -136,7 +138,7 @@ fn a_process_that_sheds_its_group_and_environment_still_ends() {
 }
 
 #[test]
-fn a_shell_that_is_told_to_stop_takes_its_command_along() {
+fn terminating_matrix_shell_stops_its_command() {
     let project = project();
     let mut child = project.spawn("shell a/12.4 -- sh -c 'echo $$ > pid; exec sleep 600'");
     eventually("the command has started", || project.sh("cat pid || true").parse::<u32>().is_ok());
@@ -163,12 +165,12 @@ fn a_machine_error_at_the_start_of_a_run_removes_the_last_report() {
 }
 
 #[test]
-fn a_rerun_does_not_make_up_for_an_interruption() {
+fn rerun_failed_still_reports_the_cells_that_an_interrupted_run_missed() {
     let cases = "[a.cu, { name: slow, commands: { build: sleep 600 } }]";
     let project =
         Project::new(&[("a.cu", "broken"), ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}"))]);
     let mut child = project.spawn("run --jobs 2");
-    eventually("a cell is kept", || project.root.join("reports/latest/results.json").exists());
+    eventually("a cell is done", || project.root.join("reports/latest/results.json").exists());
     child.kill().and_then(|()| child.wait()).unwrap();
     project.write("a.cu", HELLO);
     project.matrix("run --rerun-failed").exits(3).shows(&[("a", "built")]).says("cells are missing");

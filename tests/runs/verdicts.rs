@@ -1,21 +1,21 @@
-//! No green mark for code that was not tested, and no failure that a rerun or a baseline hides.
+//! Code that was not tested must not pass, and a rerun or a baseline must not hide a failure.
 
-use crate::fake_gpu::{scripts, with_fake_driver};
+use crate::fake_gpu::{project_of_scripts, with_fake_driver};
 use crate::projects::CMAKE;
 use crate::support::*;
 use cuda_matrix::report::CellResult;
 
-fn cases(cases: &str, files: &[(&str, &str)]) -> Project {
+fn project_with_cases(cases: &str, files: &[(&str, &str)]) -> Project {
     let project = Project::new(files);
     project.write("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}"));
     project
 }
 
 #[test]
-fn a_build_that_compiles_no_cuda_is_skipped_and_the_run_untrusted() {
+fn a_build_that_compiles_no_cuda_is_skipped_and_the_run_exits_with_3() {
     let optional = "cmake_minimum_required(VERSION 3.18)\nproject(p CXX)\ninclude(CheckLanguage)\ncheck_language(CUDA)\n\
                     add_executable(a a.cpp)\nenable_testing()\nadd_test(NAME a COMMAND a)";
-    let project = with_fake_driver(cases(
+    let project = with_fake_driver(project_with_cases(
         "[good.cu, { path: c, cmake: {} }, { path: m, commands: { build: 'nvcc --version; g++ a.cpp', run: ./a.out } }]",
         &[
             ("good.cu", HOST_ONLY),
@@ -36,7 +36,10 @@ fn a_build_that_compiles_no_cuda_is_skipped_and_the_run_untrusted() {
 }
 
 fn built_by(build: &str) -> Project {
-    cases(&format!("{{ path: p, commands: {{ build: '{build}' }} }}"), &[("p/a.cu", HELLO), ("p/bad.cu", "broken")])
+    project_with_cases(
+        &format!("{{ path: p, commands: {{ build: '{build}' }} }}"),
+        &[("p/a.cu", HELLO), ("p/bad.cu", "broken")],
+    )
 }
 
 #[test]
@@ -53,28 +56,30 @@ fn the_message_of_a_failed_architecture_probe_does_not_make_a_failure_unsupporte
 
 #[test]
 fn a_programs_output_never_changes_the_kind_of_its_failure() {
-    let project = scripts(&[("a", "echo cudaErrorNoKernelImageForDevice cudaErrorInsufficientDriver; exit 1", "")]);
+    let project =
+        project_of_scripts(&[("a", "echo cudaErrorNoKernelImageForDevice cudaErrorInsufficientDriver; exit 1", "")]);
     assert_eq!(project.matrix("run").exits(1).shows(&[("a", "failed run")]).cell("a").attempts.len(), 1);
 }
 
 #[test]
 fn a_skip_is_not_a_pass() {
-    let project = scripts(&[("waived", "exit 77", "skip_status: [2, 77]"), ("good", "true", "")]);
+    let project = project_of_scripts(&[("waived", "exit 77", "skip_status: [2, 77]"), ("good", "true", "")]);
     project.matrix("run").exits(3).shows(&[("waived", "skipped run")]);
     assert!(project.read("reports/latest/junit.xml").contains("<skipped type=\"skipped\""));
 }
 
 #[test]
 fn require_gpu_needs_a_cell_that_ran() {
-    let project = with_fake_driver(cases("{ name: a, commands: { build: nvcc -c a.cu } }", &[("a.cu", HELLO)]));
+    let project =
+        with_fake_driver(project_with_cases("{ name: a, commands: { build: nvcc -c a.cu } }", &[("a.cu", HELLO)]));
     project.matrix("run").exits(0).shows(&[("a", "built")]);
     project.matrix("run --require-gpu").exits(3).says("no cell ran on the GPU");
 }
 
 #[test]
-fn a_failure_is_not_run_again_unasked() {
+fn a_failure_is_not_retried_by_default() {
     let once = "test -e OUTSIDE/seen || { touch OUTSIDE/seen; sleep 1; exit 1; }";
-    scripts(&[("once", once, ""), ("other", "sleep 1", "")])
+    project_of_scripts(&[("once", once, ""), ("other", "sleep 1", "")])
         .matrix("run --jobs 2")
         .exits(1)
         .shows(&[("once", "failed run")]);
@@ -82,7 +87,7 @@ fn a_failure_is_not_run_again_unasked() {
 
 #[test]
 fn a_note_on_a_pass_is_in_every_report() {
-    let project = scripts(&[("a", "true", "")]);
+    let project = project_of_scripts(&[("a", "true", "")]);
     let note = "it has no kernels and launched none";
     project.matrix("run").exits(0).says("✓*").says(note);
     project.matrix("report --csv reports/latest/cells.csv").exits(0);
@@ -92,19 +97,22 @@ fn a_note_on_a_pass_is_in_every_report() {
 }
 
 #[test]
-fn an_error_in_the_middle_of_a_long_log_is_found_and_the_log_is_whole() {
+fn an_error_in_the_middle_of_a_long_log_is_found_and_the_log_is_not_truncated() {
     let build = "seq 200000; nvcc -c a.cu || failed=1; seq 200000; exit $failed";
-    let project = cases(&format!("{{ name: a, commands: {{ build: '{build}' }} }}"), &[("a.cu", "texture<float> t;")]);
+    let project = project_with_cases(
+        &format!("{{ name: a, commands: {{ build: '{build}' }} }}"),
+        &[("a.cu", "texture<float> t;")],
+    );
     let cell = project.matrix("run").exits(1).shows(&[("a", "failed compile texture-references-removed")]).cell("a");
     assert_eq!(cell.log_content.text().lines().filter(|line| *line == "100000").count(), 2);
     assert_eq!((cell.diagnostics[0].file.as_deref(), cell.diagnostics[0].line), (Some("a.cu"), Some(1)));
 }
 
 #[test]
-fn a_rerun_clears_only_what_it_ran_again_and_saw_pass() {
+fn a_rerun_clears_a_failure_only_if_the_cell_runs_again_and_passes() {
     let source = "#include <cstdio>\nint main() { printf(\"%d\\n\", N); }";
     let variants = "variants: { x: { flags: -DN=1 }, y: { flags: -DN=1+0 }, z: { flags: -DN=2 } }";
-    let project = with_fake_driver(cases(
+    let project = with_fake_driver(project_with_cases(
         &format!("[{{ path: a.cu, compare: {{ tolerance: 0 }} }}, b.cu]\n{variants}"),
         &[("a.cu", source), ("b.cu", "int main() { return 1; }")],
     ));
@@ -120,9 +128,9 @@ fn a_rerun_clears_only_what_it_ran_again_and_saw_pass() {
 }
 
 #[test]
-fn a_known_failure_hides_no_new_one_from_the_baseline() {
+fn a_test_that_fails_in_the_baseline_does_not_hide_a_newly_failing_test() {
     let lists = "add_executable(a a.cu)\nadd_test(NAME known COMMAND false)\nadd_test(NAME other COMMAND a)";
-    let project = with_fake_driver(cases(
+    let project = with_fake_driver(project_with_cases(
         "{ name: c, cmake: {} }",
         &[("CMakeLists.txt", &format!("{CMAKE}{lists}")), ("a.cu", HOST_ONLY)],
     ));
@@ -133,8 +141,8 @@ fn a_known_failure_hides_no_new_one_from_the_baseline() {
 }
 
 #[test]
-fn a_sanitizers_runtime_starts_under_the_monitor() {
-    let project = with_fake_driver(cases(
+fn a_program_built_with_address_sanitizer_runs() {
+    let project = with_fake_driver(project_with_cases(
         "{ path: a.cu, flags: -Xcompiler=-fsanitize=address, run: { env: { ASAN_OPTIONS: detect_leaks=0 } } }",
         &[("a.cu", HOST_ONLY)],
     ));
@@ -169,15 +177,15 @@ fn the_examples_get_the_same_verdicts_directly_and_from_a_bundle() {
     }
 }
 
-/// Each is a name, a `build`, a `run` and the verdict. `bad.cu` is broken on the cell's architecture alone.
+/// Each row is a name, a `build`, a `run` and the verdict. `bad.cu` fails only for the cell's architecture.
 #[test]
-fn habits_of_hand_written_builds() {
+fn common_patterns_in_hand_written_builds_get_the_right_verdict() {
     let bad = format!("#if __CUDA_ARCH__ == 900\n#error broken\n#endif\n{HELLO}");
     let project = with_fake_driver(Project::new(&[]));
     let nvcc = format!("{0}/bin/nvcc -ccbin {0}/bin/x86_64-conda-linux-gnu-g++", project.prefix("12.4"));
     let other_nvcc = format!("nvcc -c a.cu; {nvcc} -arch=sm_70 bad.cu");
     let absolute = format!("nvcc -c a.cu -o {}/absolute/a.o", project.root.display());
-    let habits = [
+    let builds = [
         ("silenced", "nvcc -c a.cu; nvcc -c bad.cu >/dev/null 2>&1 || true", "", "failed compile"),
         ("host", "nvcc -c a.cu; g++ -c -xc++ bad.cu || true", "", "failed compile"),
         ("link", "nvcc -c a.cu; nvcc a.o -Xlinker --require-defined=gone || true", "", "failed link"),
@@ -193,7 +201,7 @@ fn habits_of_hand_written_builds() {
         ("vendored", "nvcc -c a.cu; test -e blob.o", "", "built"),
     ];
     let mut yaml = "toolkits: 12.4\narchs: sm_90\ncases:\n".to_owned();
-    for (name, build, run, _) in habits {
+    for (name, build, run, _) in builds {
         for (file, text) in [("a.cu", HELLO), ("bad.cu", &bad), ("checks/new.cu", "broken")] {
             project.write(&format!("{name}/{file}"), text);
         }
@@ -202,15 +210,17 @@ fn habits_of_hand_written_builds() {
     project.write("matrix.yaml", &yaml);
     project.write("../third-party.cu", HELLO);
     project.sh(&format!("{nvcc} -lib stale/bad.cu -o stale/libbad.a; {nvcc} -c ../third-party.cu -o vendored/blob.o"));
-    project.matrix("run").exits(1).shows(&habits.map(|(name, .., verdict)| (name, verdict)));
+    project.matrix("run").exits(1).shows(&builds.map(|(name, .., verdict)| (name, verdict)));
     assert!(!project.root.join("absolute/a.o").exists());
 }
 
 #[test]
 fn a_variants_flags_reach_a_project_that_sets_its_own() {
     let lists = format!("{CMAKE}set(CMAKE_CUDA_FLAGS -O3)\nadd_library(CheckCUDADevice a.cu)");
-    let project =
-        cases("{ name: c, cmake: {} }", &[("CMakeLists.txt", &lists), ("a.cu", "#ifdef HALF\n#error reached\n#endif")]);
+    let project = project_with_cases(
+        "{ name: c, cmake: {} }",
+        &[("CMakeLists.txt", &lists), ("a.cu", "#ifdef HALF\n#error reached\n#endif")],
+    );
     project.matrix("run").exits(0).shows(&[("c", "built")]);
     project.matrix("run -- -DHALF").exits(1).says("reached");
 }
