@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU64, Ordering};
 
 pub const PATH_MAX: usize = 4096;
 /// The seccomp filter does not report a call that has this value in place of a directory's descriptor. The kernel ignores
-/// the descriptor when the path is absolute. `cache/observe.rs` has the same constant.
+/// the descriptor when the path is absolute. `cache/seccomp.rs` has the same constant.
 pub const UNREPORTED: c_long = -0x4d58;
 pub const AT_FDCWD: c_long = -100;
 pub const IS_X86: bool = cfg!(target_arch = "x86_64");

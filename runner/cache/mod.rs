@@ -16,6 +16,7 @@ mod observe;
 mod paths;
 mod preload;
 mod process;
+mod seccomp;
 mod slots;
 mod steps;
 mod store;

@@ -3,13 +3,14 @@
 //! A seccomp filter reports each system call that takes a path, and the call then goes on unchanged. That needs no
 //! privileges and works in containers, from Linux 5.5 on. It also sees static programs, which `LD_PRELOAD` does not.
 
+use super::seccomp::{NATIVE_ARCH, SYSCALLS, Syscall, SyscallKind, install_filter};
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, IoSliceMut};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -37,141 +38,6 @@ pub enum Event {
     Moved(PathBuf),
     /// Something that cannot be followed at all.
     Unknown(&'static str),
-}
-
-#[derive(Clone, Copy)]
-enum Call {
-    Look(Access),
-    /// With its flags in this argument.
-    Open(usize),
-    Stat(usize),
-    Write,
-    OtherChange,
-    Move,
-    ChangeDirectory,
-    Connect,
-    Unknown(&'static str),
-}
-
-/// A system call's number, what it does, and the arguments that hold its directory and its path. A call with two paths
-/// has two rows.
-type Syscall = (libc::c_long, Call, Option<usize>, usize);
-
-const SYSCALLS: &[Syscall] = &[
-    (libc::SYS_openat, Call::Open(2), Some(0), 1),
-    (libc::SYS_newfstatat, Call::Stat(3), Some(0), 1),
-    (libc::SYS_statx, Call::Stat(2), Some(0), 1),
-    (libc::SYS_faccessat, Call::Look(Access::Stat), Some(0), 1),
-    (libc::SYS_faccessat2, Call::Look(Access::Stat), Some(0), 1),
-    (libc::SYS_readlinkat, Call::Look(Access::LinkStat), Some(0), 1),
-    (libc::SYS_execve, Call::Look(Access::Read), None, 0),
-    (libc::SYS_execveat, Call::Look(Access::Read), Some(0), 1),
-    (libc::SYS_renameat2, Call::Move, Some(0), 1),
-    (libc::SYS_renameat2, Call::Write, Some(2), 3),
-    (libc::SYS_unlinkat, Call::Look(Access::LinkStat), Some(0), 1),
-    (libc::SYS_truncate, Call::OtherChange, None, 0),
-    (libc::SYS_mkdirat, Call::OtherChange, Some(0), 1),
-    (libc::SYS_mknodat, Call::OtherChange, Some(0), 1),
-    (libc::SYS_symlinkat, Call::OtherChange, Some(1), 2),
-    (libc::SYS_linkat, Call::Move, Some(0), 1),
-    (libc::SYS_linkat, Call::OtherChange, Some(2), 3),
-    (libc::SYS_chdir, Call::Look(Access::Stat), None, 0),
-    (libc::SYS_chdir, Call::ChangeDirectory, None, 0),
-    (libc::SYS_fchdir, Call::ChangeDirectory, None, 0),
-    (libc::SYS_openat2, Call::Unknown("it uses openat2"), None, 0),
-    (libc::SYS_connect, Call::Connect, None, 1),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, Call::Open(1), None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_creat, Call::Write, None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_stat, Call::Look(Access::Stat), None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_access, Call::Look(Access::Stat), None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_lstat, Call::Look(Access::LinkStat), None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_readlink, Call::Look(Access::LinkStat), None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_unlink, Call::Look(Access::LinkStat), None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_rename, Call::Move, None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_rename, Call::Write, None, 1),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_renameat, Call::Move, Some(0), 1),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_renameat, Call::Write, Some(2), 3),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_mkdir, Call::OtherChange, None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_mknod, Call::OtherChange, None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_symlink, Call::OtherChange, None, 1),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_link, Call::Move, None, 0),
-    #[cfg(target_arch = "x86_64")]
-    (libc::SYS_link, Call::OtherChange, None, 1),
-];
-
-/// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
-const NATIVE_ARCH: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
-/// Wakes the two sides on the same core, which makes each reported call several times cheaper. From Linux 6.6 on.
-const SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP: libc::c_ulong = 1;
-
-/// The libraries in `preload/` pass this in place of a directory's descriptor, for a lookup that need not be reported.
-const UNREPORTED: i32 = -0x4d58;
-
-fn filter() -> Vec<libc::sock_filter> {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
-    use std::mem::offset_of;
-    let instruction = |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter { code: code as u16, jt, jf, k };
-    let load = |offset: usize| instruction(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
-    let skip_unless_equal = |value: u32, count| instruction(BPF_JMP | BPF_JEQ, value, 0, count);
-    let notify = instruction(BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0, 0);
-    let allow = instruction(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0);
-
-    let mut program = vec![load(offset_of!(libc::seccomp_data, arch))];
-    program.extend([instruction(BPF_JMP | BPF_JEQ, NATIVE_ARCH, 1, 0), notify]);
-    program.push(load(offset_of!(libc::seccomp_data, nr)));
-    // What goes through io_uring cannot be seen. Programs such as CMake do without it, as they must in most containers.
-    let refuse = instruction(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0);
-    program.extend([skip_unless_equal(libc::SYS_io_uring_setup as u32, 1), refuse]);
-    for call in [libc::SYS_newfstatat, libc::SYS_openat, libc::SYS_readlinkat] {
-        program.extend([
-            skip_unless_equal(call as u32, 4),
-            load(offset_of!(libc::seccomp_data, args)),
-            skip_unless_equal(UNREPORTED as u32, 1),
-            allow,
-            load(offset_of!(libc::seccomp_data, nr)),
-        ]);
-    }
-    // glibc implements `fstat` with this call and an empty path.
-    program.extend([
-        skip_unless_equal(libc::SYS_newfstatat as u32, 4),
-        load(offset_of!(libc::seccomp_data, args) + 3 * size_of::<u64>()),
-        instruction(BPF_JMP | BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1),
-        allow,
-        notify,
-    ]);
-    program.extend(SYSCALLS.iter().flat_map(|syscall| [skip_unless_equal(syscall.0 as u32, 1), notify]));
-    program.push(allow);
-    program
-}
-
-/// Filters the calling thread and the processes that it starts.
-fn install_filter() -> io::Result<OwnedFd> {
-    let mut instructions = filter();
-    let program = libc::sock_fprog { len: instructions.len() as u16, filter: instructions.as_mut_ptr() };
-    nix::sys::prctl::set_no_new_privs()?;
-    // Without the second flag, some kernels slow a filtered process down with speculation mitigations.
-    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    // SAFETY: the program outlives the call, and the descriptor that it returns is new.
-    unsafe {
-        let listener = Errno::result(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))?;
-        libc::ioctl(listener as i32, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
-        Ok(OwnedFd::from_raw_fd(listener as i32))
-    }
 }
 
 /// An error means that this machine cannot observe the command, or that the command did not start.
@@ -283,9 +149,9 @@ fn decode(
     let (process, data) = (Pid::from_raw(request.pid as i32), &request.data);
     let &(_, call, directory, path) = syscall;
     match call {
-        Call::Connect => return on_event(connection(process, data.args[path])),
-        Call::Unknown(why) => return on_event(Event::Unknown(why)),
-        Call::ChangeDirectory => return *has_changed_directory = true,
+        SyscallKind::Connect => return on_event(connection(process, data.args[path])),
+        SyscallKind::Unknown(why) => return on_event(Event::Unknown(why)),
+        SyscallKind::ChangeDirectory => return *has_changed_directory = true,
         // Rust's standard library passes a null path to find out whether `statx` exists.
         _ if data.args[path] == 0 => return,
         _ => {}
@@ -306,11 +172,11 @@ fn decode(
     }
     let has = |index: usize, flags: i32| data.args[index] as i32 & flags != 0;
     match call {
-        Call::Look(access) => on_event(Event::Input(path, access)),
-        Call::Stat(flags) if has(flags, libc::AT_SYMLINK_NOFOLLOW) => on_event(Event::Input(path, Access::LinkStat)),
-        Call::Stat(_) => on_event(Event::Input(path, Access::Stat)),
-        Call::Open(flags) if has(flags, libc::O_DIRECTORY) => on_event(Event::Input(path, Access::List)),
-        Call::Open(flags) => {
+        SyscallKind::Lookup(access) => on_event(Event::Input(path, access)),
+        SyscallKind::Stat(flags) if has(flags, libc::AT_SYMLINK_NOFOLLOW) => on_event(Event::Input(path, Access::LinkStat)),
+        SyscallKind::Stat(_) => on_event(Event::Input(path, Access::Stat)),
+        SyscallKind::Open(flags) if has(flags, libc::O_DIRECTORY) => on_event(Event::Input(path, Access::List)),
+        SyscallKind::Open(flags) => {
             if !has(flags, libc::O_TRUNC | libc::O_EXCL) {
                 on_event(Event::Input(path.clone(), Access::Read));
             }
@@ -318,10 +184,10 @@ fn decode(
                 on_event(Event::Write(path));
             }
         }
-        Call::Write => on_event(Event::Write(path)),
-        Call::OtherChange => on_event(Event::OtherChange(path)),
-        Call::Move => on_event(Event::Moved(path)),
-        Call::Unknown(_) | Call::ChangeDirectory | Call::Connect => {}
+        SyscallKind::Write => on_event(Event::Write(path)),
+        SyscallKind::OtherChange => on_event(Event::OtherChange(path)),
+        SyscallKind::Move => on_event(Event::Moved(path)),
+        SyscallKind::Unknown(_) | SyscallKind::ChangeDirectory | SyscallKind::Connect => {}
     }
 }
 
