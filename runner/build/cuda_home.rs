@@ -2,7 +2,7 @@
 
 use super::Job;
 use crate::config::Source;
-use crate::files;
+use crate::files::{self, cell_layout};
 use crate::intercept::{self, CompilerSetup, Overrides, custom_command};
 use crate::text::{quote, shell_line};
 use crate::toolkit::{Command, callers_path, host};
@@ -11,8 +11,6 @@ use fs_err::os::unix::fs::symlink;
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
-/// Inside a cell's directory.
-pub const FOLDER: &str = "cuda";
 const TARGET: &str = "targets/x86_64-linux";
 /// conda-forge puts a prefix on the names of these.
 const BINUTILS: [&str; 10] = ["ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "strip", "gcc-ar", "gcc-ranlib"];
@@ -82,8 +80,8 @@ pub async fn lay_out(
     tools: &[PathBuf],
 ) -> Result<Vec<(String, String)>> {
     let probe = job.toolkit.probe()?;
-    let (home, seen_home) = (cell.join(FOLDER), setup.root.join(FOLDER));
-    let (bin, target) = (home.join("bin"), home.join(TARGET));
+    let (home, seen_home) = (cell.join(cell_layout::CUDA_HOME), setup.root.join(cell_layout::CUDA_HOME));
+    let (bin, target) = (cell.join(cell_layout::CUDA_BIN), home.join(TARGET));
     fs_err::create_dir_all(&bin)?;
     fs_err::create_dir_all(&target)?;
     link_contents(job, &probe.include_folder, &target.join("include"))?;
@@ -120,7 +118,7 @@ pub async fn lay_out(
         script(&tool.file_name().unwrap_or_default().to_string_lossy(), &quote(&files::text(tool)))?;
     }
 
-    let in_bin = |name: &str| files::text(&seen_home.join("bin").join(name));
+    let in_bin = |name: &str| files::text(&setup.root.join(cell_layout::CUDA_BIN).join(name));
     let mut variables = vec![
         ("PATH", search_path(job, &seen_home)),
         ("NVCC", in_bin("nvcc")),

@@ -4,6 +4,7 @@ use super::Cache;
 use super::inputs::{Input, Snapshot};
 use super::observe::{Access, Event};
 use super::paths::Paths;
+use crate::files::cell_layout;
 use indexmap::IndexMap;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
@@ -177,7 +178,7 @@ impl<'a> CellInputs<'a> {
         let is_directory = self.paths.working.join(path).is_dir();
         self.read(path, if is_directory { Access::Stat } else { Access::Read })?;
         // `preload/lookups.rs` relies on this.
-        if self.follow(path, false).starts_with(self.paths.build.join("cuda")) {
+        if self.follow(path, false).starts_with(self.paths.build.join(cell_layout::CUDA_HOME)) {
             return Err("it changes the toolkit's folder".into());
         }
         let path = self.follow(path, true);

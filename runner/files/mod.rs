@@ -1,5 +1,6 @@
 //! Files and folders, as every step needs them.
 
+pub mod cell_layout;
 mod digest;
 mod draft;
 mod folders;

@@ -3,7 +3,7 @@
 use super::CompilerSetup;
 use crate::cache::{Finished, Invocation};
 use crate::cuda::nvcc::{Args, Kind};
-use crate::files;
+use crate::files::{self, cell_layout};
 use anyhow::Result;
 use regex::Regex;
 use std::path::Path;
@@ -44,7 +44,7 @@ fn as_nvcc_shows(compiler: &str) -> Option<String> {
 
 /// The cache cannot see through the cell's script, but CMake must find that script in the output.
 fn run_with_real_host_compiler(setup: &CompilerSetup, invocation: &Invocation) -> Result<Finished> {
-    let script = files::text(&setup.root.join("cuda/bin/c++"));
+    let script = files::text(&setup.root.join(cell_layout::CUDA_BIN).join("c++"));
     let names_script = invocation.args.value(Kind::HostCompiler) == Some(&script);
     let Some(shown) = as_nvcc_shows(&setup.cxx).zip(as_nvcc_shows(&script)).filter(|_| names_script) else {
         return run_with_fixed_names(setup, invocation);

@@ -6,7 +6,7 @@
 use super::{CompilerSetup, build_commands, calls};
 use crate::cache::{BuildCommand, Cache, Finished, Invocation, Observation};
 use crate::cuda::Stage;
-use crate::files;
+use crate::files::{self, cell_layout};
 use crate::record::ProcessEnd;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::io::{Read, Write};
@@ -103,8 +103,8 @@ pub fn main(setup_file: &Path, stage: Stage, argv: &[String]) -> Result<i32> {
     let mut env = super::environment();
     env.remove(crate::settings::WORKSPACE_VARIABLE);
     let identity = (argv, env, compilers, program);
-    let mut untracked = vec![root.join(".matrix"), setup.temporary.clone(), setup.slots.folder.clone()];
-    untracked.extend(super::SCRIPTS.map(|(name, _)| root.join("cuda/bin").join(name)));
+    let mut untracked = vec![root.join(cell_layout::INTERNAL), setup.temporary.clone(), setup.slots.folder.clone()];
+    untracked.extend(super::SCRIPTS.map(|(name, _)| root.join(cell_layout::CUDA_BIN).join(name)));
     untracked
         .extend(setup.launcher.iter().map(PathBuf::from).filter(|path| path.is_absolute()).chain(setup.trace.clone()));
     untracked.push(fs_err::canonicalize(&setup.temporary)?);

@@ -16,6 +16,7 @@ pub use calls::{describe, failed_command, is_probe_path, read_calls};
 use crate::cache::{Cache, CacheSetup, Env, Finished, Invocation, Process, Slots};
 use crate::cuda::nvcc::{Args, Kind, Phase};
 use crate::cuda::{Arch, Capability, Link};
+use crate::files::cell_layout;
 use crate::record::{CacheMiss, ProcessEnd, Tool};
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -96,7 +97,7 @@ impl CompilerSetup {
     pub fn invocation(&self, tool: Tool, mut args: Args, working: PathBuf, mut env: Env) -> Invocation {
         rewrite::prefer_own_c_library(self, &mut args);
         if let Some(path) = env.get_mut("PATH") {
-            let scripts = self.root.join("cuda").canonicalize().ok();
+            let scripts = self.root.join(cell_layout::CUDA_HOME).canonicalize().ok();
             let is_scripts =
                 |folder: &str| scripts.is_some() && Path::new(folder).with_file_name("").canonicalize().ok() == scripts;
             *path = path.split(':').filter(|folder| !is_scripts(folder)).join(":");

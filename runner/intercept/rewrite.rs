@@ -3,6 +3,7 @@
 use super::CompilerSetup;
 use crate::cache::Env;
 use crate::cuda::nvcc::{Arg, Args, Kind, Phase};
+use crate::files::cell_layout;
 use std::path::Path;
 
 /// Replaces each options file by its content, if that holds an option which the cell may replace.
@@ -24,7 +25,7 @@ fn inline_options_files(args: Args, working: &Path) -> Args {
 /// Whether a `-ccbin` value leads to the cell's own scripts.
 fn is_cells_script(setup: &CompilerSetup, ccbin: &str, env: &Env, working: &Path) -> bool {
     let found = which::which_in(ccbin, env.get("PATH"), working).unwrap_or_else(|_| ccbin.into());
-    let scripts = setup.root.join("cuda/bin");
+    let scripts = setup.root.join(cell_layout::CUDA_BIN);
     found.starts_with(&scripts) || found.canonicalize().is_ok_and(|real| real.starts_with(&scripts))
 }
 

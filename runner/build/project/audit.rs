@@ -4,6 +4,7 @@ use crate::artifact::FileTree;
 use crate::binary::{self, fatbin::Fatbin};
 use crate::cuda::load::Module;
 use crate::cuda::{Arch, Code, Version, releases};
+use crate::files::cell_layout;
 use crate::intercept::is_probe_path;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -65,7 +66,7 @@ pub fn audit(
     has_uncompiled: bool,
 ) -> Audit {
     let is_projects = |path: &Path| {
-        let is_ours = ["cuda", "home", "tmp", ".matrix"].iter().any(|folder| path.starts_with(folder));
+        let is_ours = cell_layout::ALL.iter().any(|folder| path.starts_with(folder));
         let is_cmakes =
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("CMakeDetermineCompilerABI"));
         !is_ours && !is_cmakes && !is_probe_path(path) && intercepted.get(path) != Some(&true)

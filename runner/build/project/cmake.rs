@@ -5,7 +5,7 @@ use crate::artifact::{Action, ctest};
 use crate::build::{Job, cuda_home};
 use crate::cuda::nvcc::{Args, Kind};
 use crate::cuda::{Link, Stage};
-use crate::files;
+use crate::files::{self, cell_layout};
 use crate::intercept::Overrides;
 use crate::record::{BuildRecord, Target};
 use crate::text::shell_line;
@@ -72,7 +72,7 @@ fn for_host_link(flags: &[String]) -> Vec<String> {
 impl CMake<'_> {
     fn configure(&self, tree: &ProjectTree) -> Result<Vec<String>> {
         let job = tree.job;
-        let script = |name: &str| tree.seen(Path::new(cuda_home::FOLDER).join("bin").join(name));
+        let script = |name: &str| tree.seen(Path::new(cell_layout::CUDA_BIN).join(name));
         let unless_empty = |flags: String| Some(flags).filter(|flags| !flags.is_empty());
         let runtime = job.cell.link.map(|link| if link == Link::Shared { "Shared" } else { "Static" }.to_owned());
         let settings = [
@@ -87,9 +87,9 @@ impl CMake<'_> {
             ("CMAKE_EXE_LINKER_FLAGS", unless_empty(shell_line(for_host_link(&job.options.link_flags)))),
             ("CMAKE_CUDA_SEPARABLE_COMPILATION", job.cell.case.file.rdc.then(|| "ON".into())),
             ("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", Some(tree.seen(SETUP_SCRIPT))),
-            ("CUDAToolkit_ROOT", Some(tree.seen(cuda_home::FOLDER))),
+            ("CUDAToolkit_ROOT", Some(tree.seen(cell_layout::CUDA_HOME))),
             // These two are for the older FindCUDA.
-            ("CUDA_TOOLKIT_ROOT_DIR", Some(tree.seen(cuda_home::FOLDER))),
+            ("CUDA_TOOLKIT_ROOT_DIR", Some(tree.seen(cell_layout::CUDA_HOME))),
             ("CUDA_USE_STATIC_CUDA_RUNTIME", (job.cell.link == Some(Link::Shared)).then(|| "OFF".into())),
         ];
         let source = tree.source_argument(self.source)?;
@@ -151,9 +151,9 @@ impl ProjectKind for CMake<'_> {
 
     async fn action(&self, tree: &ProjectTree, record: &mut BuildRecord) -> Result<Option<(Action, PathBuf)>> {
         let (ctest, args) = (tree.tools[0].with_file_name("ctest"), &tree.job.cell.case.run.args);
-        let list = Path::new("tmp/tests.json");
+        let list = Path::new(cell_layout::TMP).join("tests.json");
         let output =
-            tree.run(&ctest::list_command(&ctest, args, &tree.dir.root.join(list)), Path::new(BUILD_TREE)).await?;
+            tree.run(&ctest::list_command(&ctest, args, &tree.dir.root.join(&list)), Path::new(BUILD_TREE)).await?;
         let list = tree.dir.path.join(list);
         let tests = files::blocking(move || ctest::read_list(&list, &output)).await;
         let is_partial = record.failure.is_some() || !self.targets.is_empty();

@@ -5,6 +5,7 @@ use super::audit::{self, Audit};
 use crate::artifact::{FileTree, SourceTree};
 use crate::build::investigate::FailedCall;
 use crate::cuda::Stage;
+use crate::files::cell_layout;
 use crate::record::{BuildRecord, CompilerCall, Mismatch, SourceMessage, Tool};
 use crate::{diagnose, files, intercept};
 use anyhow::Result;
@@ -21,7 +22,7 @@ pub async fn read_calls(tree: &ProjectTree<'_>, is_configuring: bool, printed: &
     let is_temporary = |source: &PathBuf| {
         let path = case_folder.join(source);
         let is_original = path.strip_prefix(&tree.dir.root).is_ok_and(|place| tree.sources.files.0.contains_key(place));
-        let is_in_tmp = path.starts_with(tree.dir.root.join("tmp"))
+        let is_in_tmp = path.starts_with(tree.dir.root.join(cell_layout::TMP))
             || !(path.starts_with(&tree.dir.root) || path.starts_with(&tree.sources.top));
         !is_original && (is_in_tmp || !tree.dir.on_host(&path).exists())
     };

@@ -18,6 +18,7 @@ use super::job::shown;
 use super::{BUILD_VARIABLE, BuildEnv, BuildSystem, Builder, Job, cuda_home};
 use crate::artifact::{Action, Artifact, ArtifactSpec, FileTree, SourceTree};
 use crate::cuda::{Link, Stage};
+use crate::files::cell_layout;
 use crate::intercept::{self, CompilerSetup, Overrides};
 use crate::record::{BuildRecord, FailedCommand, Mismatch, Step, Target};
 use crate::toolkit::{CellDir, Command, Confinement, Libraries, Output};
@@ -184,7 +185,7 @@ impl<K: ProjectKind> Project<K> {
             };
             downloads::write_git_script(
                 job,
-                &dir.path.join(cuda_home::FOLDER).join("bin/git"),
+                &dir.path.join(cell_layout::CUDA_BIN).join("git"),
                 &git,
                 &builder.downloads,
             )
@@ -319,7 +320,7 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
         let kept = job.kept_folder();
         fs_err::rename(&job.folder, &kept)?;
         let mut outputs = changes(kept).await?;
-        outputs.0.retain(|path, _| !path.starts_with(intercept::CALLS_FOLDER) && !path.starts_with("tmp"));
+        outputs.0.retain(|path, _| !path.starts_with(intercept::CALLS_FOLDER) && !path.starts_with(cell_layout::TMP));
         let (shared, executables): (Vec<_>, Vec<_>) = built
             .linked
             .into_iter()
