@@ -1,15 +1,15 @@
-//! Builds the small shared libraries that the binary carries: the CUDA call monitor, and those in `preload/`.
+//! Builds the small shared libraries that are embedded in the binary: the CUDA call monitor, and those in `preload/`.
 
 use std::{env, path::Path, process::Command};
 
-/// Empty outside a checkout of this project.
+/// Returns git's output, which is empty outside a checkout of this project.
 fn git(args: &[&str]) -> String {
     let output = Command::new("git").args(["--git-dir", ".git"]).args(args).output().ok();
     let output = output.filter(|output| output.status.success());
     output.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned()).unwrap_or_default()
 }
 
-/// Only a plain https address, since any other may be local or hold credentials.
+/// Returns the URL of `origin` if it is a plain https address. Any other URL may be local or contain credentials.
 fn public_origin() -> String {
     let url = git(&["remote", "get-url", "origin"]);
     let is_plain = |rest: &str| rest.chars().all(|c| c.is_ascii_alphanumeric() || "./-_".contains(c));
@@ -19,11 +19,11 @@ fn public_origin() -> String {
 fn main() {
     println!("cargo::rerun-if-changed=monitor");
     println!("cargo::rerun-if-changed=preload");
-    // `matrix init --stock` carries these.
+    // These folders are embedded for `matrix init --stock`.
     for stock in ["cases", "kernels", "docker"] {
         println!("cargo::rerun-if-changed={stock}");
     }
-    // The pipelines that `matrix init` writes install this very commit.
+    // The pipelines that `matrix init` writes install the commit that this binary was built from.
     if Path::new(".git/logs/HEAD").exists() {
         println!("cargo::rerun-if-changed=.git/logs/HEAD");
     }

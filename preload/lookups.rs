@@ -11,7 +11,7 @@ mod runtime;
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use runtime::{
-    AT_FDCWD, IS_X86, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, deliver, original_realpath, syscall,
+    AT_FDCWD, IS_X86, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, original_realpath, return_path, syscall,
     was_reported,
 };
 
@@ -21,9 +21,10 @@ const O_PATH: c_long = 0o10000000;
 const O_ACCMODE: c_long = 0o3;
 const O_DIRECTORY: c_long = if IS_X86 { 0o200000 } else { 0o40000 };
 const SYS_READLINKAT: c_long = if IS_X86 { 267 } else { 78 };
-/// The build changes what is in the cell's directory, other than its toolkit, so a path there may come to lead elsewhere.
-const CELL: &[u8] = b"/usr/local/matrix/cell/";
-const CELLS_TOOLKIT: &[u8] = b"/usr/local/matrix/cell/cuda/";
+/// A build can change anything in the cell's directory except the toolkit, so lookups of those paths are always
+/// reported.
+const CELL_ROOT: &[u8] = b"/usr/local/matrix/cell/";
+const CELL_TOOLKIT: &[u8] = b"/usr/local/matrix/cell/cuda/";
 
 unsafe extern "C" {
     static program_invocation_short_name: *const c_char;
@@ -40,12 +41,13 @@ enum Lookup {
     RealPath,
 }
 
+/// Whether the observer has already seen this lookup and does not need to see it again.
 unsafe fn is_repeated(lookup: Lookup, path: *const c_char) -> bool {
     if path.is_null() {
         return false;
     }
     let path = unsafe { CStr::from_ptr(path) }.to_bytes();
-    let may_change = path.starts_with(CELL) && !path.starts_with(CELLS_TOOLKIT);
+    let may_change = path.starts_with(CELL_ROOT) && !path.starts_with(CELL_TOOLKIT);
     if !path.starts_with(b"/") || may_change || path.windows(3).any(|part| part == b"/..") {
         return false;
     }
@@ -62,7 +64,8 @@ unsafe fn look_up(lookup: Lookup, path: *const c_char, status: *mut c_void) -> c
     unsafe { syscall(SYS_NEWFSTATAT, directory_for(lookup, path), path, status, flags) as c_int }
 }
 
-/// Programs that were built before glibc 2.33 call the second pair of names.
+/// Exports the functions of the `stat` family. Programs that were built before glibc 2.33 call the second pair of
+/// names.
 macro_rules! export {
     ($lookup:expr, [$($name:ident),+], [$($versioned:ident),+]) => {
         $(
@@ -97,7 +100,7 @@ unsafe extern "C" fn openat(directory: c_int, path: *const c_char, flags: c_int,
     unsafe { syscall(SYS_OPENAT, directory, path, flags, c_long::from(mode)) as c_int }
 }
 
-/// The kernel knows the real path of an open file.
+/// A repeated call opens the file and asks the kernel for its real path, which needs no reported lookups.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn realpath(path: *const c_char, resolved: *mut c_char) -> *mut c_char {
     unsafe {
@@ -113,7 +116,7 @@ unsafe extern "C" fn realpath(path: *const c_char, resolved: *mut c_char) -> *mu
         let length = syscall(SYS_READLINKAT, UNREPORTED, link.as_ptr(), real.as_mut_ptr(), PATH_MAX - 1);
         close(file);
         if length > 0 && real[0] == b'/' {
-            deliver(&real, length as usize, resolved)
+            return_path(&real, length as usize, resolved)
         } else {
             original_realpath(path, resolved)
         }
@@ -125,8 +128,9 @@ unsafe extern "C" fn __realpath_chk(path: *const c_char, resolved: *mut c_char, 
     unsafe { realpath(path, resolved) }
 }
 
-/// The programs that CMake starts get the environment that they would have had. A script may start CMake itself.
-extern "C" fn leave_environment() {
+/// Removes `LD_PRELOAD` in CMake, so that the programs that it starts get their normal environment. Any other program
+/// keeps the variable, because it may be a script that starts CMake.
+extern "C" fn unset_preload_in_cmake() {
     // SAFETY: the loader calls this before the program has other threads.
     unsafe {
         if CStr::from_ptr(program_invocation_short_name).to_bytes().starts_with(b"cmake") {
@@ -137,4 +141,4 @@ extern "C" fn leave_environment() {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = leave_environment;
+static ON_LOAD: extern "C" fn() = unset_preload_in_cmake;

@@ -13,13 +13,15 @@ mod runtime;
 use core::ffi::{CStr, c_char, c_int, c_long};
 use core::sync::atomic::{AtomicBool, Ordering};
 use runtime::{
-    AT_FDCWD, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, deliver, original_realpath, strndup, syscall,
+    AT_FDCWD, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, original_realpath, return_path, strndup, syscall,
     was_reported,
 };
 
 const ENOENT: c_int = 2;
 const EINVAL: c_int = 22;
 const O_NOCTTY: c_int = 0o400;
+/// This library reports only one kind of lookup to `was_reported`.
+const MISSING_PATH_LOOKUP: c_int = 0;
 const MAX_DIRECTORIES: usize = 512;
 /// At least the size of `struct stat`.
 const STAT_WORDS: usize = 32;
@@ -31,14 +33,15 @@ unsafe extern "C" {
     fn __errno_location() -> *mut c_int;
 }
 
-/// Each directory as it was named, with its real path. The real path of the root is empty.
-struct Directories {
+/// The directories that have been resolved: each path as it was given, with its real path. The real path of the root is
+/// empty.
+struct DirectoryCache {
     known: [(&'static [u8], &'static [u8]); MAX_DIRECTORIES],
     count: usize,
 }
 
-static mut DIRECTORIES: Directories = Directories { known: [(&[], &[]); MAX_DIRECTORIES], count: 0 };
-/// A thread that finds this set uses the C library instead.
+static mut DIRECTORIES: DirectoryCache = DirectoryCache { known: [(&[], &[]); MAX_DIRECTORIES], count: 0 };
+/// Guards `DIRECTORIES`. A thread that finds it set calls the C library instead of waiting.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
 fn errno() -> c_int {
@@ -53,7 +56,7 @@ fn leak(text: &[u8]) -> Option<&'static [u8]> {
 }
 
 /// Splits a path before its last slash.
-fn split(path: &[u8]) -> Option<(&[u8], &[u8])> {
+fn split_at_last_slash(path: &[u8]) -> Option<(&[u8], &[u8])> {
     Some(path.split_at(path.iter().rposition(|byte| *byte == b'/')?))
 }
 
@@ -66,7 +69,7 @@ fn concatenate(start: &[u8], end: &[u8], buffer: &mut PathBuffer) -> Option<usiz
     Some(length)
 }
 
-/// `directory` is `UNREPORTED`, or `AT_FDCWD` to let the observer see the lookup.
+/// Whether the path does not exist. `directory` is `UNREPORTED`, or `AT_FDCWD` to let the observer see the lookup.
 fn lookup_fails(directory: c_long, path: &[u8]) -> bool {
     let (mut buffer, mut status) = ([0; PATH_MAX], [0u64; STAT_WORDS]);
     // SAFETY: the buffer holds a C string, and `status` is large enough.
@@ -81,14 +84,14 @@ fn is_missing(path: &[u8]) -> bool {
     if !path.starts_with(b"/") || !lookup_fails(UNREPORTED, path) {
         return false;
     }
-    let directory = split(path).map_or(path, |(directory, _)| directory);
+    let directory = split_at_last_slash(path).map_or(path, |(directory, _)| directory);
     let missing = if !directory.is_empty() && lookup_fails(UNREPORTED, directory) { directory } else { path };
     // SAFETY: the C library returns this thread's variable.
     unsafe { *__errno_location() = ENOENT };
-    was_reported(0, missing) || lookup_fails(AT_FDCWD, missing)
+    was_reported(MISSING_PATH_LOOKUP, missing) || lookup_fails(AT_FDCWD, missing)
 }
 
-impl Directories {
+impl DirectoryCache {
     fn real_directory(&mut self, directory: &[u8], buffer: &mut PathBuffer) -> Option<&'static [u8]> {
         if directory.is_empty() {
             return Some(b"");
@@ -114,17 +117,17 @@ impl Directories {
 
     /// Writes the real path to the buffer, and returns its length. Returns None for a symbolic link or an error.
     fn resolve(&mut self, path: &[u8], buffer: &mut PathBuffer) -> Option<usize> {
-        let (directory, name) = split(path)?;
+        let (directory, name) = split_at_last_slash(path)?;
         let directory = self.real_directory(directory, buffer)?;
         let length = concatenate(directory, name, buffer)?;
         // SAFETY: the buffer holds a C string, and at most one byte is written.
-        let is_no_link = unsafe { readlink(buffer.as_ptr().cast(), &mut 0, 1) < 0 } && errno() == EINVAL;
-        if !is_no_link {
+        let is_not_link = unsafe { readlink(buffer.as_ptr().cast(), &mut 0, 1) < 0 } && errno() == EINVAL;
+        if !is_not_link {
             return None;
         }
         match name {
             b"/" | b"/." => concatenate(directory, b"", buffer),
-            b"/.." => concatenate(split(directory)?.0, b"", buffer),
+            b"/.." => concatenate(split_at_last_slash(directory)?.0, b"", buffer),
             _ => Some(length),
         }
     }
@@ -147,7 +150,7 @@ pub unsafe extern "C" fn realpath(path: *const c_char, resolved: *mut c_char) ->
     IS_IN_USE.store(false, Ordering::Release);
     match length {
         None | Some(0) => unsafe { original_realpath(path, resolved) },
-        Some(length) => unsafe { deliver(&buffer, length, resolved) },
+        Some(length) => unsafe { return_path(&buffer, length, resolved) },
     }
 }
 

@@ -4,17 +4,22 @@ use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::sync::atomic::{AtomicU64, Ordering};
 
 pub const PATH_MAX: usize = 4096;
-/// The seccomp filter does not report a call that has this value in place of a directory's descriptor. The kernel ignores
-/// the descriptor when the path is absolute. `cache/seccomp.rs` has the same constant.
+/// The seccomp filter does not report a call that has this value in place of a directory's descriptor. The kernel
+/// ignores the descriptor when the path is absolute. `cache/seccomp.rs` has the same constant.
 pub const UNREPORTED: c_long = -0x4d58;
 pub const AT_FDCWD: c_long = -100;
 pub const IS_X86: bool = cfg!(target_arch = "x86_64");
 pub const SYS_NEWFSTATAT: c_long = if IS_X86 { 262 } else { 79 };
 pub const SYS_OPENAT: c_long = if IS_X86 { 257 } else { 56 };
 
-/// Hashes of the lookups so far. If a later lookup takes the place of one, that one is reported again.
+/// Hashes of the lookups that have been reported. If a later lookup takes a hash's place in the table, the earlier
+/// lookup is reported again.
 static REPORTED: [AtomicU64; 1 << REPORTED_BITS] = [const { AtomicU64::new(0) }; 1 << REPORTED_BITS];
 const REPORTED_BITS: u32 = 14;
+const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+const FNV_PRIME: u64 = 0x100_0000_01b3;
+/// The multiplier of Fibonacci hashing.
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 unsafe extern "C" {
     fn abort() -> !;
@@ -26,14 +31,15 @@ unsafe extern "C" {
 
 /// Records a lookup, and returns whether this process has made the same kind of lookup of the same path before.
 pub fn was_reported(kind: c_int, path: &[u8]) -> bool {
-    let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-    let hash = [kind as u8].iter().chain(path).fold(0xcbf2_9ce4_8422_2325, fnv);
+    let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(FNV_PRIME);
+    let hash = [kind as u8].iter().chain(path).fold(FNV_OFFSET_BASIS, fnv);
     // FNV's high bits barely depend on the last bytes, so they are mixed once more.
-    let index = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - REPORTED_BITS);
+    let index = hash.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - REPORTED_BITS);
     REPORTED[index as usize].swap(hash, Ordering::Relaxed) == hash
 }
 
-/// The C library's own `realpath`. Before glibc 2.34, `dlsym` is in a library that a program may not have loaded.
+/// Does what the C library's own `realpath` does. It avoids `dlsym`, which before glibc 2.34 is in a library that a
+/// program may not have loaded.
 pub unsafe fn original_realpath(path: *const c_char, resolved: *mut c_char) -> *mut c_char {
     unsafe {
         let real = canonicalize_file_name(path);
@@ -46,8 +52,9 @@ pub unsafe fn original_realpath(path: *const c_char, resolved: *mut c_char) -> *
     }
 }
 
-/// Returns a path as `realpath` does: in the caller's buffer, or in a new one. A null byte follows it in `real`.
-pub unsafe fn deliver(real: &[u8; PATH_MAX], length: usize, resolved: *mut c_char) -> *mut c_char {
+/// Returns a path as `realpath` does: in the caller's buffer, or in a new one. In `real`, the path must be followed by
+/// a null byte.
+pub unsafe fn return_path(real: &[u8; PATH_MAX], length: usize, resolved: *mut c_char) -> *mut c_char {
     if resolved.is_null() {
         return unsafe { strndup(real.as_ptr().cast(), length) };
     }
