@@ -1,4 +1,4 @@
-//! Files that are whole or absent: each is written under another name and then renamed.
+//! Writes files atomically: each is written under a temporary name and then renamed.
 
 use anyhow::{Context, Result};
 use std::fs::{File, Permissions};
@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 const PREFIX: &str = ".matrix-draft-";
+const BUFFER_BYTES: usize = 64 << 10;
 
-/// A finished file that does not have its name yet. Dropping it removes it.
+/// A complete file that still has a temporary name. `publish` renames it, and dropping it removes it.
 pub struct Draft {
     file: NamedTempFile,
     path: PathBuf,
@@ -20,10 +21,10 @@ impl Draft {
         let write = || -> Result<_> {
             let folder = path.parent().unwrap_or(Path::new("."));
             fs_err::create_dir_all(folder)?;
-            // The umask narrows this, as for any new file; a temporary one would be private.
+            // A temporary file would be private by default. The umask applies to this mode, as for any new file.
             let mode = Permissions::from_mode(0o666);
             let file = tempfile::Builder::new().prefix(PREFIX).permissions(mode).tempfile_in(folder)?;
-            let mut sink = BufWriter::with_capacity(1 << 16, file.as_file());
+            let mut sink = BufWriter::with_capacity(BUFFER_BYTES, file.as_file());
             fill(&mut sink)?;
             sink.flush()?;
             drop(sink);
@@ -36,7 +37,8 @@ impl Draft {
         Self::new(path, |sink| Ok(sink.write_all(bytes.as_ref())?))
     }
 
-    /// New content for a user's file, if it exists through any link to it and with its permissions kept.
+    /// Stages new content for a user's file. If the file exists, symbolic links to it are followed and its permissions
+    /// are kept.
     pub fn replacing(path: &Path, content: impl AsRef<[u8]>) -> Result<Self> {
         if !path.exists() {
             return Self::of(path, content);
@@ -60,7 +62,7 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-/// Whether this is what a killed run left of a [`Draft`].
+/// Whether this is the temporary name of a [`Draft`], which a killed run may have left behind.
 pub fn is_draft(file_name: &str) -> bool {
     file_name.starts_with(PREFIX)
 }
@@ -77,7 +79,7 @@ pub fn rewrite(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     Draft::replacing(path, content)?.publish()
 }
 
-/// Fails for a device, a pipe or a folder, which renaming a draft would replace.
+/// Fails for a device, a pipe or a folder, because an atomic write would replace it.
 pub fn ensure_regular(path: &Path) -> Result<()> {
     // /dev/stdout leads to a regular file if the output is redirected to one.
     let is_special = path.starts_with("/dev") && !path.starts_with("/dev/shm");

@@ -1,4 +1,4 @@
-//! Files and folders, as every step needs them.
+//! Helpers for files and folders, which every module can use.
 
 pub mod cell_layout;
 mod digest;
@@ -13,16 +13,20 @@ use anyhow::{Context, Result};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+/// The unit of `st_blocks`.
+pub const BLOCK_BYTES: u64 = 512;
+const LOCK_POLL_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);
+
 /// Waits until no other process holds this lock. Dropping the file releases it.
 pub async fn lock(path: PathBuf) -> Result<std::fs::File> {
     fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
     let file = fs_err::File::create(&path)?.into_file();
-    // Polled, so that Ctrl-C is not held up.
+    // The lock is polled, because a blocking wait would delay Ctrl-C.
     while let Err(error) = file.try_lock() {
         if let std::fs::TryLockError::Error(error) = error {
             return Err(error).with_context(|| format!("can't lock {}", path.display()));
         }
-        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        tokio::time::sleep(LOCK_POLL_INTERVAL).await;
     }
     Ok(file)
 }
@@ -31,7 +35,7 @@ pub fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-/// For searching a file. One that can't be read holds nothing.
+/// Reads a file in order to search it. A file that cannot be read is treated as empty.
 pub fn read_lossy(path: &Path) -> String {
     String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
 }
@@ -47,10 +51,11 @@ pub fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     Ok(glob::glob_with(&text(&whole), options)?.collect::<Result<_, _>>()?)
 }
 
-/// Removes a scratch folder, with any that a build made read-only in it. What stays is tried again by the next run.
+/// Removes a scratch folder, including any folders in it that a build made read-only. The next run tries again to
+/// remove whatever is left.
 pub fn discard(folder: &Path) {
     if fs_err::remove_dir_all(folder).is_err() && folder.exists() {
-        // Each is opened up before it is read, which a walker would do the other way round.
+        // Each folder must be made accessible before it is read, and `walkdir` would read it first.
         let mut pending = vec![folder.to_owned()];
         while let Some(next) = pending.pop() {
             fs_err::set_permissions(&next, PermissionsExt::from_mode(0o700)).ok();
@@ -71,16 +76,17 @@ pub fn free_bytes(folder: &Path) -> Result<u64> {
 pub fn disk_use(folder: &Path) -> u64 {
     use {itertools::Itertools, std::os::unix::fs::MetadataExt};
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-    files.unique_by(MetadataExt::ino).map(|file| file.blocks() * 512).sum()
+    files.unique_by(MetadataExt::ino).map(|file| file.blocks() * BLOCK_BYTES).sum()
 }
 
-/// Some tools say nothing of a write that failed, and a later one trips over the short file.
+/// Whether the disk is nearly full. Some tools do not report a failed write, and a later tool then fails on the
+/// truncated file.
 pub fn is_disk_full(folder: &Path) -> bool {
     const MIN_FREE_BYTES: u64 = 16 << 20;
     free_bytes(folder).is_ok_and(|free| free < MIN_FREE_BYTES)
 }
 
-/// A hard link, or a copy where the file system cannot make one.
+/// Makes a hard link, or a copy if the file system cannot make the link.
 pub fn link_or_copy(from: &Path, to: &Path) -> std::io::Result<()> {
     fs_err::remove_file(to).ok();
     fs_err::hard_link(from, to).or_else(|_| fs_err::copy(from, to).map(drop))
@@ -96,7 +102,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     }
 }
 
-/// The top of the innermost repository that holds this folder.
+/// The root of the innermost git repository that contains this folder.
 pub fn git_top(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(".git").exists())
 }
