@@ -1,4 +1,4 @@
-//! What a build command changed in the cell's directory, and making those changes again.
+//! Records what a build command changed in the cell's directory, and applies those changes again.
 
 use super::cell_inputs::{self, CellState};
 use super::store::Store;
@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// One command's files may take this fraction of the cache.
-const MAX_SHARE_OF_CACHE: u64 = 8;
+/// One command's files may use at most the cache's size limit divided by this.
+const CACHE_SHARE_DIVISOR: u64 = 8;
 
+/// One change to the cell's directory.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
     Remove(PathBuf),
@@ -20,8 +21,9 @@ pub enum Change {
     File { path: PathBuf, digest: String, mode: u32 },
 }
 
-/// Stores the changed files. They are listed oldest first, because Ninja compares their times.
-pub fn keep(store: &Store, before: &CellState, after: &CellState) -> Result<Vec<Change>> {
+/// Stores the changed files and returns the changes. The files are listed oldest first, because Ninja compares their
+/// times.
+pub fn save(store: &Store, before: &CellState, after: &CellState) -> Result<Vec<Change>> {
     let differs = |path: &&PathBuf| cell_inputs::differs(before, after, path);
     let removed = before.keys().filter(differs).sorted().rev();
     let mut changes = removed.map(|path| Change::Remove(path.clone())).collect_vec();
@@ -33,13 +35,13 @@ pub fn keep(store: &Store, before: &CellState, after: &CellState) -> Result<Vec<
         } else if metadata.is_dir() {
             changes.push(Change::Directory(path));
         } else {
-            ensure!(metadata.is_file(), "it makes {}, which is not a file", path.display());
+            ensure!(metadata.is_file(), "it creates {}, which is not a file", path.display());
             written.push((metadata.modified()?, path, metadata.len(), metadata.permissions().mode()));
         }
     }
     let bytes: u64 = written.iter().map(|(_, _, bytes, _)| bytes).sum();
     ensure!(
-        bytes <= crate::settings::limits().cache_bytes / MAX_SHARE_OF_CACHE,
+        bytes <= crate::settings::limits().cache_bytes / CACHE_SHARE_DIVISOR,
         "its files are too large for the cache"
     );
     for (_, path, _, mode) in written.into_iter().sorted() {
@@ -50,7 +52,8 @@ pub fn keep(store: &Store, before: &CellState, after: &CellState) -> Result<Vec<
     Ok(changes)
 }
 
-/// Returns false, with nothing changed, if the store has lost a file. `staging` is on the cell's file system.
+/// Applies the changes. If a file is missing from the store, it changes nothing and returns false. `staging` must be on
+/// the cell's file system.
 pub fn restore(store: &Store, changes: &[Change], staging: &Path) -> Result<bool> {
     let staging = tempfile::tempdir_in(staging)?;
     let staged = |index: usize| staging.path().join(index.to_string());

@@ -1,4 +1,5 @@
-//! What a build command depends on: the cell's directory as it was when the command started, and the files outside it.
+//! Finds what a build command depends on: the cell's directory as it was when the command started, and the files
+//! outside it.
 
 use super::Cache;
 use super::inputs::{Input, Snapshot};
@@ -10,34 +11,37 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-/// As many as Linux follows.
+/// The most symbolic links that Linux follows in one path.
 const MAX_LINKS: usize = 40;
-/// What these do depends on the clock or on modification times, which an entry does not record.
+/// The results of these programs depend on the clock or on modification times, which an entry does not record.
 const TIME_DEPENDENT_PROGRAMS: [&str; 3] = ["date", "make", "gmake"];
 
-/// One entry of the cell's directory at one moment.
-pub struct EntryState {
+/// The state of one file, directory or link in the cell's directory.
+pub struct NodeState {
     kind: Snapshot,
     /// A file's stamp, or a directory's listing.
     content: Option<(Access, Snapshot)>,
 }
 
-impl EntryState {
+impl NodeState {
     fn is_file(&self) -> bool {
         matches!(self.content, Some((Access::Read, _)))
     }
 
-    /// A directory's listing does not count, since each entry in it has a state of its own.
+    /// A directory's listing is not compared, because each of its children has its own state.
     fn is_same_as(&self, other: &Self) -> bool {
         self.kind == other.kind && (!self.is_file() || self.content == other.content)
     }
 }
 
-pub type CellState = HashMap<PathBuf, EntryState>;
+pub type CellState = HashMap<PathBuf, NodeState>;
 
 /// Whether a path was added, removed or changed.
 pub fn differs(before: &CellState, after: &CellState, path: &Path) -> bool {
-    !before.get(path).zip(after.get(path)).is_some_and(|(old, new)| old.is_same_as(new))
+    match (before.get(path), after.get(path)) {
+        (Some(old), Some(new)) => !old.is_same_as(new),
+        _ => true,
+    }
 }
 
 pub fn state_of(root: &Path) -> walkdir::Result<CellState> {
@@ -45,7 +49,7 @@ pub fn state_of(root: &Path) -> walkdir::Result<CellState> {
         let access = if entry.file_type().is_dir() { Access::List } else { Access::Read };
         let content = (!entry.path_is_symlink()).then(|| (access, Snapshot::take(entry.path(), access)));
         let kind = Snapshot::take(entry.path(), Access::LinkStat);
-        (entry.into_path(), EntryState { kind, content })
+        (entry.into_path(), NodeState { kind, content })
     };
     walkdir::WalkDir::new(root).into_iter().map(|entry| entry.map(describe)).collect()
 }
@@ -59,7 +63,7 @@ pub struct CellInputs<'a> {
     inside: HashMap<(PathBuf, Access), Input>,
     outside: IndexMap<(PathBuf, Access), Snapshot>,
     /// The system inputs of the command's compiler calls, as those calls saw them.
-    of_calls: BTreeSet<Input>,
+    from_compiler_calls: BTreeSet<Input>,
     written: HashSet<PathBuf>,
     /// Why the command cannot be cached.
     obstacle: Option<String>,
@@ -67,8 +71,8 @@ pub struct CellInputs<'a> {
 
 impl<'a> CellInputs<'a> {
     pub fn new(cache: &'a Cache, paths: &'a Paths, untracked: &'a [PathBuf], before: &'a CellState) -> Self {
-        let (inside, outside, of_calls, written) = Default::default();
-        Self { cache, paths, untracked, before, inside, outside, of_calls, written, obstacle: None }
+        let (inside, outside, from_compiler_calls, written) = Default::default();
+        Self { cache, paths, untracked, before, inside, outside, from_compiler_calls, written, obstacle: None }
     }
 
     pub fn record(&mut self, event: Event) {
@@ -76,9 +80,9 @@ impl<'a> CellInputs<'a> {
             return;
         }
         let recorded = match event {
-            Event::Input(path, access) => self.read(&path, access),
-            Event::Write(path) | Event::OtherChange(path) => self.write(&path),
-            Event::Moved(path) => self.moved(&path),
+            Event::Input(path, access) => self.record_read(&path, access),
+            Event::Write(path) | Event::OtherChange(path) => self.record_write(&path),
+            Event::Moved(path) => self.record_move(&path),
             Event::Unknown(why) => Err(why.to_owned()),
         };
         self.obstacle = recorded.err();
@@ -87,19 +91,19 @@ impl<'a> CellInputs<'a> {
     /// If two calls saw one file in different states, both states are kept, and the entry can then never be used.
     pub fn add_system_inputs(&mut self, inputs: Vec<Input>) {
         let is_tracked = |input: &Input| !self.cache.is_untracked(Path::new(&input.path), self.untracked);
-        self.of_calls.extend(inputs.into_iter().filter(is_tracked));
+        self.from_compiler_calls.extend(inputs.into_iter().filter(is_tracked));
     }
 
     fn is_inside(&self, path: &Path) -> bool {
         path.starts_with(&self.paths.build)
     }
 
-    /// Follows a path for as long as it stays in the cell's directory, and records what it meets on the way.
+    /// Resolves a path for as long as it stays in the cell's directory, and records each component as an input.
     fn follow(&mut self, path: &Path, follows_last_link: bool) -> PathBuf {
         let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-        let (mut current, mut pending) = (PathBuf::new(), reversed(&self.paths.working.join(path)));
+        let (mut current, mut remaining) = (PathBuf::new(), reversed(&self.paths.working.join(path)));
         let mut links = 0;
-        while let Some(name) = pending.pop() {
+        while let Some(name) = remaining.pop() {
             if name == ".." {
                 current.pop();
                 continue;
@@ -108,16 +112,16 @@ impl<'a> CellInputs<'a> {
                 current.push(name);
             }
             if !self.is_inside(&current) && !self.paths.build.starts_with(&current) {
-                current.extend(pending.iter().rev());
+                current.extend(remaining.iter().rev());
                 break;
             }
             self.depend_on_kind(&current);
             let is_below_root = self.is_inside(&current) && current != self.paths.build;
-            let follows = is_below_root && links < MAX_LINKS && (follows_last_link || !pending.is_empty());
-            if let Some(target) = follows.then(|| current.read_link().ok()).flatten() {
+            let follows = is_below_root && links < MAX_LINKS && (follows_last_link || !remaining.is_empty());
+            if follows && let Ok(target) = current.read_link() {
                 links += 1;
                 current.pop();
-                pending.extend(reversed(&target));
+                remaining.extend(reversed(&target));
             }
         }
         current
@@ -125,7 +129,8 @@ impl<'a> CellInputs<'a> {
 
     fn depend_on_kind(&mut self, path: &Path) {
         let key = (path.to_owned(), Access::LinkStat);
-        // The absence of a directory stands for all that is made in it.
+        // If a directory did not exist at the start, its absence is the only input that is needed for the paths inside
+        // it.
         let had_parent = path.parent().is_some_and(|parent| self.before.contains_key(parent));
         if had_parent && !self.inside.contains_key(&key) && !self.cache.is_untracked(path, self.untracked) {
             let kind = self.before.get(path).map_or(Snapshot::ABSENT, |state| state.kind.clone());
@@ -133,7 +138,7 @@ impl<'a> CellInputs<'a> {
         }
     }
 
-    fn read(&mut self, path: &Path, access: Access) -> Result<(), String> {
+    fn record_read(&mut self, path: &Path, access: Access) -> Result<(), String> {
         let path = self.follow(path, access != Access::LinkStat);
         if self.cache.is_untracked(&path, self.untracked) {
             return Ok(());
@@ -144,7 +149,8 @@ impl<'a> CellInputs<'a> {
         if access == Access::Read && TIME_DEPENDENT_PROGRAMS.iter().any(|name| path.ends_with(name)) && path.is_file() {
             return Err(format!("it runs {}", path.display()));
         }
-        // Resolving the path of a temporary folder looks at each folder above it, and one of those is this run's.
+        // Resolving the path of a temporary folder looks up each of its ancestors, and one of those differs from run to
+        // run.
         if access != Access::List && self.untracked.iter().any(|folder| folder.starts_with(&path)) {
             return Ok(());
         }
@@ -174,10 +180,10 @@ impl<'a> CellInputs<'a> {
     }
 
     /// Outside the cell's directory, a write counts as a read. If it changes the file, `finish` notices.
-    fn write(&mut self, path: &Path) -> Result<(), String> {
+    fn record_write(&mut self, path: &Path) -> Result<(), String> {
         let is_directory = self.paths.working.join(path).is_dir();
-        self.read(path, if is_directory { Access::Stat } else { Access::Read })?;
-        // `preload/lookups.rs` relies on this.
+        self.record_read(path, if is_directory { Access::Stat } else { Access::Read })?;
+        // `preload/lookups.rs` relies on the toolkit's folder not changing.
         if self.follow(path, false).starts_with(self.paths.build.join(cell_layout::CUDA_HOME)) {
             return Err("it changes the toolkit's folder".into());
         }
@@ -186,13 +192,13 @@ impl<'a> CellInputs<'a> {
         Ok(())
     }
 
-    fn moved(&mut self, path: &Path) -> Result<(), String> {
+    fn record_move(&mut self, path: &Path) -> Result<(), String> {
         let path = self.follow(path, false);
         if path.is_dir() && (self.before.contains_key(&path) || !self.is_inside(&path)) {
             return Err(format!("it moves the directory {}", path.display()));
         }
-        self.read(&path, Access::LinkStat)?;
-        self.read(&path, Access::Read)
+        self.record_read(&path, Access::LinkStat)?;
+        self.record_read(&path, Access::Read)
     }
 
     /// `after` is the cell's directory as the command left it.
@@ -207,7 +213,7 @@ impl<'a> CellInputs<'a> {
                 return Err(format!("it changes {} without opening it", path.display()));
             }
         }
-        let mut inputs: Vec<Input> = self.inside.into_values().chain(self.of_calls).collect();
+        let mut inputs: Vec<Input> = self.inside.into_values().chain(self.from_compiler_calls).collect();
         for ((path, access), before) in self.outside {
             let name = path.to_str().ok_or_else(|| format!("the name {} is not UTF-8", path.display()))?;
             inputs.push(self.cache.contents.input(&path, name.to_owned(), access, before)?);

@@ -1,6 +1,6 @@
-//! Caching a CMake project's whole configure or build command.
+//! Caches a CMake project's whole configure or build command.
 //!
-//! Its inputs are observed as a compiler's are, and its result is what it changed in the cell's directory. That
+//! The command's inputs are observed like a compiler's, and its result is what it changed in the cell's directory. That
 //! directory must have the same path for every cell.
 
 use super::cell_inputs::{self, CellInputs};
@@ -15,19 +15,21 @@ use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::sync::Mutex;
 
+/// A configure or build command that can be replayed from the cache or recorded in it.
 pub struct BuildCommand<'a> {
     cache: &'a Cache,
     key: String,
     paths: Paths,
-    /// The runner's own files, which differ from run to run and which `key` stands for.
+    /// `matrix`'s own files. They differ from run to run, so they are not inputs, and `key` covers what they are made
+    /// from.
     untracked: Vec<PathBuf>,
 }
 
-/// The observation of one command, which its compiler calls add to.
+/// Collects the inputs of one command, including those of its compiler calls.
 pub struct Observation<'a> {
     cache: &'a Cache,
     inputs: Mutex<CellInputs<'a>>,
-    /// The digests of the calls' lists of system inputs that have been added.
+    /// The digests of the lists of system inputs that compiler calls have already added.
     system_lists: Mutex<HashSet<String>>,
     library: PathBuf,
 }
@@ -38,12 +40,12 @@ impl Observation<'_> {
     }
 
     pub fn run(&self, command: &mut Command) -> std::io::Result<ExitStatus> {
-        let own = std::env::var(preload::VARIABLE).map(|value| (preload::VARIABLE.to_owned(), value));
-        command.envs(preload::with_library(&own.into_iter().collect(), &self.library));
+        let inherited = std::env::var(preload::VARIABLE).map(|value| (preload::VARIABLE.to_owned(), value));
+        command.envs(preload::with_library(&inherited.into_iter().collect(), &self.library));
         observe::run(command, &mut |event| self.record(event))
     }
 
-    /// Adds the inputs and outputs of a compiler call that `Cache::run` has done outside this observation.
+    /// Adds the inputs and outputs of a compiler call that `Cache::run` has run or replayed outside this observer.
     pub fn add_call(&self, call: &CachedCall) {
         if self.try_add_call(call).is_none() {
             self.record(Event::Unknown("one of its compiler calls was not cached"));
@@ -70,7 +72,7 @@ impl Observation<'_> {
 }
 
 impl<'a> BuildCommand<'a> {
-    /// `identity` holds all that decides the result besides files.
+    /// `identity` must contain everything other than files that the result depends on.
     pub fn new(
         cache: &'a Cache,
         identity: &impl serde::Serialize,
@@ -83,7 +85,7 @@ impl<'a> BuildCommand<'a> {
         Ok(Self { cache, key, paths, untracked })
     }
 
-    /// If an entry holds, makes its changes and returns what the command printed.
+    /// If the cache has a valid entry, applies the entry's changes and returns what the command printed.
     pub fn replay(&self) -> Result<Option<String>> {
         let store = &self.cache.persistent;
         let Some(SavedEntry { entry, .. }) = self.cache.find(store, &self.key, &self.paths, |_| true) else {
@@ -92,7 +94,8 @@ impl<'a> BuildCommand<'a> {
         Ok(cell_changes::restore(store, &entry.changes, &self.paths.build)?.then_some(entry.stdout))
     }
 
-    /// `run` does the command through the observation, and returns what it printed. It fails if that must not be kept.
+    /// Runs the command and saves an entry for it. `run` must start the command through the observer and return what it
+    /// printed, or return an error if the result must not be cached.
     pub fn record(&self, run: impl FnOnce(&Observation) -> Result<String>) -> Result<()> {
         let before = cell_inputs::state_of(&self.paths.build)?;
         let library = preload::FOR_CMAKE.install(&self.cache.setup.scratch_folder)?;
@@ -103,7 +106,7 @@ impl<'a> BuildCommand<'a> {
         let after = cell_inputs::state_of(&self.paths.build)?;
         let inputs = observation.inputs.into_inner().ok().context("the observer failed")?;
         let inputs = inputs.finish(&after).map_err(|why| anyhow!(why))?;
-        let changes = cell_changes::keep(&self.cache.persistent, &before, &after)?;
+        let changes = cell_changes::save(&self.cache.persistent, &before, &after)?;
         let entry = Entry { inputs, stdout, changes, ..Entry::default() };
         self.cache.save(&self.cache.persistent, &self.key, &entry, &self.paths).map(drop)
     }

@@ -1,9 +1,9 @@
-//! nvcc's own list of a compilation's steps, as `--dryrun` prints it.
+//! Parses the list of a compilation's steps that `nvcc --dryrun` prints.
 
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tool {
+pub enum StepKind {
     Preprocessor,
     /// Compiles what nvcc generated.
     HostCompiler,
@@ -13,35 +13,40 @@ pub enum Tool {
     Device,
 }
 
+/// One command that nvcc would run.
 #[derive(Clone, Debug, PartialEq)]
-pub struct SubStep {
-    pub tool: Tool,
+pub struct NvccStep {
+    pub kind: StepKind,
     pub argv: Vec<String>,
 }
 
+/// The parsed output of `nvcc --dryrun`.
 #[derive(Debug, Default, PartialEq)]
-pub struct Listing {
-    /// What nvcc sets for its steps.
+pub struct DryRun {
+    /// The environment variables that nvcc sets for its steps.
     pub env: Vec<(String, String)>,
-    pub steps: Vec<SubStep>,
-    /// What nvcc itself says.
+    pub steps: Vec<NvccStep>,
+    /// nvcc's own warnings.
     pub warnings: String,
 }
 
-/// Nothing unless every line is understood. `scratch` is the folder that was given as `--keep-dir`.
-pub fn parse(text: &str, scratch: &str) -> Option<Listing> {
-    let mut listing = Listing::default();
+/// Returns None unless every line is understood. `scratch` is the folder that was given as `--keep-dir`.
+pub fn parse(text: &str, scratch: &str) -> Option<DryRun> {
+    let mut dry_run = DryRun::default();
     for line in text.lines() {
         let Some(line) = line.strip_prefix("#$ ") else {
-            listing.warnings += &format!("{}\n", line.starts_with("nvcc warning").then_some(line)?);
+            if !line.starts_with("nvcc warning") {
+                return None;
+            }
+            dry_run.warnings += &format!("{line}\n");
             continue;
         };
         let is_name = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
         if let Some((name, value)) = line.split_once('=').filter(|(name, _)| is_name(name)) {
-            listing.env.push((name.to_owned(), value.to_owned()));
+            dry_run.env.push((name.to_owned(), value.to_owned()));
             continue;
         }
-        let cicc = listing.env.iter().find(|(name, _)| name == "CICC_PATH").map_or("$", |(_, path)| path);
+        let cicc = dry_run.env.iter().find(|(name, _)| name == "CICC_PATH").map_or("$", |(_, path)| path);
         let line = line.replace("$CICC_PATH", cicc);
         // Before 10.0, nvcc redirects the preprocessor's output.
         let line = if line.contains(" -E ") { line.replacen(" > ", " -o ", 1) } else { line };
@@ -51,18 +56,18 @@ pub fn parse(text: &str, scratch: &str) -> Option<Listing> {
         let argv = shlex::split(&line)?;
         let has = |flag: &str| argv.iter().any(|arg| arg == flag);
         let reads_generated = argv.iter().any(|arg| arg.starts_with(scratch) && arg.ends_with(".cudafe1.cpp"));
-        let tool = match Path::new(argv.first()?).file_name()?.to_str()? {
+        let kind = match Path::new(argv.first()?).file_name()?.to_str()? {
             "rm" if argv[1..].iter().all(|file| file.starts_with(scratch)) => continue,
-            "cudafe++" | "cicc" | "ptxas" | "fatbinary" => Tool::Device,
+            "cudafe++" | "cicc" | "ptxas" | "fatbinary" => StepKind::Device,
             name if !["gcc", "g++", "c++", "clang"].iter().any(|known| name.contains(known)) => return None,
-            _ if has("-E") => Tool::Preprocessor,
-            _ if has("-c") && reads_generated => Tool::HostCompiler,
-            _ if has("-c") && listing.steps.is_empty() => Tool::PlainCompiler,
+            _ if has("-E") => StepKind::Preprocessor,
+            _ if has("-c") && reads_generated => StepKind::HostCompiler,
+            _ if has("-c") && dry_run.steps.is_empty() => StepKind::PlainCompiler,
             _ => return None,
         };
-        listing.steps.push(SubStep { tool, argv });
+        dry_run.steps.push(NvccStep { kind, argv });
     }
-    (!listing.steps.is_empty()).then_some(listing)
+    (!dry_run.steps.is_empty()).then_some(dry_run)
 }
 
 #[cfg(test)]
@@ -70,15 +75,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_strange_line_spoils_the_listing() {
+    fn output_with_an_unknown_line_is_rejected() {
         let known = "#$ CICC_PATH=/cuda/nvvm\n#$ \"$CICC_PATH/cicc\" \"/s/a b.ii\" -o /s/a.ptx\n#$ rm /s/a.ptx\n";
         assert_eq!(parse(known, "/s").unwrap().steps[0].argv, ["/cuda/nvvm/cicc", "/s/a b.ii", "-o", "/s/a.ptx"]);
         let redirected = parse("#$ gcc -E -x c++ \"a.cu\" > \"/s/a.cpp1.ii\"", "/s").unwrap();
         assert_eq!(redirected.steps[0].argv, ["gcc", "-E", "-x", "c++", "a.cu", "-o", "/s/a.cpp1.ii"]);
-        for strange in
+        for unknown in
             ["#$ tileiras /s/a.tile", "#$ -- Filter Dependencies -- > a.d", "#$ ptxas $FLAGS", "#$ rm /etc/a", "hello"]
         {
-            assert_eq!(parse(&format!("{known}{strange}"), "/s"), None, "{strange}");
+            assert_eq!(parse(&format!("{known}{unknown}"), "/s"), None, "{unknown}");
         }
     }
 }

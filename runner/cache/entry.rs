@@ -1,4 +1,4 @@
-//! Cache entries: running a command to make one, and finding and replaying one that still holds.
+//! Creates a cache entry by observing a command, and finds and replays entries that are still valid.
 
 use super::Cache;
 use super::cell_changes::Change;
@@ -6,7 +6,7 @@ use super::inputs::{Input, Snapshot, identical_files};
 use super::observe::{Access, Event};
 use super::paths::{self, Paths};
 use super::preload;
-use super::process::{Finished, Process};
+use super::process::{FIRST_ABNORMAL_STATUS, Finished, Process};
 use super::store::Store;
 use crate::record::ProcessEnd;
 use crate::{binary, diagnose, files};
@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// How many states of its inputs one command is remembered for, so that switching branches stays warm.
+/// How many entries are kept for one command, so that switching between branches still gives cache hits.
 const ENTRIES_PER_KEY: usize = 4;
 const HARMLESS_DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty"];
 
@@ -30,10 +30,10 @@ pub struct Entry {
     pub stdout: String,
     pub stderr: String,
     pub outputs: BTreeMap<String, Output>,
-    /// For a whole build command, in place of `outputs`.
+    /// A whole build command has these in place of `outputs`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
-    /// An output names the working or build directory.
+    /// An output contains the path of the working directory or of the cell's directory.
     pub is_tied_to_location: bool,
 }
 
@@ -45,14 +45,15 @@ pub struct Output {
 
 /// An entry on disk. Most commands read the same system files, so that list is stored once, under its digest.
 #[derive(Serialize, Deserialize)]
-struct StoredEntry {
+struct EntryOnDisk {
     entry: Entry,
     system_inputs: String,
     identical_files: Vec<Vec<String>>,
+    /// If an output contains a path, the entry is valid only at this `PathMapper::location`.
     location: Option<String>,
 }
 
-/// An entry that is in the store. `entry` lacks the system inputs, which `Cache::system_inputs` reads.
+/// An entry that is in the store. `entry` does not include the system inputs, which `Cache::system_inputs` loads.
 pub struct SavedEntry {
     pub entry: Entry,
     /// The digest of the list of system inputs.
@@ -62,10 +63,11 @@ pub struct SavedEntry {
 /// A command that ran under observation.
 pub struct Observed {
     pub finished: Finished,
-    /// The error says why it cannot be cached.
+    /// The error says why the command cannot be cached.
     pub entry: Result<Entry, String>,
 }
 
+/// The paths that a running command has used so far.
 #[derive(Default)]
 struct Accesses {
     inputs: IndexMap<(PathBuf, Access), Snapshot>,
@@ -83,63 +85,67 @@ impl Entry {
 /// Whether the same command would end the same way again.
 fn is_repeatable(finished: &Finished) -> bool {
     let text = finished.text();
-    // An entry does not record whether the output could be written.
+    // An entry does not record whether the output path was writable, so a failure to write must not be cached.
     let write_errors =
         ["Read-only file system", "Permission denied", "can't create", "open output file", "opening dependency file"];
-    let is_accident = ["internal compiler error", "signal"].iter().chain(&write_errors).any(|sign| text.contains(sign));
+    let is_transient =
+        ["internal compiler error", "signal"].iter().chain(&write_errors).any(|sign| text.contains(sign));
     match finished.end {
         ProcessEnd::Exit(0) => true,
-        ProcessEnd::Exit(126..) | ProcessEnd::Signal(_) | ProcessEnd::TimedOut => false,
-        ProcessEnd::Exit(_) => diagnose::machine_fault(&text).is_none() && !is_accident && !text.is_empty(),
+        ProcessEnd::Exit(FIRST_ABNORMAL_STATUS..) | ProcessEnd::Signal(_) | ProcessEnd::TimedOut => false,
+        ProcessEnd::Exit(_) => diagnose::machine_fault(&text).is_none() && !is_transient && !text.is_empty(),
     }
 }
 
 impl Cache {
-    /// Whether a path is outside what the cache follows: the kernel's own files, temporary files, or an image's.
+    /// Whether the cache ignores a path. It ignores the kernel's own files, temporary files, and the files of a
+    /// container's image.
     pub(super) fn is_untracked(&self, path: &Path, temporary: &[PathBuf]) -> bool {
         let is_in_image = self.setup.mounts.as_ref().is_some_and(|mounts| {
             path.is_absolute() && !path.starts_with("/dev") && !mounts.iter().any(|mount| path.starts_with(mount))
         });
         let is_temporary = temporary.iter().any(|folder| path.starts_with(folder));
-        let is_kernels = path.starts_with("/proc") || path.starts_with("/sys");
-        is_kernels || is_temporary || is_in_image || HARMLESS_DEVICES.iter().any(|device| path == Path::new(device))
+        let is_kernel_file = path.starts_with("/proc") || path.starts_with("/sys");
+        is_kernel_file || is_temporary || is_in_image || HARMLESS_DEVICES.iter().any(|device| path == Path::new(device))
     }
 
-    /// Runs a process. Its outputs stay where it wrote them.
+    /// Runs a process under observation. Its outputs stay where it wrote them.
     pub(super) fn observe(&self, process: &Process, paths: &Paths) -> Result<Observed> {
         let library = preload::FOR_COMPILERS.install(&self.setup.scratch_folder)?;
         let process = Process { env: &preload::with_library(process.env, &library), ..*process };
         let temporary = [process.temporary.to_owned(), fs_err::canonicalize(process.temporary)?, library];
-        let mut seen = Accesses::default();
+        let mut accesses = Accesses::default();
         let finished = process.run(Some(&mut |event| match event {
             Event::Input(path, _) | Event::Write(path) | Event::OtherChange(path) | Event::Moved(path)
                 if self.is_untracked(&path, &temporary) || temporary.iter().any(|folder| folder.starts_with(&path)) => {
             }
             Event::Moved(path) => {
-                if !seen.written.contains(&path) {
-                    seen.obstacle = Some(format!("it moves {}", path.display()));
+                if !accesses.written.contains(&path) {
+                    accesses.obstacle = Some(format!("it moves {}", path.display()));
                 }
             }
             Event::Input(path, access) => {
-                if !seen.written.contains(&path) {
+                if !accesses.written.contains(&path) {
                     let take = |(path, _): &(PathBuf, _)| Snapshot::take(&paths.working.join(path), access);
-                    seen.inputs.entry((path, access)).or_insert_with_key(take);
+                    accesses.inputs.entry((path, access)).or_insert_with_key(take);
                 }
             }
-            Event::Write(path) => drop(seen.written.insert(path)),
-            Event::OtherChange(path) => seen.obstacle = Some(format!("it creates {}", path.display())),
-            Event::Unknown(why) => seen.obstacle = Some(why.to_owned()),
+            Event::Write(path) => {
+                accesses.written.insert(path);
+            }
+            Event::OtherChange(path) => accesses.obstacle = Some(format!("it creates {}", path.display())),
+            Event::Unknown(why) => accesses.obstacle = Some(why.to_owned()),
         }))?;
         let entry = if !is_repeatable(&finished) || files::is_disk_full(process.temporary) {
             Err("it failed for a reason that may be transient".to_owned())
         } else {
-            self.entry_of(seen, &finished, paths)
+            self.make_entry(accesses, &finished, paths)
         };
         Ok(Observed { finished, entry })
     }
 
-    fn entry_of(&self, seen: Accesses, finished: &Finished, paths: &Paths) -> Result<Entry, String> {
-        if let Some(obstacle) = seen.obstacle {
+    fn make_entry(&self, accesses: Accesses, finished: &Finished, paths: &Paths) -> Result<Entry, String> {
+        if let Some(obstacle) = accesses.obstacle {
             return Err(obstacle);
         }
         let mut entry = Entry {
@@ -148,11 +154,11 @@ impl Cache {
             stderr: paths.portable_text(&finished.stderr),
             ..Entry::default()
         };
-        let written: IndexSet<PathBuf> = seen.written.iter().map(|path| paths.working.join(path)).collect();
-        for ((path, access), before) in seen.inputs {
-            let real = paths.working.join(&path);
+        let written: IndexSet<PathBuf> = accesses.written.iter().map(|path| paths.working.join(path)).collect();
+        for ((path, access), before) in accesses.inputs {
+            let full_path = paths.working.join(&path);
             // Tools check whether their output exists before they replace it.
-            let is_old_output = written.contains(&real) && (access != Access::Read || before.is_absent());
+            let is_old_output = written.contains(&full_path) && (access != Access::Read || before.is_absent());
             let is_lookup = matches!(access, Access::Stat | Access::LinkStat);
             if is_old_output || (is_lookup && path.is_absolute() && paths.is_ancestor(&path)) {
                 continue;
@@ -160,16 +166,20 @@ impl Cache {
             if path.to_str().is_none() {
                 return Err(format!("the name {} is not UTF-8", path.display()));
             }
-            entry.inputs.push(self.contents.input(&real, paths.portable(&path), access, before)?);
+            entry.inputs.push(self.contents.input(&full_path, paths.portable(&path), access, before)?);
         }
-        for path in &seen.written {
-            let real = paths.working.join(path);
-            let Ok(file) = real.symlink_metadata() else { continue };
-            let content = binary::map(&real).ok().filter(|_| file.is_file());
-            let content = content.ok_or_else(|| format!("it writes to {}, which is not a file", path.display()))?;
+        for path in &accesses.written {
+            let full_path = paths.working.join(path);
+            let Ok(file) = full_path.symlink_metadata() else { continue };
+            let content = match binary::map(&full_path) {
+                Ok(content) if file.is_file() => content,
+                _ => return Err(format!("it writes to {}, which is not a file", path.display())),
+            };
             entry.is_tied_to_location |= paths.appears_in(&content);
-            let output =
-                Output { digest: files::digest_of_bytes(&content), executable: file.permissions().mode() & 0o100 != 0 };
+            let output = Output {
+                digest: files::digest_of_bytes(&content),
+                executable: file.permissions().mode() & libc::S_IXUSR != 0,
+            };
             entry.outputs.insert(paths.portable(path), output);
         }
         Ok(entry)
@@ -183,7 +193,7 @@ impl Cache {
         let (system, local): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|input| paths::is_system(&input.path));
         let saved =
             SavedEntry { system_inputs: files::digest(&system), entry: Entry { inputs: local, ..entry.clone() } };
-        let stored = StoredEntry {
+        let stored = EntryOnDisk {
             system_inputs: saved.system_inputs.clone(),
             identical_files: identical_files(&saved.entry.inputs, |path| paths.resolve(path)),
             location: entry.is_tied_to_location.then(|| paths.location()),
@@ -192,32 +202,32 @@ impl Cache {
         let system =
             SystemInputs { identical_files: identical_files(&system, |path| PathBuf::from(path)), inputs: system };
         self.persistent.keep_record(&stored.system_inputs, &system)?;
-        let mut all: Vec<StoredEntry> = store.record(key).unwrap_or_default();
+        let mut all: Vec<EntryOnDisk> = store.record(key).unwrap_or_default();
         all.insert(0, stored);
         all.truncate(ENTRIES_PER_KEY);
         store.keep_record(key, &all)?;
         Ok(saved)
     }
 
-    fn hold(&self, inputs: &[Input], identical: &[Vec<String>], paths: &Paths) -> bool {
+    fn inputs_are_unchanged(&self, inputs: &[Input], identical: &[Vec<String>], paths: &Paths) -> bool {
         if let Some(input) = inputs.iter().find(|input| !self.contents.still_holds(input, &paths.resolve(&input.path)))
         {
-            tracing::debug!("an entry does not hold, because {} has changed", paths.local_text(&input.path));
+            tracing::debug!("a cache entry is stale, because {} has changed", paths.local_text(&input.path));
             return false;
         }
         identical_files(inputs, |path| paths.resolve(path)) == identical
     }
 
-    /// Whether a list of system files holds. A process checks each list once.
-    fn system_inputs_hold(&self, digest: &str, paths: &Paths) -> bool {
-        let known = self.checked.lock().unwrap().entry(digest.to_owned()).or_default().clone();
-        *known.get_or_init(|| {
+    /// Whether all the files in a list of system inputs are unchanged. Each list is checked only once.
+    fn system_inputs_are_unchanged(&self, digest: &str, paths: &Paths) -> bool {
+        let is_unchanged = self.checked.lock().unwrap().entry(digest.to_owned()).or_default().clone();
+        *is_unchanged.get_or_init(|| {
             let list: Option<SystemInputs> = self.persistent.record(digest);
-            list.is_some_and(|list| self.hold(&list.inputs, &list.identical_files, paths))
+            list.is_some_and(|list| self.inputs_are_unchanged(&list.inputs, &list.identical_files, paths))
         })
     }
 
-    /// Finds an entry whose inputs hold, and puts its outputs in place.
+    /// Finds an entry whose inputs are unchanged, and restores its outputs.
     pub(super) fn replay(&self, store: &Store, key: &str, paths: &Paths) -> Option<SavedEntry> {
         let restore = |(path, output): (&String, &Output)| {
             let target = paths.resolve(path);
@@ -229,7 +239,7 @@ impl Cache {
         self.find(store, key, paths, |entry| entry.outputs.iter().all(restore))
     }
 
-    /// Finds the first entry whose inputs hold and for which `accepts` returns true.
+    /// Finds the first entry whose inputs are unchanged and for which `accepts` returns true.
     pub(super) fn find(
         &self,
         store: &Store,
@@ -237,13 +247,13 @@ impl Cache {
         paths: &Paths,
         accepts: impl Fn(&Entry) -> bool,
     ) -> Option<SavedEntry> {
-        let holds = |stored: &StoredEntry| {
+        let is_valid = |stored: &EntryOnDisk| {
             stored.location.as_ref().is_none_or(|location| *location == paths.location())
-                && self.hold(&stored.entry.inputs, &stored.identical_files, paths)
-                && self.system_inputs_hold(&stored.system_inputs, paths)
+                && self.inputs_are_unchanged(&stored.entry.inputs, &stored.identical_files, paths)
+                && self.system_inputs_are_unchanged(&stored.system_inputs, paths)
                 && accepts(&stored.entry)
         };
-        let found = store.record::<Vec<StoredEntry>>(key)?.into_iter().find(holds)?;
+        let found = store.record::<Vec<EntryOnDisk>>(key)?.into_iter().find(is_valid)?;
         Some(SavedEntry { entry: found.entry, system_inputs: found.system_inputs })
     }
 
@@ -252,6 +262,7 @@ impl Cache {
     }
 }
 
+/// The toolkit's and the system's files that a command used.
 #[derive(Serialize, Deserialize)]
 struct SystemInputs {
     inputs: Vec<Input>,

@@ -1,16 +1,18 @@
-//! Taking the device code out of the C file that embeds it.
+//! Takes the device code out of the C file that embeds it.
 //!
-//! nvcc embeds device code in the host's source as a block of assembly, which the compiler copies to its output
-//! unread. So the source is compiled with a marker in that place, and each architecture's block is put into the
-//! assembly text. The assembler then sees what it would have seen anyway.
+//! nvcc embeds device code in the host source as a block of inline assembly, which the compiler copies to its output
+//! without parsing it. The source can therefore be compiled with a marker in place of the block, and each
+//! architecture's block is inserted into the assembly text afterwards. The assembler gets the same input as in a normal
+//! compilation.
 
 use regex::Regex;
 use std::sync::LazyLock;
 
 const MARKER: &str = "# device code goes here";
 
+/// A `.fatbin.c` file, split into its C code and its device code.
 pub struct FatbinSource {
-    /// The `.fatbin.c` file without its data.
+    /// The file with the marker in place of its device code.
     pub source: String,
     data: String,
 }
@@ -32,6 +34,7 @@ pub fn split(fatbin_source: &str) -> Option<FatbinSource> {
 }
 
 impl FatbinSource {
+    /// Replaces the marker with the device code. Returns None unless the marker appears exactly once.
     pub fn fill(&self, assembly: &str) -> Option<String> {
         (assembly.matches(MARKER).count() == 1).then(|| assembly.replace(MARKER, &self.data))
     }

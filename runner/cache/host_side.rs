@@ -1,8 +1,8 @@
-//! Compiling the host side once for all architectures.
+//! Compiles the host code once for all architectures.
 //!
 //! The host source is compiled to assembly with a marker in place of the device code, and with no usable value for the
-//! architecture's macros. Architectures whose generated files are the same share that step. Each then puts its own device
-//! code back, and assembles the result.
+//! architecture macros. Architectures whose generated files are the same share that step. Each architecture then puts
+//! its own device code back, and assembles the result.
 
 use super::entry::Entry;
 use super::fatbin_source;
@@ -17,7 +17,7 @@ const ARCH_MACROS: [&str; 2] = ["-D__CUDA_ARCH__=", "-D__CUDA_ARCH_LIST__="];
 const UNUSABLE_VALUE: &str = "(matrix_undeclared/0)";
 
 /// A copy of the host compiler's command with another phase, language, input and output.
-fn variation(argv: &[String], phase: &str, language: &str, input: &Path, output: &Path) -> Vec<String> {
+fn modified_command(argv: &[String], phase: &str, language: &str, input: &Path, output: &Path) -> Vec<String> {
     let previous = std::iter::once("").chain(argv.iter().map(String::as_str));
     let replace = |(previous, word): (&str, &String)| match (previous, word.as_str()) {
         ("-x", _) => language.to_owned(),
@@ -36,6 +36,7 @@ fn without_architecture(word: &str) -> String {
     }
 }
 
+/// Whether a step succeeded, printed nothing and wrote exactly one file.
 fn is_clean(entry: &Entry) -> bool {
     entry.exit == 0 && entry.stdout.is_empty() && entry.stderr.is_empty() && entry.outputs.len() == 1
 }
@@ -46,8 +47,8 @@ impl Compilation<'_> {
         match self.compile_in_stages(argv) {
             Ok(()) => Ok(Entry::default()),
             Err(why) => {
-                tracing::debug!("the host side is not shared: {why:#}");
-                self.shared_persistently(argv)
+                tracing::debug!("the host compilation is not shared: {why:#}");
+                self.run_cached_persistently(argv)
             }
         }
     }
@@ -57,24 +58,27 @@ impl Compilation<'_> {
         let source = Path::new(argv.iter().find(|word| word.ends_with(".cudafe1.cpp")).context("it has no source")?);
         let object = Path::new(argv.iter().skip_while(|word| *word != "-o").nth(1).context("it has no output")?);
         let assembly = self.scratch.join("host.s");
-        let embedding = files::matching(&self.scratch, "*.fatbin.c")?.into_iter().exactly_one().ok();
-        let embedding = embedding.context("it embeds no device code")?;
-        let original = fs_err::read_to_string(&embedding)?;
+        let fatbin_file = files::matching(&self.scratch, "*.fatbin.c")?.into_iter().exactly_one().ok();
+        let fatbin_file = fatbin_file.context("it embeds no device code")?;
+        let original = fs_err::read_to_string(&fatbin_file)?;
         let fatbin = fatbin_source::split(&original).context("its device code has an unknown form")?;
 
         let mut argv = argv.iter().map(|word| without_architecture(word)).collect_vec();
         argv.insert(1, "-Wfatal-errors".to_owned());
 
         // These files are replaced and not overwritten, because the store may have a hard link to them.
-        files::write_whole(&embedding, &fatbin.source)?;
-        let compiled = self.shared_persistently(&variation(&argv, "-S", "c++", source, &assembly));
-        files::write_whole(&embedding, original)?;
-        ensure!(is_clean(&compiled?), "the compiler has messages or side files");
+        files::write_whole(&fatbin_file, &fatbin.source)?;
+        let compiled = self.run_cached_persistently(&modified_command(&argv, "-S", "c++", source, &assembly));
+        files::write_whole(&fatbin_file, original)?;
+        ensure!(is_clean(&compiled?), "the compiler printed messages or wrote extra files");
         let text = fs_err::read_to_string(&assembly)?;
-        ensure!(!text.contains("host.gcda"), "the profile is named after the output");
-        files::write_whole(&assembly, fatbin.fill(&text).context("the marker is lost")?)?;
-        let assembled = self.unshared(&variation(&argv, "-c", "assembler", &assembly, object))?;
-        ensure!(is_clean(&assembled), "the assembler has messages or side files");
+        ensure!(!text.contains("host.gcda"), "the name of the profile data file depends on the output");
+        files::write_whole(
+            &assembly,
+            fatbin.fill(&text).context("the marker for the device code is not in the assembly exactly once")?,
+        )?;
+        let assembled = self.run_uncached(&modified_command(&argv, "-c", "assembler", &assembly, object))?;
+        ensure!(is_clean(&assembled), "the assembler printed messages or wrote extra files");
         Ok(())
     }
 }

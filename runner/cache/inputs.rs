@@ -1,4 +1,4 @@
-//! What a command saw of the file system, and whether it would see the same now.
+//! Records the state of the paths that a command used, and checks whether that state has changed.
 
 use super::observe::Access;
 use super::store::Store;
@@ -12,15 +12,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-/// The digests of larger files are remembered from run to run.
+/// The digests of files above this size are saved for later runs.
 const LARGE_FILE_BYTES: u64 = 256 << 10;
+/// A file counts as binary if this many bytes at its start include a null byte.
+const BINARY_CHECK_BYTES: usize = 1024;
+const EXECUTE_BITS: u32 = 0o111;
 /// Some file systems keep times to the nearest two seconds. A file that changed more recently could change again
 /// without a new time.
 const TIME_RESOLUTION: Duration = Duration::from_secs(2);
-/// The compiler reads the clock without a system call, so these are looked for in the text that it reads.
+/// The compiler reads the clock without a system call, so its arguments and sources are searched for these macros.
 pub const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 
-/// Changes whenever a file does. An editor can keep a file's size and modification time, but not its change time.
+/// A file's device, inode, size, and change time in seconds and nanoseconds. It changes whenever the file does: an
+/// editor can preserve a file's size and modification time, but not its change time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Stamp(u64, u64, u64, i64, i64);
 
@@ -29,12 +33,15 @@ impl Stamp {
         Self(file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec())
     }
 
+    /// Whether the last change is so old that another change would give the file a new stamp.
     fn is_settled(self) -> bool {
-        let changed = SystemTime::UNIX_EPOCH + Duration::new(self.3 as u64, self.4 as u32);
+        let Self(.., seconds, nanoseconds) = self;
+        let changed = SystemTime::UNIX_EPOCH + Duration::new(seconds as u64, nanoseconds as u32);
         changed.elapsed().is_ok_and(|age| age > TIME_RESOLUTION)
     }
 }
 
+/// What exists at a path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum State {
     Absent,
@@ -51,14 +58,14 @@ pub enum State {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     state: State,
-    /// For a file that is read.
+    /// Set only for a file that the command reads.
     stamp: Option<Stamp>,
 }
 
 impl Snapshot {
     pub const ABSENT: Self = Self { state: State::Absent, stamp: None };
 
-    /// For a path whose content was not read.
+    /// Makes the input for a path whose content was not read.
     pub fn into_input(self, portable: String, access: Access) -> Input {
         Input { path: portable, access, state: self.state, digest: None, stamp: None }
     }
@@ -73,7 +80,7 @@ impl Snapshot {
         let state = if metadata.is_symlink() {
             State::Link(path.read_link().unwrap_or_default())
         } else if !metadata.is_dir() {
-            State::File { executable: metadata.mode() & 0o111 != 0 }
+            State::File { executable: metadata.mode() & EXECUTE_BITS != 0 }
         } else if access == Access::List {
             let names = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
             State::Listing(files::digest(&names.sorted().collect_vec()))
@@ -85,13 +92,14 @@ impl Snapshot {
     }
 }
 
+/// A path that a command used, and the state that it had then.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Input {
-    /// In the form that `Paths::portable` gives.
+    /// The path in the form that `PathMapper::portable` returns.
     pub path: String,
     pub access: Access,
     pub state: State,
-    /// For a file that was read: the digest of its content.
+    /// The digest of the content, if the file was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     /// While the file has this stamp, it need not be read again.
@@ -99,53 +107,57 @@ pub struct Input {
     stamp: Option<Stamp>,
 }
 
+/// The digest of a file's content, and whether the content uses one of the `CLOCK_MACROS`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Content {
     pub digest: String,
     pub reads_the_clock: bool,
 }
 
-/// Reads files' contents, and avoids reading one twice.
+/// Computes the digests of files, and avoids reading a file twice.
 pub struct Contents {
     store: Store,
     /// The folder of the toolkits that `matrix` installed.
     installed: PathBuf,
-    known: Mutex<HashMap<Stamp, Content>>,
+    by_stamp: Mutex<HashMap<Stamp, Content>>,
 }
 
 impl Contents {
     pub fn new(store: Store, installed: PathBuf) -> Self {
-        Self { store, installed, known: Mutex::default() }
+        Self { store, installed, by_stamp: Mutex::default() }
     }
 
-    /// None if it is not a regular file that can be read.
+    /// Returns None if the path is not a readable regular file.
     pub fn of(&self, path: &Path) -> Option<Content> {
         let file = path.metadata().ok().filter(Metadata::is_file)?;
         let stamp = Stamp::of(&file);
-        if let Some(content) = self.known.lock().unwrap().get(&stamp) {
+        if let Some(content) = self.by_stamp.lock().unwrap().get(&stamp) {
             return Some(content.clone());
         }
         let is_large = file.len() > LARGE_FILE_BYTES;
         if is_large && path.starts_with(&self.installed) {
-            // The hashes of these packages are in every key already, and the compilers take long to read.
+            // The hashes of the installed packages are already in every key, and reading the compilers would be slow.
             return Some(Content { digest: format!("{} {}", file.len(), file.mtime()), reads_the_clock: false });
         }
         let key = (is_large && stamp.is_settled()).then(|| files::digest(&("content", stamp)));
         let content = match key.as_ref().and_then(|key| self.store.record(key)) {
             Some(content) => content,
             None => {
-                let content = read(path)?;
-                key.inspect(|key| drop(self.store.keep_record(key, &content)));
+                let content = hash_file(path)?;
+                if let Some(key) = &key {
+                    self.store.keep_record(key, &content).ok();
+                }
                 content
             }
         };
         if stamp.is_settled() {
-            self.known.lock().unwrap().insert(stamp, content.clone());
+            self.by_stamp.lock().unwrap().insert(stamp, content.clone());
         }
         Some(content)
     }
 
-    /// Completes a snapshot from before the command read the file. The error says why the result may not be cached.
+    /// Makes an input from a snapshot that was taken before the command used the path. The error says why the command
+    /// cannot be cached.
     pub fn input(&self, path: &Path, portable: String, access: Access, before: Snapshot) -> Result<Input, String> {
         let is_installed = path.starts_with(&self.installed);
         if is_installed && before.stamp.is_none() {
@@ -175,15 +187,15 @@ impl Contents {
     }
 }
 
-fn read(path: &Path) -> Option<Content> {
+fn hash_file(path: &Path) -> Option<Content> {
     let bytes = std::fs::read(path).ok()?;
-    let is_text = memchr::memchr(0, &bytes[..bytes.len().min(1024)]).is_none();
+    let is_text = memchr::memchr(0, &bytes[..bytes.len().min(BINARY_CHECK_BYTES)]).is_none();
     let reads_the_clock =
         is_text && CLOCK_MACROS.iter().any(|name| memchr::memmem::find(&bytes, name.as_bytes()).is_some());
     Some(Content { digest: files::digest_of_bytes(&bytes), reads_the_clock })
 }
 
-/// Groups the files that GCC's `#pragma once` takes for one file: those with the same content and modification time.
+/// Groups the files that GCC's `#pragma once` treats as one file: those with the same content and modification time.
 pub fn identical_files(inputs: &[Input], resolve: impl Fn(&str) -> PathBuf) -> Vec<Vec<String>> {
     let by_content = inputs.iter().filter_map(|input| Some((input.digest.as_ref()?, &input.path))).into_group_map();
     let modified = |path: &&String| resolve(path).metadata().map(|file| file.mtime()).ok();

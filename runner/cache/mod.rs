@@ -22,7 +22,7 @@ mod steps;
 mod store;
 
 pub use command::{BuildCommand, Observation};
-pub use process::{Env, Finished, Process};
+pub use process::{Env, FIRST_ABNORMAL_STATUS, Finished, Process, SIGNAL_STATUS_BASE};
 pub use slots::{Slots, jobs_that_fit_in_memory};
 
 use crate::cuda::nvcc::{Args, Kind};
@@ -39,9 +39,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use store::Store;
 
-/// Changes when the meaning of a key or an entry does.
+/// Increase this when the meaning of a key or an entry changes.
 const ENTRY_FORMAT: u32 = 2;
-/// The preprocessed text that is kept for each job, so that the cells in flight can share it.
+/// How much preprocessed text is kept for each job, so that the cells that are being built can share it.
 const TRANSIENT_BYTES_PER_JOB: u64 = 32 << 20;
 
 /// Variables that differ between cells and mean nothing to a compiler. A cached command runs without them, and every
@@ -54,14 +54,16 @@ const IGNORED_VARIABLES: &str = "HOME TMPDIR PWD OLDPWD SHLVL _ MAKE* MFLAGS NIN
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CacheSetup {
     pub folder: PathBuf,
-    /// Holds what is of no use to a later run.
+    /// Holds the entries that are useful only during this run.
     pub transient_folder: PathBuf,
     /// Holds nvcc's intermediate files.
     pub scratch_folder: PathBuf,
     /// The folder of the toolkits that `matrix` installed.
     pub installed: PathBuf,
+    /// The toolkit's identity, which is part of every key.
     pub toolkit: String,
-    /// In a container, the folders that are not part of the image. The image's id stands for all other files.
+    /// In a container, the folders that are not part of the image. Other files are not tracked, because the image's id
+    /// identifies them.
     pub mounts: Option<Vec<PathBuf>>,
 }
 
@@ -82,6 +84,7 @@ impl Invocation {
         [vec![self.program.clone()], self.args.words()].concat()
     }
 
+    /// Whether it reads standard input or another open descriptor.
     pub fn reads_a_stream(&self) -> bool {
         let names_stream =
             |word: &String| ["/dev/stdin", "/dev/fd/", "/proc/self/"].iter().any(|path| word.contains(path));
@@ -89,12 +92,13 @@ impl Invocation {
     }
 }
 
+/// One toolkit's step cache.
 pub struct Cache {
     setup: CacheSetup,
     persistent: Store,
     transient: Store,
     contents: Arc<Contents>,
-    /// Whether each list of system inputs holds, by its digest.
+    /// Whether each list of system inputs is unchanged. The key is the digest of the list.
     checked: Mutex<HashMap<String, Arc<OnceLock<bool>>>>,
 }
 
@@ -112,12 +116,12 @@ impl CachedCall {
     }
 }
 
-/// An invocation that can be cached.
+/// An invocation that can be cached, with its key and the environment that it runs in.
 struct Request<'a> {
     invocation: &'a Invocation,
     env: Env,
     paths: Paths,
-    /// A digest of what all of its steps depend on, besides their arguments and files.
+    /// A digest of everything that the invocation's steps depend on, other than their arguments and files.
     context: String,
     key: String,
 }
@@ -126,7 +130,7 @@ pub fn folder() -> Result<PathBuf> {
     Ok(files::cache_folder()?.join("steps"))
 }
 
-/// Drops the entries that were used longest ago, down to the size limits.
+/// Removes the least recently used entries until both stores are within their size limits.
 pub fn trim(transient_folder: &Path, jobs: usize) -> Result<()> {
     Store::new(folder()?).trim(crate::settings::limits().cache_bytes);
     Store::new(transient_folder.to_owned()).trim(TRANSIENT_BYTES_PER_JOB * jobs as u64);
@@ -139,16 +143,15 @@ fn is_ignored(variable: &str) -> bool {
     IGNORED_VARIABLES.split(' ').any(matches)
 }
 
-/// Only these are known not to read the ignored variables. A wrapper such as `mpicxx` does.
+/// Only GCC and Clang are known not to read the ignored variables. A wrapper such as `mpicxx` does read them.
 fn is_gcc_or_clang(compiler: &str, invocation: &Invocation) -> bool {
     let Ok(path) = which::which_in(compiler, invocation.env.get("PATH"), &invocation.working) else {
-        // It names a folder, or a file that only a container has.
+        // `compiler` names a folder, or a file that exists only in a container.
         return true;
     };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let has_compilers_name =
-        name.split('-').any(|part| ["gcc", "g++", "cc", "c++", "clang", "clang++"].contains(&part));
-    has_compilers_name && crate::binary::is_elf(&path)
+    let has_compiler_name = name.split('-').any(|part| ["gcc", "g++", "cc", "c++", "clang", "clang++"].contains(&part));
+    has_compiler_name && crate::binary::is_elf(&path)
 }
 
 impl Cache {
@@ -167,7 +170,7 @@ impl Cache {
     fn request<'a>(&self, invocation: &'a Invocation) -> Result<Request<'a>> {
         let Invocation { args, working, build, .. } = invocation;
         let words = invocation.argv();
-        // nvcc hands its steps to a shell.
+        // nvcc runs its steps through a shell.
         ensure!(!words.iter().any(|word| word.contains(['$', '`'])), "a shell would expand one of its arguments");
         ensure!(!invocation.reads_a_stream(), "it reads standard input");
         ensure!(
@@ -192,20 +195,21 @@ impl Cache {
         // nvcc reads the directory's name, and some versions fail on some names.
         let has_plain_name = working_text.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.+".contains(c));
         let is_object = |arg: &crate::cuda::nvcc::Arg| arg.kind == Kind::Output || arg.is_link_input();
-        let others = args.0.iter().filter(|arg| !is_object(arg)).flat_map(|arg| &arg.words);
+        let other_words = args.0.iter().filter(|arg| !is_object(arg)).flat_map(|arg| &arg.words);
         let names_directory =
-            others.chain(env.values()).chain([&invocation.program]).any(|text| text.contains(&working_text));
-        // Debug information holds the directory, perhaps compressed.
+            other_words.chain(env.values()).chain([&invocation.program]).any(|text| text.contains(&working_text));
+        // Debug information contains the working directory. It may be compressed, so a search of the output could miss
+        // it.
         let asks_for_debug_info = |word: &str| word.starts_with("-g") && !word.starts_with("-gencode");
         let has_debug_info = args.has(Kind::DebugInfo)
             || words.iter().flat_map(|word| word.split([',', ' ', '='])).any(asks_for_debug_info);
         let is_anchored = names_directory || has_debug_info || !has_plain_name;
         let paths = Paths { working: working.clone(), build: build.clone(), scratch: None, is_anchored };
-        let anchor = if is_anchored { working } else { working.strip_prefix(build).unwrap_or(Path::new("")) };
+        let working_in_key = if is_anchored { working } else { working.strip_prefix(build).unwrap_or(Path::new("")) };
 
         // The compiler asks the processor what `-march=native` means.
         let processor = words.iter().any(|word| word.contains("=native")).then(processor_model);
-        let context = files::digest(&(ENTRY_FORMAT, &self.setup.toolkit, &env, anchor, processor));
+        let context = files::digest(&(ENTRY_FORMAT, &self.setup.toolkit, &env, working_in_key, processor));
         let portable = |arg: &crate::cuda::nvcc::Arg| match is_object(arg) {
             true => arg.words.iter().map(|word| paths.portable(Path::new(word))).collect(),
             false => arg.words.clone(),
@@ -215,7 +219,8 @@ impl Cache {
         Ok(Request { invocation, env, paths, context, key })
     }
 
-    /// Many cases have a main.cu and the same flags. Their contents give them separate keys.
+    /// The digests of the files that the arguments name. Many cases have a main.cu and the same flags, and these
+    /// digests give them separate keys.
     fn named_inputs(&self, invocation: &Invocation) -> Vec<Option<String>> {
         let inputs = invocation.args.all(Kind::Input).map(|input| invocation.working.join(&input.value));
         let is_mounted =
@@ -232,7 +237,8 @@ impl Cache {
         Some(CachedCall::replayed(self.replay(&self.persistent, &key, &paths)?, paths).finished)
     }
 
-    /// Does what the invocation would do. An error means that the plain compiler must do it.
+    /// Replays the invocation, or runs it and caches the result. After an error, the caller must run the compiler
+    /// without the cache.
     pub fn run(&self, invocation: &Invocation, temporary: &Path, slots: &Slots) -> Result<CachedCall> {
         let request = self.request(invocation)?;
         // Cells that differ only in their link mode have the same compile command, so the second waits for the first.
@@ -240,8 +246,8 @@ impl Cache {
         if let Some(saved) = self.replay(&self.persistent, &request.key, &request.paths) {
             return Ok(CachedCall::replayed(saved, request.paths));
         }
-        let is_known = self.persistent.record::<serde::de::IgnoredAny>(&request.key).is_some();
-        let mut miss = if is_known { CacheMiss::InputChanged } else { CacheMiss::New };
+        let has_stale_entry = self.persistent.record::<serde::de::IgnoredAny>(&request.key).is_some();
+        let mut miss = if has_stale_entry { CacheMiss::InputChanged } else { CacheMiss::New };
         let Observed { finished, entry } = self.execute(&request, temporary, slots)?;
         let saved = entry
             .map_err(anyhow::Error::msg)
@@ -267,7 +273,8 @@ impl Cache {
         self.observe(&process, &request.paths)
     }
 
-    /// The answer to a question whose key covers all that it depends on.
+    /// Loads a value that was saved under this key. Nothing else is checked, so the key must cover everything that the
+    /// value depends on.
     pub fn recall<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
         self.persistent.record(key)
     }

@@ -1,7 +1,8 @@
-//! Running a command while observing every path that its processes look at.
+//! Runs a command and observes every path that its processes use.
 //!
-//! A seccomp filter reports each system call that takes a path, and the call then goes on unchanged. That needs no
-//! privileges and works in containers, from Linux 5.5 on. It also sees static programs, which `LD_PRELOAD` does not.
+//! A seccomp filter reports each system call that takes a path, and the call then continues unchanged. This needs no
+//! privileges and works in containers, on Linux 5.5 or later. It also sees static programs, which `LD_PRELOAD` does
+//! not.
 
 use super::seccomp::{NATIVE_ARCH, SYSCALLS, Syscall, SyscallKind, install_filter};
 use nix::errno::Errno;
@@ -28,6 +29,7 @@ pub enum Access {
     List,
 }
 
+/// Something that an observed process did.
 pub enum Event {
     /// A relative path is relative to the command's own working directory.
     Input(PathBuf, Access),
@@ -36,11 +38,12 @@ pub enum Event {
     OtherChange(PathBuf),
     /// The old name of a file that is renamed or linked.
     Moved(PathBuf),
-    /// Something that cannot be followed at all.
+    /// An action that the observer cannot follow, with its description.
     Unknown(&'static str),
 }
 
-/// An error means that this machine cannot observe the command, or that the command did not start.
+/// Runs the command and reports what it does. An error means that this machine cannot observe the command, or that the
+/// command did not start.
 pub fn run(command: &mut Command, on_event: &mut dyn FnMut(Event)) -> io::Result<ExitStatus> {
     let is_finished = &AtomicBool::new(false);
     let (sender, receiver) = std::sync::mpsc::channel();
@@ -60,16 +63,17 @@ pub fn run(command: &mut Command, on_event: &mut dyn FnMut(Event)) -> io::Result
     })
 }
 
+/// Answers the filter's notifications until the command has finished.
 fn serve(listener: OwnedFd, is_finished: &AtomicBool, on_event: &mut dyn FnMut(Event)) -> io::Result<()> {
     let mut has_changed_directory = false;
     // Most calls repeat an earlier one, since resolving a path looks at each of its ancestors.
-    let mut seen = HashSet::new();
+    let mut reported = HashSet::new();
     let on_event = &mut |event: Event| match &event {
-        Event::Input(path, access) if !seen.insert((path.as_os_str().to_owned(), *access)) => {}
+        Event::Input(path, access) if !reported.insert((path.as_os_str().to_owned(), *access)) => {}
         Event::Input(..) | Event::Write(_) | Event::Unknown(_) => on_event(event),
-        // A path may lead elsewhere from now on.
+        // After this change, a path that was reported may resolve to another file.
         Event::OtherChange(_) | Event::Moved(_) => {
-            seen.clear();
+            reported.clear();
             on_event(event);
         }
     };
@@ -112,13 +116,13 @@ fn read_memory(process: Pid, base: usize, buffer: &mut [u8]) -> io::Result<()> {
 
 fn read_path(process: Pid, address: u64) -> Option<PathBuf> {
     const PAGE_BYTES: usize = 4096;
-    const USUAL_BYTES: usize = 256;
+    const CHUNK_BYTES: usize = 256;
     let mut bytes = Vec::new();
     while bytes.len() < libc::PATH_MAX as usize {
         // The next page may not be mapped.
         let base = address as usize + bytes.len();
-        let mut chunk = [0; USUAL_BYTES];
-        let len = USUAL_BYTES.min(PAGE_BYTES - base % PAGE_BYTES);
+        let mut chunk = [0; CHUNK_BYTES];
+        let len = CHUNK_BYTES.min(PAGE_BYTES - base % PAGE_BYTES);
         read_memory(process, base, &mut chunk[..len]).ok()?;
         let end = memchr::memchr(0, &chunk[..len]);
         bytes.extend_from_slice(&chunk[..end.unwrap_or(len)]);
@@ -129,17 +133,18 @@ fn read_path(process: Pid, address: u64) -> Option<PathBuf> {
     None
 }
 
-/// Connecting to a local socket counts as reading it, which can be cached only where there is none.
-fn connection(process: Pid, address: u64) -> Event {
+/// Connecting to a Unix socket counts as reading it, so the command can be cached only if the socket does not exist.
+fn connection_event(process: Pid, address: u64) -> Event {
     let family = read_path(process, address);
     let is_local = family.is_some_and(|family| family.as_os_str().as_bytes() == [libc::AF_UNIX as u8]);
     let socket = read_path(process, address + std::mem::offset_of!(libc::sockaddr_un, sun_path) as u64);
-    match socket.filter(|socket| is_local && socket.is_absolute()) {
-        Some(socket) => Event::Input(socket, Access::Read),
-        None => Event::Unknown("it opens a connection"),
+    match socket {
+        Some(socket) if is_local && socket.is_absolute() => Event::Input(socket, Access::Read),
+        _ => Event::Unknown("it opens a connection"),
     }
 }
 
+/// Turns one notification into events.
 fn decode(
     request: &libc::seccomp_notif,
     syscall: &Syscall,
@@ -147,22 +152,25 @@ fn decode(
     on_event: &mut dyn FnMut(Event),
 ) {
     let (process, data) = (Pid::from_raw(request.pid as i32), &request.data);
-    let &(_, call, directory, path) = syscall;
-    match call {
-        SyscallKind::Connect => return on_event(connection(process, data.args[path])),
+    let &(_, kind, directory_index, path_index) = syscall;
+    match kind {
+        SyscallKind::Connect => return on_event(connection_event(process, data.args[path_index])),
         SyscallKind::Unknown(why) => return on_event(Event::Unknown(why)),
-        SyscallKind::ChangeDirectory => return *has_changed_directory = true,
+        SyscallKind::ChangeDirectory => {
+            *has_changed_directory = true;
+            return;
+        }
         // Rust's standard library passes a null path to find out whether `statx` exists.
-        _ if data.args[path] == 0 => return,
+        _ if data.args[path_index] == 0 => return,
         _ => {}
     }
-    let Some(mut path) = read_path(process, data.args[path]) else {
+    let Some(mut path) = read_path(process, data.args[path_index]) else {
         return on_event(Event::Unknown("the paths that it opens cannot be read"));
     };
     if path.as_os_str().is_empty() {
         return;
     }
-    let directory = directory.map(|index| data.args[index] as i32).filter(|file| *file != libc::AT_FDCWD);
+    let directory = directory_index.map(|index| data.args[index] as i32).filter(|file| *file != libc::AT_FDCWD);
     if path.is_relative() && (directory.is_some() || *has_changed_directory) {
         let base = directory.map_or("cwd".into(), |file| format!("fd/{file}"));
         match std::fs::read_link(format!("/proc/{process}/{base}")) {
@@ -170,17 +178,19 @@ fn decode(
             Err(_) => return on_event(Event::Unknown("its working directory cannot be read")),
         }
     }
-    let has = |index: usize, flags: i32| data.args[index] as i32 & flags != 0;
-    match call {
+    let has_flag = |index: usize, flags: i32| data.args[index] as i32 & flags != 0;
+    match kind {
         SyscallKind::Lookup(access) => on_event(Event::Input(path, access)),
-        SyscallKind::Stat(flags) if has(flags, libc::AT_SYMLINK_NOFOLLOW) => on_event(Event::Input(path, Access::LinkStat)),
+        SyscallKind::Stat(flags) if has_flag(flags, libc::AT_SYMLINK_NOFOLLOW) => {
+            on_event(Event::Input(path, Access::LinkStat))
+        }
         SyscallKind::Stat(_) => on_event(Event::Input(path, Access::Stat)),
-        SyscallKind::Open(flags) if has(flags, libc::O_DIRECTORY) => on_event(Event::Input(path, Access::List)),
+        SyscallKind::Open(flags) if has_flag(flags, libc::O_DIRECTORY) => on_event(Event::Input(path, Access::List)),
         SyscallKind::Open(flags) => {
-            if !has(flags, libc::O_TRUNC | libc::O_EXCL) {
+            if !has_flag(flags, libc::O_TRUNC | libc::O_EXCL) {
                 on_event(Event::Input(path.clone(), Access::Read));
             }
-            if has(flags, libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT) {
+            if has_flag(flags, libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT) {
                 on_event(Event::Write(path));
             }
         }
@@ -202,16 +212,16 @@ mod tests {
         std::fs::write(folder.path().join("inner/a"), "").unwrap();
         let mut command = Command::new("sh");
         command.args(["-c", "test -e gone; ls inner > out; cd inner; cat a"]).current_dir(&folder);
-        let mut seen = Vec::new();
+        let mut events = Vec::new();
         let status = run(&mut command, &mut |event| match event {
-            Event::Input(path, access) => seen.push(format!("{access:?} {}", path.display())),
-            Event::Write(path) => seen.push(format!("Write {}", path.display())),
+            Event::Input(path, access) => events.push(format!("{access:?} {}", path.display())),
+            Event::Write(path) => events.push(format!("Write {}", path.display())),
             _ => {}
         });
         assert!(status.unwrap().success());
         for (access, name) in [("Stat", "gone"), ("List", "inner"), ("Write", "out"), ("Read", "inner/a")] {
             let wanted = format!("{access} {}", folder.path().canonicalize().unwrap().join(name).display());
-            assert!(seen.contains(&wanted), "{wanted}: {seen:?}");
+            assert!(events.contains(&wanted), "{wanted}: {events:?}");
         }
     }
 }

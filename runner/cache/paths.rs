@@ -1,34 +1,37 @@
-//! Naming paths so that an entry holds for another cell, run or checkout.
+//! Replaces directories in paths with placeholders, so that an entry is valid for another cell, run or checkout.
 
 use crate::files;
 use std::path::{Path, PathBuf};
 
+/// Every placeholder starts with this character.
+const PLACEHOLDER_START: char = '\u{1}';
 const SCRATCH: &str = "\u{1}scratch";
-const BUILD: &str = "\u{1}build";
+const CELL_ROOT: &str = "\u{1}build";
 const WORKING: &str = "\u{1}cwd";
 
-/// The directories of one command that differ from run to run.
+/// Converts between real paths and portable ones. A portable path has a placeholder for each directory that differs
+/// from run to run.
 #[derive(Clone)]
 pub struct Paths {
     pub working: PathBuf,
     /// The cell's directory.
     pub build: PathBuf,
-    /// Holds nvcc's intermediate files. None until the command has to run.
+    /// Holds nvcc's intermediate files. It is None until the command has to run.
     pub scratch: Option<PathBuf>,
-    /// The command names its working directory, so its entries hold there alone.
+    /// The command depends on the path of its working directory, so its entries are valid only in that directory.
     pub is_anchored: bool,
 }
 
 impl Paths {
-    /// Each directory with its placeholder. One that may be inside another comes first.
+    /// Each directory with its placeholder. A directory that may be inside another comes before it.
     fn placeholders(&self) -> Vec<(&Path, &'static str)> {
         let mut all = Vec::new();
         all.extend(self.scratch.as_deref().map(|scratch| (scratch, SCRATCH)));
-        let working = (!self.is_anchored).then_some((self.working.as_path(), WORKING));
+        let working = if self.is_anchored { None } else { Some((self.working.as_path(), WORKING)) };
         if self.working.starts_with(&self.build) {
-            all.extend(working.into_iter().chain([(self.build.as_path(), BUILD)]));
+            all.extend(working.into_iter().chain([(self.build.as_path(), CELL_ROOT)]));
         } else {
-            all.extend([(self.build.as_path(), BUILD)].into_iter().chain(working));
+            all.extend([(self.build.as_path(), CELL_ROOT)].into_iter().chain(working));
         }
         all
     }
@@ -50,12 +53,12 @@ impl Paths {
     }
 
     pub fn local_text(&self, text: &str) -> String {
-        if !text.contains('\u{1}') {
+        if !text.contains(PLACEHOLDER_START) {
             return text.to_owned();
         }
         // Messages about intermediate files are shown as if those were in the cell's directory.
         let scratch = self.scratch.as_deref().unwrap_or(&self.build);
-        let all = [(SCRATCH, scratch), (BUILD, &self.build), (WORKING, &self.working)];
+        let all = [(SCRATCH, scratch), (CELL_ROOT, &self.build), (WORKING, &self.working)];
         all.into_iter()
             .fold(text.to_owned(), |text, (placeholder, folder)| text.replace(placeholder, &files::text(folder)))
     }
@@ -64,19 +67,22 @@ impl Paths {
         self.working.join(self.local_text(portable))
     }
 
-    /// Whether the path merely leads to one of the directories. Resolving a path looks at each of its ancestors.
+    /// Whether the path is one of the directories or an ancestor of one. Resolving a path looks up each of its
+    /// ancestors.
     pub fn is_ancestor(&self, path: &Path) -> bool {
         self.placeholders().into_iter().any(|(folder, _)| folder.starts_with(path))
     }
 
-    /// Whether an output names the working or build directory, and so holds only while those stay the same.
+    /// Whether an output contains the path of the working directory or of the cell's directory. Such an output is valid
+    /// only while those paths stay the same.
     pub fn appears_in(&self, content: &[u8]) -> bool {
-        let persistent = self.placeholders().into_iter().filter(|(_, placeholder)| *placeholder != SCRATCH);
-        persistent
+        let without_scratch = self.placeholders().into_iter().filter(|(_, placeholder)| *placeholder != SCRATCH);
+        without_scratch
             .into_iter()
             .any(|(folder, _)| memchr::memmem::find(content, folder.as_os_str().as_encoded_bytes()).is_some())
     }
 
+    /// A digest of the paths of the working directory and the cell's directory.
     pub fn location(&self) -> String {
         files::digest(&(&self.working, &self.build))
     }
@@ -86,7 +92,7 @@ pub fn is_in_scratch(portable: &str) -> bool {
     portable.starts_with(SCRATCH)
 }
 
-/// Whether the path is the same for every command: that of a toolkit or of the system.
+/// Whether the path is the same for every command, as the toolkit's and the system's paths are.
 pub fn is_system(portable: &str) -> bool {
     portable.starts_with('/')
 }

@@ -7,23 +7,30 @@ use std::path::{Path, PathBuf};
 
 pub const VARIABLE: &str = "LD_PRELOAD";
 
-pub struct Library(&'static str, &'static [u8]);
+/// A shared library that is embedded in this program.
+pub struct Library {
+    file_name: &'static str,
+    content: &'static [u8],
+}
 
-pub const FOR_COMPILERS: Library = Library("realpath.so", include_bytes!(concat!(env!("OUT_DIR"), "/realpath.so")));
-pub const FOR_CMAKE: Library = Library("lookups.so", include_bytes!(concat!(env!("OUT_DIR"), "/lookups.so")));
+pub const FOR_COMPILERS: Library =
+    Library { file_name: "realpath.so", content: include_bytes!(concat!(env!("OUT_DIR"), "/realpath.so")) };
+pub const FOR_CMAKE: Library =
+    Library { file_name: "lookups.so", content: include_bytes!(concat!(env!("OUT_DIR"), "/lookups.so")) };
 
 impl Library {
-    /// Puts it in a folder of this run, and returns its path.
+    /// Writes the library to a folder of this run, and returns its path.
     pub fn install(&self, folder: &Path) -> Result<PathBuf> {
-        let path = folder.join(self.0);
+        let path = folder.join(self.file_name);
         if !path.exists() {
-            files::write_whole(&path, self.1)?;
+            files::write_whole(&path, self.content)?;
         }
         Ok(path)
     }
 }
 
-/// The loader splits the variable at spaces, and a build's own libraries are left alone.
+/// Sets `LD_PRELOAD` to the library, unless the build has set that variable itself. A path with a space is not used,
+/// because the loader would split it.
 pub fn with_library(env: &Env, library: &Path) -> Env {
     let (mut env, library) = (env.clone(), files::text(library));
     if !library.contains(' ') {

@@ -1,4 +1,4 @@
-//! Starting the compilers, no more than `--jobs` at a time.
+//! Runs compiler processes, no more than `--jobs` at a time.
 
 use super::observe::{self, Event};
 use super::slots::Slots;
@@ -12,14 +12,21 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+/// From this status on, a shell reports a command that could not start or that a signal killed.
+pub const FIRST_ABNORMAL_STATUS: i32 = 126;
+/// A shell reports a command that a signal killed as this status plus the signal's number.
+pub const SIGNAL_STATUS_BASE: i32 = 128;
+const SIGKILL_STATUS: i32 = SIGNAL_STATUS_BASE + libc::SIGKILL;
+
 pub type Env = BTreeMap<String, String>;
 
+/// How a process ended and what it printed, whether it ran or was replayed from the cache.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finished {
     pub end: ProcessEnd,
     pub stdout: String,
     pub stderr: String,
-    /// Without the time spent waiting for a slot or for another cell's step.
+    /// This excludes the time spent waiting for a slot or for another cell's step.
     pub seconds: f64,
     pub cached: bool,
     pub miss: Option<CacheMiss>,
@@ -36,7 +43,7 @@ impl Finished {
             |line: String| ["memory", "Memory", "Killed", "signal 9"].iter().any(|sign| line.contains(sign));
         match self.end {
             ProcessEnd::Exit(0) => false,
-            ProcessEnd::Signal(libc::SIGKILL) | ProcessEnd::Exit(137) => true,
+            ProcessEnd::Signal(libc::SIGKILL) | ProcessEnd::Exit(SIGKILL_STATUS) => true,
             _ => crate::diagnose::machine_fault(&self.text()).is_some_and(is_about_memory),
         }
     }
@@ -46,6 +53,7 @@ impl Finished {
     }
 }
 
+/// A process that is ready to run in a job slot.
 pub struct Process<'a> {
     pub argv: &'a [String],
     pub working: &'a Path,
@@ -55,17 +63,17 @@ pub struct Process<'a> {
 }
 
 impl Process<'_> {
-    /// With `on_event`, the process is observed and has no standard input.
+    /// Runs the process. If `on_event` is given, the process is observed and has no standard input.
     pub fn run(&self, on_event: Option<&mut dyn FnMut(Event)>) -> Result<Finished> {
-        self.run_holding(Slots::acquire, on_event)
+        self.run_with_slots(Slots::acquire, on_event)
     }
 
-    /// Runs it while no other job does.
+    /// Runs the process while no other job is running.
     pub fn run_alone(&self) -> Result<Finished> {
-        self.run_holding(Slots::acquire_all, None)
+        self.run_with_slots(Slots::acquire_all, None)
     }
 
-    fn run_holding<T>(
+    fn run_with_slots<T>(
         &self,
         acquire: fn(&Slots) -> Result<T>,
         on_event: Option<&mut dyn FnMut(Event)>,
@@ -91,8 +99,8 @@ impl Process<'_> {
         tracing::debug!("{seconds:.3} s {}", self.argv.join(" "));
         Ok(Finished {
             end,
-            stdout: text_of(&mut stdout)?,
-            stderr: text_of(&mut stderr)?,
+            stdout: read_from_start(&mut stdout)?,
+            stderr: read_from_start(&mut stderr)?,
             seconds,
             cached: false,
             miss: None,
@@ -100,7 +108,7 @@ impl Process<'_> {
     }
 }
 
-fn text_of(file: &mut File) -> Result<String> {
+fn read_from_start(file: &mut File) -> Result<String> {
     let mut bytes = Vec::new();
     file.rewind()?;
     file.read_to_end(&mut bytes)?;

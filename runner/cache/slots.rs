@@ -1,4 +1,5 @@
-//! The run's job slots, shared by all of its processes. A slot is a locked file, so a killed process frees its own.
+//! The run's job slots, which all of its processes share. A slot is a locked file, so it is freed if its process is
+//! killed.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -6,11 +7,12 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// What one compiler may take on heavy templates.
+/// The memory that one compiler may need for code with many templates.
 const BYTES_PER_JOB: u64 = 1 << 30;
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 const MEMORY_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
+/// Limits the number of jobs that run at the same time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Slots {
     pub folder: PathBuf,
@@ -36,19 +38,20 @@ impl Slots {
         Ok(file)
     }
 
-    fn files(&self) -> Result<Vec<File>> {
+    fn open_slot_files(&self) -> Result<Vec<File>> {
         let open = |slot| Ok(fs_err::File::create(self.folder.join(format!("slot-{slot}")))?.into_file());
         (0..self.count).map(open).collect()
     }
 
-    /// Waits for a free slot, and for memory unless no other job is running. Dropping the file releases the slot.
+    /// Waits for a free slot. If other jobs are running, it also waits until there is enough memory. Dropping the file
+    /// releases the slot.
     pub fn acquire(&self) -> Result<File> {
         self.acquire_when(|| jobs_that_fit_in_memory() > 0)
     }
 
     fn acquire_when(&self, has_memory: impl Fn() -> bool) -> Result<File> {
         let _queue = self.lock("queue")?;
-        let mut slots = self.files()?;
+        let mut slots = self.open_slot_files()?;
         let slot = loop {
             match slots.iter().position(|slot| slot.try_lock().is_ok()) {
                 Some(free) => break slots.swap_remove(free),
@@ -61,10 +64,10 @@ impl Slots {
         Ok(slot)
     }
 
-    /// Waits until no other job is running, and keeps it so until the files are dropped.
+    /// Waits until no other job is running. No other job can start until the files are dropped.
     pub fn acquire_all(&self) -> Result<Vec<File>> {
         let _queue = self.lock("queue")?;
-        let slots = self.files()?;
+        let slots = self.open_slot_files()?;
         slots.iter().try_for_each(File::lock)?;
         Ok(slots)
     }

@@ -1,6 +1,6 @@
-//! One compilation by nvcc, run as nvcc's own steps. A step that several cells have in common runs once.
+//! Runs one nvcc compilation as its separate steps, so that a step that several cells have in common runs once.
 
-use super::dryrun::{self, Listing, SubStep, Tool};
+use super::dryrun::{self, DryRun, NvccStep, StepKind};
 use super::entry::{Entry, Observed, Output, SavedEntry};
 use super::paths::{self, Paths};
 use super::process::{Env, Finished, Process};
@@ -8,36 +8,42 @@ use super::slots::Slots;
 use super::store::Store;
 use super::{Cache, Invocation, Request};
 use crate::cuda::nvcc::{Kind, Phase};
+use crate::record::Tool;
 use crate::{binary, files};
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
 /// The steps write to a file of this name, in place of the real output.
-pub(super) const OUTPUT_STEM: &str = "matrix-output";
+const OUTPUT_STEM: &str = "matrix-output";
 const ARCH_LIST: &str = "-D__CUDA_ARCH_LIST__=";
-/// With these, nvcc itself prints or writes something, or names the output in another way.
-const NEEDS_NVCC: [&str; 6] = ["-v", "--verbose", "-time", "--time", "-odir", "--output-directory"];
+/// With these options, nvcc itself prints or writes something, or names the output in another way. Such a command is
+/// not split.
+const UNSPLITTABLE_OPTIONS: [&str; 6] = ["-v", "--verbose", "-time", "--time", "-odir", "--output-directory"];
 
 pub fn can_split(invocation: &Invocation) -> bool {
     let args = &invocation.args;
-    invocation.tool == crate::record::Tool::Nvcc
+    invocation.tool == Tool::Nvcc
         && (Phase::Ptx..=Phase::RelocatableObject).contains(&args.phase())
         && args.all(Kind::Input).count() == 1
         && args.sources().count() == 1
         && args.has(Kind::Dependencies) == args.has(Kind::DependencyFile)
         && output_of(invocation).is_some()
         && !args.has(Kind::KeepFiles)
-        && !args.0.iter().any(|arg| NEEDS_NVCC.contains(&arg.name()))
+        && !args.0.iter().any(|arg| UNSPLITTABLE_OPTIONS.contains(&arg.name()))
 }
 
 fn output_of(invocation: &Invocation) -> Option<PathBuf> {
     let args = &invocation.args;
     if let Some(output) = args.value(Kind::Output) {
-        return (!output.starts_with("/dev/")).then(|| output.into());
+        return if output.starts_with("/dev/") { None } else { Some(output.into()) };
     }
     let makes_object = args.0.iter().any(|arg| matches!(arg.name(), "-c" | "-dc"));
-    makes_object.then_some(Path::new(Path::new(args.sources().next()?).file_name()?).with_extension("o"))
+    if !makes_object {
+        return None;
+    }
+    let source_name = Path::new(args.sources().next()?).file_name()?;
+    Some(Path::new(source_name).with_extension("o"))
 }
 
 /// The state of a compilation between its steps.
@@ -52,12 +58,12 @@ pub(super) struct Compilation<'a> {
     env: Env,
     /// Part of every step's key.
     context: String,
-    /// What the steps so far have read and printed.
-    whole: Entry,
+    /// The entry of the whole command: what the steps so far have read and printed.
+    combined: Entry,
     seconds: f64,
 }
 
-/// An error means that the command must run whole.
+/// Runs the compilation step by step. After an error, the caller must run it as one command.
 pub fn run(cache: &Cache, request: &Request, temporary: &Path, slots: &Slots) -> Result<Observed> {
     let invocation = request.invocation;
     let output = output_of(invocation).context("it has no output")?;
@@ -66,41 +72,42 @@ pub fn run(cache: &Cache, request: &Request, temporary: &Path, slots: &Slots) ->
     let paths = Paths { scratch: Some(scratch.clone()), ..request.paths.clone() };
     // nvcc gives each compilation its own module id, so two objects of one source must not share their steps.
     let context = files::digest(&(&request.context, paths.portable(&output), cache.named_inputs(invocation)));
-    let (env, whole) = (request.env.clone(), Entry::default());
+    let (env, combined) = (request.env.clone(), Entry::default());
     let mut compilation =
-        Compilation { cache, request, paths, scratch, temporary, slots, env, context, whole, seconds: 0.0 };
+        Compilation { cache, request, paths, scratch, temporary, slots, env, context, combined, seconds: 0.0 };
 
     let extension = output.extension().map(|extension| format!(".{}", extension.display())).unwrap_or_default();
-    let product = compilation.scratch.join(format!("{OUTPUT_STEM}{extension}"));
-    let Listing { env, steps, warnings } = compilation.list_steps(&product)?;
+    let scratch_output = compilation.scratch.join(format!("{OUTPUT_STEM}{extension}"));
+    let DryRun { env, steps, warnings } = compilation.list_steps(&scratch_output)?;
     compilation.env.extend(env);
-    compilation.whole.stderr = warnings;
+    compilation.combined.stderr = warnings;
     compilation.run_steps(&steps)?;
-    compilation.finish(&product, &output)
+    compilation.finish(&scratch_output, &output)
 }
 
 impl Compilation<'_> {
-    fn list_steps(&mut self, product: &Path) -> Result<Listing> {
+    fn list_steps(&mut self, scratch_output: &Path) -> Result<DryRun> {
         let invocation = self.request.invocation;
         let handled_here = [Kind::Output, Kind::Dependencies, Kind::DependencyFile, Kind::DependencyTarget];
         let args = invocation.args.clone().without(|arg| handled_here.contains(&arg.kind));
         let scratch = files::text(&self.scratch);
-        let more = ["--dryrun", "--keep", "--keep-dir", &scratch, "-o", &files::text(product)].map(String::from);
-        let argv = [vec![invocation.program.clone()], args.words(), more.into()].concat();
-        let listed = self.shared(&argv, &self.cache.transient)?.to_finished(&self.paths);
-        ensure!(listed.succeeded(), "nvcc refuses the command");
-        dryrun::parse(&listed.text(), &scratch).context("a step of nvcc is not understood")
+        let dryrun_args =
+            ["--dryrun", "--keep", "--keep-dir", &scratch, "-o", &files::text(scratch_output)].map(String::from);
+        let argv = [vec![invocation.program.clone()], args.words(), dryrun_args.into()].concat();
+        let dry_run = self.run_cached(&argv, &self.cache.transient)?.to_finished(&self.paths);
+        ensure!(dry_run.succeeded(), "nvcc refuses the command");
+        dryrun::parse(&dry_run.text(), &scratch).context("nvcc --dryrun lists an unknown step")
     }
 
     /// Runs the steps in order, until one fails. The preprocessor reads only the source, so its runs all start at once.
-    fn run_steps(&mut self, steps: &[SubStep]) -> Result<()> {
+    fn run_steps(&mut self, steps: &[NvccStep]) -> Result<()> {
         std::thread::scope(|scope| {
-            let start_early = |(index, step): (usize, &'_ SubStep)| {
-                if index == 0 || step.tool != Tool::Preprocessor {
+            let start_early = |(index, step): (usize, &'_ NvccStep)| {
+                if index == 0 || step.kind != StepKind::Preprocessor {
                     return None;
                 }
-                let (mut side, step) = (Self { whole: Entry::default(), ..self.clone() }, step.clone());
-                Some(scope.spawn(move || side.run_step(&step).map(|entry| (entry, side.whole))))
+                let (mut parallel, step) = (Self { combined: Entry::default(), ..self.clone() }, step.clone());
+                Some(scope.spawn(move || parallel.run_step(&step).map(|entry| (entry, parallel.combined))))
             };
             let threads = steps.iter().enumerate().map(start_early).collect_vec();
             for (step, thread) in steps.iter().zip(threads) {
@@ -112,9 +119,9 @@ impl Compilation<'_> {
                     }
                     None => self.run_step(step)?,
                 };
-                self.whole.exit = entry.exit;
-                self.whole.stdout += &entry.stdout;
-                self.whole.stderr += &entry.stderr;
+                self.combined.exit = entry.exit;
+                self.combined.stdout += &entry.stdout;
+                self.combined.stderr += &entry.stderr;
                 if entry.exit != 0 {
                     break;
                 }
@@ -123,12 +130,12 @@ impl Compilation<'_> {
         })
     }
 
-    fn run_step(&mut self, step: &SubStep) -> Result<Entry> {
-        match step.tool {
-            Tool::Preprocessor => self.for_any_architecture(&step.argv, &self.cache.transient),
-            Tool::PlainCompiler => self.for_any_architecture(&step.argv, &self.cache.persistent),
-            Tool::Device => self.shared(&step.argv, &self.cache.persistent),
-            Tool::HostCompiler => self.compile_host_side(&step.argv),
+    fn run_step(&mut self, step: &NvccStep) -> Result<Entry> {
+        match step.kind {
+            StepKind::Preprocessor => self.run_without_arch_list(&step.argv, &self.cache.transient),
+            StepKind::PlainCompiler => self.run_without_arch_list(&step.argv, &self.cache.persistent),
+            StepKind::Device => self.run_cached(&step.argv, &self.cache.persistent),
+            StepKind::HostCompiler => self.compile_host_side(&step.argv),
         }
     }
 
@@ -138,30 +145,34 @@ impl Compilation<'_> {
         let Observed { finished, entry } = self.cache.observe(&process, &self.paths)?;
         self.seconds += finished.seconds;
         let entry = entry.map_err(|why| anyhow!(why))?;
-        ensure!(entry.outputs.keys().all(|path| paths::is_in_scratch(path)), "a step writes files of its own");
+        ensure!(
+            entry.outputs.keys().all(|path| paths::is_in_scratch(path)),
+            "a step writes outside the scratch folder"
+        );
         Ok(entry)
     }
 
     fn add_inputs(&mut self, entry: &Entry) {
-        self.whole.inputs.extend(entry.inputs.iter().filter(|input| !paths::is_in_scratch(&input.path)).cloned());
-        self.whole.is_tied_to_location |= entry.is_tied_to_location;
+        self.combined.inputs.extend(entry.inputs.iter().filter(|input| !paths::is_in_scratch(&input.path)).cloned());
+        self.combined.is_tied_to_location |= entry.is_tied_to_location;
     }
 
-    /// Runs a step that no other compilation could use.
-    pub fn unshared(&mut self, argv: &[String]) -> Result<Entry> {
+    /// Runs a step without caching it, because no other compilation could use it.
+    pub fn run_uncached(&mut self, argv: &[String]) -> Result<Entry> {
         let entry = self.observe(argv)?;
         self.add_inputs(&entry);
         Ok(entry)
     }
 
-    pub fn shared_persistently(&mut self, argv: &[String]) -> Result<Entry> {
-        self.shared(argv, &self.cache.persistent)
+    pub fn run_cached_persistently(&mut self, argv: &[String]) -> Result<Entry> {
+        self.run_cached(argv, &self.cache.persistent)
     }
 
-    /// Runs a step, or replays it.
-    fn shared(&mut self, argv: &[String], store: &Store) -> Result<Entry> {
+    /// Replays a step from the store, or runs it and saves it there.
+    fn run_cached(&mut self, argv: &[String], store: &Store) -> Result<Entry> {
         let scratch = files::text(&self.scratch);
-        // The source's absolute path only salts the module id, so another checkout can use the step.
+        // The source's absolute path is used only to make the module id unique. It is left out of the key, so that
+        // another checkout can use the step.
         let previous = std::iter::once("").chain(argv.iter().map(String::as_str));
         let words =
             previous.zip(argv).filter(|(previous, _)| *previous != "--orig_src_path_name").map(|(_, word)| word);
@@ -173,18 +184,21 @@ impl Compilation<'_> {
 
         let _lock = self.slots.lock(&key)?;
         if let Some(SavedEntry { entry, system_inputs }) = self.cache.replay(store, &key, &self.paths) {
-            self.whole.inputs.extend(self.cache.system_inputs(&system_inputs).context("a cache entry is gone")?);
+            self.combined
+                .inputs
+                .extend(self.cache.system_inputs(&system_inputs).context("a cache entry has been removed")?);
             self.add_inputs(&entry);
             return Ok(entry);
         }
-        let entry = self.unshared(argv)?;
+        let entry = self.run_uncached(argv)?;
         self.cache.save(store, &key, &entry, &self.paths)?;
         Ok(entry)
     }
 
-    /// Host code is preprocessed and compiled alike for every architecture, unless the source uses `__CUDA_ARCH_LIST__`.
-    /// The first try poisons that name, so the preprocessor itself proves that it is not used.
-    fn for_any_architecture(&mut self, argv: &[String], store: &Store) -> Result<Entry> {
+    /// Host code is preprocessed and compiled in the same way for every architecture, unless the source uses
+    /// `__CUDA_ARCH_LIST__`. The first attempt poisons that macro, so its success proves that the macro is not used. If
+    /// it fails, the original step runs.
+    fn run_without_arch_list(&mut self, argv: &[String], store: &Store) -> Result<Entry> {
         let is_device_side = argv.iter().any(|word| word.starts_with("-D__CUDA_ARCH__="));
         if !is_device_side && argv.iter().any(|word| word.starts_with(ARCH_LIST)) {
             let poison = self.cache.setup.folder.with_file_name("poison-arch-list.h");
@@ -198,23 +212,24 @@ impl Compilation<'_> {
             let records_macros = neutral.iter().any(|word| word == "-c")
                 && neutral.iter().any(|word| word.starts_with("-g") && word.ends_with('3'));
             if !mentions_architecture && !records_macros {
-                let entry = self.shared(&neutral, store)?;
+                let entry = self.run_cached(&neutral, store)?;
                 if entry.exit == 0 {
                     return Ok(entry);
                 }
             }
         }
-        self.shared(argv, store)
+        self.run_cached(argv, store)
     }
 
-    /// The rule that `-MD` would write. It leaves out the toolkit's and the system's headers, so it also holds on a GPU host.
+    /// The rule that `-MD` would write. It leaves out the toolkit's and the system's headers, so it is also valid on a
+    /// GPU host.
     fn dependency_rule(&self, output: &Path) -> String {
         let args = &self.request.invocation.args;
         let escape = |path: &str| path.replace(' ', "\\ ").replace('#', "\\#");
         let searched = args.all(Kind::IncludePath).flat_map(|arg| arg.values()).collect_vec();
         let is_listed =
             |path: &str| !paths::is_system(path) || searched.iter().any(|folder| Path::new(path).starts_with(folder));
-        let read = self.whole.inputs.iter().filter(|input| input.digest.is_some() && is_listed(&input.path));
+        let read = self.combined.inputs.iter().filter(|input| input.digest.is_some() && is_listed(&input.path));
         let read = read.map(|input| self.paths.local_text(&input.path));
         let target = args.value(Kind::DependencyTarget).map_or(files::text(output), String::from);
         let files = args.sources().map(String::from).chain(read).unique().map(|path| escape(&path)).collect_vec();
@@ -226,24 +241,24 @@ impl Compilation<'_> {
     }
 
     /// Writes the output to its real path, and completes the whole command's entry.
-    fn finish(mut self, product: &Path, output: &Path) -> Result<Observed> {
+    fn finish(mut self, scratch_output: &Path, output: &Path) -> Result<Observed> {
         let paths = &self.request.paths;
-        if self.whole.exit == 0 {
-            let content = binary::map(product)?;
-            let names_stand_in = memchr::memmem::find(&content, OUTPUT_STEM.as_bytes()).is_some();
-            let side_files = files::matching(&self.scratch, &format!("{OUTPUT_STEM}*"))?.len() - 1;
-            ensure!(!names_stand_in && side_files == 0, "a step depends on the name of the output");
+        if self.combined.exit == 0 {
+            let content = binary::map(scratch_output)?;
+            let contains_scratch_name = memchr::memmem::find(&content, OUTPUT_STEM.as_bytes()).is_some();
+            let extra_files = files::matching(&self.scratch, &format!("{OUTPUT_STEM}*"))?.len() - 1;
+            ensure!(!contains_scratch_name && extra_files == 0, "a step depends on the name of the output");
             let rule = self.dependency_rule(output);
             let rule_file = self.request.invocation.args.value(Kind::DependencyFile).map(Path::new);
-            let products = [(output, &*content)].into_iter().chain(rule_file.map(|file| (file, rule.as_bytes())));
-            for (path, content) in products {
+            let outputs = [(output, &*content)].into_iter().chain(rule_file.map(|file| (file, rule.as_bytes())));
+            for (path, content) in outputs {
                 fs_err::write(paths.working.join(path), content)?;
-                self.whole.is_tied_to_location |= paths.appears_in(content);
+                self.combined.is_tied_to_location |= paths.appears_in(content);
                 let digest = files::digest_of_bytes(content);
-                self.whole.outputs.insert(paths.portable(path), Output { digest, executable: false });
+                self.combined.outputs.insert(paths.portable(path), Output { digest, executable: false });
             }
         }
-        let finished = Finished { seconds: self.seconds, cached: false, ..self.whole.to_finished(paths) };
-        Ok(Observed { finished, entry: Ok(self.whole) })
+        let finished = Finished { seconds: self.seconds, cached: false, ..self.combined.to_finished(paths) };
+        Ok(Observed { finished, entry: Ok(self.combined) })
     }
 }

@@ -1,4 +1,4 @@
-//! Files and records on disk, by name. Whatever is damaged or gone reads as absent.
+//! Stores files by their digests and JSON records by their keys. Anything that is damaged is treated as absent.
 
 use crate::files;
 use anyhow::Result;
@@ -6,22 +6,23 @@ use serde::{Serialize, de::DeserializeOwned};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// Exists while the store may have grown since it was last trimmed.
+/// This file exists if the store may have grown since it was last trimmed.
 const GROWN_MARKER: &str = "grown";
 
+/// A folder of cached files and records.
 #[derive(Clone)]
 pub struct Store {
     root: PathBuf,
 }
 
-/// Eviction goes by access time, which most mounts don't keep up by themselves.
+/// Updates the access time. Eviction uses that time, and most mounts do not update it on every read.
 fn touch(path: &Path) {
     let now = std::fs::FileTimes::new().set_accessed(std::time::SystemTime::now());
     std::fs::File::open(path).and_then(|file| file.set_times(now)).ok();
 }
 
-/// A hard link is safe only to a file that nothing will write to.
-fn place(from: &Path, to: &Path, may_link: bool) -> std::io::Result<()> {
+/// Copies a file, or hard-links it if `may_link` is set. A hard link is safe only if nothing will write to the file.
+fn copy_or_link(from: &Path, to: &Path, may_link: bool) -> std::io::Result<()> {
     if may_link {
         return files::link_or_copy(from, to);
     }
@@ -47,7 +48,10 @@ impl Store {
         let text = std::fs::read_to_string(&path).ok()?;
         let (checksum, body) = text.split_once('\n')?;
         touch(&path);
-        (checksum == checksum_of(key, body)).then(|| serde_json::from_str(body).ok())?
+        if checksum != checksum_of(key, body) {
+            return None;
+        }
+        serde_json::from_str(body).ok()
     }
 
     pub fn keep_record(&self, key: &str, record: &impl Serialize) -> Result<()> {
@@ -60,30 +64,32 @@ impl Store {
         let path = self.path("files", digest);
         let folder = path.parent().unwrap_or(&self.root);
         fs_err::create_dir_all(folder)?;
-        let draft = tempfile::Builder::new().make_in(folder, |draft| place(file, draft, may_link))?;
-        Ok(fs_err::rename(draft.path(), &path)?)
+        let temporary =
+            tempfile::Builder::new().make_in(folder, |temporary| copy_or_link(file, temporary, may_link))?;
+        Ok(fs_err::rename(temporary.path(), &path)?)
     }
 
-    /// Puts a kept file in place, and says whether it was there and whole.
+    /// Copies or links a stored file to `to`. Returns false if the file is missing or damaged, or cannot be written.
     pub fn fetch_file(&self, digest: &str, to: &Path, may_link: bool) -> bool {
         let path = self.path("files", digest);
         touch(&path);
-        files::digest_of_file(&path).is_ok_and(|found| found == digest) && place(&path, to, may_link).is_ok()
+        files::digest_of_file(&path).is_ok_and(|found| found == digest) && copy_or_link(&path, to, may_link).is_ok()
     }
 
-    /// Drops what was used longest ago, down to the limit.
+    /// Removes the least recently used files until the store is within the limit.
     pub fn trim(&self, limit: u64) {
         if fs_err::remove_file(self.root.join(GROWN_MARKER)).is_err() {
             return;
         }
         let entries =
             walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        let mut files: Vec<_> = entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.into_path()))).collect();
-        files.sort_by_key(|(file, _)| std::cmp::Reverse((file.atime(), file.atime_nsec())));
-        let mut kept = 0;
-        for (file, path) in files {
-            kept += file.blocks() * 512;
-            if kept > limit {
+        let mut stored: Vec<_> =
+            entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.into_path()))).collect();
+        stored.sort_by_key(|(file, _)| std::cmp::Reverse((file.atime(), file.atime_nsec())));
+        let mut total_bytes = 0;
+        for (file, path) in stored {
+            total_bytes += file.blocks() * files::BLOCK_BYTES;
+            if total_bytes > limit {
                 fs_err::remove_file(path).ok();
             }
         }
