@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 pub struct CacheSummary {
     hits: usize,
-    /// By their reasons.
+    /// The number of misses for each reason.
     misses: BTreeMap<String, usize>,
 }
 

@@ -1,4 +1,4 @@
-//! The toolkit as builds expect to find it: one folder with the standard layout, whose compilers go through `matrix`.
+//! Creates a cell's `CUDA_HOME`: one folder with the toolkit's standard layout, whose compilers go through `matrix`.
 
 use super::Job;
 use crate::config::Source;
@@ -11,13 +11,13 @@ use fs_err::os::unix::fs::symlink;
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
-const TARGET: &str = "targets/x86_64-linux";
+const TARGET_FOLDER: &str = "targets/x86_64-linux";
 /// conda-forge puts a prefix on the names of these.
 const BINUTILS: [&str; 10] = ["ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "strip", "gcc-ar", "gcc-ranlib"];
 const CUDA_TOOLS: [&str; 9] =
     ["ptxas", "nvlink", "fatbinary", "bin2c", "cudafe++", "cuobjdump", "nvdisasm", "nvprune", "compute-sanitizer"];
 
-/// All that a cell sets in the nvcc commands of a hand-written build.
+/// Everything that a cell sets in the nvcc commands of a hand-written build.
 pub fn overrides(job: &Job) -> Overrides {
     Overrides {
         arch: job.arch.clone(),
@@ -31,7 +31,7 @@ pub fn overrides(job: &Job) -> Overrides {
     }
 }
 
-/// Makes a folder of links, so that a file which a build adds to it does not land in the toolkit.
+/// Makes a folder of links, so that a file that a build adds to the folder is not written into the toolkit.
 fn link_contents(job: &Job, source: &Path, folder: &Path) -> Result<()> {
     let is_system = ["/usr/include", "/usr/lib"].iter().any(|system| source.starts_with(system));
     if is_system || !job.toolkit.is_shared_with_host(source) {
@@ -43,8 +43,8 @@ fn link_contents(job: &Job, source: &Path, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// An `LD_LIBRARY_PATH` on which programs find the toolkit's stub of the driver. None if it has no stub.
-/// With `unless_installed` it is also None where the machine has a driver.
+/// Returns an `LD_LIBRARY_PATH` on which programs find the toolkit's stub driver, or None if the toolkit has no stub.
+/// If `unless_installed` is set, it also returns None on a machine that has a driver.
 pub async fn path_with_driver_stub(job: &Job, unless_installed: bool) -> Result<Option<String>> {
     let Some(folder) = job.toolkit.probe()?.library_folders.first() else { return Ok(None) };
     let stub = folder.join("stubs/libcuda.so");
@@ -61,34 +61,31 @@ pub async fn path_with_driver_stub(job: &Job, unless_installed: bool) -> Result<
     ))
 }
 
-/// The cell's scripts, the case's dependencies, the toolkit's own folders, the caller's, and then the system's.
+/// The cell's `PATH`. In order, it has the cell's scripts, the case's dependencies, the toolkit's folders, the caller's
+/// folders and the system's folders.
 fn search_path(job: &Job, home: &Path) -> String {
     let own =
         [home].into_iter().chain(job.dependencies.prefixes().map(PathBuf::as_path)).map(|prefix| prefix.join("bin"));
     let path = job.toolkit.variable("PATH").unwrap_or_default();
-    let (toolkits, systems) = path.split_at(path.rfind(host::SYSTEM_PATH).unwrap_or(path.len()));
-    let callers = if job.toolkit.is_container() { Vec::new() } else { callers_path() };
-    let folders = own.chain(std::env::split_paths(toolkits)).chain(callers).chain(std::env::split_paths(systems));
+    let (toolkit_path, system_path) = path.split_at(path.rfind(host::SYSTEM_PATH).unwrap_or(path.len()));
+    let caller_path = if job.toolkit.is_container() { Vec::new() } else { callers_path() };
+    let folders =
+        own.chain(std::env::split_paths(toolkit_path)).chain(caller_path).chain(std::env::split_paths(system_path));
     folders.map(|folder| files::text(&folder)).filter(|folder| !folder.is_empty()).unique().join(":")
 }
 
-/// Lays it out in `cell`, and returns the variables that go with it.
-pub async fn lay_out(
-    job: &Job,
-    cell: &Path,
-    setup: &CompilerSetup,
-    tools: &[PathBuf],
-) -> Result<Vec<(String, String)>> {
+/// Creates the `CUDA_HOME` folder in `cell`, and returns the environment variables for a build that uses it.
+pub async fn create(job: &Job, cell: &Path, setup: &CompilerSetup, tools: &[PathBuf]) -> Result<Vec<(String, String)>> {
     let probe = job.toolkit.probe()?;
-    let (home, seen_home) = (cell.join(cell_layout::CUDA_HOME), setup.root.join(cell_layout::CUDA_HOME));
-    let (bin, target) = (cell.join(cell_layout::CUDA_BIN), home.join(TARGET));
+    let (home, visible_home) = (cell.join(cell_layout::CUDA_HOME), setup.root.join(cell_layout::CUDA_HOME));
+    let (bin, target) = (cell.join(cell_layout::CUDA_BIN), home.join(TARGET_FOLDER));
     fs_err::create_dir_all(&bin)?;
     fs_err::create_dir_all(&target)?;
     link_contents(job, &probe.include_folder, &target.join("include"))?;
-    symlink(Path::new(TARGET).join("include"), home.join("include"))?;
+    symlink(Path::new(TARGET_FOLDER).join("include"), home.join("include"))?;
     if let Some(libraries) = probe.library_folders.first() {
         link_contents(job, libraries, &target.join("lib"))?;
-        ["lib", "lib64"].iter().try_for_each(|name| symlink(Path::new(TARGET).join("lib"), home.join(name)))?;
+        ["lib", "lib64"].iter().try_for_each(|name| symlink(Path::new(TARGET_FOLDER).join("lib"), home.join(name)))?;
     }
     if let Some(install) = job.toolkit.install_folder() {
         let parts = ["nvvm", "extras", "version.json"]
@@ -120,7 +117,7 @@ pub async fn lay_out(
 
     let in_bin = |name: &str| files::text(&setup.root.join(cell_layout::CUDA_BIN).join(name));
     let mut variables = vec![
-        ("PATH", search_path(job, &seen_home)),
+        ("PATH", search_path(job, &visible_home)),
         ("NVCC", in_bin("nvcc")),
         ("CUDACXX", in_bin("nvcc")),
         ("CXX", in_bin("c++")),
@@ -129,15 +126,17 @@ pub async fn lay_out(
         ("OMPI_CC", in_bin("cc")),
         ("MPICH_CXX", in_bin("c++")),
         ("MPICH_CC", in_bin("cc")),
-        ("CUDA_HOME", files::text(&seen_home)),
-        ("CUDA_PATH", files::text(&seen_home)),
+        ("CUDA_HOME", files::text(&visible_home)),
+        ("CUDA_PATH", files::text(&visible_home)),
         ("CUDA_VERSION", job.toolkit.version.to_string()),
         ("MATRIX_ARCH", job.cell.arch.to_string()),
         ("MATRIX_LINK", job.cell.link.map(|link| link.to_string()).unwrap_or_default()),
         ("MATRIX_VARIANT", job.cell.variant.clone().unwrap_or_default()),
         ("BUILD", files::text(&setup.root)),
     ];
-    variables.extend(job.compiler.path.is_some().then(|| ("CUDAHOSTCXX", in_bin("c++"))));
+    if job.compiler.path.is_some() {
+        variables.push(("CUDAHOSTCXX", in_bin("c++")));
+    }
     if let Some(arch) = &job.arch {
         variables.extend([
             ("CUDAARCHS", arch.cmake()),
@@ -145,7 +144,9 @@ pub async fn lay_out(
             ("TORCH_CUDA_ARCH_LIST", arch.torch()),
         ]);
     }
-    if let Some(prefix) = job.toolkit.install_folder().filter(|_| matches!(job.toolkit.spec.source, Source::Conda(_))) {
+    if matches!(job.toolkit.spec.source, Source::Conda(_))
+        && let Some(prefix) = job.toolkit.install_folder()
+    {
         // NCCL and cuDNN are here. `CMAKE_PREFIX_PATH` would lead CMake to the real nvcc too.
         variables.extend(
             [("CMAKE_INCLUDE_PATH", "include"), ("CMAKE_LIBRARY_PATH", "lib")]
@@ -155,10 +156,12 @@ pub async fn lay_out(
     // Cargo and rustup would look in the cell's empty home folder.
     for (name, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
         let own = std::env::var_os(name).map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(folder)));
-        variables.extend(
-            own.filter(|folder| folder.is_dir() && !job.toolkit.is_container())
-                .map(|folder| (name, files::text(&folder))),
-        );
+        if let Some(own) = own
+            && own.is_dir()
+            && !job.toolkit.is_container()
+        {
+            variables.push((name, files::text(&own)));
+        }
     }
     // A build may start its own programs, as `gtest_discover_tests` does, and those may link the driver.
     variables.extend(path_with_driver_stub(job, true).await?.map(|path| ("LD_LIBRARY_PATH", path)));

@@ -1,4 +1,4 @@
-//! Telling a missing dependency from a mistake in the case.
+//! Distinguishes a missing dependency from a mistake in the case.
 
 use super::Job;
 use crate::config::Source;
@@ -12,7 +12,8 @@ use std::path::Path;
 
 const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 
-/// Why a CUDA library that the build missed is not in the toolkit, unless that is the case's mistake.
+/// Explains why the toolkit lacks a CUDA library that the build did not find. Returns None if that is the case's
+/// mistake.
 fn missing_cuda_library(job: &Job, name: &str) -> Option<String> {
     let library = Library::with_exact_name(name)?;
     let is_static = name.contains("_static");
@@ -26,43 +27,50 @@ fn missing_cuda_library(job: &Job, name: &str) -> Option<String> {
         }
         let stem = library.stems[0];
         return Some(format!(
-            "{package} was not installed, since nothing showed that the case uses it; add `libs: [{stem}]`"
+            "{package} was not installed, because the case does not appear to use it; add `libs: [{stem}]`"
         ));
     }
-    let is_member = |file: &String| {
+    let is_library_file = |file: &String| {
         library.stems.iter().any(|stem| file.starts_with(&format!("lib{stem}")))
             && (!is_static || file.contains("_static"))
     };
-    // The small parts come and go between releases, which is the kind of thing that a matrix is to show.
+    // Small libraries are added and removed between releases. A missing one is an incompatibility that the matrix
+    // should show.
     let is_separate = !library.static_packages.is_empty() || ["cudnn", "nccl"].contains(&library.stems[0]);
-    let is_absent = is_separate && !toolkit.probe().ok()?.libraries.iter().any(is_member);
-    is_absent
-        .then(|| format!("this toolkit has no {}{} library", if is_static { "static " } else { "" }, library.stems[0]))
+    let is_absent = is_separate && !toolkit.probe().ok()?.libraries.iter().any(is_library_file);
+    if !is_absent {
+        return None;
+    }
+    let kind = if is_static { "static " } else { "" };
+    Some(format!("this toolkit has no {kind}{} library", library.stems[0]))
 }
 
-/// The static libraries need this archive without naming it, so its absence shows as undefined symbols.
+/// The static CUDA libraries need libculibos.a without naming it, so its absence shows as undefined symbols.
 fn lacks_culibos(job: &Job, call: &CompilerCall) -> bool {
-    let needs_it = call.not_found.contains(&Missing::Library("culibos".into()))
+    let needs_culibos = call.not_found.contains(&Missing::Library("culibos".into()))
         || call.errors.iter().any(|error| error.message.contains("undefined reference to `culibos"));
     let is_conda = matches!(job.toolkit.spec.source, Source::Conda(_));
-    needs_it && is_conda && job.asked_packages.contains(CULIBOS_PACKAGE) && !job.toolkit.has_package(CULIBOS_PACKAGE)
+    needs_culibos
+        && is_conda
+        && job.asked_packages.contains(CULIBOS_PACKAGE)
+        && !job.toolkit.has_package(CULIBOS_PACKAGE)
 }
 
-/// The package of conda-forge that has it, if that is known.
+/// The conda-forge package that provides the missing item, if it is known.
 pub fn package_with(missing: &Missing) -> Option<&'static str> {
     let rows = include_str!("packages.tsv").lines().filter(|line| !line.starts_with('#'));
     let mut rows = rows.filter_map(|line| line.split('\t').collect_tuple());
-    let has_it = |(_, headers, libraries, packages, programs): &(&str, &str, &str, &str, &str)| match missing {
+    let provides_it = |(_, headers, libraries, packages, programs): &(&str, &str, &str, &str, &str)| match missing {
         Missing::Header(name) => headers.split_whitespace().any(|start| name.starts_with(start)),
         Missing::Library(name) => libraries.split_whitespace().contains(name.as_str()),
         Missing::Package(name) => packages.split_whitespace().contains(name.to_lowercase().as_str()),
         Missing::Program(name) => programs.split_whitespace().contains(name.as_str()),
         Missing::PythonModule(_) => false,
     };
-    rows.find(has_it).map(|(package, ..)| package)
+    rows.find(provides_it).map(|(package, ..)| package)
 }
 
-/// Whether the system has a header or library that conda-forge's compiler does not look for there.
+/// Whether the header or library is in the system's folders, which conda-forge's compiler does not search.
 fn is_hidden_by_sysroot(job: &Job, missing: &Missing) -> bool {
     let file = match missing {
         Missing::Header(name) => format!("/usr/include/{name}"),
@@ -76,8 +84,8 @@ fn has_sysroot(job: &Job) -> bool {
     job.compiler.path.as_ref().is_some_and(|path| path.contains("-conda-linux-gnu-"))
 }
 
-/// Such as `Makefile:3`.
-fn place_that_names(job: &Job, text: &str) -> Option<String> {
+/// The first file and line in the case's folder that contain the text, such as `Makefile:3`.
+fn find_in_case(job: &Job, text: &str) -> Option<String> {
     let folder = &job.cell.case.folder;
     let is_small =
         |entry: &ignore::DirEntry| entry.metadata().is_ok_and(|file| file.is_file() && file.len() < MAX_SEARCHED_BYTES);
@@ -90,8 +98,8 @@ fn place_that_names(job: &Job, text: &str) -> Option<String> {
 /// The project's git submodules that are not checked out.
 fn empty_submodules(job: &Job) -> Vec<String> {
     let top = files::git_top(&job.cell.case.folder).unwrap_or(&job.cell.case.folder);
-    let listing = files::read_lossy(&top.join(".gitmodules"));
-    let paths = listing.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim().strip_prefix('='));
+    let gitmodules = files::read_lossy(&top.join(".gitmodules"));
+    let paths = gitmodules.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim().strip_prefix('='));
     let is_empty = |path: &&str| top.join(path).read_dir().into_iter().flatten().next().is_none();
     paths.map(str::trim).filter(is_empty).map(String::from).collect()
 }
@@ -122,10 +130,11 @@ fn explain(job: &Job, missing: &Missing) -> Option<String> {
             "conda-forge's compiler does not see the system's {name}; add its package to `packages`, or give the toolkit `ccbin: g++`"
         ));
     }
-    let is_toolkits = ["cuda", "cccl", "thrust", "cub", "openmp"].iter().any(|part| name.to_lowercase().contains(part));
+    let is_part_of_toolkit =
+        ["cuda", "cccl", "thrust", "cub", "openmp"].iter().any(|part| name.to_lowercase().contains(part));
     match missing {
-        // That may be the very incompatibility that a matrix is to show.
-        Missing::Header(_) | Missing::Package(_) if is_toolkits => None,
+        // A missing part of the toolkit may be exactly the incompatibility that the matrix should show.
+        Missing::Header(_) | Missing::Package(_) if is_part_of_toolkit => None,
         Missing::Header(_) => {
             let commands = job.compiler_log.snapshot();
             let is_named = |path: &&String| commands.text().contains(path.rsplit('/').next().unwrap_or(path));
@@ -139,9 +148,9 @@ fn explain(job: &Job, missing: &Missing) -> Option<String> {
             "`packages` has no {name} that suits the build; add its package or another version, or use the system's with `ccbin: g++`"
         )),
         Missing::Program(_) if let Some(install) = name.strip_suffix("/bin/nvcc") => {
-            let place = place_that_names(job, install).unwrap_or("the build".into());
+            let location = find_in_case(job, install).unwrap_or("the build".into());
             Some(format!(
-                "{place} hard-codes {install}, which is not the cell's toolkit; use `nvcc` or $(CUDA_HOME) there"
+                "{location} hard-codes {install}, which is not the cell's toolkit; use `nvcc` or $(CUDA_HOME) there"
             ))
         }
         Missing::Program(_) => {
@@ -167,8 +176,8 @@ fn stopped_before_compiling(job: &Job, output: &str) -> Option<String> {
     ))
 }
 
-/// What the cell lacks, if that accounts for every failure of its build.
-pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> {
+/// Describes what the cell lacks, if that explains every failure of its build.
+pub fn explain_missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> {
     if let Some(line) = output.lines().find(|line| line.contains("Read-only file system")) {
         let line = crate::text::brief(line);
         return Some(format!(
@@ -180,15 +189,16 @@ pub fn missing(job: &Job, record: &BuildRecord, output: &str) -> Option<String> 
     {
         return Some(reason);
     }
-    let all_failures = |holds: &dyn Fn(&CompilerCall) -> bool| {
-        record.failed_calls().next().is_some() && record.failed_calls().all(holds)
+    let all_failures = |predicate: &dyn Fn(&CompilerCall) -> bool| {
+        record.failed_calls().next().is_some() && record.failed_calls().all(predicate)
     };
     if all_failures(&|call| lacks_culibos(job, call)) {
         return Some(format!("conda-forge has no {CULIBOS_PACKAGE} for CUDA {}", job.toolkit.version));
     }
-    let names_no_architecture = |text: &str| ["'compute_'", "'sm_'"].iter().any(|name| text.contains(name));
-    let only_lacks_one = |call: &CompilerCall| call.errors.iter().any(|error| names_no_architecture(&error.message));
-    if job.arch.is_none() && names_no_architecture(output) && record.failed_calls().all(only_lacks_one) {
+    let has_empty_architecture = |text: &str| ["'compute_'", "'sm_'"].iter().any(|name| text.contains(name));
+    let lacks_architecture =
+        |call: &CompilerCall| call.errors.iter().any(|error| has_empty_architecture(&error.message));
+    if job.arch.is_none() && has_empty_architecture(output) && record.failed_calls().all(lacks_architecture) {
         return Some(
             "the build has no architecture of its own; set its variable for that in the case's `options` or `commands`"
                 .into(),

@@ -1,4 +1,5 @@
-//! Looking at the device code that a cell built: where it should run, what it uses, and whether its PTX assembles.
+//! Inspects the device code that a cell built: which GPUs should run it, which resources it uses, and whether its PTX
+//! assembles.
 
 use super::{Builder, Job};
 use crate::binary::{self, cubin, fatbin};
@@ -11,39 +12,44 @@ use anyhow::Result;
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
-/// A template library can make thousands.
-const MOST_KERNELS: usize = 50;
+/// The most kernels whose resources are recorded. A template library can generate thousands.
+const MAX_KERNELS: usize = 50;
 
-struct Piece {
+/// The cubin or PTX of one module for one target.
+struct CodeImage {
     code: DeviceCode,
     content: Vec<u8>,
 }
 
 /// The modules of an object, or of a kernel's output, that hold kernels.
-fn modules_in(arch: Option<&Arch>, path: &Path) -> Result<Vec<Vec<Piece>>> {
+fn modules_in(arch: Option<&Arch>, path: &Path) -> Result<Vec<Vec<CodeImage>>> {
     let bytes = binary::map(path)?;
-    let fatbins = match path.extension().and_then(|ending| ending.to_str()) {
+    let fatbins = match path.extension().and_then(|extension| extension.to_str()) {
         Some("ptx" | "cubin") => {
             let target = arch.map(|arch| DeviceCode { target: arch.targets()[0], ptx: None });
-            let code = binary::ptx_code(&bytes).filter(|_| cubin::code(&bytes).is_none()).or(target);
-            return Ok(code.map(|code| vec![Piece { code, content: bytes.to_vec() }]).into_iter().collect());
+            let code = if cubin::code(&bytes).is_some() { target } else { binary::ptx_code(&bytes).or(target) };
+            return Ok(code.map(|code| vec![CodeImage { code, content: bytes.to_vec() }]).into_iter().collect());
         }
         Some("fatbin") => fatbin::parse(&bytes)?,
         _ => binary::fatbins(&bytes)?,
     };
-    let piece = |image: &fatbin::Image| {
-        Ok(Piece { code: DeviceCode { target: image.target, ptx: image.ptx }, content: image.content()?.into_owned() })
+    let read_image = |image: &fatbin::Image| {
+        Ok(CodeImage {
+            code: DeviceCode { target: image.target, ptx: image.ptx },
+            content: image.content()?.into_owned(),
+        })
     };
     fatbins
         .iter()
         .filter(|fatbin| fatbin.has_kernels())
-        .map(|fatbin| fatbin.images.iter().map(piece).collect())
+        .map(|fatbin| fatbin.images.iter().map(read_image).collect())
         .collect()
 }
 
 impl Builder {
-    /// `objects` are the cell's own, since a static library would add its kernels to a program's.
-    pub(super) async fn examine(
+    /// Records the modules, prediction and resources of the cell's own objects. The linked program is not used, because
+    /// a static library would add its kernels to it.
+    pub(super) async fn inspect_device_code(
         &self,
         job: &Job,
         objects: Vec<PathBuf>,
@@ -52,8 +58,8 @@ impl Builder {
     ) -> Result<()> {
         let arch = job.arch.clone();
         let read = move || objects.iter().map(|object| modules_in(arch.as_ref(), object)).flatten_ok().try_collect();
-        let found: Vec<Vec<Piece>> = files::blocking(read).await?;
-        let modules = found.iter().map(|pieces| Module(pieces.iter().map(|piece| piece.code).collect()));
+        let found: Vec<Vec<CodeImage>> = files::blocking(read).await?;
+        let modules = found.iter().map(|images| Module(images.iter().map(|image| image.code).collect()));
         // A device link leaves PTX out, and the driver then takes it from the objects.
         let modules =
             modules.filter(|module| job.expected_arch().is_none_or(|arch| module.arch() == arch)).collect_vec();
@@ -63,28 +69,28 @@ impl Builder {
         }
         record.predicted = job.predict(&modules);
 
-        // From the last, because relocatable code has its final size only after the device link.
-        let cubins = found.iter().rev().flatten().filter(|piece| piece.code.target.code == Code::Machine);
-        let resources = cubins.flat_map(|piece| cubin::resources(&piece.content, &piece.code.target.to_string()));
+        // The objects are read in reverse, because relocatable code has its final size only after the device link.
+        let cubins = found.iter().rev().flatten().filter(|image| image.code.target.code == Code::Machine);
+        let resources = cubins.flat_map(|image| cubin::resources(&image.content, &image.code.target.to_string()));
         record.resources =
-            resources.unique_by(|used| (used.kernel.clone(), used.arch.clone())).sorted().take(MOST_KERNELS).collect();
+            resources.unique_by(|used| (used.kernel.clone(), used.arch.clone())).sorted().take(MAX_KERNELS).collect();
 
         let has_machine_code = |ptx: Target| {
-            found.iter().flatten().any(|piece| piece.code.target == Target { code: Code::Machine, ..ptx })
+            found.iter().flatten().any(|image| image.code.target == Target { code: Code::Machine, ..ptx })
         };
-        for piece in found
+        for image in found
             .iter()
             .flatten()
-            .filter(|piece| piece.code.target.code == Code::Ptx && !has_machine_code(piece.code.target))
+            .filter(|image| image.code.target.code == Code::Ptx && !has_machine_code(image.code.target))
         {
-            record.ptx_objection = record.ptx_objection.take().or(self.assemble(job, piece, is_relocatable).await?);
+            record.ptx_objection = record.ptx_objection.take().or(self.check_ptx(job, image, is_relocatable).await?);
         }
         record.modules = modules;
         Ok(())
     }
 
-    /// What ptxas says against PTX for the oldest and the newest GPU that could be given it.
-    async fn assemble(&self, job: &Job, ptx: &Piece, is_relocatable: bool) -> Result<Option<PtxObjection>> {
+    /// Assembles the PTX for the oldest and the newest GPU that could load it, and returns the first error from ptxas.
+    async fn check_ptx(&self, job: &Job, ptx: &CodeImage, is_relocatable: bool) -> Result<Option<PtxObjection>> {
         let Ok(probe) = job.toolkit.probe() else { return Ok(None) };
         let Some(ptxas) = probe.tools.iter().find(|tool| tool.ends_with("ptxas")) else { return Ok(None) };
         let source = ptx.code.target;
@@ -107,7 +113,7 @@ impl Builder {
         fs_err::write(job.folder.join("embedded.ptx"), text)?;
         let mut objection = None;
         for target in targets {
-            // Its objections come before optimisation, which is most of its time.
+            // ptxas reports its errors before it optimizes, and optimizing takes most of its time.
             let argv = [
                 files::text(ptxas),
                 "-O0".into(),
@@ -129,7 +135,9 @@ impl Builder {
                 break;
             }
         }
-        cache.iter().try_for_each(|cache| cache.remember(&key, &objection))?;
+        if let Some(cache) = cache {
+            cache.remember(&key, &objection)?;
+        }
         Ok(objection)
     }
 }

@@ -1,4 +1,4 @@
-//! One cell on its way through a build.
+//! A build job: one cell, with its toolkit, options and logs.
 
 use super::BUILD_VARIABLE;
 use crate::config::{Options, RunSpec};
@@ -20,7 +20,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Before this version, the libraries load all of their kernels at the start. On a newer GPU that means compiling them.
+/// Before this version, the CUDA libraries load all of their kernels at startup. On a newer GPU, the driver must then
+/// JIT-compile them all.
 const LAZY_LOADING_SINCE: Version = Version::new(11, 8);
 const EAGER_JIT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
@@ -29,7 +30,8 @@ pub struct Job {
     pub cell: Cell,
     /// None for the architecture `project`.
     pub arch: Option<Arch>,
-    /// Set for the second build of a cell, which runs its code path on newer GPUs. These get machine code.
+    /// Set for the second build of a cell, which runs its code path on newer GPUs. It lists the GPUs that get machine
+    /// code.
     pub retarget: Option<Vec<Capability>>,
     pub options: Options,
     pub toolkit: Arc<Toolkit>,
@@ -41,14 +43,14 @@ pub struct Job {
     pub catalogue: Arc<Catalogue>,
     /// The folder of matrix.yaml.
     pub config_root: PathBuf,
-    /// Empty, and this cell's alone.
+    /// The cell's own directory, which starts empty.
     pub folder: PathBuf,
     pub log: LogWriter,
-    /// For a project: the commands and output of its own compiler calls, without what else its build printed.
+    /// The commands and output of a project's compiler calls, without the rest of the build's output.
     pub compiler_log: LogWriter,
 }
 
-/// A command as it is recorded, with `$BUILD` for the cell's directory.
+/// Formats a command for logs and reports, with `$BUILD` in place of the cell's directory.
 pub fn shown(argv: &[String], root: &Path) -> String {
     let root = files::text(root);
     let quoted = |part: &str| if part.is_empty() { String::new() } else { shell_line([part]) };
@@ -60,28 +62,33 @@ pub fn shown(argv: &[String], root: &Path) -> String {
 
 impl Job {
     /// Where a project's files are kept between its build and its runs.
-    pub(super) fn kept_folder(&self) -> PathBuf {
+    pub(super) fn built_files_folder(&self) -> PathBuf {
         self.folder.with_extension("built")
     }
 
     pub fn discard_files(&self) {
         files::discard(&self.folder);
-        files::discard(&self.kept_folder());
+        files::discard(&self.built_files_folder());
     }
 
-    /// The words that name the cell's host compiler to nvcc.
+    /// The nvcc arguments that select the cell's host compiler.
     pub(super) fn ccbin(&self) -> Vec<String> {
         self.compiler.path.iter().flat_map(|path| ["-ccbin".to_owned(), path.clone()]).collect()
     }
 
-    pub(super) fn for_arch(&self, args: Args) -> Args {
-        let args = self.arch.iter().fold(args, Args::for_arch);
-        self.retarget.iter().fold(args, |args, gpus| args.retargeted(gpus))
+    pub(super) fn for_arch(&self, mut args: Args) -> Args {
+        if let Some(arch) = &self.arch {
+            args = args.for_arch(arch);
+        }
+        if let Some(gpus) = &self.retarget {
+            args = args.retargeted(gpus);
+        }
+        args
     }
 
-    /// The architecture that its device code must have.
+    /// The architecture that the cell's device code must have.
     pub(super) fn expected_arch(&self) -> Option<Arch> {
-        self.arch.clone().filter(|_| self.retarget.is_none())
+        if self.retarget.is_some() { None } else { self.arch.clone() }
     }
 
     pub(super) fn predict(&self, modules: &[Module]) -> Option<Prediction> {
@@ -108,12 +115,15 @@ impl Job {
         spec
     }
 
-    /// conda-forge keeps the headers of NCCL and cuDNN where nvcc does not look.
-    fn separate_headers(&self) -> Vec<(String, String)> {
+    /// The include path variables for NCCL and cuDNN, whose headers conda-forge installs where nvcc does not look.
+    fn extra_include_variables(&self) -> Vec<(String, String)> {
         let used = self.scan.packages(&self.options, None, None);
         let is_needed =
             ["nccl", "libcudnn-dev"].iter().any(|name| used.contains(name) && self.toolkit.has_package(name));
-        let Some(prefix) = self.toolkit.install_folder().filter(|_| is_needed) else { return Vec::new() };
+        if !is_needed {
+            return Vec::new();
+        }
+        let Some(prefix) = self.toolkit.install_folder() else { return Vec::new() };
         let folder = files::text(&prefix.join("include"));
         ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].map(|name| (name.to_owned(), folder.clone())).into()
     }
@@ -123,8 +133,8 @@ impl Job {
         let wanted = &self.options.dependencies;
         let passed = wanted.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
         let mut variables: IndexMap<String, String> = wanted.env.clone().into_iter().chain(passed).collect();
-        // Each of these is a search path, which the case's own value adds to.
-        for (name, folders) in self.dependencies.variables().into_iter().chain(self.separate_headers()) {
+        // Each of these variables is a search path. If the case sets one too, the case's folders come first.
+        for (name, folders) in self.dependencies.variables().into_iter().chain(self.extra_include_variables()) {
             variables.entry(name).and_modify(|own| *own = format!("{own}:{folders}")).or_insert(folders);
         }
         variables.into_iter().collect()
@@ -135,7 +145,7 @@ impl Job {
         entries.filter_map(|entry| entry.file_name().into_string().ok()).sorted().collect()
     }
 
-    /// The shared libraries that these programs load. One of another toolkit is recorded as a mismatch.
+    /// The shared libraries that these programs load. A library from another toolkit is recorded as a mismatch.
     pub(super) async fn libraries_of(
         &self,
         programs: &[PathBuf],
@@ -150,13 +160,13 @@ impl Job {
         let from_packages = self.dependencies.conda.iter().map(|prefix| prefix.join("lib"));
         let folders = self.compiler.runtime_folder.iter().cloned().chain(own).chain(from_packages).collect_vec();
         let libraries = self.toolkit.libraries_of(programs, &folders, dir).await?;
-        let is_foreign = |(name, path): &(&String, &PathBuf)| {
+        let is_from_other_toolkit = |(name, path): &(&String, &PathBuf)| {
             Library::is_in_toolkits(name)
                 && !self.dependencies.prefixes().any(|prefix| path.starts_with(prefix))
                 && !self.toolkit.owns_library(path)
                 && !path.starts_with(&self.cell.case.folder)
         };
-        if let Some((_, path)) = libraries.iter().find(is_foreign) {
+        if let Some((_, path)) = libraries.iter().find(is_from_other_toolkit) {
             let description = format!("the project used another toolkit's library: {}", path.display());
             record.mismatch.get_or_insert(Mismatch { stage: Stage::Link, description });
         }

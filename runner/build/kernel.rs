@@ -1,4 +1,4 @@
-//! A kernel: device code alone, compiled by nvcc or NVRTC.
+//! Builds a kernel case, which is only device code, with nvcc or NVRTC.
 
 use super::job::shown;
 use super::nvcc::NvccCommand;
@@ -18,7 +18,7 @@ pub struct Kernel<'a> {
     pub launch: &'a Launch,
 }
 
-fn output_form(job: &Job) -> &'static str {
+fn output_format(job: &Job) -> &'static str {
     match job.arch.as_ref().map(Arch::targets) {
         _ if job.retarget.is_some() && job.cell.uses_nvrtc() => "ptx",
         _ if job.retarget.is_some() => "fatbin",
@@ -30,13 +30,14 @@ fn output_form(job: &Job) -> &'static str {
 }
 
 fn output_file(job: &Job) -> String {
-    format!("kernel.{}", output_form(job))
+    format!("kernel.{}", output_format(job))
 }
 
 #[async_trait]
 impl BuildSystem for Kernel<'_> {
     async fn prepare(&self, builder: &Builder, job: &Job) -> Result<BuildEnv> {
-        builder.shell_for(job, (!job.cell.uses_nvrtc()).then(|| self.nvcc_command(job)).as_slice()).await
+        let commands = if job.cell.uses_nvrtc() { Vec::new() } else { vec![self.nvcc_command(job)] };
+        builder.shell_env(job, &commands).await
     }
 
     async fn build(&self, builder: &Builder, job: &Job, record: &mut BuildRecord) -> Result<Option<Artifact>> {
@@ -50,7 +51,7 @@ impl BuildSystem for Kernel<'_> {
         }
         record.compiled_cuda = true;
         let file = output_file(job);
-        builder.examine(job, vec![job.folder.join(&file)], false, record).await?;
+        builder.inspect_device_code(job, vec![job.folder.join(&file)], false, record).await?;
         if !builder.will_run {
             return Ok(None);
         }
@@ -62,7 +63,7 @@ impl BuildSystem for Kernel<'_> {
 impl Kernel<'_> {
     fn nvcc_command(&self, job: &Job) -> NvccCommand {
         let mut args = Args::parse(&job.options.flags);
-        args.append([&format!("-{}", output_form(job)), self.source]);
+        args.append([&format!("-{}", output_format(job)), self.source]);
         NvccCommand::new(job, Stage::Compile, args, &output_file(job))
     }
 
@@ -94,7 +95,7 @@ impl Kernel<'_> {
         args.extend(
             headers.iter().flat_map(|folder| ["", "/cccl"].map(|inner| format!("-I{}{inner}", folder.display()))),
         );
-        // -O is about host code, and NVRTC refuses it.
+        // `-O` applies to host code, and NVRTC refuses it.
         args.extend(Args::parse(&job.options.flags).without(|arg| arg.kind == Kind::Optimize).words());
 
         let line = format!("matrix {}", shown(&args, &job.folder));
@@ -106,16 +107,16 @@ impl Kernel<'_> {
         let output = host::run(&command.logged_to(&job.log)).await?;
         record.steps.push(Step::new(Stage::Compile, line, output.end.code(), output.seconds));
 
-        let misses_header = |name: &&str| output.stderr.contains(&format!("open source file \"{name}"));
+        let lacks_header = |name: &&str| output.stderr.contains(&format!("open source file \"{name}"));
         match output.end {
             ProcessEnd::Exit(0) => record.completed = Some(Stage::Compile),
-            ProcessEnd::Exit(nvrtc::REFUSED) => {
+            ProcessEnd::Exit(nvrtc::REFUSED_STATUS) => {
                 record.refusal = diagnose::first_error(&output.stderr).or(Some(output.stderr.clone()))
             }
-            ProcessEnd::Exit(nvrtc::BROKEN) => record.machine_fault = Some(output.stderr.trim().into()),
-            _ if headers.is_none() && ["cuda", "mma.h", "cooperative_groups"].iter().any(misses_header) => {
+            ProcessEnd::Exit(nvrtc::BROKEN_STATUS) => record.machine_fault = Some(output.stderr.trim().into()),
+            _ if headers.is_none() && ["cuda", "mma.h", "cooperative_groups"].iter().any(lacks_header) => {
                 record.missing =
-                    Some("NVRTC has this toolkit's headers only with conda's nvcc or a local install".into())
+                    Some("NVRTC can use this toolkit's headers only with conda's nvcc or a local install".into())
             }
             end => record.failure = Some(FailedCommand { stage: Stage::Compile, end }),
         }

@@ -1,4 +1,4 @@
-//! Building a cell: a program, a kernel, or a project with a build of its own.
+//! Builds a cell: a program, a kernel, or a project that has its own build system.
 
 mod cache_summary;
 mod cuda_home;
@@ -39,10 +39,10 @@ pub const CALLS_PER_JOB: usize = 6;
 /// One kind of build.
 #[async_trait]
 trait BuildSystem: Send + Sync {
-    /// Sets the cell's directory up, and lists the commands that build it.
+    /// Sets up the cell's directory, and lists the commands that build it.
     async fn prepare(&self, builder: &Builder, job: &Job) -> Result<BuildEnv>;
 
-    /// Builds the cell, and records the facts. Returns what there is to run, if anything.
+    /// Builds the cell and fills in its record. Returns the artifact to run, if there is one.
     async fn build(&self, builder: &Builder, job: &Job, record: &mut BuildRecord) -> Result<Option<Artifact>>;
 }
 
@@ -70,6 +70,7 @@ pub struct BuildEnv {
     pub commands: Vec<(Stage, Vec<String>)>,
 }
 
+/// Builds the cells of a run, and holds the state that their builds share.
 pub struct Builder {
     provisioner: Arc<Provisioner>,
     /// The run's toolkits, which a failure is compared across.
@@ -77,13 +78,13 @@ pub struct Builder {
     investigations: Memo<Option<Investigation>>,
     jobs: usize,
     uses_cache: bool,
-    /// Whether anything will be done with the programs.
+    /// Whether the built programs will be run or bundled.
     will_run: bool,
     slots: Slots,
-    /// Bounds the compiler calls that `matrix` itself has started.
-    calls: Semaphore,
-    /// Bounds the projects that are being built, each of which has a copy of its sources.
-    projects: Semaphore,
+    /// Limits the number of compiler calls that `matrix` itself has started.
+    call_permits: Semaphore,
+    /// Limits the number of projects that are being built, because each has a copy of its sources.
+    project_permits: Semaphore,
     transient_folder: PathBuf,
     scratch_folder: PathBuf,
     /// Holds what projects download while they are built.
@@ -101,12 +102,12 @@ impl Builder {
         let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
         Ok(Self {
             slots: Slots { folder: workspace.folder()?, count: jobs },
-            calls: Semaphore::new(jobs * CALLS_PER_JOB),
-            projects: Semaphore::new(jobs),
+            call_permits: Semaphore::new(jobs * CALLS_PER_JOB),
+            project_permits: Semaphore::new(jobs),
             transient_folder: workspace.folder()?,
             scratch_folder: workspace.folder()?,
             downloads: workspace.folder()?,
-            trace_pipe: is_verbose.then(|| relay_messages(workspace.new_path())).transpose()?,
+            trace_pipe: if is_verbose { Some(relay_messages(workspace.new_path())?) } else { None },
             toolkits: ToolkitRegistry::default(),
             investigations: Memo::default(),
             caches: Memo::default(),
@@ -134,12 +135,12 @@ impl Builder {
         }
     }
 
-    /// Sets a cell up for building by hand.
+    /// Sets up a cell so that the user can build it by hand.
     pub async fn prepare(&self, job: &Job) -> Result<BuildEnv> {
         system_for(&job.cell.case.kind).prepare(self, job).await
     }
 
-    /// None if the cache was not asked.
+    /// Returns None if no compiler call used the cache.
     pub fn cache_summary(&self) -> Option<String> {
         self.cache_summary.lock().unwrap().line()
     }

@@ -22,7 +22,7 @@ pub struct NvccCommand {
 }
 
 impl NvccCommand {
-    /// It writes a file of this name in the cell's directory.
+    /// `output` is the name of the file that the command writes in the cell's directory.
     pub fn new(job: &Job, stage: Stage, args: Args, output: &str) -> Self {
         let mut args = job.for_arch(args);
         args.prepend(job.ccbin());
@@ -42,8 +42,8 @@ impl NvccCommand {
     }
 }
 
-/// How a command ended, before its call's record has been read.
-enum Ran {
+/// The result of one command, with its output. If a process ran, its call's record is still on disk.
+enum NvccResult {
     FromCache(Box<CompilerCall>, String),
     Process(ProcessEnd, String),
 }
@@ -76,7 +76,7 @@ impl Builder {
             original: None,
             temporary: job.toolkit.temporary_folder(),
             slots: self.slots.clone(),
-            cache: self.uses_cache.then(|| self.cache_setup(job, mounts)).transpose()?,
+            cache: if self.uses_cache { Some(self.cache_setup(job, mounts)?) } else { None },
             trace: self.trace_pipe.clone(),
         })
     }
@@ -86,7 +86,7 @@ impl Builder {
         self.caches.get(&job.toolkit.spec.name, async { Ok(Arc::new(Cache::open(setup))) }).await.map(Some)
     }
 
-    async fn run_one(&self, job: &Job, setup: &Arc<CompilerSetup>, command: &NvccCommand) -> Result<Ran> {
+    async fn run_one(&self, job: &Job, setup: &Arc<CompilerSetup>, command: &NvccCommand) -> Result<NvccResult> {
         let process = job
             .toolkit
             .in_environment(Command::new(command.args.words(), &job.cell.case.folder).with_env(job.variables()));
@@ -97,7 +97,10 @@ impl Builder {
             let look_up = move || {
                 let invocation = setup.invocation(Tool::Nvcc, args, working, env.into_iter().collect());
                 let finished = cache.lookup(&invocation)?;
-                Some(Ran::FromCache(Box::new(intercept::describe(&setup, &invocation, &finished)), finished.text()))
+                Some(NvccResult::FromCache(
+                    Box::new(intercept::completed_record(&setup, &invocation, &finished)),
+                    finished.text(),
+                ))
             };
             if let Some(hit) = files::blocking(look_up).await {
                 return Ok(hit);
@@ -107,26 +110,26 @@ impl Builder {
         files::write_whole(&setup_file, serde_json::to_vec(&**setup)?)?;
         let start = [intercept::COMMAND.to_owned(), files::text(&setup_file), Tool::Nvcc.to_string()];
         let argv = job.toolkit.launcher().await?.into_iter().chain(start).chain(command.args.words());
-        let _turn = self.calls.acquire().await?;
+        let _permit = self.call_permits.acquire().await?;
         let output = job.toolkit.run(Command::new(argv, &job.cell.case.folder).with_env(job.variables())).await?;
-        Ok(Ran::Process(output.end, output.text()))
+        Ok(NvccResult::Process(output.end, output.text()))
     }
 
-    /// Runs the commands side by side, and records them in order. Returns whether all succeeded.
+    /// Runs the commands in parallel, and records them in order. Returns whether all of them succeeded.
     pub(super) async fn run_nvcc(&self, job: &Job, commands: &[NvccCommand], record: &mut BuildRecord) -> Result<bool> {
         let setup = Arc::new(self.compiler_setup(job)?);
         let runs =
             futures_util::future::try_join_all(commands.iter().map(|command| self.run_one(job, &setup, command)))
                 .await?;
-        let has_processes = runs.iter().any(|ran| matches!(ran, Ran::Process(..)));
+        let has_processes = runs.iter().any(|run| matches!(run, NvccResult::Process(..)));
         let recorded = if has_processes { intercept::read_calls(&job.folder)? } else { Vec::new() };
         let mut failed = None;
-        for (command, ran) in commands.iter().zip(runs) {
-            let (call, end, output) = match ran {
-                Ran::FromCache(call, output) => {
-                    (Some(*call.clone()), call.end.context("a cached call has ended")?, output)
+        for (command, run) in commands.iter().zip(runs) {
+            let (call, end, output) = match run {
+                NvccResult::FromCache(call, output) => {
+                    (Some(*call.clone()), call.end.context("a cached call has no exit status")?, output)
                 }
-                Ran::Process(end, output) => {
+                NvccResult::Process(end, output) => {
                     (recorded.iter().find(|call| call.output == Some(command.output())).cloned(), end, output)
                 }
             };
@@ -134,9 +137,10 @@ impl Builder {
             job.log.print(&format!("$ {line}\n{output}"));
             let (seconds, cached) = call.as_ref().map_or((0.0, false), |call| (call.seconds, call.cached));
             record.steps.push(Step { cached, ..Step::new(command.stage, line, end.code(), seconds) });
-            let is_internal = end == ProcessEnd::Exit(crate::settings::INTERNAL_ERROR_STATUS);
-            anyhow::ensure!(!is_internal, "{}", output.trim());
-            // A link without device code may still fail in nvlink, but the command is the cell's link.
+            let is_internal_error = end == ProcessEnd::Exit(crate::settings::INTERNAL_ERROR_STATUS);
+            anyhow::ensure!(!is_internal_error, "{}", output.trim());
+            // The call gets the command's stage. A link without device code may fail in nvlink, but it is still the
+            // cell's link command.
             record.calls.extend(call.map(|call| CompilerCall { stage: command.stage, is_probe: false, ..call }));
             if end != ProcessEnd::Exit(0) {
                 record.failure.get_or_insert(FailedCommand { stage: command.stage, end });
@@ -154,12 +158,12 @@ impl Builder {
         Ok(true)
     }
 
-    /// What `matrix shell` offers for a program or a kernel.
-    pub(super) async fn shell_for(&self, job: &Job, commands: &[NvccCommand]) -> Result<BuildEnv> {
+    /// The environment and commands that `matrix shell` provides for a program or a kernel.
+    pub(super) async fn shell_env(&self, job: &Job, commands: &[NvccCommand]) -> Result<BuildEnv> {
         let mut env = Vec::new();
         if job.toolkit.probe().is_ok() {
             let setup = CompilerSetup { overrides: cuda_home::overrides(job), ..self.compiler_setup(job)? };
-            env = cuda_home::lay_out(job, &job.folder, &setup, &[]).await?;
+            env = cuda_home::create(job, &job.folder, &setup, &[]).await?;
         }
         let commands = commands.iter().map(|command| Ok((command.stage, command.argv(job)?))).collect::<Result<_>>()?;
         Ok(BuildEnv { dir: None, working: job.cell.case.folder.clone(), env, commands })
@@ -175,6 +179,7 @@ impl Builder {
     ) -> Result<Artifact> {
         let sources = self.sources(job, true).await?;
         let is_program = matches!(action, Action::Program { .. });
+        let working_folder = if is_program { sources.path_in_cell(&job.cell.case.folder) } else { None };
         Ok(Artifact {
             sources: if is_program { sources.files.clone() } else { Arc::default() },
             outputs: FileTree([(file.into(), Node::File(FileNode::of(&job.folder.join(file))?))].into()),
@@ -182,10 +187,10 @@ impl Builder {
             top: sources.top.clone(),
             spec: ArtifactSpec {
                 root: None,
-                working_folder: sources.path_in_cell(&job.cell.case.folder).filter(|_| is_program).unwrap_or_default(),
+                working_folder: working_folder.unwrap_or_default(),
                 action,
                 run: job.run_spec(),
-                executables: is_program.then(|| file.into()).into_iter().collect(),
+                executables: if is_program { vec![file.into()] } else { Vec::new() },
                 library_folders: Vec::new(),
                 env: Vec::new(),
                 dependencies: job.dependencies.clone(),

@@ -1,28 +1,34 @@
-//! NVRTC, in a process of its own: two versions can't share one, and a crash must not end the run.
+//! Runs NVRTC in its own process, because two versions cannot be loaded into one process, and a crash must not end the
+//! run.
 //!
-//! It is loaded by hand because cudarc's bindings begin at 11.4.
+//! The library is loaded directly, because cudarc's bindings begin at CUDA 11.4.
 
 use anyhow::{Result, ensure};
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::Path;
 
 pub const COMMAND: &str = "internal-nvrtc";
-/// Exit statuses, beside 0 and 1: the architecture was refused; NVRTC itself did not work.
-pub const REFUSED: i32 = 4;
-pub const BROKEN: i32 = 5;
+/// The exit status if NVRTC refuses the architecture. A compile error has the status 1.
+pub const REFUSED_STATUS: i32 = 4;
+/// The exit status if NVRTC itself does not work.
+pub const BROKEN_STATUS: i32 = 5;
+
+const NVRTC_SUCCESS: c_int = 0;
+const NVRTC_ERROR_OUT_OF_MEMORY: c_int = 1;
+const NVRTC_ERROR_BUILTIN_OPERATION_FAILURE: c_int = 7;
 
 type Program = *mut c_void;
-type Create =
+type CreateProgramFn =
     unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, *const c_void, *const c_void) -> c_int;
-type Compile = unsafe extern "C" fn(Program, c_int, *const *const c_char) -> c_int;
-type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
-type Get = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+type CompileProgramFn = unsafe extern "C" fn(Program, c_int, *const *const c_char) -> c_int;
+type GetSizeFn = unsafe extern "C" fn(Program, *mut usize) -> c_int;
+type GetDataFn = unsafe extern "C" fn(Program, *mut u8) -> c_int;
 
 pub fn main(library: &str, source: &Path, output: &Path, options: &[String]) -> i32 {
     // SAFETY: the library is NVRTC, and the types above are those of nvrtc.h in every release.
     unsafe { compile(library, source, output, options) }.unwrap_or_else(|error| {
         eprintln!("NVRTC does not work: {error:#}");
-        BROKEN
+        BROKEN_STATUS
     })
 }
 
@@ -33,9 +39,9 @@ unsafe fn compile(library: &str, source: &Path, output: &Path, options: &[String
     let pointers: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
     let mut program = std::ptr::null_mut();
     unsafe {
-        // Never unloaded: old releases crash in their destructors.
+        // The library is never unloaded, because old releases crash in their destructors.
         let nvrtc = std::mem::ManuallyDrop::new(libloading::Library::new(library)?);
-        let created = nvrtc.get::<Create>("nvrtcCreateProgram")?(
+        let created = nvrtc.get::<CreateProgramFn>("nvrtcCreateProgram")?(
             &mut program,
             text.as_ptr(),
             name.as_ptr(),
@@ -43,28 +49,29 @@ unsafe fn compile(library: &str, source: &Path, output: &Path, options: &[String
             std::ptr::null(),
             std::ptr::null(),
         );
-        ensure!(created == 0, "nvrtcCreateProgram gave {created}");
-        let status = nvrtc.get::<Compile>("nvrtcCompileProgram")?(program, pointers.len() as c_int, pointers.as_ptr());
+        ensure!(created == NVRTC_SUCCESS, "nvrtcCreateProgram returned error {created}");
+        let status =
+            nvrtc.get::<CompileProgramFn>("nvrtcCompileProgram")?(program, pointers.len() as c_int, pointers.as_ptr());
         let fetch = |what: &str| -> Result<Vec<u8>> {
             let mut size = 0;
-            nvrtc.get::<Size>(format!("nvrtcGet{what}Size"))?(program, &mut size);
+            nvrtc.get::<GetSizeFn>(format!("nvrtcGet{what}Size"))?(program, &mut size);
             let mut bytes = vec![0; size];
-            nvrtc.get::<Get>(format!("nvrtcGet{what}"))?(program, bytes.as_mut_ptr());
+            nvrtc.get::<GetDataFn>(format!("nvrtcGet{what}"))?(program, bytes.as_mut_ptr());
             Ok(bytes)
         };
         let log = String::from_utf8_lossy(&fetch("ProgramLog")?).replace('\0', "");
         eprint!("{log}");
-        // NVRTC_ERROR_OUT_OF_MEMORY and NVRTC_ERROR_BUILTIN_OPERATION_FAILURE.
-        ensure!(!matches!(status, 1 | 7), "nvrtcCompileProgram gave {status}");
-        if status != 0 {
-            return Ok(if log.contains("--gpu-architecture") { REFUSED } else { 1 });
+        let is_broken = matches!(status, NVRTC_ERROR_OUT_OF_MEMORY | NVRTC_ERROR_BUILTIN_OPERATION_FAILURE);
+        ensure!(!is_broken, "nvrtcCompileProgram returned error {status}");
+        if status != NVRTC_SUCCESS {
+            return Ok(if log.contains("--gpu-architecture") { REFUSED_STATUS } else { 1 });
         }
-        let wants_ptx = output.extension().is_some_and(|ending| ending == "ptx");
+        let wants_ptx = output.extension().is_some_and(|extension| extension == "ptx");
         match fetch(if wants_ptx { "PTX" } else { "CUBIN" }) {
             Ok(code) => fs_err::write(output, code)?,
             Err(_) => {
                 eprintln!("nvrtc: error: this NVRTC makes PTX alone; machine code came with 11.1");
-                return Ok(REFUSED);
+                return Ok(REFUSED_STATUS);
             }
         }
     }

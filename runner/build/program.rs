@@ -1,4 +1,4 @@
-//! A program: compile each source, device-link if asked to, link.
+//! Builds a program case: compiles each source, device-links relocatable code, and links.
 
 use super::nvcc::NvccCommand;
 use super::{BuildEnv, BuildSystem, Builder, Job};
@@ -20,14 +20,14 @@ pub struct Program<'a> {
     pub sources: &'a [String],
 }
 
-struct Commands {
+struct ProgramCommands {
     compiles: Vec<NvccCommand>,
     device_link: Option<NvccCommand>,
     link: NvccCommand,
 }
 
 impl Program<'_> {
-    fn commands(&self, job: &Job) -> Commands {
+    fn commands(&self, job: &Job) -> ProgramCommands {
         let flags = Args::parse(&job.options.flags);
         let is_rdc = job.cell.case.file.rdc || flags.is_rdc() || flags.has(Kind::LinkTimeOptimization);
         let is_compile_mode = |arg: &Arg| matches!(arg.kind, Kind::Phase(Phase::Object | Phase::RelocatableObject));
@@ -46,8 +46,8 @@ impl Program<'_> {
         let compiles = self.sources.iter().enumerate().map(compile).collect_vec();
 
         let link_flags = flags.without(|arg| is_compile_mode(arg) || arg.kind == Kind::Language);
-        let linking = |first: Vec<String>, objects: &[&NvccCommand], link_flags: Args| {
-            let mut args = Args::parse(first);
+        let link_args = |leading_args: Vec<String>, objects: &[&NvccCommand], link_flags: Args| {
+            let mut args = Args::parse(leading_args);
             args.append(objects.iter().map(|command| files::text(&command.output())));
             args.0.extend(link_flags.0);
             args.append(job.link_flags());
@@ -55,38 +55,39 @@ impl Program<'_> {
         };
         let mut objects = compiles.iter().collect_vec();
         let device_link = is_rdc.then(|| {
-            let args = linking(vec!["-dlink".into()], &objects, link_flags.clone());
+            let args = link_args(vec!["-dlink".into()], &objects, link_flags.clone());
             NvccCommand::new(job, Stage::DeviceLink, args, "device-link.o")
         });
         objects.extend(&device_link);
-        let mut first = job.cell.link.iter().flat_map(|link| ["-cudart".to_owned(), link.to_string()]).collect_vec();
-        // nvcc can't tell that such objects have been device-linked, and would do it again.
+        let mut leading_args =
+            job.cell.link.iter().flat_map(|link| ["-cudart".to_owned(), link.to_string()]).collect_vec();
+        // nvcc cannot tell that objects with link-time optimization have been device-linked, and would link them again.
         if device_link.as_ref().is_some_and(|command| command.args.has(Kind::LinkTimeOptimization)) {
-            first.push("-nodlink".into());
+            leading_args.push("-nodlink".into());
         }
-        let args = linking(first, &objects, link_flags.without(|arg| arg.kind == Kind::LinkTimeOptimization));
+        let args = link_args(leading_args, &objects, link_flags.without(|arg| arg.kind == Kind::LinkTimeOptimization));
         let link = NvccCommand::new(job, Stage::Link, args, PROGRAM);
-        Commands { compiles, device_link, link }
+        ProgramCommands { compiles, device_link, link }
     }
 }
 
 #[async_trait]
 impl BuildSystem for Program<'_> {
     async fn prepare(&self, builder: &Builder, job: &Job) -> Result<BuildEnv> {
-        let Commands { compiles, device_link, link } = self.commands(job);
-        builder.shell_for(job, &compiles.into_iter().chain(device_link).chain([link]).collect_vec()).await
+        let ProgramCommands { compiles, device_link, link } = self.commands(job);
+        builder.shell_env(job, &compiles.into_iter().chain(device_link).chain([link]).collect_vec()).await
     }
 
     async fn build(&self, builder: &Builder, job: &Job, record: &mut BuildRecord) -> Result<Option<Artifact>> {
-        let Commands { compiles, device_link, link } = self.commands(job);
+        let ProgramCommands { compiles, device_link, link } = self.commands(job);
         if !builder.run_nvcc(job, &compiles, record).await? {
             return Ok(None);
         }
         record.compiled_cuda = true;
         let mut objects = compiles.iter().map(NvccCommand::output).collect_vec();
         let is_rdc = device_link.is_some();
-        if !others_may_have_main(job) && !objects.iter().any(|object| may_define_main(object)) {
-            builder.examine(job, objects, is_rdc, record).await?;
+        if !link_inputs_may_define_main(job) && !objects.iter().any(|object| may_define_main(object)) {
+            builder.inspect_device_code(job, objects, is_rdc, record).await?;
             record.notes.push("it has no `main`, so it was compiled and neither linked nor run".into());
             return Ok(None);
         }
@@ -97,7 +98,7 @@ impl BuildSystem for Program<'_> {
                 return Ok(None);
             }
         }
-        builder.examine(job, objects, is_rdc, record).await?;
+        builder.inspect_device_code(job, objects, is_rdc, record).await?;
         let names_folders = job.options.flags.iter().chain(&job.options.link_flags).any(|flag| flag.contains('/'));
         if !builder.will_run && !names_folders {
             return Ok(None);
@@ -111,7 +112,7 @@ impl BuildSystem for Program<'_> {
 }
 
 /// Whether `main` may come from a library or object that the case links.
-fn others_may_have_main(job: &Job) -> bool {
+fn link_inputs_may_define_main(job: &Job) -> bool {
     let has_own_library = job.options.libs.iter().any(|name| Library::of(name).is_none() && !name.starts_with("cuda"));
     let flags = Args::parse(job.options.flags.iter().chain(&job.options.link_flags));
     has_own_library || flags.0.iter().any(|arg| arg.is_link_input() || arg.words.concat().contains("main"))

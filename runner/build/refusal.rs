@@ -1,6 +1,6 @@
-//! Asking nvcc whether it accepts a cell's architecture and host compiler.
+//! Asks nvcc whether it accepts a cell's architecture and host compiler.
 //!
-//! It is asked about an empty file, so that nothing in a case or in its output can pass for a refusal.
+//! nvcc is run on an empty file, so that nothing in a case or in its output can be mistaken for a refusal.
 
 use super::{Builder, Job, dependencies};
 use crate::cuda::Stage;
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 const EMPTY_FILE: &str = "empty.cu";
 
+/// An nvcc command that was refused, with its output.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Refusal {
     command: String,
@@ -22,7 +23,7 @@ pub struct Refusal {
 }
 
 impl Builder {
-    async fn ask(&self, job: &Job, args: Vec<String>) -> Result<Option<Refusal>> {
+    async fn check_for_refusal(&self, job: &Job, args: Vec<String>) -> Result<Option<Refusal>> {
         let argv = [vec![job.toolkit.probe()?.nvcc.clone()], job.ccbin(), args].concat();
         let key = files::digest(&("refusal", &job.toolkit.identity, &job.compiler, &argv));
         let find = async {
@@ -33,11 +34,14 @@ impl Builder {
             let folder = job.toolkit.workspace.folder()?;
             fs_err::write(folder.join(EMPTY_FILE), "")?;
             let output = job.toolkit.run(Command::new(&argv, &folder)).await?;
-            let said: String = output.stderr.split_inclusive('\n').filter(|line| !line.starts_with("#$ ")).collect();
-            let is_refusal = !output.succeeded() && diagnose::is_refusal(&said);
+            let messages: String =
+                output.stderr.split_inclusive('\n').filter(|line| !line.starts_with("#$ ")).collect();
+            let is_refusal = !output.succeeded() && diagnose::is_refusal(&messages);
             let refusal =
-                is_refusal.then(|| Refusal { command: shell_line(&argv), exit: output.end.code(), output: said });
-            if let Some(cache) = cache.filter(|_| is_refusal || output.succeeded()) {
+                is_refusal.then(|| Refusal { command: shell_line(&argv), exit: output.end.code(), output: messages });
+            if (is_refusal || output.succeeded())
+                && let Some(cache) = cache
+            {
                 cache.remember(&key, &refusal)?;
             }
             Ok(refusal)
@@ -47,7 +51,9 @@ impl Builder {
 
     /// Returns whether nvcc refused.
     async fn record_refusal(&self, job: &Job, args: Vec<String>, record: &mut BuildRecord) -> Result<bool> {
-        let Some(Refusal { command, exit, output }) = self.ask(job, args).await? else { return Ok(false) };
+        let Some(Refusal { command, exit, output }) = self.check_for_refusal(job, args).await? else {
+            return Ok(false);
+        };
         record.refusal = Some(diagnose::first_error(&output).unwrap_or_else(|| output.clone()));
         // A program's own command has shown the refusal already.
         if job.cell.case.is_project() {
@@ -74,14 +80,15 @@ impl Builder {
         self.record_refusal(job, ["-E", EMPTY_FILE, "-o", "empty.ii"].map(String::from).into(), record).await
     }
 
-    /// Records whatever shows that a failed build is not the case's fault. `output` is that of a project's command.
+    /// Records any evidence that a failed build is not the case's fault. `output` is the output of a project's command.
     pub(super) async fn explain_failure(&self, job: &Job, record: &mut BuildRecord, output: &str) -> Result<()> {
         if files::is_disk_full(&job.folder) {
             record.machine_fault = Some("the disk is full".into());
         } else if let Some(fault) = diagnose::machine_fault(output) {
             record.machine_fault = Some(job.log.without_secrets(&fault));
         } else if !self.refuses_architecture(job, record).await? && !self.refuses_host_compiler(job, record).await? {
-            record.missing = dependencies::missing(job, record, output).map(|why| job.log.without_secrets(&why));
+            record.missing =
+                dependencies::explain_missing(job, record, output).map(|why| job.log.without_secrets(&why));
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! The record of each compiler call: one JSON file and one log, in the cell's directory.
+//! Records each compiler call as one JSON file and one log in the cell's directory.
 
 use super::{CALLS_FOLDER, CompilerSetup};
-use crate::cache::{Finished, Invocation};
+use crate::cache::{FIRST_ABNORMAL_STATUS, Finished, Invocation};
 use crate::cuda::Stage;
 use crate::cuda::nvcc::{Args, Kind, Phase};
 use crate::record::{CompilerCall, ProcessEnd, Tool};
@@ -26,7 +26,8 @@ const PROBE_NAMES: [&str; 10] = [
     "conftest",
     "flag_check",
 ];
-/// What hand-written builds call the sources of their feature checks, or the folders of those.
+/// Matches the names that hand-written builds give to the sources of their feature checks, or to the folders of those
+/// sources.
 static FEATURE_CHECK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)(^|/)((checks|probes|config[_-]?tests|feature[_-]?tests)/|((has|have|probe)[_-]|(detect|try)[_-](cuda|gpu|arch|nvcc))[^/]*$)")
         .unwrap()
@@ -48,27 +49,21 @@ pub fn is_probe_path(path: &Path) -> bool {
     path.iter().any(|name| is_probe(&name.to_string_lossy()))
 }
 
-fn begun(setup: &CompilerSetup, invocation: &Invocation) -> CompilerCall {
+/// The record of a call that has not ended yet.
+fn initial_record(setup: &CompilerSetup, invocation: &Invocation) -> CompilerCall {
     let Invocation { args, working, .. } = invocation;
     let in_case = |path: &str| {
         let absolute = files::normalize(&working.join(path));
         absolute.strip_prefix(&setup.case_folder).map_or(absolute.clone(), Path::to_owned)
     };
     let sources = args.sources().map(in_case).collect_vec();
-    let default_output = match args.phase() {
-        Phase::Link => Some("a.out".into()),
-        Phase::Ptx => Some("ptx").zip(sources.first()).map(with_extension),
-        Phase::Cubin => Some("cubin").zip(sources.first()).map(with_extension),
-        Phase::Fatbin => Some("fatbin").zip(sources.first()).map(with_extension),
-        _ => Some("o").zip(sources.first()).map(with_extension),
-    };
-    let output = args.value(Kind::Output).map(String::from).or(default_output);
-    let named = output.iter().chain(args.all(Kind::Input).map(|input| &input.value)).collect::<Vec<_>>();
-    let target = named.iter().find_map(|path| target_in(path));
+    let output = args.value(Kind::Output).map(String::from).or_else(|| default_output(args.phase(), &sources));
+    let named_files = output.iter().chain(args.all(Kind::Input).map(|input| &input.value)).collect::<Vec<_>>();
+    let target = named_files.iter().find_map(|path| target_in(path));
 
     let inside_cell = |path: PathBuf| path.strip_prefix(&setup.root).map(Path::to_owned).unwrap_or_default();
-    let places = named.iter().map(|path| inside_cell(working.join(path))).collect_vec();
-    let is_probe = places.iter().any(|place| is_probe_path(place))
+    let paths_in_cell = named_files.iter().map(|path| inside_cell(working.join(path))).collect_vec();
+    let is_probe = paths_in_cell.iter().any(|path| is_probe_path(path))
         || output.as_deref() == Some("/dev/null")
         || args.all(Kind::Input).any(|input| input.value == "-" || input.value.starts_with("/dev/"));
     CompilerCall {
@@ -92,16 +87,28 @@ fn begun(setup: &CompilerSetup, invocation: &Invocation) -> CompilerCall {
     }
 }
 
-fn with_extension((extension, source): (&str, &PathBuf)) -> String {
-    files::text(&Path::new(source.file_name().unwrap_or_default()).with_extension(extension))
+/// The file that a call without `-o` writes.
+fn default_output(phase: Phase, sources: &[PathBuf]) -> Option<String> {
+    let extension = match phase {
+        Phase::Link => return Some("a.out".into()),
+        Phase::Ptx => "ptx",
+        Phase::Cubin => "cubin",
+        Phase::Fatbin => "fatbin",
+        _ => "o",
+    };
+    let source_name = sources.first()?.file_name().unwrap_or_default();
+    Some(files::text(&Path::new(source_name).with_extension(extension)))
 }
 
-pub fn describe(setup: &CompilerSetup, invocation: &Invocation, finished: &Finished) -> CompilerCall {
-    let mut call = begun(setup, invocation);
+/// The record of a call that has ended.
+pub fn completed_record(setup: &CompilerSetup, invocation: &Invocation, finished: &Finished) -> CompilerCall {
+    let mut call = initial_record(setup, invocation);
     (call.end, call.seconds, call.cached) = (Some(finished.end), finished.seconds, finished.cached);
     call.miss = finished.miss.clone();
     if finished.succeeded() {
-        if let Some(output) = call.output.as_ref().filter(|_| call.compiles_cuda) {
+        if call.compiles_cuda
+            && let Some(output) = &call.output
+        {
             call.modules = binary::own_modules(output);
         }
         return call;
@@ -115,7 +122,8 @@ pub fn describe(setup: &CompilerSetup, invocation: &Invocation, finished: &Finis
     call
 }
 
-/// Reports take a relative path in a message to start at the case's folder, so any other becomes absolute.
+/// Reports resolve a relative path in a message against the case's folder. If the call ran in another folder, its paths
+/// are made absolute.
 fn with_full_paths(output: &str, working: &Path, case_folder: &Path) -> String {
     if working == case_folder {
         return output.to_owned();
@@ -129,29 +137,30 @@ fn with_full_paths(output: &str, working: &Path, case_folder: &Path) -> String {
     output.split_inclusive('\n').map(complete).collect()
 }
 
-/// Whether a failed call only tested for a feature. Such a test hides its errors, and a script may hide real ones too.
+/// Whether a failed call only tested for a feature. Such a test redirects its errors, but a script may redirect real
+/// errors too, so the names of the sources are also checked.
 fn is_feature_check(call: &CompilerCall) -> bool {
     let stderr = fs_err::read_link("/proc/self/fd/2").unwrap_or_default();
     let is_discarded = stderr == Path::new("/dev/null");
     if call.sources.is_empty() && is_discarded {
         return true;
     }
-    let has_checks_name =
+    let is_named_like_check =
         !call.sources.is_empty() && call.sources.iter().all(|source| FEATURE_CHECK.is_match(&files::text(source)));
-    has_checks_name && (is_discarded || stderr.is_file())
+    is_named_like_check && (is_discarded || stderr.is_file())
 }
 
-/// A call that is under way. If it is killed, its record has no end.
-pub struct Pending {
+/// A call that is running. If it is killed, its record stays without an `end`.
+pub struct RunningCall {
     file: PathBuf,
     is_probe: bool,
 }
 
-impl Pending {
+impl RunningCall {
     pub fn start(setup: &CompilerSetup, invocation: &Invocation) -> Result<Self> {
         let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC)?;
         let name = format!("{:020}-{}.json", std::time::Duration::from(now).as_nanos(), std::process::id());
-        let (file, call) = (setup.root.join(CALLS_FOLDER).join(name), begun(setup, invocation));
+        let (file, call) = (setup.root.join(CALLS_FOLDER).join(name), initial_record(setup, invocation));
         files::write_whole(&file, serde_json::to_vec(&call)?)?;
         Ok(Self { file, is_probe: call.is_probe })
     }
@@ -161,7 +170,7 @@ impl Pending {
     }
 
     pub fn finish(self, setup: &CompilerSetup, invocation: &Invocation, finished: &Finished) -> Result<()> {
-        let mut call = describe(setup, invocation, finished);
+        let mut call = completed_record(setup, invocation, finished);
         call.is_probe |= !finished.succeeded() && is_feature_check(&call);
         let output = with_full_paths(&finished.text(), &invocation.working, &setup.case_folder);
         let log = format!("$ {}\n{output}", crate::text::shell_line(invocation.argv()).replace('\n', " "));
@@ -174,36 +183,39 @@ impl Pending {
     }
 }
 
-/// The arguments and the working directory of a call that failed, for as long as the cell's directory exists.
+/// The arguments and the working directory of a call that failed. They are available until the cell's directory is
+/// removed.
 pub fn failed_command(call: &CompilerCall) -> Option<(Args, PathBuf)> {
     serde_json::from_slice(&std::fs::read(call.log.as_ref()?.with_extension(COMMAND_EXTENSION)).ok()?).ok()
 }
 
 /// The records that `read_calls` has not taken yet, each with its file.
-fn unread_calls(cell_folder: &Path) -> Result<Vec<(CompilerCall, PathBuf)>> {
+fn recorded_calls(cell_folder: &Path) -> Result<Vec<(CompilerCall, PathBuf)>> {
     let read = |file: PathBuf| Ok((serde_json::from_slice(&fs_err::read(&file)?)?, file));
     files::matching(&cell_folder.join(CALLS_FOLDER), "*.json")?.into_iter().map(read).collect()
 }
 
-/// For the calls of a command that was replayed from the cache.
+/// Marks the recorded calls as cache hits, after their whole command was replayed from the cache.
 pub fn mark_as_cached(cell_folder: &Path) -> Result<()> {
-    for (call, file) in unread_calls(cell_folder)? {
+    for (call, file) in recorded_calls(cell_folder)? {
         fs_err::write(file, serde_json::to_vec(&CompilerCall { cached: true, miss: None, seconds: 0.0, ..call })?)?;
     }
     Ok(())
 }
 
 pub fn has_machine_fault(cell_folder: &Path) -> Result<bool> {
-    let is_fault =
-        |call: &CompilerCall| call.machine_fault.is_some() || !matches!(call.end, Some(ProcessEnd::Exit(..126)));
-    Ok(unread_calls(cell_folder)?.iter().any(|(call, _)| is_fault(call)))
+    let is_fault = |call: &CompilerCall| {
+        call.machine_fault.is_some() || !matches!(call.end, Some(ProcessEnd::Exit(..FIRST_ABNORMAL_STATUS)))
+    };
+    Ok(recorded_calls(cell_folder)?.iter().any(|(call, _)| is_fault(call)))
 }
 
-/// The calls that were made since the last time that this was asked, in the order of their starts.
+/// Removes the records of the calls that were made since this function last ran, and returns them in the order in which
+/// the calls started.
 pub fn read_calls(cell_folder: &Path) -> Result<Vec<CompilerCall>> {
     let take = |(call, file): (CompilerCall, PathBuf)| {
         fs_err::remove_file(&file)?;
         Ok(CompilerCall { log: Some(file.with_extension("log")), ..call })
     };
-    unread_calls(cell_folder)?.into_iter().map(take).collect()
+    recorded_calls(cell_folder)?.into_iter().map(take).collect()
 }

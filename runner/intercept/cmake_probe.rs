@@ -1,4 +1,4 @@
-//! Sharing CMake's tests of the compiler between cells and runs. They take most of the time that configuring does.
+//! Shares CMake's compiler checks between cells and runs. They take most of the time of configuring a project.
 
 use super::CompilerSetup;
 use crate::cache::{Finished, Invocation};
@@ -8,11 +8,12 @@ use anyhow::Result;
 use regex::Regex;
 use std::path::Path;
 
-/// Inside a cell's directory.
-const FOLDER: &str = ".matrix/try-compile";
-/// As long as the random name that it stands for.
-const TARGET: &str = "cmTC_00000";
-/// With these CMake identifies nvcc and finds its include and library folders. No architecture changes the answers.
+/// The fixed folder in which a check runs, relative to the cell's directory.
+const FIXED_FOLDER: &str = ".matrix/try-compile";
+/// Replaces the random name of a check's target, and has the same length.
+const FIXED_TARGET: &str = "cmTC_00000";
+/// CMake compiles these files to identify nvcc and to find its include and library folders. The results do not depend
+/// on the architecture.
 const IDENTIFYING_SOURCES: [&str; 2] = ["CMakeCUDACompilerId.cu", "CMakeCUDACompilerABI.cu"];
 
 fn is_in_folder(invocation: &Invocation, start: &str) -> bool {
@@ -20,7 +21,7 @@ fn is_in_folder(invocation: &Invocation, start: &str) -> bool {
     has_name && invocation.working.iter().any(|name| name == "CMakeFiles")
 }
 
-pub fn is_probe(invocation: &Invocation) -> bool {
+pub fn is_cmake_probe(invocation: &Invocation) -> bool {
     is_in_folder(invocation, "CompilerId") || is_in_folder(invocation, "TryCompile-")
 }
 
@@ -37,25 +38,30 @@ pub fn run(setup: &CompilerSetup, invocation: &Invocation) -> Result<Finished> {
     run_with_real_host_compiler(setup, invocation)
 }
 
-/// How `nvcc -v` shows a host compiler.
-fn as_nvcc_shows(compiler: &str) -> Option<String> {
+/// Formats a host compiler's path as `nvcc -v` prints it.
+fn as_nvcc_prints(compiler: &str) -> Option<String> {
     compiler.rsplit_once('/').map(|(folder, name)| format!("\"{folder}\"/{name}"))
 }
 
-/// The cache cannot see through the cell's script, but CMake must find that script in the output.
+/// A call whose host compiler is the cell's script cannot be cached, so this runs it with the real compiler. CMake must
+/// find the script in the output, so the script's path is put back there.
 fn run_with_real_host_compiler(setup: &CompilerSetup, invocation: &Invocation) -> Result<Finished> {
     let script = files::text(&setup.root.join(cell_layout::CUDA_BIN).join("c++"));
     let names_script = invocation.args.value(Kind::HostCompiler) == Some(&script);
-    let Some(shown) = as_nvcc_shows(&setup.cxx).zip(as_nvcc_shows(&script)).filter(|_| names_script) else {
+    if !names_script {
+        return run_with_fixed_names(setup, invocation);
+    }
+    let (Some(printed_compiler), Some(printed_script)) = (as_nvcc_prints(&setup.cxx), as_nvcc_prints(&script)) else {
         return run_with_fixed_names(setup, invocation);
     };
     let mut args = invocation.args.clone().without(|arg| arg.kind == Kind::HostCompiler);
     args.prepend(["-ccbin", &setup.cxx]);
     let finished = run_with_fixed_names(setup, &Invocation { args, ..invocation.clone() })?;
-    Ok(Finished { stderr: finished.stderr.replace(&shown.0, &shown.1), ..finished })
+    Ok(Finished { stderr: finished.stderr.replace(&printed_compiler, &printed_script), ..finished })
 }
 
-/// Copies what `to` lacks, under the names that `rename` gives.
+/// Copies the files that `to` does not have. `rename` is applied to their names, and to the content of dependency
+/// files.
 fn copy_missing(from: &Path, to: &Path, rename: impl Fn(&str) -> String) -> Result<()> {
     for entry in walkdir::WalkDir::new(from).into_iter().flatten() {
         let target = to.join(rename(&files::text(entry.path().strip_prefix(from)?)));
@@ -80,14 +86,14 @@ fn run_with_fixed_names(setup: &CompilerSetup, invocation: &Invocation) -> Resul
         return setup.run(invocation, is_in_folder(invocation, "CompilerId"));
     };
     // A response file would hold the random names too, and `..` would lead elsewhere from the copy.
-    let names_in_file = |word: &String| word.starts_with('@') || (word.ends_with(".rsp") && word.contains("object"));
-    if setup.cache.is_none() || words.iter().any(names_in_file) || line.contains(" ../") || line.contains("-I..") {
+    let is_response_file = |word: &String| word.starts_with('@') || (word.ends_with(".rsp") && word.contains("object"));
+    if setup.cache.is_none() || words.iter().any(is_response_file) || line.contains(" ../") || line.contains("-I..") {
         return setup.run(invocation, false);
     }
-    let copy = setup.root.join(FOLDER);
+    let copy = setup.root.join(FIXED_FOLDER);
     let (random_folder, fixed_folder) = (files::text(working), files::text(&copy));
-    let to_fixed = |text: &str| text.replace(&random_folder, &fixed_folder).replace(target, TARGET);
-    let to_random = |text: &str| text.replace(&fixed_folder, &random_folder).replace(TARGET, target);
+    let to_fixed = |text: &str| text.replace(&random_folder, &fixed_folder).replace(target, FIXED_TARGET);
+    let to_random = |text: &str| text.replace(&fixed_folder, &random_folder).replace(FIXED_TARGET, target);
 
     let lock = fs_err::File::create(copy.with_extension("lock"))?.into_file();
     lock.lock()?;

@@ -1,7 +1,7 @@
-//! Running a CMake project's configure or build command through the cache.
+//! Runs a CMake project's configure or build command through the cache.
 //!
-//! A process can have only one observer. So while a command is observed, its compiler scripts hand their calls to this
-//! process over a socket, and each call is run and observed from here.
+//! A process can have only one observer. While a command is observed, its compiler scripts therefore send their calls
+//! to this process over a socket, and this process runs and observes each call.
 
 use super::{CompilerSetup, build_commands, calls};
 use crate::cache::{BuildCommand, Cache, Finished, Invocation, Observation};
@@ -19,26 +19,31 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub const COMMAND: &str = "internal-build";
-/// Inside a cell's directory, while a command is observed.
+/// This path is relative to a cell's directory. The socket exists only while a command is observed.
 pub(super) const SOCKET: &str = ".matrix/compile.socket";
-/// A longer output is not kept, and so neither is the command.
+/// A command that prints more than this is not cached.
 const MAX_OUTPUT_BYTES: usize = 8 << 20;
-/// How long the output may stay open after the command has ended. A daemon would keep it open for good.
+const CHUNK_BYTES: usize = 64 << 10;
+/// How long to wait for the output to close after the command has ended. A daemon could keep it open forever.
 const OUTPUT_GRACE: Duration = Duration::from_secs(2);
 
-/// Has the observer of the running command do a call. None if no command is observed.
+/// Sends a call to the process that observes the running command. Returns None if no command is being observed.
 pub(super) fn delegate(setup: &CompilerSetup, invocation: &Invocation) -> Option<Result<Finished>> {
-    let ask = |socket: PathBuf| {
+    let socket = setup.root.join(SOCKET);
+    if !socket.exists() {
+        return None;
+    }
+    let send = || {
         let mut stream = UnixStream::connect(socket)?;
         stream.write_all(&serde_json::to_vec(invocation)?)?;
         stream.shutdown(Shutdown::Write)?;
         let answer: Result<Finished, String> = serde_json::from_reader(std::io::BufReader::new(stream))?;
         answer.map_err(|why| anyhow!(why))
     };
-    Some(setup.root.join(SOCKET)).filter(|socket| socket.exists()).map(ask)
+    Some(send())
 }
 
-fn answer(mut stream: UnixStream, setup: &CompilerSetup, cache: &Cache, observation: &Observation) -> Result<()> {
+fn serve_call(mut stream: UnixStream, setup: &CompilerSetup, cache: &Cache, observation: &Observation) -> Result<()> {
     let invocation: Invocation = serde_json::from_reader(std::io::BufReader::new(&stream))?;
     let call = cache.reopen().run(&invocation, &setup.temporary, &setup.slots);
     // After an error the script runs the compiler itself, where the command's observer sees it.
@@ -49,15 +54,20 @@ fn answer(mut stream: UnixStream, setup: &CompilerSetup, cache: &Cache, observat
     Ok(stream.write_all(&serde_json::to_vec(&answer)?)?)
 }
 
-/// Does `work`, and answers the compiler scripts meanwhile.
-fn serving<T>(setup: &CompilerSetup, cache: &Cache, observation: &Observation, work: impl FnOnce() -> T) -> Result<T> {
+/// Runs `work`, and serves the compiler scripts' calls until it returns.
+fn while_serving_calls<T>(
+    setup: &CompilerSetup,
+    cache: &Cache,
+    observation: &Observation,
+    work: impl FnOnce() -> T,
+) -> Result<T> {
     let socket = setup.root.join(SOCKET);
     let (listener, is_done) = (UnixListener::bind(&socket)?, AtomicBool::new(false));
     let same_socket = UnixStream::from(OwnedFd::from(listener.try_clone()?));
     let result = std::thread::scope(|scope| {
         scope.spawn(|| {
             for stream in listener.incoming().take_while(|_| !is_done.load(Ordering::SeqCst)).flatten() {
-                scope.spawn(|| answer(stream, setup, cache, observation).ok());
+                scope.spawn(|| serve_call(stream, setup, cache, observation).ok());
             }
         });
         let result = work();
@@ -77,7 +87,7 @@ fn run_and_capture(
 ) -> Result<(ProcessEnd, Option<String>)> {
     let ((mut reader, writer), (sender, receiver)) = (std::io::pipe()?, std::sync::mpsc::channel());
     std::thread::spawn(move || {
-        let (mut output, mut chunk) = (Vec::new(), [0; 1 << 16]);
+        let (mut output, mut chunk) = (Vec::new(), [0; CHUNK_BYTES]);
         while let Ok(count @ 1..) = reader.read(&mut chunk) {
             std::io::stdout().write_all(&chunk[..count]).and_then(|()| std::io::stdout().flush()).ok();
             if output.len() <= MAX_OUTPUT_BYTES {
@@ -91,12 +101,13 @@ fn run_and_capture(
     Ok((status.into(), output.map(|output| String::from_utf8_lossy(&output).into_owned())))
 }
 
-/// Does one command, and returns its exit status.
+/// Replays or runs one command, and returns its exit status.
 pub fn main(setup_file: &Path, stage: Stage, argv: &[String]) -> Result<i32> {
     let setup = CompilerSetup::load(setup_file)?;
     let cache_setup = setup.cache.as_ref().context("there is no cache")?;
     let (cache, root) = (Cache::open(cache_setup.clone()), &setup.root);
-    // `.matrix` and the compiler scripts are made from these and from this program.
+    // `.matrix` and the compiler scripts are not tracked. They are generated from these values by this program, so the
+    // key includes both.
     let launcher = setup.launcher.last().context("there is no launcher")?;
     let program = (env!("CARGO_PKG_VERSION"), fs_err::metadata(launcher)?.len());
     let compilers = (&setup.nvcc, &setup.cxx, &setup.cc, &setup.overrides, &setup.case_folder);
@@ -119,18 +130,24 @@ pub fn main(setup_file: &Path, stage: Stage, argv: &[String]) -> Result<i32> {
     let mut end = None;
     let observe = |observation: &Observation| {
         let run = || run_and_capture(argv, |process| observation.run(process));
-        let (ended, output) = serving(&setup, &cache, observation, run)??;
+        let (ended, output) = while_serving_calls(&setup, &cache, observation, run)??;
         end = Some(ended);
         ensure!(ended == ProcessEnd::Exit(0), "it failed");
-        ensure!(!files::is_disk_full(root) && !calls::has_machine_fault(root)?, "the machine failed one of its calls");
-        output.context("its output is too long, or did not end")
+        ensure!(
+            !files::is_disk_full(root) && !calls::has_machine_fault(root)?,
+            "the disk is full, or one of its compiler calls had a machine fault"
+        );
+        output.context("its output is too long, or was still open after it ended")
     };
     let may_observe = if stage == Stage::Configure { Ok(()) } else { build_commands::ensure_cacheable(argv) };
     let recorded = may_observe.and_then(|()| command.record(observe));
     if let Err(why) = recorded {
         tracing::debug!("not cached as a whole: {}: {why:#}", argv[0]);
     }
-    // Without an end, the command may not or cannot be observed, and it has not started.
-    let end = end.map_or_else(|| run_and_capture(argv, Command::status).map(|(end, _)| end), Ok)?;
+    // If `end` is None, the command was not allowed to be observed or could not be, and it has not started.
+    let end = match end {
+        Some(end) => end,
+        None => run_and_capture(argv, Command::status)?.0,
+    };
     Ok(super::exit_status(end))
 }

@@ -1,4 +1,4 @@
-//! Cloning each repository once for all cells. A cell's `git` is a script that comes here to clone.
+//! Clones each repository once for all cells. A cell's `git` is a script that runs this module for `git clone`.
 
 use crate::files;
 use anyhow::Result;
@@ -15,7 +15,7 @@ fn status_of(command: &mut Command) -> Result<i32> {
     Ok(command.status()?.code().unwrap_or(1))
 }
 
-/// `args` start with `clone`. Each cell gets a copy of its own, which it may patch.
+/// Runs `git clone`. `args` starts with `clone`. Each cell gets its own copy of the clone, which it may patch.
 pub fn main(downloads: &Path, git: &str, args: &[String]) -> Result<i32> {
     let destination = match args {
         [.., url, destination]
@@ -30,12 +30,12 @@ pub fn main(downloads: &Path, git: &str, args: &[String]) -> Result<i32> {
     let lock = fs_err::File::create(clone.with_extension("lock"))?.into_file();
     lock.lock()?;
     if !clone.exists() {
-        let draft = tempfile::tempdir_in(downloads)?;
-        let status = status_of(Command::new(git).args(without_destination).arg(draft.path().join("clone")))?;
+        let temporary = tempfile::tempdir_in(downloads)?;
+        let status = status_of(Command::new(git).args(without_destination).arg(temporary.path().join("clone")))?;
         if status != 0 {
             return Ok(status);
         }
-        fs_err::rename(draft.path().join("clone"), &clone)?;
+        fs_err::rename(temporary.path().join("clone"), &clone)?;
     }
     drop(lock);
     fs_err::create_dir_all(destination)?;

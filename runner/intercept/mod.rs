@@ -1,7 +1,7 @@
-//! Every compiler call goes through here, whichever build system makes it.
+//! Intercepts every compiler call, whichever build system makes it.
 //!
-//! A cell's `nvcc`, `c++` and `cc` are scripts that start `matrix` again. It applies the cell to the command, runs it
-//! through the cache, and records the call in the cell's directory.
+//! A cell's `nvcc`, `c++` and `cc` are scripts that start `matrix` again. That process applies the cell's settings to
+//! the command, runs it through the cache, and records the call in the cell's directory.
 
 mod build_commands;
 mod calls;
@@ -11,9 +11,9 @@ pub mod custom_command;
 pub mod git;
 mod rewrite;
 
-pub use calls::{describe, failed_command, is_probe_path, read_calls};
+pub use calls::{completed_record, failed_command, is_probe_path, read_calls};
 
-use crate::cache::{Cache, CacheSetup, Env, Finished, Invocation, Process, Slots};
+use crate::cache::{Cache, CacheSetup, Env, Finished, Invocation, Process, SIGNAL_STATUS_BASE, Slots};
 use crate::cuda::nvcc::{Args, Kind, Phase};
 use crate::cuda::{Arch, Capability, Link};
 use crate::files::cell_layout;
@@ -27,28 +27,30 @@ use std::path::{Path, PathBuf};
 
 pub const COMMAND: &str = "internal-compile";
 pub const EXPERIMENT_COMMAND: &str = "internal-experiment";
-/// Inside a cell's directory.
+/// Holds the `CompilerSetup`. This path and the next are relative to a cell's directory.
 pub const SETUP_FILE: &str = ".matrix/setup.json";
 pub const CALLS_FOLDER: &str = ".matrix/calls";
 /// The names of the cell's compiler scripts.
 pub const SCRIPTS: [(&str, Tool); 5] =
     [("nvcc", Tool::Nvcc), ("g++", Tool::Cxx), ("c++", Tool::Cxx), ("gcc", Tool::Cc), ("cc", Tool::Cc)];
-/// Set for a compiler's own children. They are part of its call.
-const NESTED: &str = "MATRIX_INSIDE_COMPILER";
+/// This variable is set for a compiler's child processes. Their calls are part of the compiler's call, and are not
+/// recorded.
+const NESTED_VARIABLE: &str = "MATRIX_INSIDE_COMPILER";
 
 /// What the cell changes in each nvcc command.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Overrides {
-    /// None leaves the command's own architectures.
+    /// If this is None, the command keeps its own architectures.
     pub arch: Option<Arch>,
-    /// A command that names an architecture keeps it, as one that is typed in a program's shell does.
+    /// If this is set, a command that names an architecture keeps it. That is for commands that are typed in `matrix
+    /// shell` for a program.
     pub keeps_own_arch: bool,
-    /// For a build that runs the architecture's code path on newer GPUs: those that get machine code.
+    /// Set for a build that runs the architecture's code path on newer GPUs. It lists the GPUs that get machine code.
     pub retarget: Option<Vec<Capability>>,
     pub link: Option<Link>,
     pub flags: Vec<String>,
     pub link_flags: Vec<String>,
-    /// For `-ccbin`, where the command names none.
+    /// The value of `-ccbin` for a command that names no host compiler.
     pub host_compiler: Option<String>,
     /// The host compiler is an axis, so it replaces the command's own.
     pub replaces_host_compiler: bool,
@@ -61,13 +63,16 @@ pub struct CompilerSetup {
     pub cxx: String,
     pub cc: String,
     pub overrides: Overrides,
-    /// The words that start this program where the cell's commands run. Empty until its scripts are written.
+    /// The command that starts `matrix` where the cell's commands run. It is empty until the cell's scripts are
+    /// written.
     pub launcher: Vec<String>,
+    /// The cell's directory.
     pub root: PathBuf,
     pub case_folder: PathBuf,
     /// The user's folder that a project's cell has a copy of.
     pub original: Option<PathBuf>,
-    /// Short, because link-time optimization fails in nvlink 11.8 and 12.0 with a long `TMPDIR`.
+    /// The `TMPDIR` of compilers. It is short, because link-time optimization fails in nvlink 11.8 and 12.0 with a long
+    /// one.
     pub temporary: PathBuf,
     pub slots: Slots,
     pub cache: Option<CacheSetup>,
@@ -76,7 +81,7 @@ pub struct CompilerSetup {
 }
 
 impl CompilerSetup {
-    /// Reads it, and sends this process's `--verbose` messages where it says.
+    /// Reads the setup, and sends this process's `--verbose` messages to its `trace` pipe.
     fn load(file: &Path) -> Result<Self> {
         let setup: Self = serde_json::from_slice(&fs_err::read(file)?)?;
         if let Some(pipe) = &setup.trace {
@@ -93,44 +98,51 @@ impl CompilerSetup {
         }
     }
 
-    /// The real compiler's call. Its `PATH` lacks the cell's scripts, so that it finds the real tools.
+    /// Makes the call of the real compiler. The cell's scripts are removed from its `PATH`, so that it finds the real
+    /// tools.
     pub fn invocation(&self, tool: Tool, mut args: Args, working: PathBuf, mut env: Env) -> Invocation {
-        rewrite::prefer_own_c_library(self, &mut args);
+        rewrite::prefer_conda_c_library(self, &mut args);
         if let Some(path) = env.get_mut("PATH") {
-            let scripts = self.root.join(cell_layout::CUDA_HOME).canonicalize().ok();
-            let is_scripts =
-                |folder: &str| scripts.is_some() && Path::new(folder).with_file_name("").canonicalize().ok() == scripts;
-            *path = path.split(':').filter(|folder| !is_scripts(folder)).join(":");
+            let cuda_home = self.root.join(cell_layout::CUDA_HOME).canonicalize().ok();
+            let is_script_folder = |folder: &str| {
+                cuda_home.is_some() && Path::new(folder).with_file_name("").canonicalize().ok() == cuda_home
+            };
+            *path = path.split(':').filter(|folder| !is_script_folder(folder)).join(":");
         }
-        env.insert(NESTED.into(), "1".into());
+        env.insert(NESTED_VARIABLE.into(), "1".into());
         Invocation { tool, program: self.program(tool).to_owned(), args, working, env, build: self.root.clone() }
     }
 
-    /// A call that may have run out of memory beside other jobs is run again alone.
+    /// Runs a call. If it may have run out of memory while other jobs were running, it is run again alone.
     fn run(&self, invocation: &Invocation, may_cache: bool) -> Result<Finished> {
         let Invocation { working, env, .. } = invocation;
-        let plain = Process { argv: &invocation.argv(), working, env, temporary: &self.temporary, slots: &self.slots };
-        let finished = self.run_once(invocation, &plain, may_cache)?;
+        let uncached =
+            Process { argv: &invocation.argv(), working, env, temporary: &self.temporary, slots: &self.slots };
+        let finished = self.run_once(invocation, &uncached, may_cache)?;
         if self.slots.count > 1 && finished.may_have_lacked_memory() && !invocation.reads_a_stream() {
-            tracing::debug!("running again alone: {}", plain.argv.join(" "));
-            return Ok(Finished { miss: finished.miss, ..plain.run_alone()? });
+            tracing::debug!("running again alone: {}", uncached.argv.join(" "));
+            return Ok(Finished { miss: finished.miss, ..uncached.run_alone()? });
         }
         Ok(finished)
     }
 
-    fn run_once(&self, invocation: &Invocation, plain: &Process, may_cache: bool) -> Result<Finished> {
+    fn run_once(&self, invocation: &Invocation, uncached: &Process, may_cache: bool) -> Result<Finished> {
         let mut miss = None;
-        if let Some(setup) = self.cache.as_ref().filter(|_| may_cache) {
+        if may_cache && let Some(setup) = &self.cache {
             let run_here = || Ok(Cache::open(setup.clone()).run(invocation, &self.temporary, &self.slots)?.finished);
             match command::delegate(self, invocation).unwrap_or_else(run_here) {
                 Ok(finished) => return Ok(finished),
                 Err(why) => {
-                    tracing::debug!("plain {} for {}: {why:#}", invocation.tool, invocation.args.sources().join(" "));
+                    tracing::debug!(
+                        "running {} without the cache for {}: {why:#}",
+                        invocation.tool,
+                        invocation.args.sources().join(" ")
+                    );
                     miss = Some(CacheMiss::Uncacheable(format!("{why:#}")));
                 }
             }
         }
-        Ok(Finished { miss, ..plain.run(None)? })
+        Ok(Finished { miss, ..uncached.run(None)? })
     }
 }
 
@@ -141,16 +153,16 @@ fn environment() -> Env {
 fn exit_status(end: ProcessEnd) -> i32 {
     match end {
         ProcessEnd::Exit(status) => status,
-        ProcessEnd::Signal(signal) => 128 + signal,
+        ProcessEnd::Signal(signal) => SIGNAL_STATUS_BASE + signal,
         ProcessEnd::TimedOut => 1,
     }
 }
 
-/// Does one compiler call, and returns its exit status.
+/// Runs and records one compiler call, and returns its exit status.
 pub fn main(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
     let setup = CompilerSetup::load(setup)?;
     let (working, mut env) = (std::env::current_dir()?, environment());
-    let is_nested = env.contains_key(NESTED);
+    let is_nested = env.contains_key(NESTED_VARIABLE);
     let args = match tool {
         Tool::Nvcc if !is_nested => rewrite::apply(&setup, words, &mut env, &working),
         _ => Args::parse(words),
@@ -162,33 +174,37 @@ pub fn main(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
         return Err(error).with_context(|| format!("can't start {}", invocation.program));
     }
 
-    // Not every machine can make the user's files read-only.
+    // Not every machine can mount the user's files read-only, so an output among them is refused here.
     let output = invocation.args.value(Kind::Output).map(|output| invocation.working.join(output)).unwrap_or_default();
-    let is_users = setup.original.as_ref().is_some_and(|original| output.starts_with(original))
+    let is_in_original = setup.original.as_ref().is_some_and(|original| output.starts_with(original))
         && !output.starts_with(&setup.root);
-    anyhow::ensure!(!is_users || output.starts_with(&setup.temporary), "{}: Read-only file system", output.display());
+    anyhow::ensure!(
+        !is_in_original || output.starts_with(&setup.temporary),
+        "{}: Read-only file system",
+        output.display()
+    );
 
     custom_command::release_slot();
-    let pending = calls::Pending::start(&setup, &invocation)?;
-    let finished = if cmake_probe::is_probe(&invocation) {
+    let running = calls::RunningCall::start(&setup, &invocation)?;
+    let finished = if cmake_probe::is_cmake_probe(&invocation) {
         cmake_probe::run(&setup, &invocation)?
     } else {
-        // Another probe's files have random names, so no later call could use its entry.
-        setup.run(&invocation, !pending.is_probe())?
+        // Other probes are not cached. Their files have random names, so no later call could use their entries.
+        setup.run(&invocation, !running.is_probe())?
     };
-    pending.finish(&setup, &invocation, &finished)?;
-    Ok(pass_on(&finished))
+    running.finish(&setup, &invocation, &finished)?;
+    Ok(forward_output(&finished))
 }
 
-/// Does a call as it is given, and leaves no record of it.
+/// Runs a call without applying the cell's overrides, and does not record it.
 pub fn experiment(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
     let setup = CompilerSetup::load(setup)?;
     let invocation = setup.invocation(tool, Args::parse(words), std::env::current_dir()?, environment());
-    Ok(pass_on(&setup.run(&invocation, invocation.args.phase() != Phase::Query)?))
+    Ok(forward_output(&setup.run(&invocation, invocation.args.phase() != Phase::Query)?))
 }
 
 /// Prints the call's output, and returns its exit status.
-fn pass_on(finished: &Finished) -> i32 {
+fn forward_output(finished: &Finished) -> i32 {
     // The build may have closed either stream.
     std::io::stdout().write_all(finished.stdout.as_bytes()).ok();
     std::io::stderr().write_all(finished.stderr.as_bytes()).ok();

@@ -1,4 +1,5 @@
-//! Reading back what a project built. This finds device code from an nvcc that the project called by its own path.
+//! Inspects the files that a project built. This finds device code from an nvcc that the project called by its full
+//! path, which is not intercepted.
 
 use crate::artifact::FileTree;
 use crate::binary::{self, fatbin::Fatbin};
@@ -9,46 +10,47 @@ use crate::intercept::is_probe_path;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-/// What the cell's label says.
-pub struct Expected {
+/// The toolkit version and architecture that the cell's device code must have.
+pub struct ExpectedCode {
     pub version: Version,
     pub arch: Option<Arch>,
 }
 
+/// What the files that a build wrote contain.
 #[derive(Default)]
-pub struct Audit {
+pub struct OutputAudit {
     /// The modules with kernels that no intercepted call made.
     pub modules: Vec<Module>,
-    /// Such a call made device code, with or without kernels.
+    /// A call that was not intercepted produced device code, with or without kernels.
     pub has_device_code: bool,
-    /// The first way in which that code goes against the cell.
+    /// The first way in which that code differs from the cell's toolkit or architecture.
     pub mismatch: Option<String>,
     /// Executables and shared libraries, by their paths in the cell.
     pub linked: Vec<PathBuf>,
     pub calls_cuda: bool,
 }
 
-impl Expected {
+impl ExpectedCode {
     fn other_toolkit(&self, name: &str, fatbin: &Fatbin) -> Option<String> {
         let version = self.version;
         if let Some(other) = fatbin.images.iter().find_map(|image| image.toolkit()).filter(|other| *other != version) {
             return Some(format!("the project used another nvcc: {name} was built by CUDA {other}, not {version}"));
         }
-        let is_strange = |ptx: &(u32, u32)| releases::find(version).is_some_and(|release| release.ptx != *ptx);
-        let (major, minor) = fatbin.images.iter().find_map(|image| image.ptx).filter(is_strange)?;
+        let is_unexpected = |ptx: &(u32, u32)| releases::find(version).is_some_and(|release| release.ptx != *ptx);
+        let (major, minor) = fatbin.images.iter().find_map(|image| image.ptx).filter(is_unexpected)?;
         Some(format!(
             "the project used another nvcc: {name} has PTX {major}.{minor}, which CUDA {version} does not write"
         ))
     }
 
-    fn other_architecture(&self, name: &str, module: &Module, is_loose: bool) -> Option<String> {
+    fn other_architecture(&self, name: &str, module: &Module, is_standalone: bool) -> Option<String> {
         let (wanted, built) = (self.arch.as_ref()?, module.arch());
-        // A device link leaves the PTX out, and a loose file holds one form of the code.
+        // A device link leaves the PTX out, and a standalone file may hold only one form of the code.
         let machine_code = Arch::new(wanted.targets().iter().copied().filter(|target| target.code == Code::Machine));
         let has_same_numbers =
             built.targets().iter().all(|own| wanted.targets().iter().any(|target| target.capability == own.capability));
-        let obeys = built == *wanted || built == machine_code || (is_loose && has_same_numbers);
-        (!obeys)
+        let matches_cell = built == *wanted || built == machine_code || (is_standalone && has_same_numbers);
+        (!matches_cell)
             .then(|| format!("the project ignored the cell's architecture: {name} was built for {built}, not {wanted}"))
     }
 }
@@ -57,33 +59,35 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|extension| extensions.iter().any(|known| extension == *known))
 }
 
-/// `intercepted` has the outputs of the intercepted calls, each with whether its call was a probe.
-/// `has_uncompiled` says that those calls left some of the project's sources out, which another nvcc may have compiled.
-pub fn audit(
+/// `intercepted` maps the output of each intercepted call to whether the call was a probe. `has_uncompiled` is set if
+/// those calls left out some of the project's sources, which another nvcc may have compiled.
+pub fn audit_outputs(
     outputs: &FileTree,
     intercepted: &HashMap<PathBuf, bool>,
-    expected: &Expected,
+    expected: &ExpectedCode,
     has_uncompiled: bool,
-) -> Audit {
-    let is_projects = |path: &Path| {
-        let is_ours = cell_layout::ALL.iter().any(|folder| path.starts_with(folder));
-        let is_cmakes =
+) -> OutputAudit {
+    let is_project_output = |path: &Path| {
+        let is_matrix_file = cell_layout::ALL.iter().any(|folder| path.starts_with(folder));
+        let is_cmake_check =
             path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("CMakeDetermineCompilerABI"));
-        !is_ours && !is_cmakes && !is_probe_path(path) && intercepted.get(path) != Some(&true)
+        !is_matrix_file && !is_cmake_check && !is_probe_path(path) && intercepted.get(path) != Some(&true)
     };
-    let mut audit = Audit::default();
-    for (path, file) in outputs.files().filter(|(path, _)| is_projects(path)) {
-        let is_loose = has_extension(path, &["ptx", "cubin", "fatbin"]);
-        if !is_loose && !binary::is_elf(&file.source) {
+    let mut audit = OutputAudit::default();
+    for (path, file) in outputs.files().filter(|(path, _)| is_project_output(path)) {
+        let is_standalone = has_extension(path, &["ptx", "cubin", "fatbin"]);
+        if !is_standalone && !binary::is_elf(&file.source) {
             continue;
         }
-        let is_linked = !is_loose && binary::dynamic_section(&file.source).is_ok_and(|wants| !wants.needed.is_empty());
+        let is_linked =
+            !is_standalone && binary::dynamic_section(&file.source).is_ok_and(|section| !section.needed.is_empty());
         if is_linked {
             audit.linked.push(path.to_owned());
         }
         audit.calls_cuda = audit.calls_cuda || binary::calls_cuda(&file.source);
-        // Objects tell best. A linked file also holds the code of static libraries, and a loose file may be test data.
-        if intercepted.contains_key(path) || ((is_linked || is_loose) && !has_uncompiled) {
+        // Object files are the best evidence. A linked file also contains the code of static libraries, and a
+        // standalone .ptx, .cubin or .fatbin file may be test data.
+        if intercepted.contains_key(path) || ((is_linked || is_standalone) && !has_uncompiled) {
             continue;
         }
         let Ok(bytes) = binary::map(&file.source) else { continue };
@@ -103,7 +107,7 @@ pub fn audit(
         audit.has_device_code |= !found.is_empty();
         let other_toolkit =
             binary::own_fatbins(&bytes).first().and_then(|fatbin| expected.other_toolkit(&name, fatbin));
-        let other_architecture = || expected.other_architecture(&name, found.first()?, is_loose);
+        let other_architecture = || expected.other_architecture(&name, found.first()?, is_standalone);
         audit.mismatch = audit.mismatch.or(other_toolkit).or_else(other_architecture);
     }
     audit

@@ -15,7 +15,7 @@ site = Path(sys.argv[2])
 os.chdir(sys.argv[1])
 pyproject, setup = Path("pyproject.toml"), Path("setup.py")
 
-# Many a setup.py leaves its CUDA code out, or stops, where PyTorch finds no GPU.
+# Many setup.py files leave their CUDA code out, or fail, if PyTorch finds no GPU.
 if setup.exists() and b"torch.cuda" in setup.read_bytes():
     cuda = importlib.import_module("torch.cuda")
     if not cuda.is_available():

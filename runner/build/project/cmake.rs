@@ -1,4 +1,4 @@
-//! A CMake project: configuring it for a cell, and reading back its targets and tests.
+//! Configures a CMake project for a cell, and reads its targets and tests.
 
 use super::{BUILD_TREE, ProjectKind, ProjectTree};
 use crate::artifact::{Action, ctest};
@@ -18,7 +18,7 @@ use serde::Deserialize;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-/// Inside the cell's directory.
+/// These paths are relative to the cell's directory.
 const SETUP_SCRIPT: &str = ".matrix/setup.cmake";
 const FILE_API: &str = "build/.cmake/api/v1";
 
@@ -44,19 +44,20 @@ struct CodeModelArtifact {
 }
 
 impl CodeModelArtifact {
-    fn seen(&self, tree: &ProjectTree) -> PathBuf {
+    fn visible_path(&self, tree: &ProjectTree) -> PathBuf {
         tree.dir.root.join(BUILD_TREE).join(&self.path)
     }
 }
 
-fn described_targets(tree: &ProjectTree) -> Vec<CodeModelTarget> {
+fn code_model_targets(tree: &ProjectTree) -> Vec<CodeModelTarget> {
     let replies = files::matching(&tree.dir.path.join(FILE_API), "reply/target-*.json").unwrap_or_default();
     let described =
         replies.iter().filter_map(|file| serde_json::from_slice::<CodeModelTarget>(&std::fs::read(file).ok()?).ok());
     described.filter(|target| !target.imported).collect()
 }
 
-/// CMake links with the host compiler, which knows nothing of nvcc's ways to pass options on.
+/// Translates nvcc's link flags for the host compiler. CMake links with that compiler, which does not understand nvcc's
+/// options for passing flags on.
 fn for_host_link(flags: &[String]) -> Vec<String> {
     let translate = |arg: crate::cuda::nvcc::Arg| {
         let values = arg.values().flat_map(str::split_whitespace);
@@ -72,7 +73,7 @@ fn for_host_link(flags: &[String]) -> Vec<String> {
 impl CMake<'_> {
     fn configure(&self, tree: &ProjectTree) -> Result<Vec<String>> {
         let job = tree.job;
-        let script = |name: &str| tree.seen(Path::new(cell_layout::CUDA_BIN).join(name));
+        let script = |name: &str| tree.visible_path(Path::new(cell_layout::CUDA_BIN).join(name));
         let unless_empty = |flags: String| Some(flags).filter(|flags| !flags.is_empty());
         let runtime = job.cell.link.map(|link| if link == Link::Shared { "Shared" } else { "Static" }.to_owned());
         let settings = [
@@ -86,14 +87,15 @@ impl CMake<'_> {
             ("CMAKE_CUDA_FLAGS", unless_empty(shell_line(&job.options.flags))),
             ("CMAKE_EXE_LINKER_FLAGS", unless_empty(shell_line(for_host_link(&job.options.link_flags)))),
             ("CMAKE_CUDA_SEPARABLE_COMPILATION", job.cell.case.file.rdc.then(|| "ON".into())),
-            ("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", Some(tree.seen(SETUP_SCRIPT))),
-            ("CUDAToolkit_ROOT", Some(tree.seen(cell_layout::CUDA_HOME))),
+            ("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", Some(tree.visible_path(SETUP_SCRIPT))),
+            ("CUDAToolkit_ROOT", Some(tree.visible_path(cell_layout::CUDA_HOME))),
             // These two are for the older FindCUDA.
-            ("CUDA_TOOLKIT_ROOT_DIR", Some(tree.seen(cell_layout::CUDA_HOME))),
+            ("CUDA_TOOLKIT_ROOT_DIR", Some(tree.visible_path(cell_layout::CUDA_HOME))),
             ("CUDA_USE_STATIC_CUDA_RUNTIME", (job.cell.link == Some(Link::Shared)).then(|| "OFF".into())),
         ];
         let source = tree.source_argument(self.source)?;
-        let start = ["cmake", "--no-warn-unused-cli", "-G", "Ninja", "-S", &source, "-B", &tree.seen(BUILD_TREE)];
+        let start =
+            ["cmake", "--no-warn-unused-cli", "-G", "Ninja", "-S", &source, "-B", &tree.visible_path(BUILD_TREE)];
         let preset = self.preset.map(|name| format!("--preset={name}"));
         let settings = settings.into_iter().filter_map(|(name, value)| Some(format!("-D{name}={}", value?)));
         Ok(start.map(String::from).into_iter().chain(preset).chain(settings).chain(tree.configure_options()).collect())
@@ -114,7 +116,7 @@ impl ProjectKind for CMake<'_> {
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>> {
         files::write_whole(&tree.dir.path.join(FILE_API).join("query/codemodel-v2"), "")?;
         files::write_whole(&tree.dir.path.join(SETUP_SCRIPT), include_str!("setup.cmake"))?;
-        let build = ["cmake", "--build", &tree.seen(BUILD_TREE), "--parallel", &tree.jobs.to_string()];
+        let build = ["cmake", "--build", &tree.visible_path(BUILD_TREE), "--parallel", &tree.jobs.to_string()];
         let targets = self.targets.iter().flat_map(|name| ["--target", name]);
         let build = build.into_iter().chain(targets).chain(["--", "-k", "0"]);
         Ok(vec![(Stage::Configure, self.configure(tree)?), (Stage::Compile, build.map(String::from).collect())])
@@ -129,20 +131,21 @@ impl ProjectKind for CMake<'_> {
             Regex::new(r#"(?m)^(?:set\(CMAKE_CUDA_COMPILER "|(?:CUDAToolkit|CUDA)_NVCC_EXECUTABLE:\w+=)(/[^"\n]+)"#)
                 .ok()?;
         let own = Path::new(&job.toolkit.probe().ok()?.nvcc).canonicalize().ok();
-        // An image has one toolkit under several names, and what was built is checked as well.
+        // Paths in a container's image are not checked. An image has one toolkit under several names, and the built
+        // code is checked later anyway.
         let is_other = |path: &&Path| {
-            let is_cells = path.starts_with(&tree.dir.root) || tree.dir.has_standard_cuda_home(path);
-            !is_cells && job.toolkit.is_shared_with_host(path) && path.canonicalize().ok() != own
+            let is_in_cell = path.starts_with(&tree.dir.root) || tree.dir.has_standard_cuda_home(path);
+            !is_in_cell && job.toolkit.is_shared_with_host(path) && path.canonicalize().ok() != own
         };
         let mut chosen = setting.captures_iter(&text).filter_map(|found| Some(Path::new(found.get(1)?.as_str())));
         chosen.find(is_other).map(files::text)
     }
 
     fn targets(&self, tree: &ProjectTree, record: &BuildRecord) -> Vec<Target> {
-        let exists = |artifact: &CodeModelArtifact| tree.dir.on_host(&artifact.seen(tree)).exists();
-        let targets = described_targets(tree).into_iter().filter(|target| !target.artifacts.is_empty());
+        let exists = |artifact: &CodeModelArtifact| tree.dir.on_host(&artifact.visible_path(tree)).exists();
+        let targets = code_model_targets(tree).into_iter().filter(|target| !target.artifacts.is_empty());
         let targets = targets.map(|target| Target { is_built: target.artifacts.iter().all(exists), name: target.name });
-        // In a build that succeeded, the others are not part of `all`.
+        // If the build succeeded, a target that was not built is not part of `all`.
         targets
             .filter(|target| target.is_built || record.failure.is_some())
             .sorted_by(|a, b| a.name.cmp(&b.name))
@@ -159,13 +162,15 @@ impl ProjectKind for CMake<'_> {
         let is_partial = record.failure.is_some() || !self.targets.is_empty();
         // The tests of a target that was not built may be impossible to list.
         let tests = if is_partial { tests.unwrap_or_default() } else { tests? };
-        let targets = if is_partial { described_targets(tree) } else { Vec::new() };
-        let artifacts = targets.into_iter().flat_map(|target| target.artifacts).map(|artifact| artifact.seen(tree));
+        let targets = if is_partial { code_model_targets(tree) } else { Vec::new() };
+        let artifacts =
+            targets.into_iter().flat_map(|target| target.artifacts).map(|artifact| artifact.visible_path(tree));
         let unbuilt: HashSet<PathBuf> = artifacts.filter(|path| !tree.dir.on_host(path).exists()).collect();
-        // ctest itself notices a missing program only if that is the command's first word.
-        let (launched, tests): (Vec<_>, Vec<_>) =
+        // Tests that use a program that was not built are disabled. ctest notices a missing program only if it is the
+        // command's first word.
+        let (unrunnable, tests): (Vec<_>, Vec<_>) =
             tests.into_iter().partition(|test| test.command.iter().any(|word| unbuilt.contains(Path::new(word))));
-        let disabled = launched.iter().map(|test| (test.name.as_str(), "TRUE".to_owned())).collect_vec();
+        let disabled = unrunnable.iter().map(|test| (test.name.as_str(), "TRUE".to_owned())).collect_vec();
         if !disabled.is_empty() {
             ctest::set_property(&tree.dir.path.join(BUILD_TREE), "DISABLED", disabled.into_iter())?;
         }
@@ -174,7 +179,9 @@ impl ProjectKind for CMake<'_> {
         let can_run = !record.tests.is_empty();
         if record.tests.is_empty() && record.failure.is_none() {
             record.selects_no_test = !args.is_empty();
-            record.notes.extend(args.is_empty().then(|| "it has no CTest tests, so nothing was run".into()));
+            if args.is_empty() {
+                record.notes.push("it has no CTest tests, so nothing was run".into());
+            }
         }
         Ok(can_run.then(|| (Action::CTest { ctest, is_partial }, BUILD_TREE.into())))
     }

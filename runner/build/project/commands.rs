@@ -1,4 +1,4 @@
-//! A project that is built by any shell commands.
+//! Builds a project with the shell commands that its case gives.
 
 use super::{ProjectKind, ProjectTree};
 use crate::artifact::Action;

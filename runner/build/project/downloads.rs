@@ -1,4 +1,4 @@
-//! What a project downloads while it is built, as with CMake's FetchContent and CPM.
+//! Shares what a project downloads during its build, as with CMake's FetchContent and CPM, between cells.
 
 use super::Job;
 use crate::text::{quote, shell_line};
@@ -8,7 +8,8 @@ use std::path::Path;
 
 /// Names the folder in which the cells of a run share their downloads.
 pub const FOLDER_VARIABLE: &str = "MATRIX_DOWNLOADS";
-/// The caller's values reach a build that downloads. They may hold passwords, so no bundle gets them.
+/// A build that downloads gets the caller's values of these variables. They may contain passwords, so they are left out
+/// of bundles.
 pub const NETWORK_VARIABLES: [&str; 11] = [
     "http_proxy",
     "https_proxy",
@@ -31,7 +32,7 @@ pub fn variables(job: &Job, downloads: &Path) -> Vec<(String, String)> {
     usable.chain([(FOLDER_VARIABLE.to_owned(), files::text(downloads))]).collect()
 }
 
-/// Writes the cell's `git`, which shares clones and leaves all else to the real one.
+/// Writes the cell's `git` script, which shares clones between cells and passes every other command to the real git.
 pub async fn write_git_script(job: &Job, script: &Path, git: &Path, downloads: &Path) -> Result<()> {
     let git = files::text(git);
     let clone =

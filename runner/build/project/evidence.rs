@@ -1,7 +1,7 @@
-//! The evidence that a project's build compiled the project's CUDA code.
+//! Collects the evidence that a project's build compiled the project's CUDA code.
 
 use super::ProjectTree;
-use super::audit::{self, Audit};
+use super::audit::{self, OutputAudit};
 use crate::artifact::{FileTree, SourceTree};
 use crate::build::investigate::FailedCall;
 use crate::cuda::Stage;
@@ -13,15 +13,16 @@ use itertools::Itertools;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-/// The compiler calls of the command that has just ended. The output of those that are not probes goes to the log.
+/// Returns the compiler calls of the command that has just ended, and logs the output of those that are not probes.
 /// `printed` is the command's own output.
-pub async fn read_calls(tree: &ProjectTree<'_>, is_configuring: bool, printed: &str) -> Result<Vec<CompilerCall>> {
+pub async fn collect_calls(tree: &ProjectTree<'_>, is_configuring: bool, printed: &str) -> Result<Vec<CompilerCall>> {
     let folder = tree.dir.path.clone();
     let mut calls = files::blocking(move || intercept::read_calls(&folder)).await?;
     let case_folder = tree.dir.root.join(&tree.case_folder);
     let is_temporary = |source: &PathBuf| {
         let path = case_folder.join(source);
-        let is_original = path.strip_prefix(&tree.dir.root).is_ok_and(|place| tree.sources.files.0.contains_key(place));
+        let is_original =
+            path.strip_prefix(&tree.dir.root).is_ok_and(|relative| tree.sources.files.0.contains_key(relative));
         let is_in_tmp = path.starts_with(tree.dir.root.join(cell_layout::TMP))
             || !(path.starts_with(&tree.dir.root) || path.starts_with(&tree.sources.top));
         !is_original && (is_in_tmp || !tree.dir.on_host(&path).exists())
@@ -32,7 +33,8 @@ pub async fn read_calls(tree: &ProjectTree<'_>, is_configuring: bool, printed: &
             .output
             .as_ref()
             .is_some_and(|output| output.starts_with(&case_folder) && tree.dir.on_host(output).exists());
-        // make deletes a generated source too. But a test of the compiler keeps its errors out of the build's output.
+        // make also deletes generated sources. The difference is that a test of the compiler keeps its errors out of
+        // the build's output.
         let was_printed =
             |error: &SourceMessage| printed.contains(error.message.rsplit('/').next().unwrap_or_default());
         let has_shown_errors = call.stage == Stage::Compile && call.errors.iter().any(was_printed);
@@ -49,9 +51,10 @@ pub async fn read_calls(tree: &ProjectTree<'_>, is_configuring: bool, printed: &
     Ok(calls)
 }
 
-/// CMake keeps the output of its tests of the compiler in its configure log. The last one may be what stopped it.
+/// CMake writes the output of its compiler checks only to its configure log. If the last check may be why CMake
+/// stopped, this adds its output to the cell's log.
 pub fn log_failed_probe(tree: &ProjectTree<'_>, record: &BuildRecord, printed: &str) {
-    const COMPLAINTS: [&str; 4] = [
+    const CMAKE_ERRORS: [&str; 4] = [
         "Failed to detect a default CUDA",
         "do not all work with this compiler",
         "Failed to extract nvcc",
@@ -59,7 +62,7 @@ pub fn log_failed_probe(tree: &ProjectTree<'_>, record: &BuildRecord, printed: &
     ];
     let last = record.calls.iter().rfind(|call| call.tool == Tool::Nvcc).filter(|call| !call.succeeded());
     let output = last.and_then(|call| call.log.as_deref()).map(files::read_lossy).unwrap_or_default();
-    if diagnose::is_refusal(&output) || COMPLAINTS.iter().any(|complaint| printed.contains(complaint)) {
+    if diagnose::is_refusal(&output) || CMAKE_ERRORS.iter().any(|message| printed.contains(message)) {
         tree.job.log.print(&output);
     }
 }
@@ -72,8 +75,8 @@ pub fn failed_call<'a>(tree: &'a ProjectTree<'_>, record: &BuildRecord) -> Optio
     Some(FailedCall { tool: call.tool, args, working, env: tree.env.clone(), output, dir: Some(&tree.dir) })
 }
 
-/// Records whether the build compiled CUDA code, and whatever qualifies that.
-pub async fn examine(tree: &ProjectTree<'_>, outputs: FileTree, record: &mut BuildRecord) -> Audit {
+/// Records whether the build compiled CUDA code, with notes on anything that it left out.
+pub async fn record_compiled_code(tree: &ProjectTree<'_>, outputs: FileTree, record: &mut BuildRecord) -> OutputAudit {
     let job = tree.job;
     let in_cell = |path: &Path| path.strip_prefix(&tree.dir.root).ok().map(Path::to_owned);
     let intercepted =
@@ -81,14 +84,14 @@ pub async fn examine(tree: &ProjectTree<'_>, outputs: FileTree, record: &mut Bui
     let own_calls =
         record.calls.iter().filter(|call| call.succeeded() && call.compiles_cuda && !call.is_probe).collect_vec();
     let rebuilt: HashSet<PathBuf> = outputs.0.keys().cloned().collect();
-    let expected = audit::Expected { version: job.toolkit.version, arch: job.expected_arch() };
+    let expected = audit::ExpectedCode { version: job.toolkit.version, arch: job.expected_arch() };
     let case_folder = tree.dir.root.join(&tree.case_folder);
     let original = |source: &PathBuf| {
         SourceTree::original_of(&tree.sources.top, &in_cell(&case_folder.join(source))?)?.canonicalize().ok()
     };
     let compiled: HashSet<PathBuf> = own_calls.iter().flat_map(|call| &call.sources).filter_map(original).collect();
     let has_uncompiled = job.scan.cuda_sources.keys().any(|path| !compiled.contains(path));
-    let audit = files::blocking(move || audit::audit(&outputs, &intercepted, &expected, has_uncompiled)).await;
+    let audit = files::blocking(move || audit::audit_outputs(&outputs, &intercepted, &expected, has_uncompiled)).await;
 
     let modules = own_calls.iter().flat_map(|call| &call.modules).chain(&audit.modules).unique().cloned().collect_vec();
     let mut with_kernels = job.scan.cuda_sources.iter().filter(|(_, has_kernels)| **has_kernels).peekable();
@@ -110,8 +113,8 @@ pub async fn examine(tree: &ProjectTree<'_>, outputs: FileTree, record: &mut Bui
     if is_host_only {
         notes.push("it calls CUDA from host code alone, so the architecture makes no difference".into());
     }
-    for place in tree.sources.prebuilt.iter().filter(|place| !rebuilt.contains(*place)) {
-        let name = place.strip_prefix(&tree.case_folder).unwrap_or(place).display();
+    for relative in tree.sources.prebuilt.iter().filter(|relative| !rebuilt.contains(*relative)) {
+        let name = relative.strip_prefix(&tree.case_folder).unwrap_or(relative).display();
         notes.push(format!("{name} was in the sources and was not rebuilt, so its kernels are not this cell's"));
     }
 

@@ -1,4 +1,4 @@
-//! A Meson project: configuring it for a cell, and reading back its targets and tests.
+//! Configures a Meson project for a cell, and reads its targets and tests.
 
 use super::{BUILD_TREE, ProjectKind, ProjectTree};
 use crate::artifact::{Action, TestCommand};
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// By this status a test tells Meson that it skipped itself.
+/// A test exits with this status to tell Meson that it was skipped.
 const SKIP_STATUS: i32 = 77;
 
 pub struct Meson<'a> {
@@ -21,26 +21,26 @@ pub struct Meson<'a> {
 }
 
 #[derive(Deserialize)]
-struct ListedTarget {
+struct MesonTarget {
     name: String,
     filename: Vec<PathBuf>,
     build_by_default: bool,
 }
 
 #[derive(Deserialize)]
-struct ListedTest {
+struct MesonTest {
     name: String,
     wrapper: Vec<String>,
     command: Vec<String>,
     env: IndexMap<String, String>,
     workdir: Option<PathBuf>,
-    /// In seconds. 0 is no limit.
+    /// The limit in seconds, or 0 for no limit.
     timeout: f64,
     will_fail: bool,
     prints_tap: bool,
 }
 
-fn listed_targets(tree: &ProjectTree) -> Option<Vec<ListedTarget>> {
+fn listed_targets(tree: &ProjectTree) -> Option<Vec<MesonTarget>> {
     serde_json::from_slice(&std::fs::read(tree.dir.path.join(BUILD_TREE).join("meson-info/intro-targets.json")).ok()?)
         .ok()
 }
@@ -53,7 +53,7 @@ impl ProjectKind for Meson<'_> {
 
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>> {
         let (build_tree, source, jobs) =
-            (tree.seen(BUILD_TREE), tree.source_argument(self.source)?, tree.jobs.to_string());
+            (tree.visible_path(BUILD_TREE), tree.source_argument(self.source)?, tree.jobs.to_string());
         let setup =
             ["meson", "setup", &build_tree, &source].map(String::from).into_iter().chain(tree.configure_options());
         let build = ["ninja", "-C", &build_tree, "-j", &jobs, "-k", "0", "all", "meson-test-prereq"];
@@ -61,7 +61,7 @@ impl ProjectKind for Meson<'_> {
     }
 
     fn targets(&self, tree: &ProjectTree, _: &BuildRecord) -> Vec<Target> {
-        let describe = |target: ListedTarget| {
+        let describe = |target: MesonTarget| {
             let is_built = target.filename.iter().all(|file| tree.dir.on_host(file).exists());
             (is_built || target.build_by_default).then_some(Target { name: target.name, is_built })
         };
@@ -71,7 +71,7 @@ impl ProjectKind for Meson<'_> {
     async fn action(&self, tree: &ProjectTree, record: &mut BuildRecord) -> Result<Option<(Action, PathBuf)>> {
         let argv = ["meson", "runpython", "-c", include_str!("meson_tests.py")].map(String::from);
         let output = tree.run(&argv, Path::new(BUILD_TREE)).await?;
-        let mut listed: Vec<ListedTest> = serde_json::from_str(&output.stdout)
+        let mut listed: Vec<MesonTest> = serde_json::from_str(&output.stdout)
             .with_context(|| format!("can't read Meson's tests: {}", output.stderr.trim()))?;
         if listed.is_empty() && record.failure.is_none() {
             record.notes.push("it has no tests, so nothing was run".into());
@@ -83,7 +83,7 @@ impl ProjectKind for Meson<'_> {
         if listed.is_empty() {
             return Ok(None);
         }
-        let describe = |test: ListedTest| TestCommand {
+        let describe = |test: MesonTest| TestCommand {
             will_fail: test.will_fail,
             name: Some(test.name),
             argv: [test.wrapper, test.command].concat(),

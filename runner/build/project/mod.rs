@@ -1,4 +1,5 @@
-//! Projects with a build of their own. Each cell builds a private copy, and every compiler call is intercepted.
+//! Builds projects that have their own build system. Each cell builds a private copy, and every compiler call is
+//! intercepted.
 
 mod audit;
 mod cmake;
@@ -30,10 +31,10 @@ use regex::{Captures, Regex};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// Inside the cell's directory.
+/// The build folder, relative to the cell's directory.
 const BUILD_TREE: &str = "build";
 
-/// What sets one build system apart from the others.
+/// The parts of a project build that differ between build systems.
 #[async_trait]
 pub trait ProjectKind: Send + Sync {
     /// The build tools that the cell must be given.
@@ -44,14 +45,14 @@ pub trait ProjectKind: Send + Sync {
         cuda_home::overrides(job)
     }
 
-    /// More variables for its build and its tests. `root` is the cell's directory.
+    /// Extra environment variables for the build and its tests. `root` is the cell's directory.
     fn variables(&self, _job: &Job, _root: &Path) -> Vec<(&'static str, String)> {
         Vec::new()
     }
 
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>>;
 
-    /// What a failed build's own framework says against the cell's toolkit, host compiler or architecture.
+    /// The message with which a failed build's framework rejected the cell's toolkit, host compiler or architecture.
     fn refusal(&self, _output: &str) -> Option<String> {
         None
     }
@@ -79,7 +80,7 @@ pub struct ProjectTree<'a> {
     job: &'a Job,
     dir: CellDir,
     sources: Arc<SourceTree>,
-    /// The case's folder, relative to the directory.
+    /// The case's folder, relative to the cell's directory.
     case_folder: PathBuf,
     tools: Vec<PathBuf>,
     env: Vec<(String, String)>,
@@ -87,18 +88,17 @@ pub struct ProjectTree<'a> {
 }
 
 impl ProjectTree<'_> {
-    /// A path in the directory, as the cell's commands see it.
-    fn seen(&self, inside: impl AsRef<Path>) -> String {
-        files::text(&self.dir.root.join(inside))
+    /// Converts a path that is relative to the cell's directory to the absolute path that the cell's commands see.
+    fn visible_path(&self, relative: impl AsRef<Path>) -> String {
+        files::text(&self.dir.root.join(relative))
     }
 
     /// The project's source folder, as an argument of a command that runs in the case's folder.
     fn source_argument(&self, source: &Path) -> Result<String> {
         Ok(match source.strip_prefix(&self.job.cell.case.folder) {
-            Ok(inside) => files::text(&Path::new(".").join(inside)),
-            Err(_) => {
-                self.seen(self.sources.path_in_cell(source).context("`source` is too far from the case's folder")?)
-            }
+            Ok(relative) => files::text(&Path::new(".").join(relative)),
+            Err(_) => self
+                .visible_path(self.sources.path_in_cell(source).context("`source` is too far from the case's folder")?),
         })
     }
 
@@ -123,7 +123,7 @@ impl ProjectTree<'_> {
         self.dir.run(self.command(argv, folder)).await
     }
 
-    /// Has the logs name the project's files relative to the case's folder.
+    /// Makes the logs show the project's files relative to the case's folder.
     fn shorten_paths(&self) {
         let folders = self.case_folder.ancestors().take_while(|folder| folder.parent().is_some());
         for log in [&self.job.log, &self.job.compiler_log] {
@@ -135,10 +135,11 @@ impl ProjectTree<'_> {
     }
 }
 
+/// Implements `BuildSystem` for any kind of project.
 pub struct Project<K>(pub K);
 
 impl<K: ProjectKind> Project<K> {
-    async fn lay_out<'a>(&self, builder: &Builder, job: &'a Job) -> Result<ProjectTree<'a>> {
+    async fn create_tree<'a>(&self, builder: &Builder, job: &'a Job) -> Result<ProjectTree<'a>> {
         let names = self.0.tools(job).await?;
         let tools = builder.provisioner.tools(&job.toolkit, &names).await.context("can't get the build tools")?;
         let workspace = &job.toolkit.workspace;
@@ -162,7 +163,9 @@ impl<K: ProjectKind> Project<K> {
             original: Some(sources.top.clone()),
             ..builder.compiler_setup(job)?
         };
-        if let Some((cache, container)) = setup.cache.as_mut().zip(dir.container()) {
+        if let Some(cache) = &mut setup.cache
+            && let Some(container) = dir.container()
+        {
             cache.mounts = Some(container.mounts());
         }
         let mut env = dir.private_folders()?;
@@ -171,12 +174,12 @@ impl<K: ProjectKind> Project<K> {
             ("CMAKE_POLICY_VERSION_MINIMUM", "3.5"),
             // One broken target must not hide the rest.
             ("MAKEFLAGS", "k"),
-            // A call that ccache answers would not be seen.
+            // A call that ccache answers would not be intercepted.
             ("CCACHE_DISABLE", "1"),
         ];
         env.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
         env.extend(self.0.variables(job, &dir.root).into_iter().map(|(name, value)| (name.to_owned(), value)));
-        env.extend(cuda_home::lay_out(job, &dir.path, &setup, &tools).await?);
+        env.extend(cuda_home::create(job, &dir.path, &setup, &tools).await?);
         if job.scan.downloads {
             env.extend(downloads::variables(job, &builder.downloads));
             let git = match which::which("git") {
@@ -194,11 +197,11 @@ impl<K: ProjectKind> Project<K> {
         Ok(ProjectTree { job, dir, sources, case_folder, tools, env, jobs: builder.jobs })
     }
 
-    /// The words that start a command with both of its streams on one pipe. With two pipes, one stream's lines could
-    /// land in the middle of the other's messages.
+    /// The arguments to put before a command. They run it through the cache if that is allowed, and always send both of
+    /// its streams to one pipe. With two pipes, one stream's lines could appear in the middle of the other's messages.
     async fn command_prefix(&self, builder: &Builder, tree: &ProjectTree<'_>, stage: Stage) -> Result<Vec<String>> {
         let job = tree.job;
-        // A build tree holds its own path, and may hold the value of any variable.
+        // A build tree contains its own path, and may contain the value of any variable.
         let has_fixed_path = tree.dir.read_only_root().is_some();
         let may_hold_secrets = !job.options.dependencies.pass_env.is_empty();
         if builder.uses_cache
@@ -207,8 +210,11 @@ impl<K: ProjectKind> Project<K> {
             && !may_hold_secrets
             && !job.scan.downloads
         {
-            let command =
-                vec![intercept::command::COMMAND.to_owned(), tree.seen(intercept::SETUP_FILE), stage.to_string()];
+            let command = vec![
+                intercept::command::COMMAND.to_owned(),
+                tree.visible_path(intercept::SETUP_FILE),
+                stage.to_string(),
+            ];
             return Ok([job.toolkit.launcher().await?, command].concat());
         }
         Ok(["/bin/sh", "-c", "exec \"$@\" 2>&1", "sh"].map(String::from).into())
@@ -221,7 +227,8 @@ impl<K: ProjectKind> Project<K> {
             job.log.print(&format!("$ {line}"));
             let argv = [self.command_prefix(builder, tree, stage).await?, argv].concat();
             let mut command = tree.command(&argv, &tree.case_folder).logged_to(&job.log);
-            // CMake asks the GPU for its architecture. The cell has its own, and a command that opens a GPU is not cached.
+            // CMake asks the GPU for its architecture. The cell already has an architecture, and a command that opens a
+            // GPU is not cached, so CMake gets the stub driver.
             let hides_gpu =
                 stage == Stage::Configure && job.scan.cacheable_stages.contains(&stage) && job.arch.is_some();
             if hides_gpu && !job.variables().iter().any(|(name, _)| name == "LD_LIBRARY_PATH") {
@@ -229,7 +236,7 @@ impl<K: ProjectKind> Project<K> {
                 command = command.with_env(path.map(|path| ("LD_LIBRARY_PATH", path)));
             }
             let output = tree.dir.run(command).await?;
-            let calls = evidence::read_calls(tree, stage == Stage::Configure, &output.stdout).await?;
+            let calls = evidence::collect_calls(tree, stage == Stage::Configure, &output.stdout).await?;
             let own_calls = || calls.iter().filter(|call| !call.is_probe);
             let cached = own_calls().next().is_some() && own_calls().all(|call| call.cached);
             record.calls.extend(calls);
@@ -240,15 +247,18 @@ impl<K: ProjectKind> Project<K> {
                 if stage == Stage::Configure {
                     evidence::log_failed_probe(tree, record, &text);
                 }
-                // A link that was not intercepted shows in the output alone.
+                // If a link was not intercepted, only the output shows that it failed.
                 let stage =
                     if stage == Stage::Configure { stage } else { diagnose::failed_stage(&text).unwrap_or(stage) };
                 record.steps.push(Step::new(stage, line, output.end.code(), output.seconds));
                 record.failure = Some(FailedCommand { stage, end: output.end });
-                record.refusal = self.0.refusal(&text).filter(|_| record.failed_calls().next().is_none());
+                let has_failed_call = record.failed_calls().next().is_some();
+                record.refusal = if has_failed_call { None } else { self.0.refusal(&text) };
                 return builder.explain_failure(job, record, &text).await;
             }
-            if let Some(other) = (stage == Stage::Configure).then(|| self.0.other_toolkit(tree)).flatten() {
+            if stage == Stage::Configure
+                && let Some(other) = self.0.other_toolkit(tree)
+            {
                 record.mismatch =
                     Some(Mismatch { stage, description: format!("the project used another nvcc: it chose {other}") });
                 return Ok(());
@@ -262,7 +272,7 @@ impl<K: ProjectKind> Project<K> {
 #[async_trait]
 impl<K: ProjectKind> BuildSystem for Project<K> {
     async fn prepare(&self, builder: &Builder, job: &Job) -> Result<BuildEnv> {
-        let tree = self.lay_out(builder, job).await?;
+        let tree = self.create_tree(builder, job).await?;
         let (commands, working) = (self.0.commands(&tree)?, tree.dir.root.join(&tree.case_folder));
         Ok(BuildEnv { dir: Some(tree.dir), working, env: tree.env, commands })
     }
@@ -271,8 +281,8 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
         if builder.refuses_architecture(job, record).await? {
             return Ok(None);
         }
-        let _turn = builder.projects.acquire().await?;
-        let tree = self.lay_out(builder, job).await?;
+        let _permit = builder.project_permits.acquire().await?;
+        let tree = self.create_tree(builder, job).await?;
         tree.shorten_paths();
         self.run_commands(builder, &tree, record).await?;
         if let Some(call) = evidence::failed_call(&tree, record) {
@@ -288,25 +298,25 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
             let sources = tree.sources.files.clone();
             files::blocking(move || sources.changes_in(&folder))
         };
-        let built = evidence::examine(&tree, changes(tree.dir.path.clone()).await?, record).await;
+        let audit = evidence::record_compiled_code(&tree, changes(tree.dir.path.clone()).await?, record).await;
         record.targets = self.0.targets(&tree, record);
         record.predicted = job.predict(&record.modules);
-        // A project may go without CUDA when its check of the compiler fails.
+        // A project may build without CUDA if its check of the compiler fails.
         if !record.compiled_cuda && record.failure.is_none() && builder.refuses_host_compiler(job, record).await? {
             return Ok(None);
         }
-        let seen = built.linked.iter().map(|path| tree.dir.root.join(path)).collect_vec();
-        let libraries = job.libraries_of(&seen, Some(&tree.dir), record).await?;
-        record
-            .notes
-            .extend(other_runtime(job, &libraries).filter(|_| !built.linked.is_empty() && record.failure.is_none()));
+        let linked = audit.linked.iter().map(|path| tree.dir.root.join(path)).collect_vec();
+        let libraries = job.libraries_of(&linked, Some(&tree.dir), record).await?;
+        if !audit.linked.is_empty() && record.failure.is_none() {
+            record.notes.extend(link_mode_note(job, &libraries));
+        }
         if record.mismatch.is_some() || record.missing.is_some() {
             return Ok(None);
         }
         let action = if job.cell.case.file.run.programs.is_empty() {
             self.0.action(&tree, record).await?
         } else {
-            programs::action(&tree, &built.linked, record)?
+            programs::action(&tree, &audit.linked, record)?
         };
         let Some((action, working_folder)) = action else { return Ok(None) };
         if let Action::Tests(tests) = &action {
@@ -316,12 +326,12 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
             return Ok(None);
         }
 
-        // The files move aside, so that a run without a namespace can take the path that they were built at.
-        let kept = job.kept_folder();
-        fs_err::rename(&job.folder, &kept)?;
-        let mut outputs = changes(kept).await?;
+        // The files are moved, so that a run without a namespace can use the path at which they were built.
+        let built_files = job.built_files_folder();
+        fs_err::rename(&job.folder, &built_files)?;
+        let mut outputs = changes(built_files).await?;
         outputs.0.retain(|path, _| !path.starts_with(intercept::CALLS_FOLDER) && !path.starts_with(cell_layout::TMP));
-        let (shared, executables): (Vec<_>, Vec<_>) = built
+        let (shared, executables): (Vec<_>, Vec<_>) = audit
             .linked
             .into_iter()
             .partition(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so")));
@@ -332,7 +342,7 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
             run: job.run_spec(),
             executables,
             library_folders: shared.iter().filter_map(|path| path.parent()).unique().map(Path::to_owned).collect(),
-            // The driver's stub is for the build alone.
+            // The stub driver is only for the build.
             env: tree
                 .env
                 .iter()
@@ -356,10 +366,12 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
     }
 }
 
-/// Says so if the project does not link the runtime in the cell's link mode.
-fn other_runtime(job: &Job, libraries: &Libraries) -> Option<String> {
+/// Returns a note if the project does not link the CUDA runtime in the cell's link mode.
+fn link_mode_note(job: &Job, libraries: &Libraries) -> Option<String> {
     let has_shared_runtime = libraries.keys().any(|name| name.starts_with("libcudart.so"));
     let actual = if has_shared_runtime { Link::Shared } else { Link::Static };
     let wanted = job.cell.link.filter(|wanted| *wanted != actual)?;
-    Some(format!("the project links the {actual} CUDA runtime whatever it is told, so `{wanted}` was not tested"))
+    Some(format!(
+        "the project links the {actual} CUDA runtime regardless of the link mode, so `{wanted}` was not tested"
+    ))
 }

@@ -1,4 +1,4 @@
-//! `run.programs`: a project's programs, as its tests.
+//! Implements `run.programs`, which runs a project's programs as its tests.
 
 use super::{BUILD_TREE, ProjectTree};
 use crate::artifact::{Action, TestCommand};
@@ -8,27 +8,27 @@ use anyhow::Result;
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
 
-/// `linked` has the files that the build linked, by their paths in the cell. Nothing else is run.
+/// `linked` lists the files that the build linked, by their paths in the cell. Only those files are run.
 pub fn action(tree: &ProjectTree, linked: &[PathBuf], record: &mut BuildRecord) -> Result<Option<(Action, PathBuf)>> {
     let case = &tree.job.cell.case;
     let mut tests = Vec::new();
     for pattern in case.file.run.programs.iter() {
-        let count = tests.len();
+        let count_before = tests.len();
         for base in [Path::new(BUILD_TREE), &tree.case_folder] {
             for path in files::matching(&tree.dir.path.join(base), pattern)? {
-                let inside = files::normalize(path.strip_prefix(&tree.dir.path)?);
-                if !linked.contains(&inside) {
+                let relative = files::normalize(path.strip_prefix(&tree.dir.path)?);
+                if !linked.contains(&relative) {
                     continue;
                 }
                 tests.push(TestCommand {
-                    name: Some(files::text(inside.strip_prefix(base).unwrap_or(&inside))),
-                    argv: [vec![tree.seen(&inside)], case.run.args.clone()].concat(),
-                    working_folder: inside.parent().map(|folder| tree.dir.root.join(folder)),
+                    name: Some(files::text(relative.strip_prefix(base).unwrap_or(&relative))),
+                    argv: [vec![tree.visible_path(&relative)], case.run.args.clone()].concat(),
+                    working_folder: relative.parent().map(|folder| tree.dir.root.join(folder)),
                     ..TestCommand::default()
                 });
             }
         }
-        if tests.len() == count && record.failure.is_none() {
+        if tests.len() == count_before && record.failure.is_none() {
             record.notes.push(format!("`{pattern}` in `run.programs` matches no program that was built"));
         }
     }

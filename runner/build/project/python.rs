@@ -1,4 +1,4 @@
-//! A Python package with CUDA extensions, such as one for PyTorch.
+//! Builds a Python package that has CUDA extensions, such as a PyTorch extension.
 
 use super::{ProjectKind, ProjectTree};
 use crate::artifact::Action;
@@ -12,13 +12,15 @@ use async_trait::async_trait;
 use regex::Regex;
 use std::path::{Path, PathBuf};
 
-/// Inside the cell's directory.
+/// These paths are relative to the cell's directory.
 const SCRIPT: &str = ".matrix/build_package.py";
 const SITE: &str = "site";
+/// PyTorch builds for this architecture if the cell's architecture is `project`.
+const DEFAULT_TORCH_ARCH: &str = "7.5+PTX";
 
 pub struct Python<'a> {
     pub source: &'a Path,
-    /// What follows `pytest`. None if it has no tests to run.
+    /// The arguments for `pytest`. None if the case has no tests to run.
     pub pytest_args: Option<&'a [String]>,
 }
 
@@ -36,7 +38,9 @@ impl ProjectKind for Python<'_> {
             ("FORCE_CUDA", "1".into()),
         ];
         // Otherwise PyTorch asks the GPU, and fails without one.
-        variables.extend(job.arch.is_none().then(|| ("TORCH_CUDA_ARCH_LIST", "7.5+PTX".into())));
+        if job.arch.is_none() {
+            variables.push(("TORCH_CUDA_ARCH_LIST", DEFAULT_TORCH_ARCH.into()));
+        }
         variables
     }
 
@@ -44,7 +48,12 @@ impl ProjectKind for Python<'_> {
         files::write_whole(&tree.dir.path.join(SCRIPT), include_str!("build_package.py"))?;
         Ok(vec![(
             Stage::Compile,
-            vec!["python3".into(), tree.seen(SCRIPT), tree.source_argument(self.source)?, tree.seen(SITE)],
+            vec![
+                "python3".into(),
+                tree.visible_path(SCRIPT),
+                tree.source_argument(self.source)?,
+                tree.visible_path(SITE),
+            ],
         )])
     }
 
