@@ -18,7 +18,7 @@ pub use investigate::ToolkitRegistry;
 pub use job::{Job, shown};
 
 use crate::artifact::{Artifact, SourceTree};
-use crate::cache::{self, Cache, Slots};
+use crate::cache::{self, Cache, JobSlots};
 use crate::config::Kind;
 use crate::cuda::Stage;
 use crate::files;
@@ -80,7 +80,7 @@ pub struct Builder {
     uses_cache: bool,
     /// Whether the built programs will be run or bundled.
     will_run: bool,
-    slots: Slots,
+    slots: JobSlots,
     /// Limits the number of compiler calls that `matrix` itself has started.
     call_permits: Semaphore,
     /// Limits the number of projects that are being built, because each has a copy of its sources.
@@ -101,7 +101,7 @@ impl Builder {
         let workspace = &provisioner.workspace;
         let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
         Ok(Self {
-            slots: Slots { folder: workspace.folder()?, count: jobs },
+            slots: JobSlots { folder: workspace.folder()?, count: jobs },
             call_permits: Semaphore::new(jobs * CALLS_PER_JOB),
             project_permits: Semaphore::new(jobs),
             transient_folder: workspace.folder()?,

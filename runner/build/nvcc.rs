@@ -96,10 +96,10 @@ impl Builder {
                 (setup.clone(), command.args.clone(), process.folder.clone(), process.env.clone());
             let look_up = move || {
                 let invocation = setup.invocation(Tool::Nvcc, args, working, env.into_iter().collect());
-                let finished = cache.lookup(&invocation)?;
+                let result = cache.lookup(&invocation)?;
                 Some(NvccResult::FromCache(
-                    Box::new(intercept::completed_record(&setup, &invocation, &finished)),
-                    finished.text(),
+                    Box::new(intercept::completed_record(&setup, &invocation, &result)),
+                    result.text(),
                 ))
             };
             if let Some(hit) = files::blocking(look_up).await {

@@ -1,6 +1,6 @@
 //! Records what a build command changed in the cell's directory, and applies those changes again.
 
-use super::cell_inputs::{self, CellState};
+use super::cell_inputs::{self, CellSnapshot};
 use super::store::Store;
 use crate::files;
 use anyhow::{Result, ensure};
@@ -23,7 +23,7 @@ pub enum Change {
 
 /// Stores the changed files and returns the changes. The files are listed oldest first, because Ninja compares their
 /// times.
-pub fn save(store: &Store, before: &CellState, after: &CellState) -> Result<Vec<Change>> {
+pub fn save(store: &Store, before: &CellSnapshot, after: &CellSnapshot) -> Result<Vec<Change>> {
     let differs = |path: &&PathBuf| cell_inputs::differs(before, after, path);
     let removed = before.keys().filter(differs).sorted().rev();
     let mut changes = removed.map(|path| Change::Remove(path.clone())).collect_vec();
@@ -46,7 +46,7 @@ pub fn save(store: &Store, before: &CellState, after: &CellState) -> Result<Vec<
     );
     for (_, path, _, mode) in written.into_iter().sorted() {
         let digest = files::digest_of_file(&path)?;
-        store.keep_file(&path, &digest, false)?;
+        store.add_file(&path, &digest, false)?;
         changes.push(Change::File { path, digest, mode });
     }
     Ok(changes)
@@ -59,7 +59,7 @@ pub fn restore(store: &Store, changes: &[Change], staging: &Path) -> Result<bool
     let staged = |index: usize| staging.path().join(index.to_string());
     for (index, change) in changes.iter().enumerate() {
         if let Change::File { digest, .. } = change
-            && !store.fetch_file(digest, &staged(index), false)
+            && !store.restore_file(digest, &staged(index), false)
         {
             return Ok(false);
         }

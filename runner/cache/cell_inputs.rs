@@ -4,7 +4,7 @@
 use super::Cache;
 use super::inputs::{Input, Snapshot};
 use super::observe::{Access, Event};
-use super::paths::Paths;
+use super::paths::PathMapper;
 use crate::files::cell_layout;
 use indexmap::IndexMap;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -34,17 +34,17 @@ impl NodeState {
     }
 }
 
-pub type CellState = HashMap<PathBuf, NodeState>;
+pub type CellSnapshot = HashMap<PathBuf, NodeState>;
 
 /// Whether a path was added, removed or changed.
-pub fn differs(before: &CellState, after: &CellState, path: &Path) -> bool {
+pub fn differs(before: &CellSnapshot, after: &CellSnapshot, path: &Path) -> bool {
     match (before.get(path), after.get(path)) {
         (Some(old), Some(new)) => !old.is_same_as(new),
         _ => true,
     }
 }
 
-pub fn state_of(root: &Path) -> walkdir::Result<CellState> {
+pub fn snapshot_cell(root: &Path) -> walkdir::Result<CellSnapshot> {
     let describe = |entry: walkdir::DirEntry| {
         let access = if entry.file_type().is_dir() { Access::List } else { Access::Read };
         let content = (!entry.path_is_symlink()).then(|| (access, Snapshot::take(entry.path(), access)));
@@ -57,26 +57,36 @@ pub fn state_of(root: &Path) -> walkdir::Result<CellState> {
 /// Turns the accesses of a running command into its inputs.
 pub struct CellInputs<'a> {
     cache: &'a Cache,
-    paths: &'a Paths,
+    paths: &'a PathMapper,
     untracked: &'a [PathBuf],
-    before: &'a CellState,
+    before: &'a CellSnapshot,
     inside: HashMap<(PathBuf, Access), Input>,
     outside: IndexMap<(PathBuf, Access), Snapshot>,
     /// The system inputs of the command's compiler calls, as those calls saw them.
     from_compiler_calls: BTreeSet<Input>,
     written: HashSet<PathBuf>,
     /// Why the command cannot be cached.
-    obstacle: Option<String>,
+    uncacheable_reason: Option<String>,
 }
 
 impl<'a> CellInputs<'a> {
-    pub fn new(cache: &'a Cache, paths: &'a Paths, untracked: &'a [PathBuf], before: &'a CellState) -> Self {
+    pub fn new(cache: &'a Cache, paths: &'a PathMapper, untracked: &'a [PathBuf], before: &'a CellSnapshot) -> Self {
         let (inside, outside, from_compiler_calls, written) = Default::default();
-        Self { cache, paths, untracked, before, inside, outside, from_compiler_calls, written, obstacle: None }
+        Self {
+            cache,
+            paths,
+            untracked,
+            before,
+            inside,
+            outside,
+            from_compiler_calls,
+            written,
+            uncacheable_reason: None,
+        }
     }
 
     pub fn record(&mut self, event: Event) {
-        if self.obstacle.is_some() {
+        if self.uncacheable_reason.is_some() {
             return;
         }
         let recorded = match event {
@@ -85,7 +95,7 @@ impl<'a> CellInputs<'a> {
             Event::Moved(path) => self.record_move(&path),
             Event::Unknown(why) => Err(why.to_owned()),
         };
-        self.obstacle = recorded.err();
+        self.uncacheable_reason = recorded.err();
     }
 
     /// If two calls saw one file in different states, both states are kept, and the entry can then never be used.
@@ -95,7 +105,7 @@ impl<'a> CellInputs<'a> {
     }
 
     fn is_inside(&self, path: &Path) -> bool {
-        path.starts_with(&self.paths.build)
+        path.starts_with(&self.paths.cell_root)
     }
 
     /// Resolves a path for as long as it stays in the cell's directory, and records each component as an input.
@@ -111,12 +121,12 @@ impl<'a> CellInputs<'a> {
             if name != "." {
                 current.push(name);
             }
-            if !self.is_inside(&current) && !self.paths.build.starts_with(&current) {
+            if !self.is_inside(&current) && !self.paths.cell_root.starts_with(&current) {
                 current.extend(remaining.iter().rev());
                 break;
             }
             self.depend_on_kind(&current);
-            let is_below_root = self.is_inside(&current) && current != self.paths.build;
+            let is_below_root = self.is_inside(&current) && current != self.paths.cell_root;
             let follows = is_below_root && links < MAX_LINKS && (follows_last_link || !remaining.is_empty());
             if follows && let Ok(target) = current.read_link() {
                 links += 1;
@@ -171,7 +181,7 @@ impl<'a> CellInputs<'a> {
         let input = match content_access {
             Access::List => before.into_input(portable, Access::List),
             Access::Read if !self.written.contains(path) => {
-                self.cache.contents.input(path, portable, Access::Read, before)?
+                self.cache.hasher.make_input(path, portable, Access::Read, before)?
             }
             _ => return Ok(()),
         };
@@ -184,7 +194,7 @@ impl<'a> CellInputs<'a> {
         let is_directory = self.paths.working.join(path).is_dir();
         self.record_read(path, if is_directory { Access::Stat } else { Access::Read })?;
         // `preload/lookups.rs` relies on the toolkit's folder not changing.
-        if self.follow(path, false).starts_with(self.paths.build.join(cell_layout::CUDA_HOME)) {
+        if self.follow(path, false).starts_with(self.paths.cell_root.join(cell_layout::CUDA_HOME)) {
             return Err("it changes the toolkit's folder".into());
         }
         let path = self.follow(path, true);
@@ -202,9 +212,9 @@ impl<'a> CellInputs<'a> {
     }
 
     /// `after` is the cell's directory as the command left it.
-    pub fn finish(self, after: &CellState) -> Result<Vec<Input>, String> {
-        if let Some(obstacle) = self.obstacle {
-            return Err(obstacle);
+    pub fn finish(self, after: &CellSnapshot) -> Result<Vec<Input>, String> {
+        if let Some(uncacheable_reason) = self.uncacheable_reason {
+            return Err(uncacheable_reason);
         }
         for (path, before) in self.before.iter().filter(|(path, _)| !self.cache.is_untracked(path, self.untracked)) {
             let is_changed = differs(self.before, after, path);
@@ -216,7 +226,7 @@ impl<'a> CellInputs<'a> {
         let mut inputs: Vec<Input> = self.inside.into_values().chain(self.from_compiler_calls).collect();
         for ((path, access), before) in self.outside {
             let name = path.to_str().ok_or_else(|| format!("the name {} is not UTF-8", path.display()))?;
-            inputs.push(self.cache.contents.input(&path, name.to_owned(), access, before)?);
+            inputs.push(self.cache.hasher.make_input(&path, name.to_owned(), access, before)?);
         }
         Ok(inputs)
     }

@@ -4,9 +4,9 @@
 //! directory must have the same path for every cell.
 
 use super::cell_inputs::{self, CellInputs};
-use super::entry::{Entry, SavedEntry};
+use super::entry::{CacheEntry, SavedEntry};
 use super::observe::{self, Event};
-use super::paths::Paths;
+use super::paths::PathMapper;
 use super::{Cache, CachedCall, ENTRY_FORMAT, cell_changes, preload, processor_model};
 use crate::files;
 use anyhow::{Context, Result, anyhow};
@@ -19,14 +19,14 @@ use std::sync::Mutex;
 pub struct BuildCommand<'a> {
     cache: &'a Cache,
     key: String,
-    paths: Paths,
+    paths: PathMapper,
     /// `matrix`'s own files. They differ from run to run, so they are not inputs, and `key` covers what they are made
     /// from.
     untracked: Vec<PathBuf>,
 }
 
 /// Collects the inputs of one command, including those of its compiler calls.
-pub struct Observation<'a> {
+pub struct CommandObserver<'a> {
     cache: &'a Cache,
     inputs: Mutex<CellInputs<'a>>,
     /// The digests of the lists of system inputs that compiler calls have already added.
@@ -34,7 +34,7 @@ pub struct Observation<'a> {
     library: PathBuf,
 }
 
-impl Observation<'_> {
+impl CommandObserver<'_> {
     fn record(&self, event: Event) {
         self.inputs.lock().unwrap().record(event);
     }
@@ -58,7 +58,7 @@ impl Observation<'_> {
             let path = call.paths.resolve(&input.path);
             self.record(Event::Input(path.clone(), input.access));
             // The state that was just recorded must be the one that the compiler saw.
-            if !self.cache.contents.still_holds(input, &path) {
+            if !self.cache.hasher.is_unchanged(input, &path) {
                 return None;
             }
         }
@@ -79,7 +79,12 @@ impl<'a> BuildCommand<'a> {
         root: PathBuf,
         untracked: Vec<PathBuf>,
     ) -> Result<Self> {
-        let paths = Paths { working: std::env::current_dir()?, build: root, scratch: None, is_anchored: true };
+        let paths = PathMapper {
+            working: std::env::current_dir()?,
+            cell_root: root,
+            scratch: None,
+            is_tied_to_working_dir: true,
+        };
         let machine = (processor_model(), std::thread::available_parallelism().ok(), nix::unistd::getuid().as_raw());
         let key = files::digest(&(ENTRY_FORMAT, &cache.setup.toolkit, identity, &paths.working, machine));
         Ok(Self { cache, key, paths, untracked })
@@ -91,23 +96,23 @@ impl<'a> BuildCommand<'a> {
         let Some(SavedEntry { entry, .. }) = self.cache.find(store, &self.key, &self.paths, |_| true) else {
             return Ok(None);
         };
-        Ok(cell_changes::restore(store, &entry.changes, &self.paths.build)?.then_some(entry.stdout))
+        Ok(cell_changes::restore(store, &entry.changes, &self.paths.cell_root)?.then_some(entry.stdout))
     }
 
     /// Runs the command and saves an entry for it. `run` must start the command through the observer and return what it
     /// printed, or return an error if the result must not be cached.
-    pub fn record(&self, run: impl FnOnce(&Observation) -> Result<String>) -> Result<()> {
-        let before = cell_inputs::state_of(&self.paths.build)?;
+    pub fn record(&self, run: impl FnOnce(&CommandObserver) -> Result<String>) -> Result<()> {
+        let before = cell_inputs::snapshot_cell(&self.paths.cell_root)?;
         let library = preload::FOR_CMAKE.install(&self.cache.setup.scratch_folder)?;
         let untracked = [&self.untracked[..], std::slice::from_ref(&library)].concat();
         let inputs = CellInputs::new(self.cache, &self.paths, &untracked, &before).into();
-        let observation = Observation { cache: self.cache, inputs, system_lists: Mutex::default(), library };
-        let stdout = run(&observation)?;
-        let after = cell_inputs::state_of(&self.paths.build)?;
-        let inputs = observation.inputs.into_inner().ok().context("the observer failed")?;
+        let observer = CommandObserver { cache: self.cache, inputs, system_lists: Mutex::default(), library };
+        let stdout = run(&observer)?;
+        let after = cell_inputs::snapshot_cell(&self.paths.cell_root)?;
+        let inputs = observer.inputs.into_inner().ok().context("the observer failed")?;
         let inputs = inputs.finish(&after).map_err(|why| anyhow!(why))?;
         let changes = cell_changes::save(&self.cache.persistent, &before, &after)?;
-        let entry = Entry { inputs, stdout, changes, ..Entry::default() };
+        let entry = CacheEntry { inputs, stdout, changes, ..CacheEntry::default() };
         self.cache.save(&self.cache.persistent, &self.key, &entry, &self.paths).map(drop)
     }
 }

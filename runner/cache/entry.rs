@@ -4,9 +4,9 @@ use super::Cache;
 use super::cell_changes::Change;
 use super::inputs::{Input, Snapshot, identical_files};
 use super::observe::{Access, Event};
-use super::paths::{self, Paths};
+use super::paths::{self, PathMapper};
 use super::preload;
-use super::process::{FIRST_ABNORMAL_STATUS, Finished, Process};
+use super::process::{FIRST_ABNORMAL_STATUS, Process, ProcessResult};
 use super::store::Store;
 use crate::record::ProcessEnd;
 use crate::{binary, diagnose, files};
@@ -24,12 +24,12 @@ const HARMLESS_DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/random", "/
 
 /// What a command read and what it did. Paths and messages are in their portable form.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Entry {
+pub struct CacheEntry {
     pub inputs: Vec<Input>,
     pub exit: i32,
     pub stdout: String,
     pub stderr: String,
-    pub outputs: BTreeMap<String, Output>,
+    pub outputs: BTreeMap<String, OutputFile>,
     /// A whole build command has these in place of `outputs`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
@@ -38,7 +38,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Output {
+pub struct OutputFile {
     pub digest: String,
     pub executable: bool,
 }
@@ -46,7 +46,7 @@ pub struct Output {
 /// An entry on disk. Most commands read the same system files, so that list is stored once, under its digest.
 #[derive(Serialize, Deserialize)]
 struct EntryOnDisk {
-    entry: Entry,
+    entry: CacheEntry,
     system_inputs: String,
     identical_files: Vec<Vec<String>>,
     /// If an output contains a path, the entry is valid only at this `PathMapper::location`.
@@ -55,16 +55,16 @@ struct EntryOnDisk {
 
 /// An entry that is in the store. `entry` does not include the system inputs, which `Cache::system_inputs` loads.
 pub struct SavedEntry {
-    pub entry: Entry,
+    pub entry: CacheEntry,
     /// The digest of the list of system inputs.
     pub system_inputs: String,
 }
 
 /// A command that ran under observation.
-pub struct Observed {
-    pub finished: Finished,
+pub struct ObservedRun {
+    pub result: ProcessResult,
     /// The error says why the command cannot be cached.
-    pub entry: Result<Entry, String>,
+    pub entry: Result<CacheEntry, String>,
 }
 
 /// The paths that a running command has used so far.
@@ -72,25 +72,25 @@ pub struct Observed {
 struct Accesses {
     inputs: IndexMap<(PathBuf, Access), Snapshot>,
     written: IndexSet<PathBuf>,
-    obstacle: Option<String>,
+    uncacheable_reason: Option<String>,
 }
 
-impl Entry {
-    pub fn to_finished(&self, paths: &Paths) -> Finished {
+impl CacheEntry {
+    pub fn to_result(&self, paths: &PathMapper) -> ProcessResult {
         let (stdout, stderr) = (paths.local_text(&self.stdout), paths.local_text(&self.stderr));
-        Finished { end: ProcessEnd::Exit(self.exit), stdout, stderr, seconds: 0.0, cached: true, miss: None }
+        ProcessResult { end: ProcessEnd::Exit(self.exit), stdout, stderr, seconds: 0.0, cached: true, miss: None }
     }
 }
 
 /// Whether the same command would end the same way again.
-fn is_repeatable(finished: &Finished) -> bool {
-    let text = finished.text();
+fn is_repeatable(result: &ProcessResult) -> bool {
+    let text = result.text();
     // An entry does not record whether the output path was writable, so a failure to write must not be cached.
     let write_errors =
         ["Read-only file system", "Permission denied", "can't create", "open output file", "opening dependency file"];
     let is_transient =
         ["internal compiler error", "signal"].iter().chain(&write_errors).any(|sign| text.contains(sign));
-    match finished.end {
+    match result.end {
         ProcessEnd::Exit(0) => true,
         ProcessEnd::Exit(FIRST_ABNORMAL_STATUS..) | ProcessEnd::Signal(_) | ProcessEnd::TimedOut => false,
         ProcessEnd::Exit(_) => diagnose::machine_fault(&text).is_none() && !is_transient && !text.is_empty(),
@@ -110,18 +110,18 @@ impl Cache {
     }
 
     /// Runs a process under observation. Its outputs stay where it wrote them.
-    pub(super) fn observe(&self, process: &Process, paths: &Paths) -> Result<Observed> {
+    pub(super) fn observe(&self, process: &Process, paths: &PathMapper) -> Result<ObservedRun> {
         let library = preload::FOR_COMPILERS.install(&self.setup.scratch_folder)?;
         let process = Process { env: &preload::with_library(process.env, &library), ..*process };
         let temporary = [process.temporary.to_owned(), fs_err::canonicalize(process.temporary)?, library];
         let mut accesses = Accesses::default();
-        let finished = process.run(Some(&mut |event| match event {
+        let result = process.run(Some(&mut |event| match event {
             Event::Input(path, _) | Event::Write(path) | Event::OtherChange(path) | Event::Moved(path)
                 if self.is_untracked(&path, &temporary) || temporary.iter().any(|folder| folder.starts_with(&path)) => {
             }
             Event::Moved(path) => {
                 if !accesses.written.contains(&path) {
-                    accesses.obstacle = Some(format!("it moves {}", path.display()));
+                    accesses.uncacheable_reason = Some(format!("it moves {}", path.display()));
                 }
             }
             Event::Input(path, access) => {
@@ -133,26 +133,26 @@ impl Cache {
             Event::Write(path) => {
                 accesses.written.insert(path);
             }
-            Event::OtherChange(path) => accesses.obstacle = Some(format!("it creates {}", path.display())),
-            Event::Unknown(why) => accesses.obstacle = Some(why.to_owned()),
+            Event::OtherChange(path) => accesses.uncacheable_reason = Some(format!("it creates {}", path.display())),
+            Event::Unknown(why) => accesses.uncacheable_reason = Some(why.to_owned()),
         }))?;
-        let entry = if !is_repeatable(&finished) || files::is_disk_full(process.temporary) {
+        let entry = if !is_repeatable(&result) || files::is_disk_full(process.temporary) {
             Err("it failed for a reason that may be transient".to_owned())
         } else {
-            self.make_entry(accesses, &finished, paths)
+            self.make_entry(accesses, &result, paths)
         };
-        Ok(Observed { finished, entry })
+        Ok(ObservedRun { result, entry })
     }
 
-    fn make_entry(&self, accesses: Accesses, finished: &Finished, paths: &Paths) -> Result<Entry, String> {
-        if let Some(obstacle) = accesses.obstacle {
-            return Err(obstacle);
+    fn make_entry(&self, accesses: Accesses, result: &ProcessResult, paths: &PathMapper) -> Result<CacheEntry, String> {
+        if let Some(uncacheable_reason) = accesses.uncacheable_reason {
+            return Err(uncacheable_reason);
         }
-        let mut entry = Entry {
-            exit: finished.end.code().unwrap_or(1),
-            stdout: paths.portable_text(&finished.stdout),
-            stderr: paths.portable_text(&finished.stderr),
-            ..Entry::default()
+        let mut entry = CacheEntry {
+            exit: result.end.code().unwrap_or(1),
+            stdout: paths.portable_text(&result.stdout),
+            stderr: paths.portable_text(&result.stderr),
+            ..CacheEntry::default()
         };
         let written: IndexSet<PathBuf> = accesses.written.iter().map(|path| paths.working.join(path)).collect();
         for ((path, access), before) in accesses.inputs {
@@ -166,7 +166,7 @@ impl Cache {
             if path.to_str().is_none() {
                 return Err(format!("the name {} is not UTF-8", path.display()));
             }
-            entry.inputs.push(self.contents.input(&full_path, paths.portable(&path), access, before)?);
+            entry.inputs.push(self.hasher.make_input(&full_path, paths.portable(&path), access, before)?);
         }
         for path in &accesses.written {
             let full_path = paths.working.join(path);
@@ -176,7 +176,7 @@ impl Cache {
                 _ => return Err(format!("it writes to {}, which is not a file", path.display())),
             };
             entry.is_tied_to_location |= paths.appears_in(&content);
-            let output = Output {
+            let output = OutputFile {
                 digest: files::digest_of_bytes(&content),
                 executable: file.permissions().mode() & libc::S_IXUSR != 0,
             };
@@ -185,14 +185,14 @@ impl Cache {
         Ok(entry)
     }
 
-    pub(super) fn save(&self, store: &Store, key: &str, entry: &Entry, paths: &Paths) -> Result<SavedEntry> {
+    pub(super) fn save(&self, store: &Store, key: &str, entry: &CacheEntry, paths: &PathMapper) -> Result<SavedEntry> {
         for (path, output) in &entry.outputs {
-            store.keep_file(&paths.resolve(path), &output.digest, paths::is_in_scratch(path))?;
+            store.add_file(&paths.resolve(path), &output.digest, paths::is_in_scratch(path))?;
         }
         let inputs = entry.inputs.iter().cloned().sorted().dedup().collect_vec();
         let (system, local): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|input| paths::is_system(&input.path));
         let saved =
-            SavedEntry { system_inputs: files::digest(&system), entry: Entry { inputs: local, ..entry.clone() } };
+            SavedEntry { system_inputs: files::digest(&system), entry: CacheEntry { inputs: local, ..entry.clone() } };
         let stored = EntryOnDisk {
             system_inputs: saved.system_inputs.clone(),
             identical_files: identical_files(&saved.entry.inputs, |path| paths.resolve(path)),
@@ -201,17 +201,16 @@ impl Cache {
         };
         let system =
             SystemInputs { identical_files: identical_files(&system, |path| PathBuf::from(path)), inputs: system };
-        self.persistent.keep_record(&stored.system_inputs, &system)?;
-        let mut all: Vec<EntryOnDisk> = store.record(key).unwrap_or_default();
+        self.persistent.write_record(&stored.system_inputs, &system)?;
+        let mut all: Vec<EntryOnDisk> = store.read_record(key).unwrap_or_default();
         all.insert(0, stored);
         all.truncate(ENTRIES_PER_KEY);
-        store.keep_record(key, &all)?;
+        store.write_record(key, &all)?;
         Ok(saved)
     }
 
-    fn inputs_are_unchanged(&self, inputs: &[Input], identical: &[Vec<String>], paths: &Paths) -> bool {
-        if let Some(input) = inputs.iter().find(|input| !self.contents.still_holds(input, &paths.resolve(&input.path)))
-        {
+    fn inputs_are_unchanged(&self, inputs: &[Input], identical: &[Vec<String>], paths: &PathMapper) -> bool {
+        if let Some(input) = inputs.iter().find(|input| !self.hasher.is_unchanged(input, &paths.resolve(&input.path))) {
             tracing::debug!("a cache entry is stale, because {} has changed", paths.local_text(&input.path));
             return false;
         }
@@ -219,21 +218,21 @@ impl Cache {
     }
 
     /// Whether all the files in a list of system inputs are unchanged. Each list is checked only once.
-    fn system_inputs_are_unchanged(&self, digest: &str, paths: &Paths) -> bool {
-        let is_unchanged = self.checked.lock().unwrap().entry(digest.to_owned()).or_default().clone();
+    fn system_inputs_are_unchanged(&self, digest: &str, paths: &PathMapper) -> bool {
+        let is_unchanged = self.checked_system_inputs.lock().unwrap().entry(digest.to_owned()).or_default().clone();
         *is_unchanged.get_or_init(|| {
-            let list: Option<SystemInputs> = self.persistent.record(digest);
+            let list: Option<SystemInputs> = self.persistent.read_record(digest);
             list.is_some_and(|list| self.inputs_are_unchanged(&list.inputs, &list.identical_files, paths))
         })
     }
 
     /// Finds an entry whose inputs are unchanged, and restores its outputs.
-    pub(super) fn replay(&self, store: &Store, key: &str, paths: &Paths) -> Option<SavedEntry> {
-        let restore = |(path, output): (&String, &Output)| {
+    pub(super) fn replay(&self, store: &Store, key: &str, paths: &PathMapper) -> Option<SavedEntry> {
+        let restore = |(path, output): (&String, &OutputFile)| {
             let target = paths.resolve(path);
             let mode = std::fs::Permissions::from_mode(if output.executable { 0o755 } else { 0o644 });
             let is_scratch = paths::is_in_scratch(path);
-            store.fetch_file(&output.digest, &target, is_scratch)
+            store.restore_file(&output.digest, &target, is_scratch)
                 && (is_scratch || std::fs::set_permissions(target, mode).is_ok())
         };
         self.find(store, key, paths, |entry| entry.outputs.iter().all(restore))
@@ -244,8 +243,8 @@ impl Cache {
         &self,
         store: &Store,
         key: &str,
-        paths: &Paths,
-        accepts: impl Fn(&Entry) -> bool,
+        paths: &PathMapper,
+        accepts: impl Fn(&CacheEntry) -> bool,
     ) -> Option<SavedEntry> {
         let is_valid = |stored: &EntryOnDisk| {
             stored.location.as_ref().is_none_or(|location| *location == paths.location())
@@ -253,12 +252,12 @@ impl Cache {
                 && self.system_inputs_are_unchanged(&stored.system_inputs, paths)
                 && accepts(&stored.entry)
         };
-        let found = store.record::<Vec<EntryOnDisk>>(key)?.into_iter().find(is_valid)?;
+        let found = store.read_record::<Vec<EntryOnDisk>>(key)?.into_iter().find(is_valid)?;
         Some(SavedEntry { entry: found.entry, system_inputs: found.system_inputs })
     }
 
     pub(super) fn system_inputs(&self, digest: &str) -> Option<Vec<Input>> {
-        self.persistent.record::<SystemInputs>(digest).map(|list| list.inputs)
+        self.persistent.read_record::<SystemInputs>(digest).map(|list| list.inputs)
     }
 }
 

@@ -4,7 +4,7 @@
 //! architecture macros. Architectures whose generated files are the same share that step. Each architecture then puts
 //! its own device code back, and assembles the result.
 
-use super::entry::Entry;
+use super::entry::CacheEntry;
 use super::fatbin_source;
 use super::steps::Compilation;
 use crate::files;
@@ -37,15 +37,15 @@ fn without_architecture(word: &str) -> String {
 }
 
 /// Whether a step succeeded, printed nothing and wrote exactly one file.
-fn is_clean(entry: &Entry) -> bool {
+fn is_clean(entry: &CacheEntry) -> bool {
     entry.exit == 0 && entry.stdout.is_empty() && entry.stderr.is_empty() && entry.outputs.len() == 1
 }
 
 impl Compilation<'_> {
-    pub(super) fn compile_host_side(&mut self, argv: &[String]) -> Result<Entry> {
+    pub(super) fn compile_host_side(&mut self, argv: &[String]) -> Result<CacheEntry> {
         // If either stage prints anything, the real command runs, so that every message is nvcc's own.
         match self.compile_in_stages(argv) {
-            Ok(()) => Ok(Entry::default()),
+            Ok(()) => Ok(CacheEntry::default()),
             Err(why) => {
                 tracing::debug!("the host compilation is not shared: {why:#}");
                 self.run_cached_persistently(argv)

@@ -26,15 +26,15 @@ pub const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 /// A file's device, inode, size, and change time in seconds and nanoseconds. It changes whenever the file does: an
 /// editor can preserve a file's size and modification time, but not its change time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Stamp(u64, u64, u64, i64, i64);
+pub struct FileStamp(u64, u64, u64, i64, i64);
 
-impl Stamp {
+impl FileStamp {
     fn of(file: &Metadata) -> Self {
         Self(file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec())
     }
 
     /// Whether the last change is so old that another change would give the file a new stamp.
-    fn is_settled(self) -> bool {
+    fn is_reliable(self) -> bool {
         let Self(.., seconds, nanoseconds) = self;
         let changed = SystemTime::UNIX_EPOCH + Duration::new(seconds as u64, nanoseconds as u32);
         changed.elapsed().is_ok_and(|age| age > TIME_RESOLUTION)
@@ -43,7 +43,7 @@ impl Stamp {
 
 /// What exists at a path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum State {
+pub enum PathState {
     Absent,
     Directory,
     /// A directory, with a digest of the names in it.
@@ -57,13 +57,13 @@ pub enum State {
 /// A path's state at one moment, without its content.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
-    state: State,
+    state: PathState,
     /// Set only for a file that the command reads.
-    stamp: Option<Stamp>,
+    stamp: Option<FileStamp>,
 }
 
 impl Snapshot {
-    pub const ABSENT: Self = Self { state: State::Absent, stamp: None };
+    pub const ABSENT: Self = Self { state: PathState::Absent, stamp: None };
 
     /// Makes the input for a path whose content was not read.
     pub fn into_input(self, portable: String, access: Access) -> Input {
@@ -71,24 +71,24 @@ impl Snapshot {
     }
 
     pub fn is_absent(&self) -> bool {
-        self.state == State::Absent
+        self.state == PathState::Absent
     }
 
     pub fn take(path: &Path, access: Access) -> Self {
         let metadata = if access == Access::LinkStat { path.symlink_metadata() } else { path.metadata() };
         let Ok(metadata) = metadata else { return Self::ABSENT };
         let state = if metadata.is_symlink() {
-            State::Link(path.read_link().unwrap_or_default())
+            PathState::Link(path.read_link().unwrap_or_default())
         } else if !metadata.is_dir() {
-            State::File { executable: metadata.mode() & EXECUTE_BITS != 0 }
+            PathState::File { executable: metadata.mode() & EXECUTE_BITS != 0 }
         } else if access == Access::List {
             let names = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-            State::Listing(files::digest(&names.sorted().collect_vec()))
+            PathState::Listing(files::digest(&names.sorted().collect_vec()))
         } else {
-            State::Directory
+            PathState::Directory
         };
         let is_read = access == Access::Read && !metadata.is_dir();
-        Self { state, stamp: is_read.then(|| Stamp::of(&metadata)) }
+        Self { state, stamp: is_read.then(|| FileStamp::of(&metadata)) }
     }
 }
 
@@ -98,59 +98,59 @@ pub struct Input {
     /// The path in the form that `PathMapper::portable` returns.
     pub path: String,
     pub access: Access,
-    pub state: State,
+    pub state: PathState,
     /// The digest of the content, if the file was read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     /// While the file has this stamp, it need not be read again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    stamp: Option<Stamp>,
+    stamp: Option<FileStamp>,
 }
 
 /// The digest of a file's content, and whether the content uses one of the `CLOCK_MACROS`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Content {
+pub struct FileDigest {
     pub digest: String,
     pub reads_the_clock: bool,
 }
 
 /// Computes the digests of files, and avoids reading a file twice.
-pub struct Contents {
+pub struct FileHasher {
     store: Store,
     /// The folder of the toolkits that `matrix` installed.
     installed: PathBuf,
-    by_stamp: Mutex<HashMap<Stamp, Content>>,
+    by_stamp: Mutex<HashMap<FileStamp, FileDigest>>,
 }
 
-impl Contents {
+impl FileHasher {
     pub fn new(store: Store, installed: PathBuf) -> Self {
         Self { store, installed, by_stamp: Mutex::default() }
     }
 
     /// Returns None if the path is not a readable regular file.
-    pub fn of(&self, path: &Path) -> Option<Content> {
+    pub fn digest_of(&self, path: &Path) -> Option<FileDigest> {
         let file = path.metadata().ok().filter(Metadata::is_file)?;
-        let stamp = Stamp::of(&file);
+        let stamp = FileStamp::of(&file);
         if let Some(content) = self.by_stamp.lock().unwrap().get(&stamp) {
             return Some(content.clone());
         }
         let is_large = file.len() > LARGE_FILE_BYTES;
         if is_large && path.starts_with(&self.installed) {
             // The hashes of the installed packages are already in every key, and reading the compilers would be slow.
-            return Some(Content { digest: format!("{} {}", file.len(), file.mtime()), reads_the_clock: false });
+            return Some(FileDigest { digest: format!("{} {}", file.len(), file.mtime()), reads_the_clock: false });
         }
-        let key = (is_large && stamp.is_settled()).then(|| files::digest(&("content", stamp)));
-        let content = match key.as_ref().and_then(|key| self.store.record(key)) {
+        let key = (is_large && stamp.is_reliable()).then(|| files::digest(&("content", stamp)));
+        let content = match key.as_ref().and_then(|key| self.store.read_record(key)) {
             Some(content) => content,
             None => {
                 let content = hash_file(path)?;
                 if let Some(key) = &key {
-                    self.store.keep_record(key, &content).ok();
+                    self.store.write_record(key, &content).ok();
                 }
                 content
             }
         };
-        if stamp.is_settled() {
+        if stamp.is_reliable() {
             self.by_stamp.lock().unwrap().insert(stamp, content.clone());
         }
         Some(content)
@@ -158,13 +158,15 @@ impl Contents {
 
     /// Makes an input from a snapshot that was taken before the command used the path. The error says why the command
     /// cannot be cached.
-    pub fn input(&self, path: &Path, portable: String, access: Access, before: Snapshot) -> Result<Input, String> {
+    pub fn make_input(&self, path: &Path, portable: String, access: Access, before: Snapshot) -> Result<Input, String> {
         let is_installed = path.starts_with(&self.installed);
         if is_installed && before.stamp.is_none() {
             return Ok(before.into_input(portable, access));
         }
         let content = match before.stamp {
-            Some(_) => Some(self.of(path).ok_or_else(|| format!("it reads {}, which is not a file", path.display()))?),
+            Some(_) => {
+                Some(self.digest_of(path).ok_or_else(|| format!("it reads {}, which is not a file", path.display()))?)
+            }
             None => None,
         };
         // These files never change, but each new hard link to one gives it another change time.
@@ -176,23 +178,23 @@ impl Contents {
         if content.as_ref().is_some_and(|content| content.reads_the_clock) {
             return Err(format!("{} uses the date or time", path.display()));
         }
-        let (digest, stamp) = (content.map(|content| content.digest), before.stamp.filter(|stamp| stamp.is_settled()));
+        let (digest, stamp) = (content.map(|content| content.digest), before.stamp.filter(|stamp| stamp.is_reliable()));
         Ok(Input { path: portable, access, state: before.state, digest, stamp })
     }
 
-    pub fn still_holds(&self, input: &Input, path: &Path) -> bool {
+    pub fn is_unchanged(&self, input: &Input, path: &Path) -> bool {
         let now = Snapshot::take(path, input.access);
-        let has_same_content = || self.of(path).map(|content| content.digest) == input.digest;
+        let has_same_content = || self.digest_of(path).map(|content| content.digest) == input.digest;
         now.state == input.state && (now.stamp.is_none() || now.stamp == input.stamp || has_same_content())
     }
 }
 
-fn hash_file(path: &Path) -> Option<Content> {
+fn hash_file(path: &Path) -> Option<FileDigest> {
     let bytes = std::fs::read(path).ok()?;
     let is_text = memchr::memchr(0, &bytes[..bytes.len().min(BINARY_CHECK_BYTES)]).is_none();
     let reads_the_clock =
         is_text && CLOCK_MACROS.iter().any(|name| memchr::memmem::find(&bytes, name.as_bytes()).is_some());
-    Some(Content { digest: files::digest_of_bytes(&bytes), reads_the_clock })
+    Some(FileDigest { digest: files::digest_of_bytes(&bytes), reads_the_clock })
 }
 
 /// Groups the files that GCC's `#pragma once` treats as one file: those with the same content and modification time.

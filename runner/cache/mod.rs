@@ -21,18 +21,18 @@ mod slots;
 mod steps;
 mod store;
 
-pub use command::{BuildCommand, Observation};
-pub use process::{Env, FIRST_ABNORMAL_STATUS, Finished, Process, SIGNAL_STATUS_BASE};
-pub use slots::{Slots, jobs_that_fit_in_memory};
+pub use command::{BuildCommand, CommandObserver};
+pub use process::{Env, FIRST_ABNORMAL_STATUS, Process, ProcessResult, SIGNAL_STATUS_BASE};
+pub use slots::{JobSlots, jobs_that_fit_in_memory};
 
 use crate::cuda::nvcc::{Args, Kind};
 use crate::files;
 use crate::record::{CacheMiss, Tool};
 use anyhow::{Result, ensure};
-use entry::{Observed, SavedEntry};
-use inputs::Contents;
+use entry::{ObservedRun, SavedEntry};
+use inputs::FileHasher;
 use itertools::Itertools;
-use paths::Paths;
+use paths::PathMapper;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -76,7 +76,7 @@ pub struct Invocation {
     pub working: PathBuf,
     pub env: Env,
     /// The cell's directory.
-    pub build: PathBuf,
+    pub cell_root: PathBuf,
 }
 
 impl Invocation {
@@ -97,30 +97,30 @@ pub struct Cache {
     setup: CacheSetup,
     persistent: Store,
     transient: Store,
-    contents: Arc<Contents>,
+    hasher: Arc<FileHasher>,
     /// Whether each list of system inputs is unchanged. The key is the digest of the list.
-    checked: Mutex<HashMap<String, Arc<OnceLock<bool>>>>,
+    checked_system_inputs: Mutex<HashMap<String, Arc<OnceLock<bool>>>>,
 }
 
 /// An invocation that the cache has replayed or run.
 pub struct CachedCall {
-    pub finished: Finished,
-    paths: Paths,
+    pub result: ProcessResult,
+    paths: PathMapper,
     /// None if the call could not be stored.
     saved: Option<SavedEntry>,
 }
 
 impl CachedCall {
-    fn replayed(saved: SavedEntry, paths: Paths) -> Self {
-        Self { finished: saved.entry.to_finished(&paths), paths, saved: Some(saved) }
+    fn replayed(saved: SavedEntry, paths: PathMapper) -> Self {
+        Self { result: saved.entry.to_result(&paths), paths, saved: Some(saved) }
     }
 }
 
 /// An invocation that can be cached, with its key and the environment that it runs in.
-struct Request<'a> {
+struct CacheRequest<'a> {
     invocation: &'a Invocation,
     env: Env,
-    paths: Paths,
+    paths: PathMapper,
     /// A digest of everything that the invocation's steps depend on, other than their arguments and files.
     context: String,
     key: String,
@@ -157,18 +157,18 @@ fn is_gcc_or_clang(compiler: &str, invocation: &Invocation) -> bool {
 impl Cache {
     pub fn open(setup: CacheSetup) -> Self {
         let (persistent, transient) = (Store::new(setup.folder.clone()), Store::new(setup.transient_folder.clone()));
-        let contents = Arc::new(Contents::new(persistent.clone(), setup.installed.clone()));
-        Self { setup, persistent, transient, contents, checked: Mutex::default() }
+        let hasher = Arc::new(FileHasher::new(persistent.clone(), setup.installed.clone()));
+        Self { setup, persistent, transient, hasher, checked_system_inputs: Mutex::default() }
     }
 
     /// Returns a handle that checks the system's files again, because a build may have changed them.
     pub fn reopen(&self) -> Self {
-        Self { contents: self.contents.clone(), ..Self::open(self.setup.clone()) }
+        Self { hasher: self.hasher.clone(), ..Self::open(self.setup.clone()) }
     }
 
     /// The error says why the invocation cannot be cached.
-    fn request<'a>(&self, invocation: &'a Invocation) -> Result<Request<'a>> {
-        let Invocation { args, working, build, .. } = invocation;
+    fn request<'a>(&self, invocation: &'a Invocation) -> Result<CacheRequest<'a>> {
+        let Invocation { args, working, cell_root, .. } = invocation;
         let words = invocation.argv();
         // nvcc runs its steps through a shell.
         ensure!(!words.iter().any(|word| word.contains(['$', '`'])), "a shell would expand one of its arguments");
@@ -189,7 +189,7 @@ impl Cache {
         let mut env = invocation.env.clone();
         env.retain(|name, _| !is_ignored(name));
         if let Some(path) = env.get_mut("PATH") {
-            *path = path.split(':').filter(|folder| !Path::new(folder).starts_with(build)).join(":");
+            *path = path.split(':').filter(|folder| !Path::new(folder).starts_with(cell_root)).join(":");
         }
         let working_text = files::text(working);
         // nvcc reads the directory's name, and some versions fail on some names.
@@ -203,9 +203,15 @@ impl Cache {
         let asks_for_debug_info = |word: &str| word.starts_with("-g") && !word.starts_with("-gencode");
         let has_debug_info = args.has(Kind::DebugInfo)
             || words.iter().flat_map(|word| word.split([',', ' ', '='])).any(asks_for_debug_info);
-        let is_anchored = names_directory || has_debug_info || !has_plain_name;
-        let paths = Paths { working: working.clone(), build: build.clone(), scratch: None, is_anchored };
-        let working_in_key = if is_anchored { working } else { working.strip_prefix(build).unwrap_or(Path::new("")) };
+        let is_tied_to_working_dir = names_directory || has_debug_info || !has_plain_name;
+        let paths = PathMapper {
+            working: working.clone(),
+            cell_root: cell_root.clone(),
+            scratch: None,
+            is_tied_to_working_dir,
+        };
+        let working_in_key =
+            if is_tied_to_working_dir { working } else { working.strip_prefix(cell_root).unwrap_or(Path::new("")) };
 
         // The compiler asks the processor what `-march=native` means.
         let processor = words.iter().any(|word| word.contains("=native")).then(processor_model);
@@ -216,7 +222,7 @@ impl Cache {
         };
         let arguments: Vec<Vec<String>> = args.0.iter().map(portable).collect();
         let key = files::digest(&(&context, &invocation.program, arguments, self.named_inputs(invocation)));
-        Ok(Request { invocation, env, paths, context, key })
+        Ok(CacheRequest { invocation, env, paths, context, key })
     }
 
     /// The digests of the files that the arguments name. Many cases have a main.cu and the same flags, and these
@@ -227,28 +233,28 @@ impl Cache {
             |path: &Path| self.setup.mounts.as_ref().is_none_or(|all| all.iter().any(|mount| path.starts_with(mount)));
         inputs
             .filter(|path| is_mounted(path))
-            .map(|path| self.contents.of(&path).map(|content| content.digest))
+            .map(|path| self.hasher.digest_of(&path).map(|content| content.digest))
             .collect()
     }
 
     /// Replays the invocation if the cache has it. This starts no process, so it works outside a container too.
-    pub fn lookup(&self, invocation: &Invocation) -> Option<Finished> {
-        let Request { key, paths, .. } = self.request(invocation).ok()?;
-        Some(CachedCall::replayed(self.replay(&self.persistent, &key, &paths)?, paths).finished)
+    pub fn lookup(&self, invocation: &Invocation) -> Option<ProcessResult> {
+        let CacheRequest { key, paths, .. } = self.request(invocation).ok()?;
+        Some(CachedCall::replayed(self.replay(&self.persistent, &key, &paths)?, paths).result)
     }
 
     /// Replays the invocation, or runs it and caches the result. After an error, the caller must run the compiler
     /// without the cache.
-    pub fn run(&self, invocation: &Invocation, temporary: &Path, slots: &Slots) -> Result<CachedCall> {
+    pub fn run(&self, invocation: &Invocation, temporary: &Path, slots: &JobSlots) -> Result<CachedCall> {
         let request = self.request(invocation)?;
         // Cells that differ only in their link mode have the same compile command, so the second waits for the first.
         let _lock = slots.lock(&request.key)?;
         if let Some(saved) = self.replay(&self.persistent, &request.key, &request.paths) {
             return Ok(CachedCall::replayed(saved, request.paths));
         }
-        let has_stale_entry = self.persistent.record::<serde::de::IgnoredAny>(&request.key).is_some();
+        let has_stale_entry = self.persistent.read_record::<serde::de::IgnoredAny>(&request.key).is_some();
         let mut miss = if has_stale_entry { CacheMiss::InputChanged } else { CacheMiss::New };
-        let Observed { finished, entry } = self.execute(&request, temporary, slots)?;
+        let ObservedRun { result, entry } = self.execute(&request, temporary, slots)?;
         let saved = entry
             .map_err(anyhow::Error::msg)
             .and_then(|entry| self.save(&self.persistent, &request.key, &entry, &request.paths));
@@ -256,11 +262,11 @@ impl Cache {
             tracing::debug!("not cached: {}: {why:#}", invocation.argv().join(" "));
             miss = CacheMiss::Uncacheable(format!("{why:#}"));
         }
-        Ok(CachedCall { finished: Finished { miss: Some(miss), ..finished }, paths: request.paths, saved: saved.ok() })
+        Ok(CachedCall { result: ProcessResult { miss: Some(miss), ..result }, paths: request.paths, saved: saved.ok() })
     }
 
     /// Runs the command as nvcc's separate steps if it can be split, and as a whole otherwise.
-    fn execute(&self, request: &Request, temporary: &Path, slots: &Slots) -> Result<Observed> {
+    fn execute(&self, request: &CacheRequest, temporary: &Path, slots: &JobSlots) -> Result<ObservedRun> {
         let invocation = request.invocation;
         if steps::can_split(invocation) {
             match steps::run(self, request, temporary, slots) {
@@ -276,11 +282,11 @@ impl Cache {
     /// Loads a value that was saved under this key. Nothing else is checked, so the key must cover everything that the
     /// value depends on.
     pub fn recall<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
-        self.persistent.record(key)
+        self.persistent.read_record(key)
     }
 
     pub fn remember(&self, key: &str, answer: &impl Serialize) -> Result<()> {
-        self.persistent.keep_record(key, answer)
+        self.persistent.write_record(key, answer)
     }
 }
 

@@ -12,26 +12,26 @@ const WORKING: &str = "\u{1}cwd";
 /// Converts between real paths and portable ones. A portable path has a placeholder for each directory that differs
 /// from run to run.
 #[derive(Clone)]
-pub struct Paths {
+pub struct PathMapper {
     pub working: PathBuf,
     /// The cell's directory.
-    pub build: PathBuf,
+    pub cell_root: PathBuf,
     /// Holds nvcc's intermediate files. It is None until the command has to run.
     pub scratch: Option<PathBuf>,
     /// The command depends on the path of its working directory, so its entries are valid only in that directory.
-    pub is_anchored: bool,
+    pub is_tied_to_working_dir: bool,
 }
 
-impl Paths {
+impl PathMapper {
     /// Each directory with its placeholder. A directory that may be inside another comes before it.
     fn placeholders(&self) -> Vec<(&Path, &'static str)> {
         let mut all = Vec::new();
         all.extend(self.scratch.as_deref().map(|scratch| (scratch, SCRATCH)));
-        let working = if self.is_anchored { None } else { Some((self.working.as_path(), WORKING)) };
-        if self.working.starts_with(&self.build) {
-            all.extend(working.into_iter().chain([(self.build.as_path(), CELL_ROOT)]));
+        let working = if self.is_tied_to_working_dir { None } else { Some((self.working.as_path(), WORKING)) };
+        if self.working.starts_with(&self.cell_root) {
+            all.extend(working.into_iter().chain([(self.cell_root.as_path(), CELL_ROOT)]));
         } else {
-            all.extend([(self.build.as_path(), CELL_ROOT)].into_iter().chain(working));
+            all.extend([(self.cell_root.as_path(), CELL_ROOT)].into_iter().chain(working));
         }
         all
     }
@@ -57,8 +57,8 @@ impl Paths {
             return text.to_owned();
         }
         // Messages about intermediate files are shown as if those were in the cell's directory.
-        let scratch = self.scratch.as_deref().unwrap_or(&self.build);
-        let all = [(SCRATCH, scratch), (CELL_ROOT, &self.build), (WORKING, &self.working)];
+        let scratch = self.scratch.as_deref().unwrap_or(&self.cell_root);
+        let all = [(SCRATCH, scratch), (CELL_ROOT, &self.cell_root), (WORKING, &self.working)];
         all.into_iter()
             .fold(text.to_owned(), |text, (placeholder, folder)| text.replace(placeholder, &files::text(folder)))
     }
@@ -84,7 +84,7 @@ impl Paths {
 
     /// A digest of the paths of the working directory and the cell's directory.
     pub fn location(&self) -> String {
-        files::digest(&(&self.working, &self.build))
+        files::digest(&(&self.working, &self.cell_root))
     }
 }
 

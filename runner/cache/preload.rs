@@ -8,17 +8,17 @@ use std::path::{Path, PathBuf};
 pub const VARIABLE: &str = "LD_PRELOAD";
 
 /// A shared library that is embedded in this program.
-pub struct Library {
+pub struct PreloadLibrary {
     file_name: &'static str,
     content: &'static [u8],
 }
 
-pub const FOR_COMPILERS: Library =
-    Library { file_name: "realpath.so", content: include_bytes!(concat!(env!("OUT_DIR"), "/realpath.so")) };
-pub const FOR_CMAKE: Library =
-    Library { file_name: "lookups.so", content: include_bytes!(concat!(env!("OUT_DIR"), "/lookups.so")) };
+pub const FOR_COMPILERS: PreloadLibrary =
+    PreloadLibrary { file_name: "realpath.so", content: include_bytes!(concat!(env!("OUT_DIR"), "/realpath.so")) };
+pub const FOR_CMAKE: PreloadLibrary =
+    PreloadLibrary { file_name: "lookups.so", content: include_bytes!(concat!(env!("OUT_DIR"), "/lookups.so")) };
 
-impl Library {
+impl PreloadLibrary {
     /// Writes the library to a folder of this run, and returns its path.
     pub fn install(&self, folder: &Path) -> Result<PathBuf> {
         let path = folder.join(self.file_name);

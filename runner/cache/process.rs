@@ -1,7 +1,7 @@
 //! Runs compiler processes, no more than `--jobs` at a time.
 
 use super::observe::{self, Event};
-use super::slots::Slots;
+use super::slots::JobSlots;
 use crate::record::{CacheMiss, ProcessEnd};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ pub type Env = BTreeMap<String, String>;
 
 /// How a process ended and what it printed, whether it ran or was replayed from the cache.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Finished {
+pub struct ProcessResult {
     pub end: ProcessEnd,
     pub stdout: String,
     pub stderr: String,
@@ -32,7 +32,7 @@ pub struct Finished {
     pub miss: Option<CacheMiss>,
 }
 
-impl Finished {
+impl ProcessResult {
     pub fn succeeded(&self) -> bool {
         self.end == ProcessEnd::Exit(0)
     }
@@ -59,25 +59,25 @@ pub struct Process<'a> {
     pub working: &'a Path,
     pub env: &'a Env,
     pub temporary: &'a Path,
-    pub slots: &'a Slots,
+    pub slots: &'a JobSlots,
 }
 
 impl Process<'_> {
     /// Runs the process. If `on_event` is given, the process is observed and has no standard input.
-    pub fn run(&self, on_event: Option<&mut dyn FnMut(Event)>) -> Result<Finished> {
-        self.run_with_slots(Slots::acquire, on_event)
+    pub fn run(&self, on_event: Option<&mut dyn FnMut(Event)>) -> Result<ProcessResult> {
+        self.run_with_slots(JobSlots::acquire, on_event)
     }
 
     /// Runs the process while no other job is running.
-    pub fn run_alone(&self) -> Result<Finished> {
-        self.run_with_slots(Slots::acquire_all, None)
+    pub fn run_alone(&self) -> Result<ProcessResult> {
+        self.run_with_slots(JobSlots::acquire_all, None)
     }
 
     fn run_with_slots<T>(
         &self,
-        acquire: fn(&Slots) -> Result<T>,
+        acquire: fn(&JobSlots) -> Result<T>,
         on_event: Option<&mut dyn FnMut(Event)>,
-    ) -> Result<Finished> {
+    ) -> Result<ProcessResult> {
         let (mut stdout, mut stderr) = (tempfile::tempfile_in(self.temporary)?, tempfile::tempfile_in(self.temporary)?);
         let mut command = Command::new(&self.argv[0]);
         command
@@ -97,7 +97,7 @@ impl Process<'_> {
         drop(slot);
         let end = status.with_context(|| format!("can't start {}", self.argv[0]))?.into();
         tracing::debug!("{seconds:.3} s {}", self.argv.join(" "));
-        Ok(Finished {
+        Ok(ProcessResult {
             end,
             stdout: read_from_start(&mut stdout)?,
             stderr: read_from_start(&mut stderr)?,

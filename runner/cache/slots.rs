@@ -14,7 +14,7 @@ const MEMORY_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Limits the number of jobs that run at the same time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Slots {
+pub struct JobSlots {
     pub folder: PathBuf,
     pub count: usize,
 }
@@ -30,7 +30,7 @@ pub fn jobs_that_fit_in_memory() -> usize {
     (available / BYTES_PER_JOB) as usize
 }
 
-impl Slots {
+impl JobSlots {
     /// Waits for the lock of this name. Dropping the file releases it.
     pub fn lock(&self, name: &str) -> Result<File> {
         let file = fs_err::File::create(self.folder.join(name))?.into_file();
@@ -81,7 +81,7 @@ mod tests {
     #[test]
     fn jobs_run_one_at_a_time_while_memory_is_short() {
         let folder = tempfile::tempdir().unwrap();
-        let (slots, running) = (Slots { folder: folder.path().into(), count: 3 }, AtomicUsize::new(0));
+        let (slots, running) = (JobSlots { folder: folder.path().into(), count: 3 }, AtomicUsize::new(0));
         let job = || {
             let _slot = slots.acquire_when(|| false).unwrap();
             assert_eq!(running.fetch_add(1, SeqCst), 0);

@@ -1,12 +1,12 @@
 //! Runs one nvcc compilation as its separate steps, so that a step that several cells have in common runs once.
 
 use super::dryrun::{self, DryRun, NvccStep, StepKind};
-use super::entry::{Entry, Observed, Output, SavedEntry};
-use super::paths::{self, Paths};
-use super::process::{Env, Finished, Process};
-use super::slots::Slots;
+use super::entry::{CacheEntry, ObservedRun, OutputFile, SavedEntry};
+use super::paths::{self, PathMapper};
+use super::process::{Env, Process, ProcessResult};
+use super::slots::JobSlots;
 use super::store::Store;
-use super::{Cache, Invocation, Request};
+use super::{Cache, CacheRequest, Invocation};
 use crate::cuda::nvcc::{Kind, Phase};
 use crate::record::Tool;
 use crate::{binary, files};
@@ -50,29 +50,29 @@ fn output_of(invocation: &Invocation) -> Option<PathBuf> {
 #[derive(Clone)]
 pub(super) struct Compilation<'a> {
     cache: &'a Cache,
-    request: &'a Request<'a>,
-    pub paths: Paths,
+    request: &'a CacheRequest<'a>,
+    pub paths: PathMapper,
     pub scratch: PathBuf,
     temporary: &'a Path,
-    slots: &'a Slots,
+    slots: &'a JobSlots,
     env: Env,
     /// Part of every step's key.
     context: String,
     /// The entry of the whole command: what the steps so far have read and printed.
-    combined: Entry,
+    combined: CacheEntry,
     seconds: f64,
 }
 
 /// Runs the compilation step by step. After an error, the caller must run it as one command.
-pub fn run(cache: &Cache, request: &Request, temporary: &Path, slots: &Slots) -> Result<Observed> {
+pub fn run(cache: &Cache, request: &CacheRequest, temporary: &Path, slots: &JobSlots) -> Result<ObservedRun> {
     let invocation = request.invocation;
     let output = output_of(invocation).context("it has no output")?;
     let folder = tempfile::tempdir_in(&cache.setup.scratch_folder)?;
     let scratch = folder.path().to_owned();
-    let paths = Paths { scratch: Some(scratch.clone()), ..request.paths.clone() };
+    let paths = PathMapper { scratch: Some(scratch.clone()), ..request.paths.clone() };
     // nvcc gives each compilation its own module id, so two objects of one source must not share their steps.
     let context = files::digest(&(&request.context, paths.portable(&output), cache.named_inputs(invocation)));
-    let (env, combined) = (request.env.clone(), Entry::default());
+    let (env, combined) = (request.env.clone(), CacheEntry::default());
     let mut compilation =
         Compilation { cache, request, paths, scratch, temporary, slots, env, context, combined, seconds: 0.0 };
 
@@ -94,7 +94,7 @@ impl Compilation<'_> {
         let dryrun_args =
             ["--dryrun", "--keep", "--keep-dir", &scratch, "-o", &files::text(scratch_output)].map(String::from);
         let argv = [vec![invocation.program.clone()], args.words(), dryrun_args.into()].concat();
-        let dry_run = self.run_cached(&argv, &self.cache.transient)?.to_finished(&self.paths);
+        let dry_run = self.run_cached(&argv, &self.cache.transient)?.to_result(&self.paths);
         ensure!(dry_run.succeeded(), "nvcc refuses the command");
         dryrun::parse(&dry_run.text(), &scratch).context("nvcc --dryrun lists an unknown step")
     }
@@ -106,7 +106,7 @@ impl Compilation<'_> {
                 if index == 0 || step.kind != StepKind::Preprocessor {
                     return None;
                 }
-                let (mut parallel, step) = (Self { combined: Entry::default(), ..self.clone() }, step.clone());
+                let (mut parallel, step) = (Self { combined: CacheEntry::default(), ..self.clone() }, step.clone());
                 Some(scope.spawn(move || parallel.run_step(&step).map(|entry| (entry, parallel.combined))))
             };
             let threads = steps.iter().enumerate().map(start_early).collect_vec();
@@ -130,7 +130,7 @@ impl Compilation<'_> {
         })
     }
 
-    fn run_step(&mut self, step: &NvccStep) -> Result<Entry> {
+    fn run_step(&mut self, step: &NvccStep) -> Result<CacheEntry> {
         match step.kind {
             StepKind::Preprocessor => self.run_without_arch_list(&step.argv, &self.cache.transient),
             StepKind::PlainCompiler => self.run_without_arch_list(&step.argv, &self.cache.persistent),
@@ -139,11 +139,11 @@ impl Compilation<'_> {
         }
     }
 
-    fn observe(&mut self, argv: &[String]) -> Result<Entry> {
+    fn observe(&mut self, argv: &[String]) -> Result<CacheEntry> {
         let (working, temporary, slots) = (&self.paths.working, self.temporary, self.slots);
         let process = Process { argv, working, env: &self.env, temporary, slots };
-        let Observed { finished, entry } = self.cache.observe(&process, &self.paths)?;
-        self.seconds += finished.seconds;
+        let ObservedRun { result, entry } = self.cache.observe(&process, &self.paths)?;
+        self.seconds += result.seconds;
         let entry = entry.map_err(|why| anyhow!(why))?;
         ensure!(
             entry.outputs.keys().all(|path| paths::is_in_scratch(path)),
@@ -152,24 +152,24 @@ impl Compilation<'_> {
         Ok(entry)
     }
 
-    fn add_inputs(&mut self, entry: &Entry) {
+    fn add_inputs(&mut self, entry: &CacheEntry) {
         self.combined.inputs.extend(entry.inputs.iter().filter(|input| !paths::is_in_scratch(&input.path)).cloned());
         self.combined.is_tied_to_location |= entry.is_tied_to_location;
     }
 
     /// Runs a step without caching it, because no other compilation could use it.
-    pub fn run_uncached(&mut self, argv: &[String]) -> Result<Entry> {
+    pub fn run_uncached(&mut self, argv: &[String]) -> Result<CacheEntry> {
         let entry = self.observe(argv)?;
         self.add_inputs(&entry);
         Ok(entry)
     }
 
-    pub fn run_cached_persistently(&mut self, argv: &[String]) -> Result<Entry> {
+    pub fn run_cached_persistently(&mut self, argv: &[String]) -> Result<CacheEntry> {
         self.run_cached(argv, &self.cache.persistent)
     }
 
     /// Replays a step from the store, or runs it and saves it there.
-    fn run_cached(&mut self, argv: &[String], store: &Store) -> Result<Entry> {
+    fn run_cached(&mut self, argv: &[String], store: &Store) -> Result<CacheEntry> {
         let scratch = files::text(&self.scratch);
         // The source's absolute path is used only to make the module id unique. It is left out of the key, so that
         // another checkout can use the step.
@@ -198,7 +198,7 @@ impl Compilation<'_> {
     /// Host code is preprocessed and compiled in the same way for every architecture, unless the source uses
     /// `__CUDA_ARCH_LIST__`. The first attempt poisons that macro, so its success proves that the macro is not used. If
     /// it fails, the original step runs.
-    fn run_without_arch_list(&mut self, argv: &[String], store: &Store) -> Result<Entry> {
+    fn run_without_arch_list(&mut self, argv: &[String], store: &Store) -> Result<CacheEntry> {
         let is_device_side = argv.iter().any(|word| word.starts_with("-D__CUDA_ARCH__="));
         if !is_device_side && argv.iter().any(|word| word.starts_with(ARCH_LIST)) {
             let poison = self.cache.setup.folder.with_file_name("poison-arch-list.h");
@@ -241,7 +241,7 @@ impl Compilation<'_> {
     }
 
     /// Writes the output to its real path, and completes the whole command's entry.
-    fn finish(mut self, scratch_output: &Path, output: &Path) -> Result<Observed> {
+    fn finish(mut self, scratch_output: &Path, output: &Path) -> Result<ObservedRun> {
         let paths = &self.request.paths;
         if self.combined.exit == 0 {
             let content = binary::map(scratch_output)?;
@@ -255,10 +255,10 @@ impl Compilation<'_> {
                 fs_err::write(paths.working.join(path), content)?;
                 self.combined.is_tied_to_location |= paths.appears_in(content);
                 let digest = files::digest_of_bytes(content);
-                self.combined.outputs.insert(paths.portable(path), Output { digest, executable: false });
+                self.combined.outputs.insert(paths.portable(path), OutputFile { digest, executable: false });
             }
         }
-        let finished = Finished { seconds: self.seconds, cached: false, ..self.combined.to_finished(paths) };
-        Ok(Observed { finished, entry: Ok(self.combined) })
+        let result = ProcessResult { seconds: self.seconds, cached: false, ..self.combined.to_result(paths) };
+        Ok(ObservedRun { result, entry: Ok(self.combined) })
     }
 }

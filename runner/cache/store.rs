@@ -43,7 +43,7 @@ impl Store {
         self.root.join(kind).join(name.get(..2).unwrap_or_default()).join(name)
     }
 
-    pub fn record<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+    pub fn read_record<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         let path = self.path("records", key);
         let text = std::fs::read_to_string(&path).ok()?;
         let (checksum, body) = text.split_once('\n')?;
@@ -54,13 +54,13 @@ impl Store {
         serde_json::from_str(body).ok()
     }
 
-    pub fn keep_record(&self, key: &str, record: &impl Serialize) -> Result<()> {
+    pub fn write_record(&self, key: &str, record: &impl Serialize) -> Result<()> {
         let body = serde_json::to_string(record)?;
         files::write_whole(&self.path("records", key), format!("{}\n{body}", checksum_of(key, &body)))?;
         Ok(fs_err::write(self.root.join(GROWN_MARKER), "")?)
     }
 
-    pub fn keep_file(&self, file: &Path, digest: &str, may_link: bool) -> Result<()> {
+    pub fn add_file(&self, file: &Path, digest: &str, may_link: bool) -> Result<()> {
         let path = self.path("files", digest);
         let folder = path.parent().unwrap_or(&self.root);
         fs_err::create_dir_all(folder)?;
@@ -70,7 +70,7 @@ impl Store {
     }
 
     /// Copies or links a stored file to `to`. Returns false if the file is missing or damaged, or cannot be written.
-    pub fn fetch_file(&self, digest: &str, to: &Path, may_link: bool) -> bool {
+    pub fn restore_file(&self, digest: &str, to: &Path, may_link: bool) -> bool {
         let path = self.path("files", digest);
         touch(&path);
         files::digest_of_file(&path).is_ok_and(|found| found == digest) && copy_or_link(&path, to, may_link).is_ok()

@@ -1,7 +1,7 @@
 //! Records each compiler call as one JSON file and one log in the cell's directory.
 
 use super::{CALLS_FOLDER, CompilerSetup};
-use crate::cache::{FIRST_ABNORMAL_STATUS, Finished, Invocation};
+use crate::cache::{FIRST_ABNORMAL_STATUS, Invocation, ProcessResult};
 use crate::cuda::Stage;
 use crate::cuda::nvcc::{Args, Kind, Phase};
 use crate::record::{CompilerCall, ProcessEnd, Tool};
@@ -101,11 +101,11 @@ fn default_output(phase: Phase, sources: &[PathBuf]) -> Option<String> {
 }
 
 /// The record of a call that has ended.
-pub fn completed_record(setup: &CompilerSetup, invocation: &Invocation, finished: &Finished) -> CompilerCall {
+pub fn completed_record(setup: &CompilerSetup, invocation: &Invocation, result: &ProcessResult) -> CompilerCall {
     let mut call = initial_record(setup, invocation);
-    (call.end, call.seconds, call.cached) = (Some(finished.end), finished.seconds, finished.cached);
-    call.miss = finished.miss.clone();
-    if finished.succeeded() {
+    (call.end, call.seconds, call.cached) = (Some(result.end), result.seconds, result.cached);
+    call.miss = result.miss.clone();
+    if result.succeeded() {
         if call.compiles_cuda
             && let Some(output) = &call.output
         {
@@ -113,7 +113,7 @@ pub fn completed_record(setup: &CompilerSetup, invocation: &Invocation, finished
         }
         return call;
     }
-    let text = finished.text();
+    let text = result.text();
     let first_stage = if call.sources.is_empty() { call.stage } else { Stage::Compile };
     call.stage = diagnose::failed_stage(&text).unwrap_or(first_stage);
     call.errors = diagnose::errors(&with_full_paths(&text, &invocation.working, &setup.case_folder));
@@ -169,13 +169,13 @@ impl RunningCall {
         self.is_probe
     }
 
-    pub fn finish(self, setup: &CompilerSetup, invocation: &Invocation, finished: &Finished) -> Result<()> {
-        let mut call = completed_record(setup, invocation, finished);
-        call.is_probe |= !finished.succeeded() && is_feature_check(&call);
-        let output = with_full_paths(&finished.text(), &invocation.working, &setup.case_folder);
+    pub fn finish(self, setup: &CompilerSetup, invocation: &Invocation, result: &ProcessResult) -> Result<()> {
+        let mut call = completed_record(setup, invocation, result);
+        call.is_probe |= !result.succeeded() && is_feature_check(&call);
+        let output = with_full_paths(&result.text(), &invocation.working, &setup.case_folder);
         let log = format!("$ {}\n{output}", crate::text::shell_line(invocation.argv()).replace('\n', " "));
         fs_err::write(self.file.with_extension("log"), log)?;
-        if !finished.succeeded() {
+        if !result.succeeded() {
             let command = (&invocation.args, &invocation.working);
             fs_err::write(self.file.with_extension(COMMAND_EXTENSION), serde_json::to_vec(&command)?)?;
         }

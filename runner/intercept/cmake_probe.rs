@@ -1,7 +1,7 @@
 //! Shares CMake's compiler checks between cells and runs. They take most of the time of configuring a project.
 
 use super::CompilerSetup;
-use crate::cache::{Finished, Invocation};
+use crate::cache::{Invocation, ProcessResult};
 use crate::cuda::nvcc::{Args, Kind};
 use crate::files::{self, cell_layout};
 use anyhow::Result;
@@ -25,14 +25,14 @@ pub fn is_cmake_probe(invocation: &Invocation) -> bool {
     is_in_folder(invocation, "CompilerId") || is_in_folder(invocation, "TryCompile-")
 }
 
-pub fn run(setup: &CompilerSetup, invocation: &Invocation) -> Result<Finished> {
+pub fn run(setup: &CompilerSetup, invocation: &Invocation) -> Result<ProcessResult> {
     let identifies = |source: &str| IDENTIFYING_SOURCES.iter().any(|name| source.ends_with(name));
     if setup.overrides.arch.is_some() && invocation.args.sources().any(identifies) && !invocation.args.is_rdc() {
         let args = invocation.args.clone().without(|arg| arg.kind == Kind::Architecture);
-        let finished = run_with_real_host_compiler(setup, &Invocation { args, ..invocation.clone() })?;
+        let result = run_with_real_host_compiler(setup, &Invocation { args, ..invocation.clone() })?;
         // The cell's flags may not suit nvcc's default architecture.
-        if finished.succeeded() {
-            return Ok(finished);
+        if result.succeeded() {
+            return Ok(result);
         }
     }
     run_with_real_host_compiler(setup, invocation)
@@ -45,7 +45,7 @@ fn as_nvcc_prints(compiler: &str) -> Option<String> {
 
 /// A call whose host compiler is the cell's script cannot be cached, so this runs it with the real compiler. CMake must
 /// find the script in the output, so the script's path is put back there.
-fn run_with_real_host_compiler(setup: &CompilerSetup, invocation: &Invocation) -> Result<Finished> {
+fn run_with_real_host_compiler(setup: &CompilerSetup, invocation: &Invocation) -> Result<ProcessResult> {
     let script = files::text(&setup.root.join(cell_layout::CUDA_BIN).join("c++"));
     let names_script = invocation.args.value(Kind::HostCompiler) == Some(&script);
     if !names_script {
@@ -56,8 +56,8 @@ fn run_with_real_host_compiler(setup: &CompilerSetup, invocation: &Invocation) -
     };
     let mut args = invocation.args.clone().without(|arg| arg.kind == Kind::HostCompiler);
     args.prepend(["-ccbin", &setup.cxx]);
-    let finished = run_with_fixed_names(setup, &Invocation { args, ..invocation.clone() })?;
-    Ok(Finished { stderr: finished.stderr.replace(&printed_compiler, &printed_script), ..finished })
+    let result = run_with_fixed_names(setup, &Invocation { args, ..invocation.clone() })?;
+    Ok(ProcessResult { stderr: result.stderr.replace(&printed_compiler, &printed_script), ..result })
 }
 
 /// Copies the files that `to` does not have. `rename` is applied to their names, and to the content of dependency
@@ -79,7 +79,7 @@ fn copy_missing(from: &Path, to: &Path, rename: impl Fn(&str) -> String) -> Resu
 }
 
 /// `try_compile` gives its folder and its target random names. This runs the call in a copy with fixed ones.
-fn run_with_fixed_names(setup: &CompilerSetup, invocation: &Invocation) -> Result<Finished> {
+fn run_with_fixed_names(setup: &CompilerSetup, invocation: &Invocation) -> Result<ProcessResult> {
     let (words, working) = (invocation.args.words(), &invocation.working);
     let line = words.join(" ");
     let Some(target) = Regex::new("cmTC_[0-9a-f]{5}")?.find(&line).map(|found| found.as_str()) else {
@@ -100,11 +100,11 @@ fn run_with_fixed_names(setup: &CompilerSetup, invocation: &Invocation) -> Resul
     let run = || {
         copy_missing(working, &copy, to_fixed)?;
         let args = Args::parse(words.iter().map(|word| to_fixed(word)));
-        let finished = setup.run(&Invocation { args, working: copy.clone(), ..invocation.clone() }, true)?;
+        let result = setup.run(&Invocation { args, working: copy.clone(), ..invocation.clone() }, true)?;
         copy_missing(&copy, working, to_random)?;
-        Ok(Finished { stdout: to_random(&finished.stdout), stderr: to_random(&finished.stderr), ..finished })
+        Ok(ProcessResult { stdout: to_random(&result.stdout), stderr: to_random(&result.stderr), ..result })
     };
-    let finished = run();
+    let result = run();
     files::discard(&copy);
-    finished
+    result
 }

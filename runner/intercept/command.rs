@@ -4,7 +4,7 @@
 //! to this process over a socket, and this process runs and observes each call.
 
 use super::{CompilerSetup, build_commands, calls};
-use crate::cache::{BuildCommand, Cache, Finished, Invocation, Observation};
+use crate::cache::{BuildCommand, Cache, CommandObserver, Invocation, ProcessResult};
 use crate::cuda::Stage;
 use crate::files::{self, cell_layout};
 use crate::record::ProcessEnd;
@@ -28,7 +28,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 const OUTPUT_GRACE: Duration = Duration::from_secs(2);
 
 /// Sends a call to the process that observes the running command. Returns None if no command is being observed.
-pub(super) fn delegate(setup: &CompilerSetup, invocation: &Invocation) -> Option<Result<Finished>> {
+pub(super) fn delegate(setup: &CompilerSetup, invocation: &Invocation) -> Option<Result<ProcessResult>> {
     let socket = setup.root.join(SOCKET);
     if !socket.exists() {
         return None;
@@ -37,20 +37,20 @@ pub(super) fn delegate(setup: &CompilerSetup, invocation: &Invocation) -> Option
         let mut stream = UnixStream::connect(socket)?;
         stream.write_all(&serde_json::to_vec(invocation)?)?;
         stream.shutdown(Shutdown::Write)?;
-        let answer: Result<Finished, String> = serde_json::from_reader(std::io::BufReader::new(stream))?;
+        let answer: Result<ProcessResult, String> = serde_json::from_reader(std::io::BufReader::new(stream))?;
         answer.map_err(|why| anyhow!(why))
     };
     Some(send())
 }
 
-fn serve_call(mut stream: UnixStream, setup: &CompilerSetup, cache: &Cache, observation: &Observation) -> Result<()> {
+fn serve_call(mut stream: UnixStream, setup: &CompilerSetup, cache: &Cache, observer: &CommandObserver) -> Result<()> {
     let invocation: Invocation = serde_json::from_reader(std::io::BufReader::new(&stream))?;
     let call = cache.reopen().run(&invocation, &setup.temporary, &setup.slots);
     // After an error the script runs the compiler itself, where the command's observer sees it.
     if let Ok(call) = &call {
-        observation.add_call(call);
+        observer.add_call(call);
     }
-    let answer = call.map(|call| call.finished).map_err(|why| format!("{why:#}"));
+    let answer = call.map(|call| call.result).map_err(|why| format!("{why:#}"));
     Ok(stream.write_all(&serde_json::to_vec(&answer)?)?)
 }
 
@@ -58,7 +58,7 @@ fn serve_call(mut stream: UnixStream, setup: &CompilerSetup, cache: &Cache, obse
 fn while_serving_calls<T>(
     setup: &CompilerSetup,
     cache: &Cache,
-    observation: &Observation,
+    observer: &CommandObserver,
     work: impl FnOnce() -> T,
 ) -> Result<T> {
     let socket = setup.root.join(SOCKET);
@@ -67,7 +67,7 @@ fn while_serving_calls<T>(
     let result = std::thread::scope(|scope| {
         scope.spawn(|| {
             for stream in listener.incoming().take_while(|_| !is_done.load(Ordering::SeqCst)).flatten() {
-                scope.spawn(|| serve_call(stream, setup, cache, observation).ok());
+                scope.spawn(|| serve_call(stream, setup, cache, observer).ok());
             }
         });
         let result = work();
@@ -128,9 +128,9 @@ pub fn main(setup_file: &Path, stage: Stage, argv: &[String]) -> Result<i32> {
         return Ok(0);
     }
     let mut end = None;
-    let observe = |observation: &Observation| {
-        let run = || run_and_capture(argv, |process| observation.run(process));
-        let (ended, output) = while_serving_calls(&setup, &cache, observation, run)??;
+    let observe = |observer: &CommandObserver| {
+        let run = || run_and_capture(argv, |process| observer.run(process));
+        let (ended, output) = while_serving_calls(&setup, &cache, observer, run)??;
         end = Some(ended);
         ensure!(ended == ProcessEnd::Exit(0), "it failed");
         ensure!(

@@ -13,7 +13,7 @@ mod rewrite;
 
 pub use calls::{completed_record, failed_command, is_probe_path, read_calls};
 
-use crate::cache::{Cache, CacheSetup, Env, Finished, Invocation, Process, SIGNAL_STATUS_BASE, Slots};
+use crate::cache::{Cache, CacheSetup, Env, Invocation, JobSlots, Process, ProcessResult, SIGNAL_STATUS_BASE};
 use crate::cuda::nvcc::{Args, Kind, Phase};
 use crate::cuda::{Arch, Capability, Link};
 use crate::files::cell_layout;
@@ -74,7 +74,7 @@ pub struct CompilerSetup {
     /// The `TMPDIR` of compilers. It is short, because link-time optimization fails in nvlink 11.8 and 12.0 with a long
     /// one.
     pub temporary: PathBuf,
-    pub slots: Slots,
+    pub slots: JobSlots,
     pub cache: Option<CacheSetup>,
     /// A named pipe for `--verbose` messages.
     pub trace: Option<PathBuf>,
@@ -110,28 +110,28 @@ impl CompilerSetup {
             *path = path.split(':').filter(|folder| !is_script_folder(folder)).join(":");
         }
         env.insert(NESTED_VARIABLE.into(), "1".into());
-        Invocation { tool, program: self.program(tool).to_owned(), args, working, env, build: self.root.clone() }
+        Invocation { tool, program: self.program(tool).to_owned(), args, working, env, cell_root: self.root.clone() }
     }
 
     /// Runs a call. If it may have run out of memory while other jobs were running, it is run again alone.
-    fn run(&self, invocation: &Invocation, may_cache: bool) -> Result<Finished> {
+    fn run(&self, invocation: &Invocation, may_cache: bool) -> Result<ProcessResult> {
         let Invocation { working, env, .. } = invocation;
         let uncached =
             Process { argv: &invocation.argv(), working, env, temporary: &self.temporary, slots: &self.slots };
-        let finished = self.run_once(invocation, &uncached, may_cache)?;
-        if self.slots.count > 1 && finished.may_have_lacked_memory() && !invocation.reads_a_stream() {
+        let result = self.run_once(invocation, &uncached, may_cache)?;
+        if self.slots.count > 1 && result.may_have_lacked_memory() && !invocation.reads_a_stream() {
             tracing::debug!("running again alone: {}", uncached.argv.join(" "));
-            return Ok(Finished { miss: finished.miss, ..uncached.run_alone()? });
+            return Ok(ProcessResult { miss: result.miss, ..uncached.run_alone()? });
         }
-        Ok(finished)
+        Ok(result)
     }
 
-    fn run_once(&self, invocation: &Invocation, uncached: &Process, may_cache: bool) -> Result<Finished> {
+    fn run_once(&self, invocation: &Invocation, uncached: &Process, may_cache: bool) -> Result<ProcessResult> {
         let mut miss = None;
         if may_cache && let Some(setup) = &self.cache {
-            let run_here = || Ok(Cache::open(setup.clone()).run(invocation, &self.temporary, &self.slots)?.finished);
+            let run_here = || Ok(Cache::open(setup.clone()).run(invocation, &self.temporary, &self.slots)?.result);
             match command::delegate(self, invocation).unwrap_or_else(run_here) {
-                Ok(finished) => return Ok(finished),
+                Ok(result) => return Ok(result),
                 Err(why) => {
                     tracing::debug!(
                         "running {} without the cache for {}: {why:#}",
@@ -142,7 +142,7 @@ impl CompilerSetup {
                 }
             }
         }
-        Ok(Finished { miss, ..uncached.run(None)? })
+        Ok(ProcessResult { miss, ..uncached.run(None)? })
     }
 }
 
@@ -186,14 +186,14 @@ pub fn main(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
 
     custom_command::release_slot();
     let running = calls::RunningCall::start(&setup, &invocation)?;
-    let finished = if cmake_probe::is_cmake_probe(&invocation) {
+    let result = if cmake_probe::is_cmake_probe(&invocation) {
         cmake_probe::run(&setup, &invocation)?
     } else {
         // Other probes are not cached. Their files have random names, so no later call could use their entries.
         setup.run(&invocation, !running.is_probe())?
     };
-    running.finish(&setup, &invocation, &finished)?;
-    Ok(forward_output(&finished))
+    running.finish(&setup, &invocation, &result)?;
+    Ok(forward_output(&result))
 }
 
 /// Runs a call without applying the cell's overrides, and does not record it.
@@ -204,9 +204,9 @@ pub fn experiment(setup: &Path, tool: Tool, words: &[String]) -> Result<i32> {
 }
 
 /// Prints the call's output, and returns its exit status.
-fn forward_output(finished: &Finished) -> i32 {
+fn forward_output(result: &ProcessResult) -> i32 {
     // The build may have closed either stream.
-    std::io::stdout().write_all(finished.stdout.as_bytes()).ok();
-    std::io::stderr().write_all(finished.stderr.as_bytes()).ok();
-    exit_status(finished.end)
+    std::io::stdout().write_all(result.stdout.as_bytes()).ok();
+    std::io::stderr().write_all(result.stderr.as_bytes()).ok();
+    exit_status(result.end)
 }
