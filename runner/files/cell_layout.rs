@@ -10,5 +10,5 @@ pub const HOME: &str = "home";
 pub const TMP: &str = "tmp";
 /// Holds `matrix`'s own files, such as the records of compiler calls.
 pub const INTERNAL: &str = ".matrix";
-/// None of these holds a file of the project's.
+/// The top-level folders that belong to `matrix` and not to the project.
 pub const ALL: [&str; 4] = [CUDA_HOME, HOME, TMP, INTERNAL];
