@@ -16,31 +16,32 @@ mod observe;
 mod paths;
 mod preload;
 mod process;
+mod seccomp;
 mod slots;
 mod steps;
 mod store;
 
-pub use command::{BuildCommand, Observation};
-pub use process::{Env, Finished, Process};
-pub use slots::{Slots, jobs_that_fit_in_memory};
+pub use command::{BuildCommand, CommandObserver};
+pub use process::{Env, FIRST_ABNORMAL_STATUS, Process, ProcessResult, SIGNAL_STATUS_BASE};
+pub use slots::{JobSlots, jobs_that_fit_in_memory};
 
 use crate::cuda::nvcc::{Args, Kind};
 use crate::files;
 use crate::record::{CacheMiss, Tool};
 use anyhow::{Result, ensure};
-use entry::{Observed, SavedEntry};
-use inputs::Contents;
+use entry::{ObservedRun, SavedEntry};
+use inputs::FileHasher;
 use itertools::Itertools;
-use paths::Paths;
+use paths::PathMapper;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use store::Store;
 
-/// Changes when the meaning of a key or an entry does.
+/// Increase this when the meaning of a key or an entry changes.
 const ENTRY_FORMAT: u32 = 2;
-/// The preprocessed text that is kept for each job, so that the cells in flight can share it.
+/// How much preprocessed text is kept for each job, so that the cells that are being built can share it.
 const TRANSIENT_BYTES_PER_JOB: u64 = 32 << 20;
 
 /// Variables that differ between cells and mean nothing to a compiler. A cached command runs without them, and every
@@ -53,14 +54,16 @@ const IGNORED_VARIABLES: &str = "HOME TMPDIR PWD OLDPWD SHLVL _ MAKE* MFLAGS NIN
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CacheSetup {
     pub folder: PathBuf,
-    /// Holds what is of no use to a later run.
+    /// Holds the entries that are useful only during this run.
     pub transient_folder: PathBuf,
     /// Holds nvcc's intermediate files.
     pub scratch_folder: PathBuf,
     /// The folder of the toolkits that `matrix` installed.
     pub installed: PathBuf,
+    /// The toolkit's identity, which is part of every key.
     pub toolkit: String,
-    /// In a container, the folders that are not part of the image. The image's id stands for all other files.
+    /// In a container, the folders that are not part of the image. Other files are not tracked, because the image's id
+    /// identifies them.
     pub mounts: Option<Vec<PathBuf>>,
 }
 
@@ -73,7 +76,7 @@ pub struct Invocation {
     pub working: PathBuf,
     pub env: Env,
     /// The cell's directory.
-    pub build: PathBuf,
+    pub cell_root: PathBuf,
 }
 
 impl Invocation {
@@ -81,6 +84,7 @@ impl Invocation {
         [vec![self.program.clone()], self.args.words()].concat()
     }
 
+    /// Whether it reads standard input or another open descriptor.
     pub fn reads_a_stream(&self) -> bool {
         let names_stream =
             |word: &String| ["/dev/stdin", "/dev/fd/", "/proc/self/"].iter().any(|path| word.contains(path));
@@ -88,35 +92,36 @@ impl Invocation {
     }
 }
 
+/// One toolkit's step cache.
 pub struct Cache {
     setup: CacheSetup,
     persistent: Store,
     transient: Store,
-    contents: Arc<Contents>,
-    /// Whether each list of system inputs holds, by its digest.
-    checked: Mutex<HashMap<String, Arc<OnceLock<bool>>>>,
+    hasher: Arc<FileHasher>,
+    /// Whether each list of system inputs is unchanged. The key is the digest of the list.
+    checked_system_inputs: Mutex<HashMap<String, Arc<OnceLock<bool>>>>,
 }
 
 /// An invocation that the cache has replayed or run.
 pub struct CachedCall {
-    pub finished: Finished,
-    paths: Paths,
+    pub result: ProcessResult,
+    paths: PathMapper,
     /// None if the call could not be stored.
     saved: Option<SavedEntry>,
 }
 
 impl CachedCall {
-    fn replayed(saved: SavedEntry, paths: Paths) -> Self {
-        Self { finished: saved.entry.to_finished(&paths), paths, saved: Some(saved) }
+    fn replayed(saved: SavedEntry, paths: PathMapper) -> Self {
+        Self { result: saved.entry.to_result(&paths), paths, saved: Some(saved) }
     }
 }
 
-/// An invocation that can be cached.
-struct Request<'a> {
+/// An invocation that can be cached, with its key and the environment that it runs in.
+struct CacheRequest<'a> {
     invocation: &'a Invocation,
     env: Env,
-    paths: Paths,
-    /// A digest of what all of its steps depend on, besides their arguments and files.
+    paths: PathMapper,
+    /// A digest of everything that the invocation's steps depend on, other than their arguments and files.
     context: String,
     key: String,
 }
@@ -125,7 +130,7 @@ pub fn folder() -> Result<PathBuf> {
     Ok(files::cache_folder()?.join("steps"))
 }
 
-/// Drops the entries that were used longest ago, down to the size limits.
+/// Removes the least recently used entries until both stores are within their size limits.
 pub fn trim(transient_folder: &Path, jobs: usize) -> Result<()> {
     Store::new(folder()?).trim(crate::settings::limits().cache_bytes);
     Store::new(transient_folder.to_owned()).trim(TRANSIENT_BYTES_PER_JOB * jobs as u64);
@@ -138,35 +143,34 @@ fn is_ignored(variable: &str) -> bool {
     IGNORED_VARIABLES.split(' ').any(matches)
 }
 
-/// Only these are known not to read the ignored variables. A wrapper such as `mpicxx` does.
+/// Only GCC and Clang are known not to read the ignored variables. A wrapper such as `mpicxx` does read them.
 fn is_gcc_or_clang(compiler: &str, invocation: &Invocation) -> bool {
     let Ok(path) = which::which_in(compiler, invocation.env.get("PATH"), &invocation.working) else {
-        // It names a folder, or a file that only a container has.
+        // `compiler` names a folder, or a file that exists only in a container.
         return true;
     };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let has_compilers_name =
-        name.split('-').any(|part| ["gcc", "g++", "cc", "c++", "clang", "clang++"].contains(&part));
-    has_compilers_name && crate::binary::is_elf(&path)
+    let has_compiler_name = name.split('-').any(|part| ["gcc", "g++", "cc", "c++", "clang", "clang++"].contains(&part));
+    has_compiler_name && crate::binary::is_elf(&path)
 }
 
 impl Cache {
     pub fn open(setup: CacheSetup) -> Self {
         let (persistent, transient) = (Store::new(setup.folder.clone()), Store::new(setup.transient_folder.clone()));
-        let contents = Arc::new(Contents::new(persistent.clone(), setup.installed.clone()));
-        Self { setup, persistent, transient, contents, checked: Mutex::default() }
+        let hasher = Arc::new(FileHasher::new(persistent.clone(), setup.installed.clone()));
+        Self { setup, persistent, transient, hasher, checked_system_inputs: Mutex::default() }
     }
 
     /// Returns a handle that checks the system's files again, because a build may have changed them.
     pub fn reopen(&self) -> Self {
-        Self { contents: self.contents.clone(), ..Self::open(self.setup.clone()) }
+        Self { hasher: self.hasher.clone(), ..Self::open(self.setup.clone()) }
     }
 
     /// The error says why the invocation cannot be cached.
-    fn request<'a>(&self, invocation: &'a Invocation) -> Result<Request<'a>> {
-        let Invocation { args, working, build, .. } = invocation;
+    fn request<'a>(&self, invocation: &'a Invocation) -> Result<CacheRequest<'a>> {
+        let Invocation { args, working, cell_root, .. } = invocation;
         let words = invocation.argv();
-        // nvcc hands its steps to a shell.
+        // nvcc runs its steps through a shell.
         ensure!(!words.iter().any(|word| word.contains(['$', '`'])), "a shell would expand one of its arguments");
         ensure!(!invocation.reads_a_stream(), "it reads standard input");
         ensure!(
@@ -185,63 +189,72 @@ impl Cache {
         let mut env = invocation.env.clone();
         env.retain(|name, _| !is_ignored(name));
         if let Some(path) = env.get_mut("PATH") {
-            *path = path.split(':').filter(|folder| !Path::new(folder).starts_with(build)).join(":");
+            *path = path.split(':').filter(|folder| !Path::new(folder).starts_with(cell_root)).join(":");
         }
         let working_text = files::text(working);
         // nvcc reads the directory's name, and some versions fail on some names.
         let has_plain_name = working_text.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.+".contains(c));
         let is_object = |arg: &crate::cuda::nvcc::Arg| arg.kind == Kind::Output || arg.is_link_input();
-        let others = args.0.iter().filter(|arg| !is_object(arg)).flat_map(|arg| &arg.words);
+        let other_words = args.0.iter().filter(|arg| !is_object(arg)).flat_map(|arg| &arg.words);
         let names_directory =
-            others.chain(env.values()).chain([&invocation.program]).any(|text| text.contains(&working_text));
-        // Debug information holds the directory, perhaps compressed.
+            other_words.chain(env.values()).chain([&invocation.program]).any(|text| text.contains(&working_text));
+        // Debug information contains the working directory. It may be compressed, so a search of the output could miss
+        // it.
         let asks_for_debug_info = |word: &str| word.starts_with("-g") && !word.starts_with("-gencode");
         let has_debug_info = args.has(Kind::DebugInfo)
             || words.iter().flat_map(|word| word.split([',', ' ', '='])).any(asks_for_debug_info);
-        let is_anchored = names_directory || has_debug_info || !has_plain_name;
-        let paths = Paths { working: working.clone(), build: build.clone(), scratch: None, is_anchored };
-        let anchor = if is_anchored { working } else { working.strip_prefix(build).unwrap_or(Path::new("")) };
+        let is_tied_to_working_dir = names_directory || has_debug_info || !has_plain_name;
+        let paths = PathMapper {
+            working: working.clone(),
+            cell_root: cell_root.clone(),
+            scratch: None,
+            is_tied_to_working_dir,
+        };
+        let working_in_key =
+            if is_tied_to_working_dir { working } else { working.strip_prefix(cell_root).unwrap_or(Path::new("")) };
 
         // The compiler asks the processor what `-march=native` means.
         let processor = words.iter().any(|word| word.contains("=native")).then(processor_model);
-        let context = files::digest(&(ENTRY_FORMAT, &self.setup.toolkit, &env, anchor, processor));
+        let context = files::digest(&(ENTRY_FORMAT, &self.setup.toolkit, &env, working_in_key, processor));
         let portable = |arg: &crate::cuda::nvcc::Arg| match is_object(arg) {
             true => arg.words.iter().map(|word| paths.portable(Path::new(word))).collect(),
             false => arg.words.clone(),
         };
         let arguments: Vec<Vec<String>> = args.0.iter().map(portable).collect();
         let key = files::digest(&(&context, &invocation.program, arguments, self.named_inputs(invocation)));
-        Ok(Request { invocation, env, paths, context, key })
+        Ok(CacheRequest { invocation, env, paths, context, key })
     }
 
-    /// Many cases have a main.cu and the same flags. Their contents give them separate keys.
+    /// The digests of the files that the arguments name. Many cases have a main.cu and the same flags, and these
+    /// digests give them separate keys.
     fn named_inputs(&self, invocation: &Invocation) -> Vec<Option<String>> {
         let inputs = invocation.args.all(Kind::Input).map(|input| invocation.working.join(&input.value));
         let is_mounted =
             |path: &Path| self.setup.mounts.as_ref().is_none_or(|all| all.iter().any(|mount| path.starts_with(mount)));
         inputs
             .filter(|path| is_mounted(path))
-            .map(|path| self.contents.of(&path).map(|content| content.digest))
+            .map(|path| self.hasher.digest_of(&path).map(|content| content.digest))
             .collect()
     }
 
     /// Replays the invocation if the cache has it. This starts no process, so it works outside a container too.
-    pub fn lookup(&self, invocation: &Invocation) -> Option<Finished> {
-        let Request { key, paths, .. } = self.request(invocation).ok()?;
-        Some(CachedCall::replayed(self.replay(&self.persistent, &key, &paths)?, paths).finished)
+    pub fn lookup(&self, invocation: &Invocation) -> Option<ProcessResult> {
+        let CacheRequest { key, paths, .. } = self.request(invocation).ok()?;
+        Some(CachedCall::replayed(self.replay(&self.persistent, &key, &paths)?, paths).result)
     }
 
-    /// Does what the invocation would do. An error means that the plain compiler must do it.
-    pub fn run(&self, invocation: &Invocation, temporary: &Path, slots: &Slots) -> Result<CachedCall> {
+    /// Replays the invocation, or runs it and caches the result. After an error, the caller must run the compiler
+    /// without the cache.
+    pub fn run(&self, invocation: &Invocation, temporary: &Path, slots: &JobSlots) -> Result<CachedCall> {
         let request = self.request(invocation)?;
         // Cells that differ only in their link mode have the same compile command, so the second waits for the first.
         let _lock = slots.lock(&request.key)?;
         if let Some(saved) = self.replay(&self.persistent, &request.key, &request.paths) {
             return Ok(CachedCall::replayed(saved, request.paths));
         }
-        let is_known = self.persistent.record::<serde::de::IgnoredAny>(&request.key).is_some();
-        let mut miss = if is_known { CacheMiss::InputChanged } else { CacheMiss::New };
-        let Observed { finished, entry } = self.execute(&request, temporary, slots)?;
+        let has_stale_entry = self.persistent.read_record::<serde::de::IgnoredAny>(&request.key).is_some();
+        let mut miss = if has_stale_entry { CacheMiss::InputChanged } else { CacheMiss::New };
+        let ObservedRun { result, entry } = self.execute(&request, temporary, slots)?;
         let saved = entry
             .map_err(anyhow::Error::msg)
             .and_then(|entry| self.save(&self.persistent, &request.key, &entry, &request.paths));
@@ -249,11 +262,11 @@ impl Cache {
             tracing::debug!("not cached: {}: {why:#}", invocation.argv().join(" "));
             miss = CacheMiss::Uncacheable(format!("{why:#}"));
         }
-        Ok(CachedCall { finished: Finished { miss: Some(miss), ..finished }, paths: request.paths, saved: saved.ok() })
+        Ok(CachedCall { result: ProcessResult { miss: Some(miss), ..result }, paths: request.paths, saved: saved.ok() })
     }
 
     /// Runs the command as nvcc's separate steps if it can be split, and as a whole otherwise.
-    fn execute(&self, request: &Request, temporary: &Path, slots: &Slots) -> Result<Observed> {
+    fn execute(&self, request: &CacheRequest, temporary: &Path, slots: &JobSlots) -> Result<ObservedRun> {
         let invocation = request.invocation;
         if steps::can_split(invocation) {
             match steps::run(self, request, temporary, slots) {
@@ -266,13 +279,14 @@ impl Cache {
         self.observe(&process, &request.paths)
     }
 
-    /// The answer to a question whose key covers all that it depends on.
+    /// Loads a value that was saved under this key. Nothing else is checked, so the key must cover everything that the
+    /// value depends on.
     pub fn recall<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
-        self.persistent.record(key)
+        self.persistent.read_record(key)
     }
 
     pub fn remember(&self, key: &str, answer: &impl Serialize) -> Result<()> {
-        self.persistent.keep_record(key, answer)
+        self.persistent.write_record(key, answer)
     }
 }
 
