@@ -49,8 +49,8 @@ pub fn list_command(ctest: &Path, args: &[String], file: &Path) -> Vec<String> {
         "/bin/sh",
         "-c",
         r#"exec "$@" >"$0""#,
-        &crate::files::text(file),
-        &crate::files::text(ctest),
+        &crate::files::path_string(file),
+        &crate::files::path_string(ctest),
         "--show-only=json-v1",
     ];
     start.map(String::from).into_iter().chain(args.iter().cloned()).collect()

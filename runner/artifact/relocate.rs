@@ -20,14 +20,14 @@ impl ShortLink {
 
     /// The link's path, padded to the length of `old`.
     pub fn padded_for(&self, old: &Path) -> Result<String> {
-        let (link, length) = (files::text(&self.0), old.as_os_str().len());
+        let (link, length) = (files::path_string(&self.0), old.as_os_str().len());
         ensure!(link.len() <= length, "the path {} is too short to be replaced", old.display());
         Ok(format!("{link:/<length$}"))
     }
 
     /// Replaces `old` in the files and links of the directory.
     pub fn replace(&self, old: &Path) -> Result<()> {
-        let (old_text, new_text) = (files::text(old), self.padded_for(old)?);
+        let (old_text, new_text) = (files::path_string(old), self.padded_for(old)?);
         for entry in walkdir::WalkDir::new(&self.0).min_depth(1) {
             let entry = entry?;
             let path = entry.path();

@@ -314,8 +314,8 @@ impl Scanner {
     /// build's.
     fn add_file(&mut self, path: &Path, cell_path: &Path) -> Result<()> {
         // A draft is a report that this run is writing, and it is about to be renamed.
-        let is_draft = files::is_draft(&path.file_name().unwrap_or_default().to_string_lossy());
-        if is_draft || std::fs::File::open(path).is_err() {
+        let is_staged_file = files::is_staged_file(&path.file_name().unwrap_or_default().to_string_lossy());
+        if is_staged_file || std::fs::File::open(path).is_err() {
             return Ok(());
         }
         let mut file = FileNode::of(path)?;

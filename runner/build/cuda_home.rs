@@ -48,7 +48,7 @@ fn link_contents(job: &Job, source: &Path, folder: &Path) -> Result<()> {
 pub async fn path_with_driver_stub(job: &Job, unless_installed: bool) -> Result<Option<String>> {
     let Some(folder) = job.toolkit.probe()?.library_folders.first() else { return Ok(None) };
     let stub = folder.join("stubs/libcuda.so");
-    let mut script = format!("test -e {}", quote(&files::text(&stub)));
+    let mut script = format!("test -e {}", quote(&files::path_string(&stub)));
     if unless_installed {
         script += " && ! /sbin/ldconfig -p | grep -q libcuda.so.1";
     }
@@ -57,7 +57,12 @@ pub async fn path_with_driver_stub(job: &Job, unless_installed: bool) -> Result<
     }
     let links = job.toolkit.workspace.stable_library_folder(&[("libcuda.so.1".to_owned(), stub)].into())?;
     Ok(Some(
-        job.toolkit.variable("LD_LIBRARY_PATH").map(String::from).into_iter().chain([files::text(&links)]).join(":"),
+        job.toolkit
+            .variable("LD_LIBRARY_PATH")
+            .map(String::from)
+            .into_iter()
+            .chain([files::path_string(&links)])
+            .join(":"),
     ))
 }
 
@@ -71,7 +76,7 @@ fn search_path(job: &Job, home: &Path) -> String {
     let caller_path = if job.toolkit.is_container() { Vec::new() } else { callers_path() };
     let folders =
         own.chain(std::env::split_paths(toolkit_path)).chain(caller_path).chain(std::env::split_paths(system_path));
-    folders.map(|folder| files::text(&folder)).filter(|folder| !folder.is_empty()).unique().join(":")
+    folders.map(|folder| files::path_string(&folder)).filter(|folder| !folder.is_empty()).unique().join(":")
 }
 
 /// Creates the `CUDA_HOME` folder in `cell`, and returns the environment variables for a build that uses it.
@@ -98,9 +103,9 @@ pub async fn create(job: &Job, cell: &Path, setup: &CompilerSetup, tools: &[Path
     }
 
     let setup = &CompilerSetup { launcher: job.toolkit.launcher().await?, ..setup.clone() };
-    files::write_whole(&cell.join(intercept::SETUP_FILE), serde_json::to_vec(setup)?)?;
+    files::write_atomically(&cell.join(intercept::SETUP_FILE), serde_json::to_vec(setup)?)?;
     fs_err::create_dir_all(cell.join(intercept::CALLS_FOLDER))?;
-    let setup_file = files::text(&setup.root.join(intercept::SETUP_FILE));
+    let setup_file = files::path_string(&setup.root.join(intercept::SETUP_FILE));
     let start = [setup.launcher.clone(), vec![intercept::COMMAND.into(), setup_file]];
     let script =
         |name: &str, words: &str| files::write_script(&bin.join(name), &format!("#!/bin/sh\nexec {words} \"$@\"\n"));
@@ -110,12 +115,12 @@ pub async fn create(job: &Job, cell: &Path, setup: &CompilerSetup, tools: &[Path
     if let Some(prefix) = setup.cxx.strip_suffix("g++").filter(|prefix| prefix.ends_with("-conda-linux-gnu-")) {
         BINUTILS.iter().try_for_each(|name| script(name, &quote(&format!("{prefix}{name}"))))?;
     }
-    files::write_whole(&cell.join(custom_command::LAUNCHER), custom_command::launcher_script(setup))?;
+    files::write_atomically(&cell.join(custom_command::LAUNCHER), custom_command::launcher_script(setup))?;
     for tool in tools {
-        script(&tool.file_name().unwrap_or_default().to_string_lossy(), &quote(&files::text(tool)))?;
+        script(&tool.file_name().unwrap_or_default().to_string_lossy(), &quote(&files::path_string(tool)))?;
     }
 
-    let in_bin = |name: &str| files::text(&setup.root.join(cell_layout::CUDA_BIN).join(name));
+    let in_bin = |name: &str| files::path_string(&setup.root.join(cell_layout::CUDA_BIN).join(name));
     let mut variables = vec![
         ("PATH", search_path(job, &visible_home)),
         ("NVCC", in_bin("nvcc")),
@@ -126,13 +131,13 @@ pub async fn create(job: &Job, cell: &Path, setup: &CompilerSetup, tools: &[Path
         ("OMPI_CC", in_bin("cc")),
         ("MPICH_CXX", in_bin("c++")),
         ("MPICH_CC", in_bin("cc")),
-        ("CUDA_HOME", files::text(&visible_home)),
-        ("CUDA_PATH", files::text(&visible_home)),
+        ("CUDA_HOME", files::path_string(&visible_home)),
+        ("CUDA_PATH", files::path_string(&visible_home)),
         ("CUDA_VERSION", job.toolkit.version.to_string()),
         ("MATRIX_ARCH", job.cell.arch.to_string()),
         ("MATRIX_LINK", job.cell.link.map(|link| link.to_string()).unwrap_or_default()),
         ("MATRIX_VARIANT", job.cell.variant.clone().unwrap_or_default()),
-        ("BUILD", files::text(&setup.root)),
+        ("BUILD", files::path_string(&setup.root)),
     ];
     if job.compiler.path.is_some() {
         variables.push(("CUDAHOSTCXX", in_bin("c++")));
@@ -150,7 +155,7 @@ pub async fn create(job: &Job, cell: &Path, setup: &CompilerSetup, tools: &[Path
         // NCCL and cuDNN are here. `CMAKE_PREFIX_PATH` would lead CMake to the real nvcc too.
         variables.extend(
             [("CMAKE_INCLUDE_PATH", "include"), ("CMAKE_LIBRARY_PATH", "lib")]
-                .map(|(name, folder)| (name, files::text(&prefix.join(folder)))),
+                .map(|(name, folder)| (name, files::path_string(&prefix.join(folder)))),
         );
     }
     // Cargo and rustup would look in the cell's empty home folder.
@@ -160,7 +165,7 @@ pub async fn create(job: &Job, cell: &Path, setup: &CompilerSetup, tools: &[Path
             && own.is_dir()
             && !job.toolkit.is_container()
         {
-            variables.push((name, files::text(&own)));
+            variables.push((name, files::path_string(&own)));
         }
     }
     // A build may start its own programs, as `gtest_discover_tests` does, and those may link the driver.

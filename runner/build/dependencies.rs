@@ -22,7 +22,7 @@ fn missing_cuda_library(job: &Job, name: &str) -> Option<String> {
         let needed = library.packages.iter().chain(library.static_packages.iter().filter(|_| is_static));
         let count = if is_static { 1 + library.packages.len() } else { 1 };
         let package = needed.take(count).find(|package| !toolkit.has_package(package))?;
-        if job.asked_packages.contains(*package) {
+        if job.requested_packages.contains(*package) {
             return Some(format!("conda-forge has no {package} for CUDA {}", toolkit.version));
         }
         let stem = library.stems[0];
@@ -52,12 +52,12 @@ fn lacks_culibos(job: &Job, call: &CompilerCall) -> bool {
     let is_conda = matches!(job.toolkit.spec.source, Source::Conda(_));
     needs_culibos
         && is_conda
-        && job.asked_packages.contains(CULIBOS_PACKAGE)
+        && job.requested_packages.contains(CULIBOS_PACKAGE)
         && !job.toolkit.has_package(CULIBOS_PACKAGE)
 }
 
 /// The conda-forge package that provides the missing item, if it is known.
-pub fn package_with(missing: &Missing) -> Option<&'static str> {
+pub fn package_providing(missing: &Missing) -> Option<&'static str> {
     let rows = include_str!("packages.tsv").lines().filter(|line| !line.starts_with('#'));
     let mut rows = rows.filter_map(|line| line.split('\t').collect_tuple());
     let provides_it = |(_, headers, libraries, packages, programs): &(&str, &str, &str, &str, &str)| match missing {
@@ -97,7 +97,7 @@ fn find_in_case(job: &Job, text: &str) -> Option<String> {
 
 /// The project's git submodules that are not checked out.
 fn empty_submodules(job: &Job) -> Vec<String> {
-    let top = files::git_top(&job.cell.case.folder).unwrap_or(&job.cell.case.folder);
+    let top = files::git_root(&job.cell.case.folder).unwrap_or(&job.cell.case.folder);
     let gitmodules = files::read_lossy(&top.join(".gitmodules"));
     let paths = gitmodules.lines().filter_map(|line| line.trim().strip_prefix("path")?.trim().strip_prefix('='));
     let is_empty = |path: &&str| top.join(path).read_dir().into_iter().flatten().next().is_none();
@@ -118,7 +118,7 @@ fn explain(job: &Job, missing: &Missing) -> Option<String> {
         return missing_cuda_library(job, name);
     }
     let listed = &job.options.dependencies.packages;
-    let package = package_with(missing);
+    let package = package_providing(missing);
     if let Some(package) = package.filter(|package| !listed.iter().any(|spec| spec.starts_with(package))) {
         return Some(format!(
             "{name} was not found; add `packages: [{}]`",

@@ -106,7 +106,7 @@ impl Builder {
             is_relocatable,
         ));
         let cache = self.cache(job).await?;
-        if let Some(known) = cache.as_ref().and_then(|cache| cache.recall(&key)) {
+        if let Some(known) = cache.as_ref().and_then(|cache| cache.load_value(&key)) {
             return Ok(known);
         }
         let text = ptx.content.split(|byte| *byte == 0).next().unwrap_or_default();
@@ -115,14 +115,14 @@ impl Builder {
         for target in targets {
             // ptxas reports its errors before it optimizes, and optimizing takes most of its time.
             let argv = [
-                files::text(ptxas),
+                files::path_string(ptxas),
                 "-O0".into(),
                 format!("-arch={target}"),
                 "embedded.ptx".into(),
                 "-o".into(),
                 "embedded.cubin".into(),
             ];
-            let _slot = self.slot().await?;
+            let _slot = self.acquire_slot().await?;
             let output = job
                 .toolkit
                 .run(Command::new(argv.into_iter().chain(is_relocatable.then(|| "-c".into())), &job.folder))
@@ -136,7 +136,7 @@ impl Builder {
             }
         }
         if let Some(cache) = cache {
-            cache.remember(&key, &objection)?;
+            cache.save_value(&key, &objection)?;
         }
         Ok(objection)
     }

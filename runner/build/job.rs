@@ -38,7 +38,7 @@ pub struct Job {
     pub compiler: HostCompiler,
     pub dependencies: InstalledDependencies,
     /// The conda packages that were asked for, whether or not the channel had them.
-    pub asked_packages: Arc<BTreeSet<String>>,
+    pub requested_packages: Arc<BTreeSet<String>>,
     pub scan: Arc<SourceScan>,
     pub catalogue: Arc<Catalogue>,
     /// The folder of matrix.yaml.
@@ -51,8 +51,8 @@ pub struct Job {
 }
 
 /// Formats a command for logs and reports, with `$BUILD` in place of the cell's directory.
-pub fn shown(argv: &[String], root: &Path) -> String {
-    let root = files::text(root);
+pub fn display_command(argv: &[String], root: &Path) -> String {
+    let root = files::path_string(root);
     let quoted = |part: &str| if part.is_empty() { String::new() } else { shell_line([part]) };
     let word = |arg: &String| {
         if arg.contains(&root) { arg.split(&root).map(quoted).join(BUILD_VARIABLE) } else { shell_line([arg]) }
@@ -124,7 +124,7 @@ impl Job {
             return Vec::new();
         }
         let Some(prefix) = self.toolkit.install_folder() else { return Vec::new() };
-        let folder = files::text(&prefix.join("include"));
+        let folder = files::path_string(&prefix.join("include"));
         ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"].map(|name| (name.to_owned(), folder.clone())).into()
     }
 

@@ -1,6 +1,6 @@
 //! Builds a kernel case, which is only device code, with nvcc or NVRTC.
 
-use super::job::shown;
+use super::job::display_command;
 use super::nvcc::NvccCommand;
 use super::{BuildEnv, BuildSystem, Builder, Job, nvrtc};
 use crate::artifact::{Action, Artifact};
@@ -86,7 +86,7 @@ impl Kernel<'_> {
             .map(|probe| &probe.include_folder)
             .filter(|folder| job.toolkit.is_shared_with_host(folder));
         let mut args = [nvrtc::COMMAND, library, self.source].map(String::from).to_vec();
-        args.push(files::text(&job.folder.join(output_file(job))));
+        args.push(files::path_string(&job.folder.join(output_file(job))));
         // NVRTC takes one architecture, so a retargeted kernel is left to the driver's compiler.
         let as_built =
             |target: &Target| if job.retarget.is_some() { Target { code: Code::Ptx, ..*target } } else { *target };
@@ -98,11 +98,11 @@ impl Kernel<'_> {
         // `-O` applies to host code, and NVRTC refuses it.
         args.extend(Args::parse(&job.options.flags).without(|arg| arg.kind == Kind::Optimize).words());
 
-        let line = format!("matrix {}", shown(&args, &job.folder));
-        let search = files::text(&job.toolkit.workspace.library_folder(&libraries)?);
+        let line = format!("matrix {}", display_command(&args, &job.folder));
+        let search = files::path_string(&job.toolkit.workspace.library_folder(&libraries)?);
         let command = Command::new([files::this_program()?].iter().chain(&args), &job.cell.case.folder);
         let command = command.with_env(job.toolkit.workspace.env()).with_env([("LD_LIBRARY_PATH", search)]);
-        let _slot = builder.slot().await?;
+        let _slot = builder.acquire_slot().await?;
         job.log.print(&format!("$ {line}"));
         let output = host::run(&command.logged_to(&job.log)).await?;
         record.steps.push(Step::new(Stage::Compile, line, output.end.code(), output.seconds));

@@ -13,9 +13,9 @@ mod program;
 mod project;
 mod refusal;
 
-pub use dependencies::package_with;
+pub use dependencies::package_providing;
 pub use investigate::ToolkitRegistry;
-pub use job::{Job, shown};
+pub use job::{Job, display_command};
 
 use crate::artifact::{Artifact, SourceTree};
 use crate::cache::{self, Cache, JobSlots};
@@ -150,7 +150,7 @@ impl Builder {
     }
 
     /// Waits for a job slot, for work that does not go through the compiler scripts.
-    async fn slot(&self) -> Result<std::fs::File> {
+    async fn acquire_slot(&self) -> Result<std::fs::File> {
         let slots = self.slots.clone();
         files::blocking(move || slots.acquire()).await
     }

@@ -1,7 +1,7 @@
 //! The nvcc commands that `matrix` itself issues, for programs and kernels.
 
 use super::investigate::FailedCall;
-use super::job::shown;
+use super::job::display_command;
 use super::{BuildEnv, Builder, Job, cuda_home};
 use crate::artifact::{Action, Artifact, ArtifactSpec, FileNode, FileTree, Node};
 use crate::cache::{self, Cache, CacheSetup};
@@ -27,9 +27,9 @@ impl NvccCommand {
         let mut args = job.for_arch(args);
         args.prepend(job.ccbin());
         if args.has(Kind::KeepFiles) {
-            args.append(["--keep-dir", &files::text(&job.folder)]);
+            args.append(["--keep-dir", &files::path_string(&job.folder)]);
         }
-        args.append(["-o", &files::text(&job.folder.join(output))]);
+        args.append(["-o", &files::path_string(&job.folder.join(output))]);
         Self { stage, args }
     }
 
@@ -107,8 +107,8 @@ impl Builder {
             }
         }
         let setup_file = job.folder.join(intercept::SETUP_FILE);
-        files::write_whole(&setup_file, serde_json::to_vec(&**setup)?)?;
-        let start = [intercept::COMMAND.to_owned(), files::text(&setup_file), Tool::Nvcc.to_string()];
+        files::write_atomically(&setup_file, serde_json::to_vec(&**setup)?)?;
+        let start = [intercept::COMMAND.to_owned(), files::path_string(&setup_file), Tool::Nvcc.to_string()];
         let argv = job.toolkit.launcher().await?.into_iter().chain(start).chain(command.args.words());
         let _permit = self.call_permits.acquire().await?;
         let output = job.toolkit.run(Command::new(argv, &job.cell.case.folder).with_env(job.variables())).await?;
@@ -122,7 +122,7 @@ impl Builder {
             futures_util::future::try_join_all(commands.iter().map(|command| self.run_one(job, &setup, command)))
                 .await?;
         let has_processes = runs.iter().any(|run| matches!(run, NvccResult::Process(..)));
-        let recorded = if has_processes { intercept::read_calls(&job.folder)? } else { Vec::new() };
+        let recorded = if has_processes { intercept::take_calls(&job.folder)? } else { Vec::new() };
         let mut failed = None;
         for (command, run) in commands.iter().zip(runs) {
             let (call, end, output) = match run {
@@ -133,7 +133,7 @@ impl Builder {
                     (recorded.iter().find(|call| call.output == Some(command.output())).cloned(), end, output)
                 }
             };
-            let line = shown(&command.argv(job)?, &job.folder);
+            let line = display_command(&command.argv(job)?, &job.folder);
             job.log.print(&format!("$ {line}\n{output}"));
             let (seconds, cached) = call.as_ref().map_or((0.0, false), |call| (call.seconds, call.cached));
             record.steps.push(Step { cached, ..Step::new(command.stage, line, end.code(), seconds) });
@@ -149,7 +149,7 @@ impl Builder {
         }
         if let Some((args, output)) = failed {
             self.explain_failure(job, record, "").await?;
-            files::write_whole(&job.folder.join(intercept::SETUP_FILE), serde_json::to_vec(&*setup)?)?;
+            files::write_atomically(&job.folder.join(intercept::SETUP_FILE), serde_json::to_vec(&*setup)?)?;
             let (working, env) = (job.cell.case.folder.clone(), job.variables());
             self.investigate(job, FailedCall { tool: Tool::Nvcc, args, working, env, output, dir: None }, record).await;
             return Ok(false);

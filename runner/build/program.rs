@@ -48,7 +48,7 @@ impl Program<'_> {
         let link_flags = flags.without(|arg| is_compile_mode(arg) || arg.kind == Kind::Language);
         let link_args = |leading_args: Vec<String>, objects: &[&NvccCommand], link_flags: Args| {
             let mut args = Args::parse(leading_args);
-            args.append(objects.iter().map(|command| files::text(&command.output())));
+            args.append(objects.iter().map(|command| files::path_string(&command.output())));
             args.0.extend(link_flags.0);
             args.append(job.link_flags());
             args

@@ -28,7 +28,7 @@ impl Builder {
         let key = files::digest(&("refusal", &job.toolkit.identity, &job.compiler, &argv));
         let find = async {
             let cache = self.cache(job).await?;
-            if let Some(known) = cache.as_ref().and_then(|cache| cache.recall(&key)) {
+            if let Some(known) = cache.as_ref().and_then(|cache| cache.load_value(&key)) {
                 return Ok(known);
             }
             let folder = job.toolkit.workspace.folder()?;
@@ -42,7 +42,7 @@ impl Builder {
             if (is_refusal || output.succeeded())
                 && let Some(cache) = cache
             {
-                cache.remember(&key, &refusal)?;
+                cache.save_value(&key, &refusal)?;
             }
             Ok(refusal)
         };

@@ -21,9 +21,9 @@ fn modified_command(argv: &[String], phase: &str, language: &str, input: &Path, 
     let previous = std::iter::once("").chain(argv.iter().map(String::as_str));
     let replace = |(previous, word): (&str, &String)| match (previous, word.as_str()) {
         ("-x", _) => language.to_owned(),
-        ("-o", _) => files::text(output),
+        ("-o", _) => files::path_string(output),
         (_, "-c") => phase.to_owned(),
-        _ if word.ends_with(".cudafe1.cpp") => files::text(input),
+        _ if word.ends_with(".cudafe1.cpp") => files::path_string(input),
         _ => word.clone(),
     };
     previous.zip(argv).map(replace).collect()
@@ -67,13 +67,13 @@ impl Compilation<'_> {
         argv.insert(1, "-Wfatal-errors".to_owned());
 
         // These files are replaced and not overwritten, because the store may have a hard link to them.
-        files::write_whole(&fatbin_file, &fatbin.source)?;
+        files::write_atomically(&fatbin_file, &fatbin.source)?;
         let compiled = self.run_cached_persistently(&modified_command(&argv, "-S", "c++", source, &assembly));
-        files::write_whole(&fatbin_file, original)?;
+        files::write_atomically(&fatbin_file, original)?;
         ensure!(is_clean(&compiled?), "the compiler printed messages or wrote extra files");
         let text = fs_err::read_to_string(&assembly)?;
         ensure!(!text.contains("host.gcda"), "the name of the profile data file depends on the output");
-        files::write_whole(
+        files::write_atomically(
             &assembly,
             fatbin.fill(&text).context("the marker for the device code is not in the assembly exactly once")?,
         )?;

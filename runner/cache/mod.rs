@@ -191,7 +191,7 @@ impl Cache {
         if let Some(path) = env.get_mut("PATH") {
             *path = path.split(':').filter(|folder| !Path::new(folder).starts_with(cell_root)).join(":");
         }
-        let working_text = files::text(working);
+        let working_text = files::path_string(working);
         // nvcc reads the directory's name, and some versions fail on some names.
         let has_plain_name = working_text.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.+".contains(c));
         let is_object = |arg: &crate::cuda::nvcc::Arg| arg.kind == Kind::Output || arg.is_link_input();
@@ -281,12 +281,12 @@ impl Cache {
 
     /// Loads a value that was saved under this key. Nothing else is checked, so the key must cover everything that the
     /// value depends on.
-    pub fn recall<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
+    pub fn load_value<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
         self.persistent.read_record(key)
     }
 
-    pub fn remember(&self, key: &str, answer: &impl Serialize) -> Result<()> {
-        self.persistent.write_record(key, answer)
+    pub fn save_value(&self, key: &str, value: &impl Serialize) -> Result<()> {
+        self.persistent.write_record(key, value)
     }
 }
 

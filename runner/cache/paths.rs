@@ -42,7 +42,7 @@ impl PathMapper {
             let rest = path.to_str()?.strip_prefix(folder.to_str()?)?;
             (rest.is_empty() || rest.starts_with('/')).then(|| format!("{placeholder}{rest}"))
         };
-        self.placeholders().into_iter().find_map(inside).unwrap_or_else(|| files::text(path))
+        self.placeholders().into_iter().find_map(inside).unwrap_or_else(|| files::path_string(path))
     }
 
     pub fn portable_text(&self, text: &str) -> String {
@@ -60,7 +60,7 @@ impl PathMapper {
         let scratch = self.scratch.as_deref().unwrap_or(&self.cell_root);
         let all = [(SCRATCH, scratch), (CELL_ROOT, &self.cell_root), (WORKING, &self.working)];
         all.into_iter()
-            .fold(text.to_owned(), |text, (placeholder, folder)| text.replace(placeholder, &files::text(folder)))
+            .fold(text.to_owned(), |text, (placeholder, folder)| text.replace(placeholder, &files::path_string(folder)))
     }
 
     pub fn resolve(&self, portable: &str) -> PathBuf {

@@ -23,7 +23,7 @@ impl PreloadLibrary {
     pub fn install(&self, folder: &Path) -> Result<PathBuf> {
         let path = folder.join(self.file_name);
         if !path.exists() {
-            files::write_whole(&path, self.content)?;
+            files::write_atomically(&path, self.content)?;
         }
         Ok(path)
     }
@@ -32,7 +32,7 @@ impl PreloadLibrary {
 /// Sets `LD_PRELOAD` to the library, unless the build has set that variable itself. A path with a space is not used,
 /// because the loader would split it.
 pub fn with_library(env: &Env, library: &Path) -> Env {
-    let (mut env, library) = (env.clone(), files::text(library));
+    let (mut env, library) = (env.clone(), files::path_string(library));
     if !library.contains(' ') {
         env.entry(VARIABLE.into()).or_insert(library);
     }

@@ -90,9 +90,9 @@ impl Compilation<'_> {
         let invocation = self.request.invocation;
         let handled_here = [Kind::Output, Kind::Dependencies, Kind::DependencyFile, Kind::DependencyTarget];
         let args = invocation.args.clone().without(|arg| handled_here.contains(&arg.kind));
-        let scratch = files::text(&self.scratch);
+        let scratch = files::path_string(&self.scratch);
         let dryrun_args =
-            ["--dryrun", "--keep", "--keep-dir", &scratch, "-o", &files::text(scratch_output)].map(String::from);
+            ["--dryrun", "--keep", "--keep-dir", &scratch, "-o", &files::path_string(scratch_output)].map(String::from);
         let argv = [vec![invocation.program.clone()], args.words(), dryrun_args.into()].concat();
         let dry_run = self.run_cached(&argv, &self.cache.transient)?.to_result(&self.paths);
         ensure!(dry_run.succeeded(), "nvcc refuses the command");
@@ -170,7 +170,7 @@ impl Compilation<'_> {
 
     /// Replays a step from the store, or runs it and saves it there.
     fn run_cached(&mut self, argv: &[String], store: &Store) -> Result<CacheEntry> {
-        let scratch = files::text(&self.scratch);
+        let scratch = files::path_string(&self.scratch);
         // The source's absolute path is used only to make the module id unique. It is left out of the key, so that
         // another checkout can use the step.
         let previous = std::iter::once("").chain(argv.iter().map(String::as_str));
@@ -203,10 +203,10 @@ impl Compilation<'_> {
         if !is_device_side && argv.iter().any(|word| word.starts_with(ARCH_LIST)) {
             let poison = self.cache.setup.folder.with_file_name("poison-arch-list.h");
             if !poison.exists() {
-                files::write_whole(&poison, "#pragma GCC poison __CUDA_ARCH_LIST__\n")?;
+                files::write_atomically(&poison, "#pragma GCC poison __CUDA_ARCH_LIST__\n")?;
             }
             let mut neutral = argv.iter().filter(|word| !word.starts_with(ARCH_LIST)).cloned().collect_vec();
-            neutral.splice(1..1, ["-Wfatal-errors".to_owned(), "-imacros".to_owned(), files::text(&poison)]);
+            neutral.splice(1..1, ["-Wfatal-errors".to_owned(), "-imacros".to_owned(), files::path_string(&poison)]);
             // Macros from the command line are defined before the name is poisoned.
             let mentions_architecture = neutral.iter().any(|word| word.contains("__CUDA_ARCH"));
             let records_macros = neutral.iter().any(|word| word == "-c")
@@ -231,7 +231,7 @@ impl Compilation<'_> {
             |path: &str| !paths::is_system(path) || searched.iter().any(|folder| Path::new(path).starts_with(folder));
         let read = self.combined.inputs.iter().filter(|input| input.digest.is_some() && is_listed(&input.path));
         let read = read.map(|input| self.paths.local_text(&input.path));
-        let target = args.value(Kind::DependencyTarget).map_or(files::text(output), String::from);
+        let target = args.value(Kind::DependencyTarget).map_or(files::path_string(output), String::from);
         let files = args.sources().map(String::from).chain(read).unique().map(|path| escape(&path)).collect_vec();
         let mut rule = format!("{} : {}\n", escape(&target), files.join(" "));
         if args.0.iter().any(|arg| matches!(arg.name(), "-MP" | "--generate-dependency-targets")) {

@@ -56,7 +56,7 @@ impl Store {
 
     pub fn write_record(&self, key: &str, record: &impl Serialize) -> Result<()> {
         let body = serde_json::to_string(record)?;
-        files::write_whole(&self.path("records", key), format!("{}\n{body}", checksum_of(key, &body)))?;
+        files::write_atomically(&self.path("records", key), format!("{}\n{body}", checksum_of(key, &body)))?;
         Ok(fs_err::write(self.root.join(GROWN_MARKER), "")?)
     }
 

@@ -132,7 +132,7 @@ fn on_toolkits(cells: &[&CellResult]) -> String {
 }
 
 fn summary(repairer: &Repairer, fixed: &FixResults, base: &Path) -> Vec<String> {
-    let name = |file: &Path| files::text(file.strip_prefix(base).unwrap_or(file));
+    let name = |file: &Path| files::path_string(file.strip_prefix(base).unwrap_or(file));
     let repairs = repairer.repairs.iter().map(|repair| format!("{}: {}", name(&repair.file), repair.summary));
     let mut lines = repairs.unique().sorted().collect_vec();
     if !lines.is_empty() {

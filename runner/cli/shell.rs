@@ -3,7 +3,7 @@
 use super::list::likely_cells;
 use super::selection::{Archs, Selection, SourceArgs};
 use super::{ExitStatus, untrusted};
-use crate::build::{BuildEnv, Builder, shown};
+use crate::build::{BuildEnv, Builder, display_command};
 use crate::config::{Kind, yaml::suggest};
 use crate::plan::{self, Cell};
 use crate::session::{JobFactory, PlannedRun, unless_signalled};
@@ -86,13 +86,13 @@ async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, u
     let BuildEnv { dir, working, env, commands } = build.prepare(&job).await?;
     let root = dir.as_ref().map_or(&job.folder, |dir| &dir.root);
 
-    let mut lines = commands.iter().map(|(_, argv)| shown(argv, root)).collect_vec();
+    let mut lines = commands.iter().map(|(_, argv)| display_command(argv, root)).collect_vec();
     let script = job.folder.join("build.sh");
     files::write_script(&script, &format!("#!/bin/sh -ex\n{}\n", lines.join("\n").replace("$BUILD", "\"$BUILD\"")))?;
     if matches!(cell.case.kind, Kind::Program { .. }) {
         lines.push("$BUILD/program".to_owned());
     }
-    files::write_whole(&job.folder.join("history"), lines.join("\n") + "\n")?;
+    files::write_atomically(&job.folder.join("history"), lines.join("\n") + "\n")?;
     if user_command.is_empty() {
         progress::say(&format!(
             "{}, CUDA {}. `$BUILD/build.sh` builds it, and the up arrow recalls:\n  {}",
@@ -108,7 +108,8 @@ async fn open(PlannedRun { config, provisioner, .. }: &PlannedRun, cell: Cell, u
         .with_env(env)
         .with_env(terminal);
     let command = toolkit.in_environment(
-        command.with_env([("HISTFILE", files::text(&root.join("history"))), ("PS1", "(matrix) \\W \\$ ".into())]),
+        command
+            .with_env([("HISTFILE", files::path_string(&root.join("history"))), ("PS1", "(matrix) \\W \\$ ".into())]),
     );
     // Ctrl-C is for the shell.
     let _ignored = signal(SignalKind::interrupt())?;

@@ -11,12 +11,12 @@ const PREFIX: &str = ".matrix-draft-";
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// A complete file that still has a temporary name. `publish` renames it, and dropping it removes it.
-pub struct Draft {
+pub struct StagedFile {
     file: NamedTempFile,
     path: PathBuf,
 }
 
-impl Draft {
+impl StagedFile {
     pub fn new(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<Self> {
         let write = || -> Result<_> {
             let folder = path.parent().unwrap_or(Path::new("."));
@@ -62,21 +62,21 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-/// Whether this is the temporary name of a [`Draft`], which a killed run may have left behind.
-pub fn is_draft(file_name: &str) -> bool {
+/// Whether this is the temporary name of a [`StagedFile`], which a killed run may have left behind.
+pub fn is_staged_file(file_name: &str) -> bool {
     file_name.starts_with(PREFIX)
 }
 
-pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    Draft::of(path, bytes)?.publish()
+pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    StagedFile::of(path, bytes)?.publish()
 }
 
 pub fn write_script(path: &Path, text: &str) -> Result<()> {
-    Draft::of(path, text)?.with_permissions(Permissions::from_mode(0o755))?.publish()
+    StagedFile::of(path, text)?.with_permissions(Permissions::from_mode(0o755))?.publish()
 }
 
 pub fn rewrite(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    Draft::replacing(path, content)?.publish()
+    StagedFile::replacing(path, content)?.publish()
 }
 
 /// Fails for a device, a pipe or a folder, because an atomic write would replace it.

@@ -14,7 +14,7 @@ fn create_folder(variable: &str, default: &str) -> Result<PathBuf> {
     let folder = fs_err::canonicalize(folder)?;
     // nvcc passes paths to a shell and splits lists at commas. The loader and CMake split lists at colons and
     // semicolons.
-    if let Some(character) = super::text(&folder).chars().find(|character| "$`\"\\,:;\n".contains(*character)) {
+    if let Some(character) = super::path_string(&folder).chars().find(|character| "$`\"\\,:;\n".contains(*character)) {
         bail!(
             "builds can't use a folder with {character:?} in its path: {}\nhint: set {variable} to another folder",
             folder.display()

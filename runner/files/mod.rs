@@ -6,7 +6,9 @@ mod draft;
 mod folders;
 
 pub use digest::{digest, digest_of_bytes, digest_of_file};
-pub use draft::{Draft, ensure_regular, ensure_replaceable, is_draft, rewrite, write_script, write_whole};
+pub use draft::{
+    StagedFile, ensure_regular, ensure_replaceable, is_staged_file, rewrite, write_atomically, write_script,
+};
 pub use folders::{cache_folder, toolkit_folder};
 
 use anyhow::{Context, Result};
@@ -31,7 +33,7 @@ pub async fn lock(path: PathBuf) -> Result<std::fs::File> {
     Ok(file)
 }
 
-pub fn text(path: &Path) -> String {
+pub fn path_string(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
@@ -41,14 +43,14 @@ pub fn read_lossy(path: &Path) -> String {
 }
 
 pub fn this_program() -> Result<String> {
-    Ok(text(&std::env::current_exe().context("can't find this program")?))
+    Ok(path_string(&std::env::current_exe().context("can't find this program")?))
 }
 
 /// The paths under a folder that a glob matches.
 pub fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
-    let whole = Path::new(&glob::Pattern::escape(&text(folder))).join(pattern);
+    let whole = Path::new(&glob::Pattern::escape(&path_string(folder))).join(pattern);
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    Ok(glob::glob_with(&text(&whole), options)?.collect::<Result<_, _>>()?)
+    Ok(glob::glob_with(&path_string(&whole), options)?.collect::<Result<_, _>>()?)
 }
 
 /// Removes a scratch folder, including any folders in it that a build made read-only. The next run tries again to
@@ -103,14 +105,14 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 }
 
 /// The root of the innermost git repository that contains this folder.
-pub fn git_top(folder: &Path) -> Option<&Path> {
+pub fn git_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(".git").exists())
 }
 
 /// The files that git tracks in the repository that holds this folder. None outside a repository, or without git.
 pub fn tracked_by_git(folder: &Path) -> Option<std::collections::HashSet<PathBuf>> {
     use std::os::unix::ffi::OsStrExt;
-    let top = git_top(folder)?;
+    let top = git_root(folder)?;
     let mut git = std::process::Command::new("git");
     // In a container, the checkout often belongs to another user.
     git.args(["-c", "safe.directory=*", "ls-files", "-z", "--recurse-submodules"]).current_dir(top);

@@ -30,7 +30,7 @@ pub struct PrivateCopy {
 
 /// The outermost folder that belongs to the case's project.
 fn root_of(case: &Case, config: &Config) -> PathBuf {
-    let repository = files::git_top(&case.folder).filter(|top| Some(*top) != dirs::home_dir().as_deref());
+    let repository = files::git_root(&case.folder).filter(|top| Some(*top) != dirs::home_dir().as_deref());
     let is_under_config = config.file.is_some() && case.folder.starts_with(&config.root);
     let configured = is_under_config.then_some(config.root.as_path());
     let outermost = repository.into_iter().chain(configured).min_by_key(|root| root.iter().count());
@@ -88,7 +88,7 @@ impl PrivateCopy {
 
     /// The text with the user's paths in place of the copy's.
     pub fn with_original_paths(&self, text: &str) -> String {
-        text.replace(&files::text(&self.mirror), "")
+        text.replace(&files::path_string(&self.mirror), "")
     }
 
     fn link_children(&self, folder: &Path) -> Result<()> {

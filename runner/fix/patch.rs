@@ -1,6 +1,6 @@
 //! The changes to the user's files: as a unified diff, and written in place.
 
-use crate::files::Draft;
+use crate::files::StagedFile;
 use anyhow::{Result, ensure};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -39,8 +39,8 @@ impl Patch {
 
     /// Writes nothing unless every file is as it was when it was copied.
     pub fn apply(&self) -> Result<()> {
-        let draft = |change: &FileChange| Draft::replacing(&change.path, &change.after);
-        let drafts: Vec<Draft> = self.0.iter().map(draft).collect::<Result<_>>()?;
+        let draft = |change: &FileChange| StagedFile::replacing(&change.path, &change.after);
+        let drafts: Vec<StagedFile> = self.0.iter().map(draft).collect::<Result<_>>()?;
         for FileChange { path, before, .. } in &self.0 {
             ensure!(
                 std::fs::read(path).ok() == *before,
@@ -48,7 +48,7 @@ impl Patch {
                 path.display()
             );
         }
-        drafts.into_iter().try_for_each(Draft::publish)
+        drafts.into_iter().try_for_each(StagedFile::publish)
     }
 }
 

@@ -89,7 +89,7 @@ pub(super) async fn run_command(
     let command = for_test(env.monitored_command(&test.argv), test).with_env(env.report_variables(number));
     let output = env.run_step(command, &mut attempt.steps).await?;
     let cuda = env.read_activity(number);
-    attempt.calls.extend(intercept::read_calls(&env.dir.path)?);
+    attempt.calls.extend(intercept::take_calls(&env.dir.path)?);
 
     let stopped_at = launch::STAGE_STATUSES.iter().find(|(_, status)| output.end == ProcessEnd::Exit(*status));
     let end = match (action, output.end) {

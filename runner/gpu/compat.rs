@@ -12,7 +12,7 @@ pub const DRIVER: &str = "libcuda.so.1";
 fn libraries_beside(driver: &Path) -> Result<Libraries> {
     let mut libraries = Libraries::new();
     for file in files::matching(driver.parent().unwrap_or(driver), "lib*.so.*")? {
-        let name = files::text(Path::new(file.file_name().unwrap_or_default()));
+        let name = files::path_string(Path::new(file.file_name().unwrap_or_default()));
         // The debugger's library is not needed to run a program.
         if !name.contains("debugger") {
             libraries.insert(name, fs_err::canonicalize(file)?);

@@ -99,7 +99,7 @@ impl<'a> RunEnv<'a> {
             let Some(old) = moved_from else { return Ok((None, uses_cupti_itself(&shared))) };
             let link = ShortLink::new(&folder)?;
             link.replace(&old)?;
-            Ok((Some((link.padded_for(&old)?, files::text(&old), link)), uses_cupti_itself(&shared)))
+            Ok((Some((link.padded_for(&old)?, files::path_string(&old), link)), uses_cupti_itself(&shared)))
         };
         let (moved, uses_cupti_itself) = files::blocking(lay_out).await?;
         let relocate = |value: &String| moved.as_ref().map_or(value.clone(), |(new, old, _)| value.replace(old, new));
@@ -133,17 +133,17 @@ impl<'a> RunEnv<'a> {
 
     /// A path in the directory, as the programs see it.
     pub fn path_for_programs(&self, inside: impl AsRef<Path>) -> String {
-        files::text(&self.root.join(inside))
+        files::path_string(&self.root.join(inside))
     }
 
     /// The test, with the directory's current path in place of the path that it was built at.
     pub fn relocate(&self, test: &TestCommand) -> TestCommand {
         let Some(built_at) = &self.spec().root else { return test.clone() };
-        let relocate = |text: &String| text.replace(&files::text(built_at), &files::text(&self.root));
+        let relocate = |text: &String| text.replace(&files::path_string(built_at), &files::path_string(&self.root));
         TestCommand {
             argv: test.argv.iter().map(relocate).collect(),
             env: test.env.iter().map(|(name, value)| (name.clone(), relocate(value))).collect(),
-            working_folder: test.working_folder.as_ref().map(|folder| relocate(&files::text(folder)).into()),
+            working_folder: test.working_folder.as_ref().map(|folder| relocate(&files::path_string(folder)).into()),
             ..test.clone()
         }
     }
@@ -163,14 +163,14 @@ impl<'a> RunEnv<'a> {
         let AttemptContext { host, job, in_container, .. } = self.context;
         let mut folders = Vec::new();
         if !job.artifact.libraries.is_empty() {
-            folders.push(files::text(&host.workspace.library_folder(&job.artifact.libraries)?));
+            folders.push(files::path_string(&host.workspace.library_folder(&job.artifact.libraries)?));
         }
         folders.extend(self.spec().library_folders.iter().map(|folder| self.path_for_programs(folder)));
         if let Some(toolkit) = self.context.toolkit() {
             // Only the first folder is used. A conda prefix's lib folder also has other libraries, which a script's
             // tools must not load.
             let own = toolkit.runtime_folders.first().filter(|folder| !folder.starts_with("/usr/lib"));
-            folders.extend(own.map(|folder| files::text(folder)));
+            folders.extend(own.map(|folder| files::path_string(folder)));
             if *in_container {
                 folders.extend(toolkit.variable("LD_LIBRARY_PATH").map(String::from));
             }
@@ -188,7 +188,7 @@ impl<'a> RunEnv<'a> {
             env = toolkit.in_environment(Command::new(["true"], &self.root)).env;
         }
         if context.toolkit().is_none() && self.spec().root.is_some() {
-            let root = files::text(&self.root);
+            let root = files::path_string(&self.root);
             from_build.retain(|(_, value)| !value.contains('/') || value.starts_with(&root));
             from_build.push(("PATH".into(), self.replace_build_tools()?));
         }
@@ -198,7 +198,7 @@ impl<'a> RunEnv<'a> {
         let passed = passed.filter_map(|name| Some((name, std::env::var(name).ok()?)));
         let own = [
             ("CUDA_VISIBLE_DEVICES", context.visible_devices.clone()),
-            ("CUDA_CACHE_PATH", files::text(&super::jit_cache_folder()?)),
+            ("CUDA_CACHE_PATH", files::path_string(&super::jit_cache_folder()?)),
             ("CUDA_CACHE_MAXSIZE", JIT_CACHE_BYTES.to_string()),
         ];
         env.extend(passed.chain(own).map(|(name, value)| (name.to_owned(), value)));
@@ -219,7 +219,7 @@ impl<'a> RunEnv<'a> {
             files::write_script(&self.dir.path.join(folder).join(name), &script)?;
         }
         let found = self.spec().dependencies.prefixes().map(|prefix| prefix.join("bin")).chain(callers_path());
-        let found = found.map(|folder| files::text(&folder));
+        let found = found.map(|folder| files::path_string(&folder));
         Ok([self.path_for_programs(first)]
             .into_iter()
             .chain(found)
@@ -278,8 +278,11 @@ impl<'a> RunEnv<'a> {
     }
 
     fn command(&self, argv: &[String], driver: Option<&PathBuf>) -> Command {
-        let search =
-            driver.map(|folder| files::text(folder)).into_iter().chain(self.library_path.iter().cloned()).join(":");
+        let search = driver
+            .map(|folder| files::path_string(folder))
+            .into_iter()
+            .chain(self.library_path.iter().cloned())
+            .join(":");
         let command = Command::new(argv, &self.root.join(&self.spec().working_folder)).with_env(self.env.clone());
         Command { timeout: self.spec().run.timeout, ..command.with_env([("LD_LIBRARY_PATH", search)]) }
     }
@@ -287,7 +290,7 @@ impl<'a> RunEnv<'a> {
     /// Runs a command with its output in the log.
     pub async fn run_step(&self, command: Command, steps: &mut Vec<Step>) -> Result<Output> {
         let log = &self.context.job.log;
-        let line = crate::build::shown(&command.argv, &self.root).replace(&files::this_program()?, "matrix");
+        let line = crate::build::display_command(&command.argv, &self.root).replace(&files::this_program()?, "matrix");
         log.print(&format!("$ {line}"));
         let output = self.dir.run(command.logged_to(log)).await?;
         steps.push(Step::new(crate::cuda::Stage::Run, line, output.end.code(), output.seconds));
@@ -321,8 +324,10 @@ impl<'a> RunEnv<'a> {
         if !driver_log.is_empty() {
             self.context.job.log.print(&format!("The driver's log:\n{driver_log}"));
         }
-        let foreign_library =
-            libraries.iter().find(|library| self.is_from_other_toolkit(library)).map(|library| files::text(library));
+        let foreign_library = libraries
+            .iter()
+            .find(|library| self.is_from_other_toolkit(library))
+            .map(|library| files::path_string(library));
         CudaActivity { foreign_library, ..activity }
     }
 }

@@ -36,7 +36,7 @@ int main() {
         return Ok(None);
     }
     let folder = toolkit.workspace.folder()?;
-    files::write_whole(&folder.join("driver.cpp"), SOURCE)?;
+    files::write_atomically(&folder.join("driver.cpp"), SOURCE)?;
     let script = Command::script(r#""$CXX" driver.cpp -ldl -o driver && ./driver"#, &folder);
     let output = toolkit.run(script.with_env([("CXX", toolkit.compiler.path.as_deref().unwrap_or("g++"))])).await?;
     if !output.succeeded() {

@@ -27,7 +27,7 @@ fn may_not_have_started(test: &TestRun) -> bool {
 
 pub(super) async fn find_problem(env: &RunEnv<'_>, test: &TestRun, executable: &Path) -> Result<Option<LoadProblem>> {
     if may_not_have_started(test) {
-        return check_with_ldd(env, &[files::text(executable)]).await;
+        return check_with_ldd(env, &[files::path_string(executable)]).await;
     }
     // The runtime drops the compiler's messages, and without CUPTI an older driver shows no error at all.
     let has_bad_code = test.cuda.failed_calls.iter().any(|call| call.code.class() == ErrorClass::BadCode);
@@ -81,9 +81,10 @@ async fn check_with_jit(env: &RunEnv<'_>, executable: &Path) -> Result<Option<Lo
         let file = env.dir.path.join(".matrix/module.fatbin");
         fs_err::write(&file, fatbin)?;
         // This runs on the host, also for a cell in a container.
-        let command = Command::new([files::this_program()?, launch::COMMAND.into(), files::text(&file)], &env.dir.path);
+        let command =
+            Command::new([files::this_program()?, launch::COMMAND.into(), files::path_string(&file)], &env.dir.path);
         let command = command.with_env(context.host.workspace.env()).with_env([
-            ("LD_LIBRARY_PATH", files::text(&context.driver.plain_folder)),
+            ("LD_LIBRARY_PATH", files::path_string(&context.driver.plain_folder)),
             ("CUDA_VISIBLE_DEVICES", context.visible_devices.clone()),
         ]);
         let printed = host::run(&Command { timeout: env.spec().run.timeout, ..command }).await?.stderr;

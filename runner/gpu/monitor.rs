@@ -53,7 +53,10 @@ impl Monitor {
 
     /// The variables that make the driver load the monitor, and make the monitor load CUPTI.
     pub fn injection(&self, cupti: &Path) -> [(&'static str, String); 2] {
-        [("CUDA_INJECTION64_PATH", files::text(&self.folder.join(DRIVER))), ("MATRIX_CUPTI", files::text(cupti))]
+        [
+            ("CUDA_INJECTION64_PATH", files::path_string(&self.folder.join(DRIVER))),
+            ("MATRIX_CUPTI", files::path_string(cupti)),
+        ]
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) fn command(program: &Path, tool: Tool) -> Vec<String> {
     let options = format!(
         "--tool {tool} --error-exitcode {FINDING_STATUS} --target-processes all --require-cuda-init no --report-api-errors no"
     );
-    std::iter::once(crate::files::text(program)).chain(options.split(' ').map(String::from)).collect()
+    std::iter::once(crate::files::path_string(program)).chain(options.split(' ').map(String::from)).collect()
 }
 
 /// None if the program is clean.

@@ -69,7 +69,7 @@ fn initial_record(setup: &CompilerSetup, invocation: &Invocation) -> CompilerCal
     CompilerCall {
         tool: invocation.tool,
         stage: args.phase().stage(),
-        target: target.or_else(|| output.as_deref().map(|output| files::text(&in_case(output)))),
+        target: target.or_else(|| output.as_deref().map(|output| files::path_string(&in_case(output)))),
         output: output.map(|output| files::normalize(&working.join(output))),
         sources,
         compiles_cuda: invocation.tool == Tool::Nvcc && args.cuda_sources().next().is_some(),
@@ -97,7 +97,7 @@ fn default_output(phase: Phase, sources: &[PathBuf]) -> Option<String> {
         _ => "o",
     };
     let source_name = sources.first()?.file_name().unwrap_or_default();
-    Some(files::text(&Path::new(source_name).with_extension(extension)))
+    Some(files::path_string(&Path::new(source_name).with_extension(extension)))
 }
 
 /// The record of a call that has ended.
@@ -130,7 +130,7 @@ fn with_full_paths(output: &str, working: &Path, case_folder: &Path) -> String {
     }
     let complete = |line: &str| match diagnose::source_location(line) {
         Some((file, _)) if line.starts_with(&file) && working.join(&file).is_file() => {
-            line.replacen(&file, &files::text(&files::normalize(&working.join(&file))), 1)
+            line.replacen(&file, &files::path_string(&files::normalize(&working.join(&file))), 1)
         }
         _ => line.to_owned(),
     };
@@ -145,8 +145,8 @@ fn is_feature_check(call: &CompilerCall) -> bool {
     if call.sources.is_empty() && is_discarded {
         return true;
     }
-    let is_named_like_check =
-        !call.sources.is_empty() && call.sources.iter().all(|source| FEATURE_CHECK.is_match(&files::text(source)));
+    let is_named_like_check = !call.sources.is_empty()
+        && call.sources.iter().all(|source| FEATURE_CHECK.is_match(&files::path_string(source)));
     is_named_like_check && (is_discarded || stderr.is_file())
 }
 
@@ -161,7 +161,7 @@ impl RunningCall {
         let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_MONOTONIC)?;
         let name = format!("{:020}-{}.json", std::time::Duration::from(now).as_nanos(), std::process::id());
         let (file, call) = (setup.root.join(CALLS_FOLDER).join(name), initial_record(setup, invocation));
-        files::write_whole(&file, serde_json::to_vec(&call)?)?;
+        files::write_atomically(&file, serde_json::to_vec(&call)?)?;
         Ok(Self { file, is_probe: call.is_probe })
     }
 
@@ -179,7 +179,7 @@ impl RunningCall {
             let command = (&invocation.args, &invocation.working);
             fs_err::write(self.file.with_extension(COMMAND_EXTENSION), serde_json::to_vec(&command)?)?;
         }
-        files::write_whole(&self.file, serde_json::to_vec(&call)?)
+        files::write_atomically(&self.file, serde_json::to_vec(&call)?)
     }
 }
 
@@ -189,7 +189,7 @@ pub fn failed_command(call: &CompilerCall) -> Option<(Args, PathBuf)> {
     serde_json::from_slice(&std::fs::read(call.log.as_ref()?.with_extension(COMMAND_EXTENSION)).ok()?).ok()
 }
 
-/// The records that `read_calls` has not taken yet, each with its file.
+/// The records that `take_calls` has not taken yet, each with its file.
 fn recorded_calls(cell_folder: &Path) -> Result<Vec<(CompilerCall, PathBuf)>> {
     let read = |file: PathBuf| Ok((serde_json::from_slice(&fs_err::read(&file)?)?, file));
     files::matching(&cell_folder.join(CALLS_FOLDER), "*.json")?.into_iter().map(read).collect()
@@ -212,7 +212,7 @@ pub fn has_machine_fault(cell_folder: &Path) -> Result<bool> {
 
 /// Removes the records of the calls that were made since this function last ran, and returns them in the order in which
 /// the calls started.
-pub fn read_calls(cell_folder: &Path) -> Result<Vec<CompilerCall>> {
+pub fn take_calls(cell_folder: &Path) -> Result<Vec<CompilerCall>> {
     let take = |(call, file): (CompilerCall, PathBuf)| {
         fs_err::remove_file(&file)?;
         Ok(CompilerCall { log: Some(file.with_extension("log")), ..call })

@@ -46,7 +46,7 @@ fn as_nvcc_prints(compiler: &str) -> Option<String> {
 /// A call whose host compiler is the cell's script cannot be cached, so this runs it with the real compiler. CMake must
 /// find the script in the output, so the script's path is put back there.
 fn run_with_real_host_compiler(setup: &CompilerSetup, invocation: &Invocation) -> Result<ProcessResult> {
-    let script = files::text(&setup.root.join(cell_layout::CUDA_BIN).join("c++"));
+    let script = files::path_string(&setup.root.join(cell_layout::CUDA_BIN).join("c++"));
     let names_script = invocation.args.value(Kind::HostCompiler) == Some(&script);
     if !names_script {
         return run_with_fixed_names(setup, invocation);
@@ -64,7 +64,7 @@ fn run_with_real_host_compiler(setup: &CompilerSetup, invocation: &Invocation) -
 /// files.
 fn copy_missing(from: &Path, to: &Path, rename: impl Fn(&str) -> String) -> Result<()> {
     for entry in walkdir::WalkDir::new(from).into_iter().flatten() {
-        let target = to.join(rename(&files::text(entry.path().strip_prefix(from)?)));
+        let target = to.join(rename(&files::path_string(entry.path().strip_prefix(from)?)));
         if entry.file_type().is_dir() {
             fs_err::create_dir_all(target)?;
         } else if target.exists() {
@@ -91,7 +91,7 @@ fn run_with_fixed_names(setup: &CompilerSetup, invocation: &Invocation) -> Resul
         return setup.run(invocation, false);
     }
     let copy = setup.root.join(FIXED_FOLDER);
-    let (random_folder, fixed_folder) = (files::text(working), files::text(&copy));
+    let (random_folder, fixed_folder) = (files::path_string(working), files::path_string(&copy));
     let to_fixed = |text: &str| text.replace(&random_folder, &fixed_folder).replace(target, FIXED_TARGET);
     let to_random = |text: &str| text.replace(&fixed_folder, &random_folder).replace(FIXED_TARGET, target);
 

@@ -20,11 +20,11 @@ const SLOT_VARIABLE: &str = "MATRIX_SLOT";
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 pub fn launcher_script(setup: &CompilerSetup) -> String {
-    let setup_file = files::text(&setup.root.join(super::SETUP_FILE));
+    let setup_file = files::path_string(&setup.root.join(super::SETUP_FILE));
     let hold_slot = shell_line([&setup.launcher[..], &[COMMAND.to_owned(), setup_file]].concat());
     // If this socket exists, the build is being observed, and no slot is taken. Such a build runs only compilers and
     // short commands, and must have no background jobs.
-    let socket = quote(&files::text(&setup.root.join(super::command::SOCKET)));
+    let socket = quote(&files::path_string(&setup.root.join(super::command::SOCKET)));
     // The shell waits only until the process that holds the slot closes its output, not until it exits.
     format!(
         "if [ -z \"${SLOT_VARIABLE}\" ] && [ ! -e {socket} ]; then\n  {SLOT_VARIABLE}=$({hold_slot} $$ 2>/dev/null &)\n  export {SLOT_VARIABLE}\nfi\n"
@@ -36,7 +36,7 @@ pub fn main(setup_file: &Path, shell: Pid) -> Result<i32> {
     let setup = CompilerSetup::load(setup_file)?;
     let _slot = setup.slots.acquire()?;
     let marker = tempfile::NamedTempFile::new_in(&setup.temporary)?;
-    println!("{}", files::text(marker.path()));
+    println!("{}", files::path_string(marker.path()));
     nix::unistd::dup2_stdout(std::io::stderr())?;
     while marker.path().exists() && nix::sys::signal::kill(shell, None).is_ok() {
         std::thread::sleep(POLL_INTERVAL);

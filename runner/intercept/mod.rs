@@ -11,7 +11,7 @@ pub mod custom_command;
 pub mod git;
 mod rewrite;
 
-pub use calls::{completed_record, failed_command, is_probe_path, read_calls};
+pub use calls::{completed_record, failed_command, is_probe_path, take_calls};
 
 use crate::cache::{Cache, CacheSetup, Env, Invocation, JobSlots, Process, ProcessResult, SIGNAL_STATUS_BASE};
 use crate::cuda::nvcc::{Args, Kind, Phase};

@@ -76,7 +76,7 @@ impl LogWriter {
     }
 
     pub fn show_as(&self, path: &Path, alias: &str) {
-        self.0.lock().unwrap().aliases.push((crate::files::text(path), alias.to_owned()));
+        self.0.lock().unwrap().aliases.push((crate::files::path_string(path), alias.to_owned()));
     }
 
     /// Makes the log show `$NAME` in place of the caller's value of each of these variables.

@@ -39,7 +39,7 @@ pub fn write_badge(results: &Results, file: &Path) -> Result<()> {
     crate::files::ensure_replaceable(file, |head| {
         head.starts_with("<svg ") && head.contains(&format!("aria-label=\"{LABEL}: "))
     })?;
-    crate::files::write_whole(file, badge(results))
+    crate::files::write_atomically(file, badge(results))
 }
 
 pub fn badge(results: &Results) -> String {

@@ -13,7 +13,7 @@ const SIGNATURE: &str = "case,toolkit,cuda,nvrtc_only,";
 
 pub fn write_csv(results: &Results, file: &Path) -> Result<()> {
     crate::files::ensure_replaceable(file, |head| head.starts_with(SIGNATURE))?;
-    crate::files::write_whole(file, csv(results)?)
+    crate::files::write_atomically(file, csv(results)?)
 }
 
 pub fn csv(results: &Results) -> Result<String> {

@@ -3,7 +3,7 @@
 use super::grid::Grid;
 use super::problems::problems;
 use super::{FORMAT, Results, json, junit, logs, markdown, page};
-use crate::files::{self, Draft};
+use crate::files::{self, StagedFile};
 use anyhow::{Result, bail};
 use std::io::{ErrorKind, Read};
 use std::path::Path;
@@ -32,7 +32,7 @@ pub fn prepare(out: &Path) -> Result<()> {
     remove(out, &[RESULTS])?;
     logs::remove_others(&[], out)?;
     // Check now, and not after the run, that the folder is writable.
-    Draft::of(&out.join(RESULTS), "").map(drop)
+    StagedFile::of(&out.join(RESULTS), "").map(drop)
 }
 
 /// Writes every report, and sets each cell's `log`.
@@ -43,7 +43,7 @@ pub fn write(results: &mut Results, out: &Path) -> Result<()> {
     let logs_written = logs::write(&mut results.cells, out);
     let results = &*results;
     let (json, rendered) = std::thread::scope(|scope| {
-        let json = scope.spawn(|| Draft::new(&out.join(RESULTS), |sink| json::write(results, sink)));
+        let json = scope.spawn(|| StagedFile::new(&out.join(RESULTS), |sink| json::write(results, sink)));
         let rendered = render(results, out);
         (json.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), rendered)
     });
@@ -51,18 +51,18 @@ pub fn write(results: &mut Results, out: &Path) -> Result<()> {
     // This order ensures that the folder never has the reports of one run beside the results of another.
     remove(out, &RENDERED_REPORTS)?;
     json.publish()?;
-    rendered?.into_iter().try_for_each(Draft::publish)?;
+    rendered?.into_iter().try_for_each(StagedFile::publish)?;
     logs::remove_others(&results.cells, out)?;
     logs_written
 }
 
-fn render(results: &Results, out: &Path) -> Result<[Draft; 3]> {
+fn render(results: &Results, out: &Path) -> Result<[StagedFile; 3]> {
     let grid = Grid::new(results);
     let problems = problems(&grid);
     Ok([
-        Draft::new(&out.join(JUNIT), |sink| junit::write(&grid, sink))?,
-        Draft::of(&out.join(TABLE), format!("{TABLE_SIGNATURE}\n\n{}", markdown::document(&grid, &problems)))?,
-        Draft::new(&out.join(PAGE), |sink| page::write(&grid, &problems, sink))?,
+        StagedFile::new(&out.join(JUNIT), |sink| junit::write(&grid, sink))?,
+        StagedFile::of(&out.join(TABLE), format!("{TABLE_SIGNATURE}\n\n{}", markdown::document(&grid, &problems)))?,
+        StagedFile::new(&out.join(PAGE), |sink| page::write(&grid, &problems, sink))?,
     ])
 }
 
@@ -89,7 +89,7 @@ fn lock_and_check(out: &Path) -> Result<fs_err::File> {
     }
     for entry in fs_err::read_dir(out)? {
         let entry = entry?;
-        if files::is_draft(&entry.file_name().to_string_lossy()) && entry.file_type()?.is_file() {
+        if files::is_staged_file(&entry.file_name().to_string_lossy()) && entry.file_type()?.is_file() {
             fs_err::remove_file(entry.path())?;
         }
     }

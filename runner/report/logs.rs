@@ -4,7 +4,7 @@
 //! and that it is unchanged, and it keeps a results.json from pointing at the log of another run.
 
 use super::CellResult;
-use crate::files::{self, Draft};
+use crate::files::{self, StagedFile};
 use crate::record::Log;
 use anyhow::Result;
 use std::collections::{HashMap, HashSet};
@@ -78,7 +78,8 @@ pub fn write(cells: &mut [CellResult], out: &Path) -> Result<()> {
             name = file_name(&format!("{stem}-{copy}"), log)?;
         }
         if !is_file.contains_key(&name) {
-            Draft::new(&folder.join(&name), |sink| Ok(std::io::copy(&mut open(log)?, sink).map(drop)?))?.publish()?;
+            StagedFile::new(&folder.join(&name), |sink| Ok(std::io::copy(&mut open(log)?, sink).map(drop)?))?
+                .publish()?;
         }
         cell.log = Some(format!("{FOLDER}/{name}"));
         taken.insert(name);
@@ -91,7 +92,7 @@ pub fn remove_others(cells: &[CellResult], out: &Path) -> Result<()> {
     let folder = out.join(FOLDER);
     let kept: HashSet<_> = cells.iter().filter_map(|cell| cell.log.as_deref()?.rsplit('/').next()).collect();
     for (name, is_file) in entries(&folder)? {
-        if is_file && !kept.contains(name.as_str()) && (files::is_draft(&name) || is_ours(&folder, &name)) {
+        if is_file && !kept.contains(name.as_str()) && (files::is_staged_file(&name) || is_ours(&folder, &name)) {
             fs_err::remove_file(folder.join(name))?;
         }
     }

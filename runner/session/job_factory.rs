@@ -106,7 +106,7 @@ impl JobFactory {
             scan: self.scan(cell, Some(toolkit.version)),
             cell: cell.clone(),
             toolkit: toolkit.clone(),
-            asked_packages: asked.clone(),
+            requested_packages: asked.clone(),
             arch: cell.arch.fixed().cloned(),
             catalogue: self.config.catalogue.clone(),
             retarget: None,

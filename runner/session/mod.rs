@@ -32,7 +32,7 @@ pub fn initial_results(config: &Config, cells: &[Cell]) -> Results {
     let cases = cells.iter().map(|cell| &cell.case).unique_by(|case| &case.name).map(|case| CaseFacts {
         name: case.name.clone(),
         description: case.file.description.clone(),
-        folder: files::text(case.folder.strip_prefix(&config.root).unwrap_or(&case.folder)),
+        folder: files::path_string(case.folder.strip_prefix(&config.root).unwrap_or(&case.folder)),
     });
     let toolkits = cells.iter().map(|cell| &cell.toolkit).unique_by(|spec| &spec.name).map(|spec| declared_facts(spec));
     Results { cases: cases.collect(), toolkits: toolkits.collect(), ..Results::default() }

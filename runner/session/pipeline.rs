@@ -52,7 +52,7 @@ pub struct Pipeline {
 /// A toolkit that is installed and ready for its cells.
 struct ReadyToolkit {
     toolkit: Arc<Toolkit>,
-    asked_packages: Arc<BTreeSet<String>>,
+    requested_packages: Arc<BTreeSet<String>>,
     cupti: OnceCell<Option<PathBuf>>,
 }
 
@@ -141,7 +141,7 @@ impl Pipeline {
         self.sender.toolkit(toolkit.facts());
         Ok(ReadyToolkit {
             toolkit: Arc::new(toolkit),
-            asked_packages: Arc::new(needs.packages),
+            requested_packages: Arc::new(needs.packages),
             cupti: OnceCell::new(),
         })
     }
@@ -217,7 +217,7 @@ impl Pipeline {
         retarget: Option<Vec<Capability>>,
     ) -> (BuildOutput, Option<Job>) {
         let mut record = BuildRecord::default();
-        match self.factory.job(cell, &ready.toolkit, &ready.asked_packages).await {
+        match self.factory.job(cell, &ready.toolkit, &ready.requested_packages).await {
             Ok(Ok(job)) => {
                 let job = Job { retarget, ..job };
                 let (record, artifact) = self.builder.build(&job).await;

@@ -52,7 +52,7 @@ impl SlurmJobs {
         folder: &Path,
     ) -> Result<Self> {
         let mut jobs = Self { ids: Vec::new(), cluster: None, folder: folder.to_owned() };
-        let (this, here) = (quote(&files::this_program()?), quote(&files::text(folder)));
+        let (this, here) = (quote(&files::this_program()?), quote(&files::path_string(folder)));
         let bundle = format!("--bundle {here}/$SLURM_ARRAY_TASK_ID.bundle");
         // A build job succeeds if it leaves a bundle, even if cells failed, so that its GPU job still runs.
         let build = format!(
@@ -68,7 +68,7 @@ impl SlurmJobs {
         for (name, script, options, unset) in stages {
             let path = folder.join(format!("{name}.sh"));
             files::write_script(&path, &format!("#!/bin/sh\n{script}\n"))?;
-            let log = format!("--output={}/{name}-%a.log", files::text(folder).replace('%', "%%"));
+            let log = format!("--output={}/{name}-%a.log", files::path_string(folder).replace('%', "%%"));
             // The jobs need variables such as MATRIX_TOOLKIT_DIR, whatever the site exports by default.
             let common = [
                 "--parsable".to_owned(),
@@ -87,7 +87,8 @@ impl SlurmJobs {
                 .chain(after)
                 .chain(options.into_iter().chain([option("account", &settings.account)]).flatten());
             let args = args.chain(settings.options.0.iter().cloned()).chain(jobs.cluster.clone());
-            let answer = run_slurm_command("sbatch", &args.chain([files::text(&path)]).collect::<Vec<_>>(), unset)?;
+            let answer =
+                run_slurm_command("sbatch", &args.chain([files::path_string(&path)]).collect::<Vec<_>>(), unset)?;
             // A site's own banner may come first.
             let mut parts = answer.lines().last().unwrap_or_default().split(';');
             jobs.ids.extend(parts.next().map(String::from));

@@ -89,7 +89,7 @@ impl CellDir {
     pub fn private_folders(&self) -> Result<Vec<(String, String)>> {
         let variable = |(name, folder): (&str, &str)| {
             fs_err::create_dir_all(self.path.join(folder))?;
-            Ok((name.to_owned(), files::text(&self.root.join(folder))))
+            Ok((name.to_owned(), files::path_string(&self.root.join(folder))))
         };
         [("HOME", "home"), ("TMPDIR", "tmp")].into_iter().map(variable).collect()
     }

@@ -34,7 +34,7 @@ impl InstalledDependencies {
             ("PKG_CONFIG_PATH", &["lib/pkgconfig", "share/pkgconfig"]),
             ("CMAKE_PREFIX_PATH", &[""]),
         ];
-        let list = |folders: &[&str]| folders.iter().map(|folder| files::text(&prefix.join(folder))).join(":");
+        let list = |folders: &[&str]| folders.iter().map(|folder| files::path_string(&prefix.join(folder))).join(":");
         search.map(|(name, folders)| (name.to_owned(), list(folders))).into()
     }
 }

@@ -17,17 +17,17 @@ impl Toolkit {
         // A conda prefix has its own compiler, and no g++ beside it.
         let beside = nvcc.with_file_name("x86_64-conda-linux-gnu-g++");
         if self.compiler.path.is_none() && beside.is_file() {
-            self.compiler.path = Some(files::text(&beside));
+            self.compiler.path = Some(files::path_string(&beside));
         }
         self.put_first_on_path(nvcc.parent().unwrap_or(root));
-        Ok(files::text(&nvcc))
+        Ok(files::path_string(&nvcc))
     }
 
     pub(super) async fn use_module(&mut self, name: &str) -> Result<String> {
         self.env.extend(self.module_env(name).await?);
         let is_in_system_folder = |nvcc: &Path| host::SYSTEM_PATH.split(':').any(|folder| nvcc.starts_with(folder));
         let nvcc = which::which_in("nvcc", self.variable("PATH"), "/").ok().filter(|nvcc| !is_in_system_folder(nvcc));
-        Ok(files::text(&nvcc.with_context(|| format!("the module {name} puts no nvcc on PATH"))?))
+        Ok(files::path_string(&nvcc.with_context(|| format!("the module {name} puts no nvcc on PATH"))?))
     }
 
     /// The search paths that loading a module sets, starting from a clean environment.

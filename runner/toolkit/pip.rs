@@ -66,14 +66,19 @@ pub(super) struct Uv {
 impl Uv {
     pub async fn provide(provisioner: &Provisioner) -> Result<Self> {
         let prefix = provisioner.conda.provide(&Request::tools(&TOOLS)).await?.path;
-        let [program, python] = ["bin/uv", "bin/python3"].map(|name| files::text(&prefix.join(name)));
+        let [program, python] = ["bin/uv", "bin/python3"].map(|name| files::path_string(&prefix.join(name)));
         // uv's cache holds the URLs of an index, which may contain a token. CI systems save the toolkit folder, so the
         // cache for a custom index goes in the workspace instead.
         let names_index = |name: &str| (name.starts_with("UV_") || name.starts_with("PIP_")) && name.contains("INDEX");
         let has_own_index = std::env::vars_os().any(|(name, _)| names_index(&name.to_string_lossy()))
             || pip_setting("index-url").is_some();
         let parent = if has_own_index { provisioner.workspace.root().to_owned() } else { files::toolkit_folder()? };
-        Ok(Self { program, python, cache: files::text(&parent.join("uv")), folder: provisioner.workspace.folder()? })
+        Ok(Self {
+            program,
+            python,
+            cache: files::path_string(&parent.join("uv")),
+            folder: provisioner.workspace.folder()?,
+        })
     }
 
     /// Runs uv in a folder where requirements.txt holds `requirements`, and returns its output.
@@ -128,11 +133,11 @@ pub(super) async fn provide(provisioner: &Provisioner, requirements: &[String]) 
     if !folder.join(FINISHED_MARKER).exists() {
         let _task = Task::start(&format!("installing {} packages from PyPI", pinned.len()));
         files::discard(&folder);
-        let path = files::text(&folder);
+        let path = files::path_string(&folder);
         uv.run(&["venv", "--no-project", "--python", &uv.python, &path], &[]).await?;
         uv.run(&["pip", "install", "--no-deps", "--python", &path, "--requirement", "requirements.txt"], &pinned)
             .await?;
-        files::write_whole(&folder.join(FINISHED_MARKER), pinned.join("\n"))?;
+        files::write_atomically(&folder.join(FINISHED_MARKER), pinned.join("\n"))?;
     }
     Ok(folder)
 }

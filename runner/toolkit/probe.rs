@@ -89,7 +89,7 @@ impl Probe {
         // 10.1 and 10.2 keep cuBLAS with the system's libraries.
         let has_system_cublas = build.starts_with("10.1") || build.starts_with("10.2");
         let system = if has_system_cublas { SYSTEM_LIBRARIES.map(PathBuf::from).to_vec() } else { Vec::new() };
-        let listed = searched.iter().cloned().chain(system).map(|folder| quote(&files::text(&folder))).join(" ");
+        let listed = searched.iter().cloned().chain(system).map(|folder| quote(&files::path_string(&folder))).join(" ");
         let libraries = run(&format!("ls {listed}")).await?.stdout;
         let is_cuda = |name: &&str| {
             ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|start| name.starts_with(start))
@@ -124,7 +124,7 @@ impl Probe {
         let inside = |path: &Path| path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).sorted();
         let stamps = named.flat_map(|path| inside(&path).chain([path])).filter_map(|path| {
             let file = path.metadata().ok().filter(|file| file.is_file())?;
-            Some((files::text(&path), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+            Some((files::path_string(&path), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
         });
         files::digest(&(self, stamps.collect_vec()))
     }

@@ -30,7 +30,7 @@ pub fn spawn_marked<T>(workspace: Option<&str>, spawn: impl FnOnce() -> T) -> T 
 
 /// Kills every process that has either mark of this workspace.
 pub fn kill_marked(workspace: &Path) {
-    let workspace = crate::files::text(workspace);
+    let workspace = crate::files::path_string(workspace);
     let (variable, limit) = (format!("{WORKSPACE_VARIABLE}={workspace}"), format!(" {} ", limit_for(&workspace)));
     let is_marked = |process: &Path| {
         let read = |name: &str| crate::files::read_lossy(&process.join(name));

@@ -98,7 +98,7 @@ impl Provisioner {
             Source::Conda(specs) => {
                 let prefix = self.conda.provide(&Self::conda_request(spec, specs, needs)).await?;
                 toolkit.contents = prefix.packages.keys().cloned().collect();
-                toolkit.identity = files::text(&prefix.path);
+                toolkit.identity = files::path_string(&prefix.path);
                 toolkit.runtime_folders.push(prefix.path.join("lib"));
                 if spec.nvrtc_only() {
                     let packages = toolkit.contents.iter().filter_map(|file| conda::parse_package_path(file));
@@ -108,7 +108,7 @@ impl Provisioner {
                 }
                 toolkit.compiler.path.get_or_insert_with(|| prefix.host_compiler(CompilerFamily::Gcc));
                 toolkit.put_first_on_path(&prefix.path.join("bin"));
-                files::text(&prefix.path.join("bin/nvcc"))
+                files::path_string(&prefix.path.join("bin/nvcc"))
             }
             Source::Image(name) => {
                 let image = self.engine().await?.image(name, self.pull, &self.lock).await?;
@@ -160,7 +160,7 @@ impl Provisioner {
             let own_variables = &toolkit.env[self.workspace.env().len()..];
             toolkit.identity = files::digest(&(probe.fingerprint(), own_variables));
         } else if !cache_file.exists() {
-            files::write_whole(&cache_file, serde_json::to_vec(&probe)?)?;
+            files::write_atomically(&cache_file, serde_json::to_vec(&probe)?)?;
         }
         toolkit.version = probe.version;
         toolkit.runtime_folders.splice(..0, probe.library_folders.clone());
@@ -222,7 +222,7 @@ fn with_system_root(compiler: &str, driver: &str) -> Result<String> {
             files::write_script(&folder.join(name), &format!("#!/bin/sh\nexec {} {FLAGS} \"$@\"\n", quote(&real)))?;
         }
     }
-    Ok(files::text(&folder.join(driver)))
+    Ok(files::path_string(&folder.join(driver)))
 }
 
 /// The C compiler that goes with a C++ compiler.

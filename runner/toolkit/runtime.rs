@@ -37,7 +37,7 @@ impl Toolkit {
         folders: &[PathBuf],
         cell: Option<&CellDir>,
     ) -> Result<Libraries> {
-        let search = self.runtime_folders.iter().chain(folders).map(|folder| files::text(folder));
+        let search = self.runtime_folders.iter().chain(folders).map(|folder| files::path_string(folder));
         let search = search.chain(self.variable("LD_LIBRARY_PATH").map(String::from)).join(":");
         let is_own = |path: &Path| cell.is_some_and(|cell| path.starts_with(&cell.root));
         let mut all = Libraries::new();
@@ -47,7 +47,7 @@ impl Toolkit {
             let is_relative = dynamic.search_path.contains("$ORIGIN");
             let key = files::digest(&(&dynamic, &search, is_relative.then_some(program), cell.map(|cell| &cell.path)));
             let listing = async {
-                let command = Command::new(["ldd", &files::text(program)], Path::new("/"))
+                let command = Command::new(["ldd", &files::path_string(program)], Path::new("/"))
                     .with_env([("LD_LIBRARY_PATH", &search)]);
                 let output = match cell {
                     Some(cell) => cell.run(self.in_environment(command)).await?,
@@ -75,7 +75,7 @@ impl Toolkit {
     async fn follow_cuda_home(&self, cell: &CellDir, libraries: &mut Libraries) -> Result<()> {
         let homes = [cell.root.join("cuda"), super::sandbox::STANDARD_CUDA_HOME.into()];
         for path in libraries.values_mut().filter(|path| homes.iter().any(|home| path.starts_with(home))) {
-            let command = Command::new(["readlink", "-f", &files::text(path)], Path::new("/"));
+            let command = Command::new(["readlink", "-f", &files::path_string(path)], Path::new("/"));
             let output = cell.run(self.in_environment(command)).await?;
             ensure!(output.succeeded(), "can't resolve {}: {}", path.display(), output.text());
             *path = output.stdout.trim_end().into();
@@ -119,7 +119,7 @@ impl Toolkit {
 
     async fn files_beside(&self, file: &Path, start: &str) -> Result<Libraries> {
         let folder = file.parent().unwrap_or(file);
-        let listing = self.run(Command::new(["ls", &files::text(folder)], Path::new("/"))).await?.stdout;
+        let listing = self.run(Command::new(["ls", &files::path_string(folder)], Path::new("/"))).await?.stdout;
         Ok(listing
             .lines()
             .filter(|name| name.starts_with(start))
@@ -133,10 +133,10 @@ impl Toolkit {
             let exported = self.export_folder()?.join(files::digest(&*path)).join(name);
             if !exported.exists() {
                 let copy = self.workspace.folder()?.join(name);
-                let line = format!("cat {} > {}", quote(&files::text(path)), quote(&files::text(&copy)));
+                let line = format!("cat {} > {}", quote(&files::path_string(path)), quote(&files::path_string(&copy)));
                 let output = self.run(Command::script(&line, Path::new("/"))).await?;
                 ensure!(output.succeeded(), "can't copy {name} out of the container: {}", output.text());
-                files::write_whole(&exported, &*crate::binary::map(&copy)?)?;
+                files::write_atomically(&exported, &*crate::binary::map(&copy)?)?;
                 fs_err::remove_file(copy)?;
             }
             *path = exported;

@@ -42,7 +42,7 @@ fn newest_gcc(root: &Path) -> Option<u32> {
 impl Provisioner {
     /// Gives the toolkit conda-forge's GCC, unless it names a host compiler. Returns the path of its nvcc.
     pub(super) async fn use_unpacked(&self, toolkit: &mut Toolkit, root: &Path) -> Result<String> {
-        toolkit.identity = files::text(root);
+        toolkit.identity = files::path_string(root);
         if toolkit.compiler.path.is_none() {
             let major = working_gcc(newest_gcc(root).context("its host_config.h names no GCC")?);
             let prefix =

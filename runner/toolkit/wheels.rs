@@ -91,7 +91,7 @@ impl Provisioner {
                 "--requirement",
                 "requirements.txt",
             ];
-            let target = files::text(&site);
+            let target = files::path_string(&site);
             uv.run(&[&["pip", "install", "--python", &uv.python, "--target", &target], &options[..]].concat(), &pinned)
                 .await?;
             for part in files::matching(&site, &format!("nvidia/cu{}/*", version.major))? {
@@ -136,7 +136,7 @@ impl Provisioner {
             [compiler, "-xc", "-shared", "-fPIC", "-nostdlib", "-Wl,-soname,libcuda.so.1", "stub.c", "-o", "stub.so"];
         let output = host::run(&Command::new(argv, &folder).with_env(self.workspace.env())).await?;
         ensure!(output.succeeded(), "can't build a stub of the driver: {}", output.stderr.trim());
-        files::write_whole(&stub, fs_err::read(folder.join("stub.so"))?)
+        files::write_atomically(&stub, fs_err::read(folder.join("stub.so"))?)
     }
 }
 
@@ -144,7 +144,7 @@ impl Provisioner {
 fn add_linker_names(folder: &Path) -> Result<()> {
     for library in files::matching(folder, "lib*.so.*")? {
         let name = PathBuf::from(library.file_name().unwrap_or_default());
-        let plain = folder.join(format!("{}.so", files::text(&name).split(".so.").next().unwrap_or_default()));
+        let plain = folder.join(format!("{}.so", files::path_string(&name).split(".so.").next().unwrap_or_default()));
         if !plain.exists() {
             symlink(name, plain)?;
         }

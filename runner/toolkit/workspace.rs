@@ -95,14 +95,14 @@ impl Workspace {
 
     /// The environment that every command starts from.
     pub fn env(&self) -> Vec<(String, String)> {
-        let scratch = files::text(&self.temporary);
+        let scratch = files::path_string(&self.temporary);
         let path = super::host::SYSTEM_PATH;
         [
             ("PATH", path),
             ("HOME", &scratch),
             ("TMPDIR", &scratch),
             ("LC_ALL", "C"),
-            (WORKSPACE_VARIABLE, &files::text(&self.root)),
+            (WORKSPACE_VARIABLE, &files::path_string(&self.root)),
         ]
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .into()
@@ -136,8 +136,8 @@ impl Workspace {
             parts.retain(|name, _| !name.contains('/'));
             parts.insert("ld.so".into(), loader.context("ldd names no loader for this program")?.into());
             parts.insert("matrix".into(), program.into());
-            let [loader, program] = ["ld.so", "matrix"].map(|name| files::text(&folder.join(name)));
-            let launcher = vec![loader, "--library-path".into(), files::text(&folder), program];
+            let [loader, program] = ["ld.so", "matrix"].map(|name| files::path_string(&folder.join(name)));
+            let launcher = vec![loader, "--library-path".into(), files::path_string(&folder), program];
             let copy_part =
                 move |(name, path): (String, PathBuf)| files::link_or_copy(&path.canonicalize()?, &folder.join(name));
             files::blocking(move || parts.into_iter().try_for_each(copy_part)).await?;

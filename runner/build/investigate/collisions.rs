@@ -22,7 +22,7 @@ const LIBRARIES: [(&str, &str); 3] = [("CUB", "/cub/"), ("Thrust", "/thrust/"), 
 pub fn header_name(file: &str) -> String {
     static SEARCHED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^.*/include/(?:cccl/|c\+\+/(?:[\d.]+/)?|x86_64-linux-gnu/)?").unwrap());
-    SEARCHED.replace(&files::text(&files::normalize(Path::new(file))), "").into_owned()
+    SEARCHED.replace(&files::path_string(&files::normalize(Path::new(file))), "").into_owned()
 }
 
 fn describe_location(experiments: &Experiments, location: &Location) -> String {

@@ -51,7 +51,7 @@ impl<'a> Experiments<'a> {
     ) -> Result<Self> {
         let error = original_errors.first().context("the call reported no error")?.clone();
         fs_err::create_dir_all(job.folder.join(FOLDER))?;
-        let name = |source: &str| files::text(Path::new(Path::new(source).file_name().unwrap_or_default()));
+        let name = |source: &str| files::path_string(Path::new(Path::new(source).file_name().unwrap_or_default()));
         let found = Investigation { source: call.args.sources().next().map(name), ..Investigation::default() };
         Ok(Self {
             builder,
@@ -117,7 +117,7 @@ impl<'a> Experiments<'a> {
     /// Writes a file for an experiment, and returns its path.
     pub fn write(&self, name: &str, text: &str) -> Result<String> {
         fs_err::write(self.job.folder.join(FOLDER).join(name), text)?;
-        Ok(files::text(&self.root().join(FOLDER).join(name)))
+        Ok(files::path_string(&self.root().join(FOLDER).join(name)))
     }
 
     /// Runs the call's compiler through the cache. Its output file is thrown away.
@@ -125,9 +125,9 @@ impl<'a> Experiments<'a> {
         let writes = [Kind::Output, Kind::Dependencies, Kind::DependencyFile, Kind::DependencyTarget, Kind::KeepFiles];
         let mut args = args.without(|arg| writes.contains(&arg.kind));
         if args.phase() != Phase::Query {
-            args.append(["-o", &files::text(&self.root().join(FOLDER).join("output.o"))]);
+            args.append(["-o", &files::path_string(&self.root().join(FOLDER).join("output.o"))]);
         }
-        let setup = files::text(&self.root().join(intercept::SETUP_FILE));
+        let setup = files::path_string(&self.root().join(intercept::SETUP_FILE));
         let start = [intercept::EXPERIMENT_COMMAND.to_owned(), setup, self.call.tool.to_string()];
         self.run(self.job.toolkit.launcher().await?.into_iter().chain(start).chain(args.words()).collect()).await
     }

@@ -71,7 +71,7 @@ async fn grep(experiments: &mut Experiments<'_>, toolkit: &Toolkit, options: &st
     let argv = ["grep", "-RswF", options, "--", word]
         .map(String::from)
         .into_iter()
-        .chain(folders.iter().map(|folder| files::text(folder)));
+        .chain(folders.iter().map(|folder| files::path_string(folder)));
     Ok(run_in(experiments, toolkit, argv.collect()).await?.stdout)
 }
 
@@ -114,18 +114,23 @@ async fn declares(experiments: &mut Experiments<'_>, toolkit: &Toolkit, header: 
     let start = [toolkit.probe()?.nvcc.clone()].into_iter().chain(ccbin).chain(gencode).collect_vec();
     let cache = experiments.builder.cache(experiments.job).await?;
     let key = files::digest(&("declares", &toolkit.identity, &start, header, name));
-    if let Some(known) = cache.as_ref().and_then(|cache| cache.recall(&key)) {
+    if let Some(known) = cache.as_ref().and_then(|cache| cache.load_value(&key)) {
         return Ok(known);
     }
     let mut is_declared = false;
     for text in uses {
         let source = toolkit.workspace.new_path().with_extension("cu");
         fs_err::write(&source, format!("#include <{header}>\n{text}\n"))?;
-        let rest = ["-ptx".to_owned(), files::text(&source), "-o".into(), files::text(&source.with_extension("ptx"))];
-        let _slot = experiments.builder.slot().await?;
+        let rest = [
+            "-ptx".to_owned(),
+            files::path_string(&source),
+            "-o".into(),
+            files::path_string(&source.with_extension("ptx")),
+        ];
+        let _slot = experiments.builder.acquire_slot().await?;
         is_declared = is_declared || run_in(experiments, toolkit, [&start[..], &rest].concat()).await?.succeeded();
     }
-    cache.map(|cache| cache.remember(&key, &is_declared)).transpose()?;
+    cache.map(|cache| cache.save_value(&key, &is_declared)).transpose()?;
     Ok(is_declared)
 }
 
@@ -206,7 +211,7 @@ async fn missing_name(experiments: &mut Experiments<'_>, name: String) -> Result
 
 async fn missing_header(experiments: &mut Experiments<'_>, header: &str) -> Result<Option<Finding>> {
     let find = async |experiments: &mut Experiments<'_>, toolkit: &Toolkit| -> Result<Vec<String>> {
-        let include = files::text(&toolkit.probe()?.include_folder.join(""));
+        let include = files::path_string(&toolkit.probe()?.include_folder.join(""));
         let argv = ["find", "-L", &include, "-path", &format!("*/{header}")].map(String::from);
         Ok(run_in(experiments, toolkit, argv.into()).await?.stdout.lines().map(String::from).sorted().collect())
     };

@@ -24,7 +24,7 @@ impl Origin {
     /// `root` is the cell's directory.
     pub fn of(file: &Path, job: &Job, root: &Path) -> Self {
         let file = files::normalize(file);
-        let text = files::text(&file);
+        let text = files::path_string(&file);
         let is_host_library =
             ["/include/c++/", "/lib/gcc/", "/sysroot/", "/lib/clang/"].iter().any(|part| text.contains(part));
         let headers = job.toolkit.probe().ok().map(|probe| files::normalize(&probe.include_folder));

@@ -77,7 +77,7 @@ impl CMake<'_> {
         let unless_empty = |flags: String| Some(flags).filter(|flags| !flags.is_empty());
         let runtime = job.cell.link.map(|link| if link == Link::Shared { "Shared" } else { "Static" }.to_owned());
         let settings = [
-            ("CMAKE_MAKE_PROGRAM", Some(files::text(&tree.tools[1]))),
+            ("CMAKE_MAKE_PROGRAM", Some(files::path_string(&tree.tools[1]))),
             ("CMAKE_CUDA_COMPILER", Some(script("nvcc"))),
             ("CMAKE_CUDA_HOST_COMPILER", job.compiler.path.as_ref().map(|_| script("c++"))),
             ("CMAKE_CXX_COMPILER", Some(script("c++"))),
@@ -114,8 +114,8 @@ impl ProjectKind for CMake<'_> {
     }
 
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>> {
-        files::write_whole(&tree.dir.path.join(FILE_API).join("query/codemodel-v2"), "")?;
-        files::write_whole(&tree.dir.path.join(SETUP_SCRIPT), include_str!("setup.cmake"))?;
+        files::write_atomically(&tree.dir.path.join(FILE_API).join("query/codemodel-v2"), "")?;
+        files::write_atomically(&tree.dir.path.join(SETUP_SCRIPT), include_str!("setup.cmake"))?;
         let build = ["cmake", "--build", &tree.visible_path(BUILD_TREE), "--parallel", &tree.jobs.to_string()];
         let targets = self.targets.iter().flat_map(|name| ["--target", name]);
         let build = build.into_iter().chain(targets).chain(["--", "-k", "0"]);
@@ -138,7 +138,7 @@ impl ProjectKind for CMake<'_> {
             !is_in_cell && job.toolkit.is_shared_with_host(path) && path.canonicalize().ok() != own
         };
         let mut chosen = setting.captures_iter(&text).filter_map(|found| Some(Path::new(found.get(1)?.as_str())));
-        chosen.find(is_other).map(files::text)
+        chosen.find(is_other).map(files::path_string)
     }
 
     fn targets(&self, tree: &ProjectTree, record: &BuildRecord) -> Vec<Target> {

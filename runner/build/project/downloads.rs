@@ -29,14 +29,16 @@ pub fn variables(job: &Job, downloads: &Path) -> Vec<(String, String)> {
     // A container lacks this machine's certificate files.
     let usable =
         given.filter(|(_, value)| !value.starts_with('/') || job.toolkit.is_shared_with_host(Path::new(value)));
-    usable.chain([(FOLDER_VARIABLE.to_owned(), files::text(downloads))]).collect()
+    usable.chain([(FOLDER_VARIABLE.to_owned(), files::path_string(downloads))]).collect()
 }
 
 /// Writes the cell's `git` script, which shares clones between cells and passes every other command to the real git.
 pub async fn write_git_script(job: &Job, script: &Path, git: &Path, downloads: &Path) -> Result<()> {
-    let git = files::text(git);
-    let clone =
-        [job.toolkit.launcher().await?, vec![intercept::git::COMMAND.into(), files::text(downloads), git.clone()]];
+    let git = files::path_string(git);
+    let clone = [
+        job.toolkit.launcher().await?,
+        vec![intercept::git::COMMAND.into(), files::path_string(downloads), git.clone()],
+    ];
     let (clone, git) = (shell_line(clone.concat()), quote(&git));
     files::write_script(script, &format!("#!/bin/sh\n[ \"$1\" = clone ] && exec {clone} \"$@\"\nexec {git} \"$@\"\n"))
 }

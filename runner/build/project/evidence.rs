@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 /// `printed` is the command's own output.
 pub async fn collect_calls(tree: &ProjectTree<'_>, is_configuring: bool, printed: &str) -> Result<Vec<CompilerCall>> {
     let folder = tree.dir.path.clone();
-    let mut calls = files::blocking(move || intercept::read_calls(&folder)).await?;
+    let mut calls = files::blocking(move || intercept::take_calls(&folder)).await?;
     let case_folder = tree.dir.root.join(&tree.case_folder);
     let is_temporary = |source: &PathBuf| {
         let path = case_folder.join(source);

@@ -15,7 +15,7 @@ pub use commands::Commands;
 pub use meson::Meson;
 pub use python::Python;
 
-use super::job::shown;
+use super::job::display_command;
 use super::{BUILD_VARIABLE, BuildEnv, BuildSystem, Builder, Job, cuda_home};
 use crate::artifact::{Action, Artifact, ArtifactSpec, FileTree, SourceTree};
 use crate::cuda::{Link, Stage};
@@ -90,13 +90,13 @@ pub struct ProjectTree<'a> {
 impl ProjectTree<'_> {
     /// Converts a path that is relative to the cell's directory to the absolute path that the cell's commands see.
     fn visible_path(&self, relative: impl AsRef<Path>) -> String {
-        files::text(&self.dir.root.join(relative))
+        files::path_string(&self.dir.root.join(relative))
     }
 
     /// The project's source folder, as an argument of a command that runs in the case's folder.
     fn source_argument(&self, source: &Path) -> Result<String> {
         Ok(match source.strip_prefix(&self.job.cell.case.folder) {
-            Ok(relative) => files::text(&Path::new(".").join(relative)),
+            Ok(relative) => files::path_string(&Path::new(".").join(relative)),
             Err(_) => self
                 .visible_path(self.sources.path_in_cell(source).context("`source` is too far from the case's folder")?),
         })
@@ -223,7 +223,7 @@ impl<K: ProjectKind> Project<K> {
     async fn run_commands(&self, builder: &Builder, tree: &ProjectTree<'_>, record: &mut BuildRecord) -> Result<()> {
         let job = tree.job;
         for (stage, argv) in self.0.commands(tree)? {
-            let line = job.log.without_secrets(&shown(&argv, &tree.dir.root));
+            let line = job.log.without_secrets(&display_command(&argv, &tree.dir.root));
             job.log.print(&format!("$ {line}"));
             let argv = [self.command_prefix(builder, tree, stage).await?, argv].concat();
             let mut command = tree.command(&argv, &tree.case_folder).logged_to(&job.log);

@@ -21,7 +21,7 @@ pub fn action(tree: &ProjectTree, linked: &[PathBuf], record: &mut BuildRecord) 
                     continue;
                 }
                 tests.push(TestCommand {
-                    name: Some(files::text(relative.strip_prefix(base).unwrap_or(&relative))),
+                    name: Some(files::path_string(relative.strip_prefix(base).unwrap_or(&relative))),
                     argv: [vec![tree.visible_path(&relative)], case.run.args.clone()].concat(),
                     working_folder: relative.parent().map(|folder| tree.dir.root.join(folder)),
                     ..TestCommand::default()

@@ -32,7 +32,7 @@ impl ProjectKind for Python<'_> {
 
     fn variables(&self, job: &Job, root: &Path) -> Vec<(&'static str, String)> {
         let mut variables = vec![
-            ("PYTHONPATH", files::text(&root.join(SITE))),
+            ("PYTHONPATH", files::path_string(&root.join(SITE))),
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
             // Many packages leave their CUDA code out where they find no GPU, unless this is set.
             ("FORCE_CUDA", "1".into()),
@@ -45,7 +45,7 @@ impl ProjectKind for Python<'_> {
     }
 
     fn commands(&self, tree: &ProjectTree) -> Result<Vec<(Stage, Vec<String>)>> {
-        files::write_whole(&tree.dir.path.join(SCRIPT), include_str!("build_package.py"))?;
+        files::write_atomically(&tree.dir.path.join(SCRIPT), include_str!("build_package.py"))?;
         Ok(vec![(
             Stage::Compile,
             vec![

@@ -55,7 +55,7 @@ pub fn matrix_yaml(root: &Path) -> Result<Starter> {
             projects.push(chosen);
         }
         found.retain(|file| folder == root || file.mentions_cuda());
-        unused.extend(found.iter().map(|file| files::text(file.path.strip_prefix(root).unwrap_or(&file.path))));
+        unused.extend(found.iter().map(|file| files::path_string(file.path.strip_prefix(root).unwrap_or(&file.path))));
     }
     let cases = if projects.is_empty() {
         cases_from_sources(root)?
@@ -83,7 +83,7 @@ pub fn matrix_yaml(root: &Path) -> Result<Starter> {
 
 fn project_case(root: &Path, file: &BuildFile) -> String {
     let folder = file.path.parent().unwrap_or(root);
-    let inside = files::text(folder.strip_prefix(root).unwrap_or(folder));
+    let inside = files::path_string(folder.strip_prefix(root).unwrap_or(folder));
     let heading = match inside.as_str() {
         "" => scalar(&root.file_name().map_or("project".into(), |name| name.to_string_lossy())),
         _ => format!("{}\n    path: {}", scalar(&inside.replace('/', "-")), scalar(&inside)),
@@ -144,7 +144,7 @@ fn required_packages(folder: &Path, switches: &[String], depth: usize) -> Vec<&'
                 conditions.pop();
             }
             ("find_package", [name, rest @ ..]) if is_reached && rest.contains(&"REQUIRED") => {
-                packages.extend(build::package_with(&Missing::Package(name.to_string())));
+                packages.extend(build::package_providing(&Missing::Package(name.to_string())));
             }
             ("add_subdirectory", [inner, ..]) if is_reached && depth > 0 => {
                 packages.extend(required_packages(&folder.join(inner), switches, depth - 1));
@@ -211,7 +211,7 @@ fn cases_from_sources(root: &Path) -> Result<String> {
         if programs.is_empty() { (other_files, Vec::new()) } else { (programs, other_files) };
     let relative = |path: &Path| match path.strip_prefix(root) {
         Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
-        inside => files::text(inside.unwrap_or(path)),
+        inside => files::path_string(inside.unwrap_or(path)),
     };
     let flags = ["include", "inc", "src"]
         .into_iter()
@@ -222,7 +222,7 @@ fn cases_from_sources(root: &Path) -> Result<String> {
     for main_file in &main_files {
         let is_unique = main_files.iter().filter(|other| other.file_stem() == main_file.file_stem()).count() == 1;
         let name = if is_unique {
-            files::text(main_file.file_stem().unwrap_or_default().as_ref())
+            files::path_string(main_file.file_stem().unwrap_or_default().as_ref())
         } else {
             relative(&main_file.with_extension("")).replace('/', "-")
         };

@@ -94,7 +94,7 @@ impl Packer {
     fn stage_bytes(&self, bytes: &[u8]) -> Result<Digest> {
         let digest = files::digest_of_bytes(bytes);
         if !self.staging.join(&digest).exists() {
-            files::write_whole(&self.staging.join(&digest), bytes)?;
+            files::write_atomically(&self.staging.join(&digest), bytes)?;
         }
         Ok(digest)
     }
@@ -216,7 +216,7 @@ impl Packer {
         ];
         let moves = moves
             .iter()
-            .filter_map(|(name, part)| Some((setting(name)?, files::text(&folder.join(part)))))
+            .filter_map(|(name, part)| Some((setting(name)?, files::path_string(&folder.join(part)))))
             .collect_vec();
 
         let mut parts = cmake.ctest.clone();
@@ -264,7 +264,7 @@ impl Packer {
             self.add_cmake(cmake, artifact, &mut outputs)?;
             *ctest = Path::new(CMAKE_FOLDER).join("bin/ctest");
         }
-        let root = spec.root.as_deref().map(files::text);
+        let root = spec.root.as_deref().map(files::path_string);
         spec.env.retain(|(name, value)| {
             !value.contains('/') || (name != "PATH" && root.as_ref().is_some_and(|root| value.starts_with(root)))
         });
@@ -334,7 +334,7 @@ impl Packer {
             Manifest { format: FORMAT, results, diagnoses, ..std::mem::take(&mut *self.manifest.lock().unwrap()) };
         // This puts a toolkit's programs side by side, where they compress best.
         manifest.cells.sort_by_key(|cell| (cell.meta.order.1, cell.meta.order));
-        files::Draft::new(path, |sink| self.archive(&manifest, sink))?.publish()?;
+        files::StagedFile::new(path, |sink| self.archive(&manifest, sink))?.publish()?;
         Ok(fs_err::metadata(path)?.len())
     }
 

@@ -105,7 +105,7 @@ fn open(file: fs_err::File, workspace: &Workspace) -> Result<UnpackedBundle> {
         |digest: &str| digest.chars().all(|c| c.is_ascii_hexdigit()).then(|| store.join(digest)).context(DAMAGED);
     for entry in entries {
         let mut entry = entry.context(DAMAGED)?;
-        let digest = files::text(&entry.path()?);
+        let digest = files::path_string(&entry.path()?);
         std::io::copy(&mut entry, &mut fs_err::File::create(stored(&digest)?)?).context(DAMAGED)?;
         ensure!(files::digest_of_file(&stored(&digest)?)? == digest, DAMAGED);
     }

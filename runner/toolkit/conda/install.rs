@@ -60,6 +60,6 @@ pub(super) async fn install(channel: &Channel, toolkits: &Path, packages: &Packa
         .install(&prefix, records.collect::<Result<Vec<_>>>()?)
         .await
         .map_err(channel::with_hosts_only)?;
-    files::write_whole(&prefix.join(FINISHED_MARKER), serde_json::to_vec(packages)?)?;
+    files::write_atomically(&prefix.join(FINISHED_MARKER), serde_json::to_vec(packages)?)?;
     Ok(prefix)
 }

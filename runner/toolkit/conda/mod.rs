@@ -128,7 +128,7 @@ pub struct Prefix {
 
 impl Prefix {
     pub fn host_compiler(&self, family: CompilerFamily) -> String {
-        files::text(&self.path.join(if family == CompilerFamily::Gcc { GCC } else { "bin/clang++" }))
+        files::path_string(&self.path.join(if family == CompilerFamily::Gcc { GCC } else { "bin/clang++" }))
     }
 }
 
@@ -196,7 +196,7 @@ impl Conda {
         let fixed: Packages = fixed.map(|(file, hash)| (file.clone(), hash.clone())).collect();
         // Libraries depend on `cuda-version`, which ties them to this toolkit.
         let Ok(mut packages) = self.channel().await?.solve(&[library.to_owned()], &fixed, request.glibc).await? else {
-            files::write_whole(&missing_marker, library)?;
+            files::write_atomically(&missing_marker, library)?;
             return Ok(None);
         };
         packages.retain(|file, _| !environment.packages.contains_key(file));

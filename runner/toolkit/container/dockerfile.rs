@@ -141,7 +141,7 @@ mod tests {
     /// The Dockerfile as it is sent, and the files that go with it.
     fn sent(files: &[(&str, &str)], args: &[(&str, &str)]) -> (String, Vec<String>) {
         let folder = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, text)| crate::files::write_whole(&folder.path().join(name), text).unwrap());
+        files.iter().for_each(|(name, text)| crate::files::write_atomically(&folder.path().join(name), text).unwrap());
         let args = args.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         let dockerfile = Dockerfile::read(&folder.path().join("Dockerfile"), &args).unwrap();
         let context =

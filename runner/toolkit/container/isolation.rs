@@ -32,7 +32,7 @@ pub fn is_system(folder: &Path) -> bool {
 }
 
 fn mount(source: &Path, target: &Path, read_only: bool) -> Mount {
-    let (source, target) = (Some(files::text(source)), Some(files::text(target)));
+    let (source, target) = (Some(files::path_string(source)), Some(files::path_string(target)));
     Mount { source, target, typ: Some(MountType::BIND), read_only: Some(read_only), ..Default::default() }
 }
 
@@ -59,7 +59,7 @@ impl Container {
             cmd: Some(Vec::new()),
             user: Some(user),
             env: Some(vec!["NVIDIA_DISABLE_REQUIRE=1".into(), visible]),
-            labels: Some([(engine::LABEL.to_owned(), files::text(&self.workspace))].into()),
+            labels: Some([(engine::LABEL.to_owned(), files::path_string(&self.workspace))].into()),
             attach_stdin: Some(true),
             open_stdin: Some(true),
             stdin_once: Some(true),

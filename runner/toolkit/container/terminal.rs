@@ -19,7 +19,7 @@ impl Container {
         let config = ExecConfig {
             cmd: Some(command.argv.clone()),
             env: Some(command.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
-            working_dir: Some(files::text(&command.folder)),
+            working_dir: Some(files::path_string(&command.folder)),
             tty: Some(tty),
             ..Default::default()
         };
