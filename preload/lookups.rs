@@ -11,8 +11,8 @@ mod runtime;
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use runtime::{
-    AT_FDCWD, IS_X86, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, original_realpath, return_path, syscall,
-    was_reported,
+    AT_FDCWD, ENOENT, IS_X86, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, errno, original_realpath, return_path,
+    syscall, was_reported,
 };
 
 const AT_SYMLINK_NOFOLLOW: c_long = 0x100;
@@ -109,7 +109,8 @@ unsafe extern "C" fn realpath(path: *const c_char, resolved: *mut c_char) -> *mu
         }
         let file = syscall(SYS_OPENAT, UNREPORTED, path, O_PATH | O_CLOEXEC) as c_int;
         if file < 0 {
-            return core::ptr::null_mut();
+            // `realpath` can succeed where `open` is denied.
+            return if errno() == ENOENT { core::ptr::null_mut() } else { original_realpath(path, resolved) };
         }
         let (mut link, mut real) = ([0; 32], [0u8; PATH_MAX]);
         snprintf(link.as_mut_ptr(), link.len(), c"/proc/self/fd/%d".as_ptr(), file);

@@ -13,11 +13,10 @@ mod runtime;
 use core::ffi::{CStr, c_char, c_int, c_long};
 use core::sync::atomic::{AtomicBool, Ordering};
 use runtime::{
-    AT_FDCWD, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, original_realpath, return_path, strndup, syscall,
-    was_reported,
+    __errno_location, AT_FDCWD, ENOENT, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, errno, original_realpath,
+    return_path, strndup, syscall, was_reported,
 };
 
-const ENOENT: c_int = 2;
 const EINVAL: c_int = 22;
 const O_NOCTTY: c_int = 0o400;
 /// This library reports only one kind of lookup to `was_reported`.
@@ -30,7 +29,6 @@ type PathBuffer = [u8; PATH_MAX];
 
 unsafe extern "C" {
     fn readlink(path: *const c_char, target: *mut c_char, size: usize) -> isize;
-    fn __errno_location() -> *mut c_int;
 }
 
 /// The directories that have been resolved: each path as it was given, with its real path. The real path of the root is
@@ -43,11 +41,6 @@ struct DirectoryCache {
 static mut DIRECTORIES: DirectoryCache = DirectoryCache { known: [(&[], &[]); MAX_DIRECTORIES], count: 0 };
 /// Guards `DIRECTORIES`. A thread that finds it set calls the C library instead of waiting.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
-
-fn errno() -> c_int {
-    // SAFETY: the C library returns this thread's variable.
-    unsafe { *__errno_location() }
-}
 
 /// Returns a copy that is never freed.
 fn leak(text: &[u8]) -> Option<&'static [u8]> {

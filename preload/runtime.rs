@@ -7,6 +7,7 @@ pub const PATH_MAX: usize = 4096;
 /// The seccomp filter does not report a call that has this value in place of a directory's descriptor. The kernel
 /// ignores the descriptor when the path is absolute. `cache/seccomp.rs` has the same constant.
 pub const UNREPORTED: c_long = -0x4d58;
+pub const ENOENT: c_int = 2;
 pub const AT_FDCWD: c_long = -100;
 pub const IS_X86: bool = cfg!(target_arch = "x86_64");
 pub const SYS_NEWFSTATAT: c_long = if IS_X86 { 262 } else { 79 };
@@ -22,11 +23,17 @@ const FNV_PRIME: u64 = 0x100_0000_01b3;
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 unsafe extern "C" {
+    pub fn __errno_location() -> *mut c_int;
     fn abort() -> !;
     fn canonicalize_file_name(path: *const c_char) -> *mut c_char;
     fn free(memory: *mut c_void);
     pub fn strndup(text: *const c_char, length: usize) -> *mut c_char;
     pub fn syscall(number: c_long, ...) -> c_long;
+}
+
+pub fn errno() -> c_int {
+    // SAFETY: the C library returns this thread's variable.
+    unsafe { *__errno_location() }
 }
 
 /// Records a lookup, and returns whether this process has made the same kind of lookup of the same path before.

@@ -198,6 +198,9 @@ impl<'a> CellInputs<'a> {
             return Err("it changes the toolkit's folder".into());
         }
         let path = self.follow(path, true);
+        if path.ends_with("build.ninja") && self.before.contains_key(&path) {
+            return Err("it configures the project again".into());
+        }
         self.written.insert(path);
         Ok(())
     }

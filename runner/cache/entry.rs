@@ -105,7 +105,9 @@ impl Cache {
             path.is_absolute() && !path.starts_with("/dev") && !mounts.iter().any(|mount| path.starts_with(mount))
         });
         let is_temporary = temporary.iter().any(|folder| path.starts_with(folder));
-        let is_kernel_file = path.starts_with("/proc") || path.starts_with("/sys");
+        // A build can learn about the GPU from /proc/driver.
+        let is_kernel_file =
+            (path.starts_with("/proc") && !path.starts_with("/proc/driver")) || path.starts_with("/sys");
         is_kernel_file || is_temporary || is_in_image || HARMLESS_DEVICES.iter().any(|device| path == Path::new(device))
     }
 

@@ -10,7 +10,9 @@ use super::steps::Compilation;
 use crate::files;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use regex::bytes::Regex;
 use std::path::Path;
+use std::sync::LazyLock;
 
 const ARCH_MACROS: [&str; 2] = ["-D__CUDA_ARCH__=", "-D__CUDA_ARCH_LIST__="];
 /// CUDA's headers may test whether those macros are defined. Any use of this value is an error, in `#if` and in code.
@@ -34,6 +36,13 @@ fn without_architecture(word: &str) -> String {
         Some(start) => format!("{start}{UNUSABLE_VALUE}"),
         None => word.to_owned(),
     }
+}
+
+/// The line markers in nvcc's generated files name the scratch folder in which each file was made.
+fn without_scratch_folders(text: &[u8]) -> Vec<u8> {
+    static MARKER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?m-u)^(# \d+ ")/[^"\n]*/([^"/\n]*\.cudafe1\.[\w.]+")"#).unwrap());
+    MARKER.replace_all(text, b"$1$2").into_owned()
 }
 
 /// Whether a step succeeded, printed nothing and wrote exactly one file.
@@ -67,12 +76,16 @@ impl Compilation<'_> {
         argv.insert(1, "-Wfatal-errors".to_owned());
 
         // These files are replaced and not overwritten, because the store may have a hard link to them.
+        for stub in files::matching(&self.scratch, "*.stub.c")? {
+            files::write_atomically(&stub, without_scratch_folders(&fs_err::read(&stub)?))?;
+        }
         files::write_atomically(&fatbin_file, &fatbin.source)?;
         let compiled = self.run_cached_persistently(&modified_command(&argv, "-S", "c++", source, &assembly));
         files::write_atomically(&fatbin_file, original)?;
         ensure!(is_clean(&compiled?), "the compiler printed messages or wrote extra files");
         let text = fs_err::read_to_string(&assembly)?;
         ensure!(!text.contains("host.gcda"), "the name of the profile data file depends on the output");
+        ensure!(!text.contains(".gnu.lto_"), "the data for link-time optimisation would keep the marker");
         files::write_atomically(
             &assembly,
             fatbin.fill(&text).context("the marker for the device code is not in the assembly exactly once")?,

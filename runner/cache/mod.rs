@@ -40,7 +40,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use store::Store;
 
 /// Increase this when the meaning of a key or an entry changes.
-const ENTRY_FORMAT: u32 = 2;
+const ENTRY_FORMAT: u32 = 3;
 /// How much preprocessed text is kept for each job, so that the cells that are being built can share it.
 const TRANSIENT_BYTES_PER_JOB: u64 = 32 << 20;
 

@@ -106,15 +106,18 @@ impl Compilation<'_> {
                 if index == 0 || step.kind != StepKind::Preprocessor {
                     return None;
                 }
-                let (mut parallel, step) = (Self { combined: CacheEntry::default(), ..self.clone() }, step.clone());
-                Some(scope.spawn(move || parallel.run_step(&step).map(|entry| (entry, parallel.combined))))
+                let (mut parallel, step) =
+                    (Self { combined: CacheEntry::default(), seconds: 0.0, ..self.clone() }, step.clone());
+                Some(scope.spawn(move || parallel.run_step(&step).map(|entry| (entry, parallel))))
             };
             let threads = steps.iter().enumerate().map(start_early).collect_vec();
             for (step, thread) in steps.iter().zip(threads) {
                 let entry = match thread {
                     Some(thread) => {
-                        let (entry, inputs) = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-                        self.add_inputs(&inputs);
+                        let (entry, parallel) =
+                            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                        self.add_inputs(&parallel.combined);
+                        self.seconds += parallel.seconds;
                         entry
                     }
                     None => self.run_step(step)?,

@@ -37,6 +37,7 @@ struct CopyRun {
     working: PathBuf,
     options: Vec<String>,
     out: PathBuf,
+    has_run: std::cell::Cell<bool>,
 }
 
 impl CopyRun {
@@ -61,7 +62,7 @@ impl CopyRun {
             options.push("--no-run".into());
         }
         options.extend(args.jobs.map(|jobs| format!("--jobs={jobs}")));
-        Ok(Self { selection, working: copy.path_of(&here), options, out })
+        Ok(Self { selection, working: copy.path_of(&here), options, out, has_run: false.into() })
     }
 
     async fn run(&self, copy: &PrivateCopy) -> Result<(Config, Results)> {
@@ -69,7 +70,8 @@ impl CopyRun {
             .selection
             .load_in(&self.working)
             .map_err(|error| anyhow!(copy.with_original_paths(&format!("{error:#}"))))?;
-        let _task = Task::start("building the matrix in a private copy");
+        let sources = if self.has_run.replace(true) { "patched" } else { "original" };
+        let _task = Task::start(&format!("building a private copy of the {sources} sources"));
         let mut command = tokio::process::Command::new(files::this_program()?);
         command.args(&self.options).args(self.selection.to_args()).current_dir(&self.working).kill_on_drop(true);
         // These would put the trial runs into the job's summary.

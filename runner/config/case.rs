@@ -99,7 +99,7 @@ pub(super) fn expand(folder: &Path, pattern: &Located<String>) -> Result<Vec<Pat
     let found = files::matching(folder, pattern).map_err(|error| pattern.place.error(error))?;
     if found.is_empty() {
         let siblings = literal.parent().and_then(|parent| parent.read_dir().ok()).into_iter().flatten().flatten();
-        let siblings: Vec<String> = siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let siblings = siblings.map(|entry| entry.file_name().to_string_lossy().into_owned()).sorted().collect_vec();
         let hint =
             suggest(&literal.file_name().unwrap_or_default().to_string_lossy(), siblings.iter().map(String::as_str));
         return Err(pattern.place.error(format!("nothing matches `{}` in {}{hint}", **pattern, folder.display())));

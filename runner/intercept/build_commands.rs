@@ -3,6 +3,7 @@
 //! Ninja lists the commands that it would run. Each must be a tool whose result depends only on its arguments and on
 //! the files that it reads. `plan/cmake_scripts.rs` gives the reasons, and checks the configure command.
 
+use crate::files::cell_layout;
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 use std::path::Path;
@@ -26,38 +27,43 @@ static CACHEABLE_CMAKE_TOOL: LazyLock<Regex> = LazyLock::new(|| {
     .unwrap()
 });
 /// The scripts with which FindCUDA compiles a file, and with which the GoogleTest module lists a program's tests.
-static CMAKE_OWN_SCRIPT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"/[^/]+_generated_[^/]+\.cmake$|/Modules/GoogleTest[\w/]*\.cmake$").unwrap());
+static CMAKE_OWN_SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"/CMakeFiles/[^/]+\.dir/.*_generated_[^/]+\.cmake$|/share/cmake[^/]*/Modules/GoogleTest[\w/]*\.cmake$")
+        .unwrap()
+});
 
-fn is_cacheable_program(words: &[String]) -> bool {
+/// `root` is the cell's directory.
+fn is_cacheable_program(words: &[String], root: &Path) -> bool {
     let Some((program, args)) = words.split_first() else { return true };
-    let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
-    match (&*name, args) {
-        ("ccache", _) => is_cacheable_program(args),
+    let path = Path::new(program);
+    // A program of the project's own may have any name.
+    let is_in_project = path.starts_with(root) && !path.starts_with(root.join(cell_layout::CUDA_BIN));
+    if is_in_project || (path.is_relative() && program.contains('/')) {
+        return false;
+    }
+    match (program.rsplit('/').next().unwrap_or_default(), args) {
+        ("ccache", _) => is_cacheable_program(args, root),
         ("cmake", [option, tool, ..]) if option == "-E" => CACHEABLE_CMAKE_TOOL.is_match(tool),
         ("cmake", [.., option, script]) if option == "-P" => CMAKE_OWN_SCRIPT.is_match(script),
         ("git", [subcommand, ..]) => subcommand == "describe" || subcommand == "rev-parse",
-        (".", [script]) => script.ends_with(super::custom_command::LAUNCHER),
-        _ => {
-            let is_relative_path = program.contains('/') && !program.starts_with('/');
-            !is_relative_path && CACHEABLE_PROGRAM.is_match(&name)
-        }
+        (".", [script]) => Path::new(script) == root.join(super::custom_command::LAUNCHER),
+        (name, _) => CACHEABLE_PROGRAM.is_match(name),
     }
 }
 
 /// Whether a shell command consists only of cacheable programs, joined by `&&`.
-fn is_cacheable_command(line: &str) -> bool {
-    let has_other_operators = line.contains("$(") || line.replace("&&", "").contains(['`', ';', '|', '&']);
-    let is_cacheable = |part: &str| shlex::split(part).is_some_and(|words| is_cacheable_program(&words));
+fn is_cacheable_command(line: &str, root: &Path) -> bool {
+    let has_other_operators = line.replace("&&", "").contains(['$', '`', ';', '|', '&']);
+    let is_cacheable = |part: &str| shlex::split(part).is_some_and(|words| is_cacheable_program(&words, root));
     !has_other_operators && line.split("&&").all(is_cacheable)
 }
 
 /// `argv` is a `cmake --build` command that ends with options for Ninja. The error says why it cannot be cached.
-pub fn ensure_cacheable(argv: &[String]) -> Result<()> {
+pub fn ensure_cacheable(argv: &[String], root: &Path) -> Result<()> {
     let output = Command::new(&argv[0]).args(&argv[1..]).args(["-t", "commands"]).output();
     let output = output.context("its commands cannot be listed")?;
     ensure!(output.status.success(), "its commands cannot be listed");
-    if let Some(line) = String::from_utf8_lossy(&output.stdout).lines().find(|line| !is_cacheable_command(line)) {
+    if let Some(line) = String::from_utf8_lossy(&output.stdout).lines().find(|line| !is_cacheable_command(line, root)) {
         bail!("it runs `{line}`");
     }
     Ok(())
@@ -73,7 +79,7 @@ mod tests {
             (": && /t/bin/cmake -E rm -f liba.a && /t/bin/x86_64-conda-linux-gnu-ar qc liba.a a.o && :", true),
             ("ccache /cell/cuda/bin/nvcc -DNAME=\\\"a\\\" -c 'a b.cu'", true),
             ("cd /b && . '/cell/.matrix/take-slot' && /t/cmake -E copy_if_different a b", true),
-            ("cd /b && /t/cmake -D verbose:BOOL= -P /b/a.dir/a_generated_a.cu.o.Release.cmake", true),
+            ("cd /b && /t/cmake -D verbose:BOOL= -P /b/CMakeFiles/a.dir//./a_generated_a.cu.o.Release.cmake", true),
             ("cd /b && /t/cmake -P /source/version.cmake", false),
             ("/t/cmake -E copy_if_newer a b", false),
             ("/t/cmake -E env A=1 ./script", false),
@@ -83,8 +89,11 @@ mod tests {
             ("cc -DNOW=$(date +%s) a.c", false),
             ("cat a | sh", false),
             ("git log", false),
+            ("/t/cmake -P /cell/source/update_generated_version.cmake", false),
+            ("/cell/build/bin2c a", false),
+            ("echo $$", false),
         ] {
-            assert_eq!(is_cacheable_command(line), wanted, "{line}");
+            assert_eq!(is_cacheable_command(line, Path::new("/cell")), wanted, "{line}");
         }
     }
 }

@@ -101,6 +101,13 @@ fn run_and_capture(
     Ok((status.into(), output.map(|output| String::from_utf8_lossy(&output).into_owned())))
 }
 
+/// The planner has checked the project's scripts already, except those that are hidden or ignored by git.
+fn ensure_cacheable_script(file: &Path) -> Result<()> {
+    let stages = crate::plan::cacheable_stages([file.to_owned()].into_iter());
+    ensure!(stages.contains(&Stage::Configure), "{} runs a command or reads the clock", file.display());
+    Ok(())
+}
+
 /// Replays or runs one command, and returns its exit status.
 pub fn main(setup_file: &Path, stage: Stage, argv: &[String]) -> Result<i32> {
     let setup = CompilerSetup::load(setup_file)?;
@@ -139,8 +146,11 @@ pub fn main(setup_file: &Path, stage: Stage, argv: &[String]) -> Result<i32> {
         );
         output.context("its output is too long, or was still open after it ended")
     };
-    let may_observe = if stage == Stage::Configure { Ok(()) } else { build_commands::ensure_cacheable(argv) };
-    let recorded = may_observe.and_then(|()| command.record(observe));
+    let recorded = if stage == Stage::Configure {
+        command.record(observe, ensure_cacheable_script)
+    } else {
+        build_commands::ensure_cacheable(argv, root).and_then(|()| command.record(observe, |_| Ok(())))
+    };
     if let Err(why) = recorded {
         tracing::debug!("not cached as a whole: {}: {why:#}", argv[0]);
     }

@@ -20,6 +20,11 @@ const TABLE_SIGNATURE: &str = "<!-- Written by cuda-matrix, which replaces this 
 /// Reads results from their folder or their file, with the logs that lie beside them.
 pub fn load(path: &Path) -> Result<Results> {
     let file = if path.is_dir() { path.join(RESULTS) } else { path.to_owned() };
+    anyhow::ensure!(
+        file.exists(),
+        "there are no results at {}\nhint: `matrix run` writes them to reports/latest, or to the folder that `--out` names",
+        path.display()
+    );
     let mut results = json::read(&file)?;
     logs::read(&mut results.cells, file.parent().unwrap_or(Path::new(".")))?;
     Ok(results)

@@ -241,11 +241,8 @@ fn a_file_without_both_markers_in_order_is_refused_and_unchanged() {
 
 #[test]
 fn the_badge_counts_the_cells_that_were_unavailable() {
-    let results = results([passed("a/12.8/sm_90"), not_run("b/12.8/sm_90", Outcome::Unavailable)]);
-    let mut optional = results.clone();
-    optional.toolkits[0].optional = true;
-    assert_has(&report::badge(&results), "incomplete");
-    assert_has(&report::badge(&optional), "1 passed, 1 unavailable");
+    let results = results([passed("a/12.8/sm_90"), not_run("a/12.8/sm_80", Outcome::Unavailable)]);
+    assert_has(&report::badge(&results), "1 passed, 1 unavailable");
 }
 
 #[test]

@@ -196,3 +196,17 @@ fn a_build_script_with_background_jobs_works() {
         Project::new(&[("matrix.yaml", YAML), ("CMakeLists.txt", &lists), ("a.cu", HELLO), ("script", script)]);
     project.matrix("run").exits(0).shows(&[("c", "built")]);
 }
+
+#[test]
+fn a_hidden_script_that_reads_the_clock_is_run_each_time() {
+    let lists = format!("{CMAKE}include(.cmake/stamp.cmake)\nadd_library(a a.cu)");
+    let files = [
+        ("matrix.yaml", YAML),
+        ("a.cu", HELLO),
+        ("CMakeLists.txt", &lists),
+        (".cmake/stamp.cmake", "string(TIMESTAMP now)"),
+    ];
+    let project = Project::new(&files);
+    project.matrix("run").exits(0);
+    assert!(!project.matrix("-v run").exits(0).stderr.contains("from the cache: cmake --no-warn"));
+}

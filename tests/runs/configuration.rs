@@ -112,5 +112,5 @@ fn two_case_files_in_one_folder_are_refused() {
 fn two_matrix_files_in_one_folder_are_refused() {
     let project = Project::offline("toolkits: 12.8\narchs: sm_80\ncases: b");
     project.write("matrix.yml", "");
-    project.matrix("list").exits(2).says("matrix.yml, and only one");
+    project.matrix("list").exits(2).says("matrix.yml exist, and only one");
 }

@@ -12,9 +12,12 @@ const OLD_AND_NEW: &str = "toolkits: [12.8, 13.0]\narchs: [sm_80, sm_90]\ncases:
 /// What differs between machines and runs, and what stands for it.
 const MASKS: [(&str, &str); 3] = [
     (r"\d{4}-\d\d-\d\d \d\d:\d\d UTC", "[DATE]"),
-    (r"\(\d+\.\d s\)", "([TIME])"),
+    (r"\(\d+\.\d s", "([TIME]"),
     // Cells finish in any order, and the other lines depend on what is installed.
-    (r"(?m)^(\S+ \S+/\S+ .*\(\[TIME\]\)|(installing|resolving|waiting|cache:) .*|.*cells are built and not run)\n", ""),
+    (
+        r"(?m)^(\S+ +\S+/\S+ .*\(\[TIME\].*|(installing|resolving|waiting|cache:) .*|.*cells are built and not run)\n",
+        "",
+    ),
 ];
 
 /// Runs the commands in turn, and compares their statuses and outputs with the snapshot.
@@ -43,8 +46,8 @@ fn old_project() -> Project {
 }
 
 #[test]
-fn a_run_with_a_failure_and_its_reports() {
-    assert_snapshot("run", &old_project(), &["list", "run", "report --markdown"]);
+fn a_run_with_a_failure() {
+    assert_snapshot("run", &old_project(), &["list", "run", "report --out again"]);
 }
 
 #[test]
