@@ -33,7 +33,7 @@ impl ShortLink {
             let path = entry.path();
             if entry.path_is_symlink() {
                 // Reading a withheld file's link would update its access time, as if the run had opened the file.
-                let is_withheld = std::os::unix::fs::MetadataExt::mtime(&entry.metadata()?) == 0;
+                let is_withheld = walkdir::os::unix::MetadataExt::mtime(&entry.metadata()?) == 0;
                 if !is_withheld && let Ok(inside) = fs_err::read_link(path)?.strip_prefix(old) {
                     fs_err::remove_file(path)?;
                     fs_err::os::unix::fs::symlink(PathBuf::from(&new_text).join(inside), path)?;

@@ -99,7 +99,7 @@ impl FileTree {
         let mut seen = std::collections::HashSet::new();
         // A build may leave a folder that cannot be read.
         for entry in walkdir::WalkDir::new(folder).min_depth(1).into_iter().flatten() {
-            let (path, kind) = (entry.path().strip_prefix(folder)?.to_owned(), entry.file_type());
+            let (path, kind) = (entry.relative_path().to_owned(), entry.file_type());
             let change = match self.0.get(&path) {
                 Some(Node::Folder) if kind.is_dir() => None,
                 Some(Node::Shared { .. }) if kind.is_symlink() => None,

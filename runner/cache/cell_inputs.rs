@@ -44,7 +44,7 @@ pub fn differs(before: &CellSnapshot, after: &CellSnapshot, path: &Path) -> bool
     }
 }
 
-pub fn snapshot_cell(root: &Path) -> walkdir::Result<CellSnapshot> {
+pub fn snapshot_cell(root: &Path) -> Result<CellSnapshot, walkdir::Error> {
     let describe = |entry: walkdir::DirEntry| {
         let access = if entry.file_type().is_dir() { Access::List } else { Access::Read };
         let content = (!entry.path_is_symlink()).then(|| (access, Snapshot::take(entry.path(), access)));

@@ -3,7 +3,7 @@
 use crate::files;
 use anyhow::Result;
 use serde::{Serialize, de::DeserializeOwned};
-use std::os::unix::fs::MetadataExt;
+use walkdir::os::unix::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// This file exists if the store may have grown since it was last trimmed.

@@ -76,7 +76,7 @@ pub fn free_bytes(folder: &Path) -> Result<u64> {
 }
 
 pub fn disk_use(folder: &Path) -> u64 {
-    use {itertools::Itertools, std::os::unix::fs::MetadataExt};
+    use {itertools::Itertools, walkdir::os::unix::MetadataExt};
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
     files.unique_by(MetadataExt::ino).map(|file| file.blocks() * BLOCK_BYTES).sum()
 }

@@ -64,7 +64,7 @@ fn run_with_real_host_compiler(setup: &CompilerSetup, invocation: &Invocation) -
 /// files.
 fn copy_missing(from: &Path, to: &Path, rename: impl Fn(&str) -> String) -> Result<()> {
     for entry in walkdir::WalkDir::new(from).into_iter().flatten() {
-        let target = to.join(rename(&files::path_string(entry.path().strip_prefix(from)?)));
+        let target = to.join(rename(&files::path_string(entry.relative_path())));
         if entry.file_type().is_dir() {
             fs_err::create_dir_all(target)?;
         } else if target.exists() {

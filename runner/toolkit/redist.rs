@@ -81,7 +81,7 @@ fn unpack(archive: std::fs::File, root: &Path) -> Result<()> {
     tar::Archive::new(liblzma::read::XzDecoder::new(archive)).unpack(&staging)?;
     let entries: Vec<_> = walkdir::WalkDir::new(&staging).min_depth(2).into_iter().collect::<Result<_, _>>()?;
     for entry in entries {
-        let target = root.join(entry.path().strip_prefix(&staging)?.iter().skip(1).collect::<std::path::PathBuf>());
+        let target = root.join(entry.relative_path().iter().skip(1).collect::<std::path::PathBuf>());
         if entry.file_type().is_dir() {
             ensure!(
                 !target.is_symlink(),

@@ -269,7 +269,7 @@ fn a_dependency_file_has_a_rule_for_a_header_outside_the_project() {
 
 #[test]
 fn a_program_that_is_linked_from_fat_lto_objects_has_its_device_code() {
-    let build = "nvcc -Xcompiler=-flto,-ffat-lto-objects,-O2 -c a.cu && nvcc -Xcompiler=-flto,-O2 a.o -o app && grep -c sm_90 app";
+    let build = "nvcc -Xcompiler=-flto,-ffat-lto-objects,-O2 -c a.cu && nvcc -Xcompiler=-flto,-O2 a.o -o app && grep -q nv.info._Z1k app";
     let yaml = format!("toolkits: 12.8\narchs: sm_90\ncases: {{ name: a, commands: {{ build: '{build}' }} }}");
     // nvcc's own stub for the device link has a symbol of the same name, so the link leaves that stub out.
     let project = Project::new(&[("matrix.yaml", &yaml.replace("a.o -o", "-nodlink a.o -o")), ("a.cu", HELLO)]);

@@ -103,7 +103,7 @@ impl Dockerfile {
         let mut walk = walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
         let mut size = 0;
         while let Some(entry) = walk.next().transpose()? {
-            let (name, is_folder) = (entry.path().strip_prefix(folder)?.to_string_lossy(), entry.file_type().is_dir());
+            let (name, is_folder) = (entry.relative_path().to_string_lossy(), entry.file_type().is_dir());
             let is_ignored = ignored.matched(&*name, is_folder).is_ignore();
             if is_copied(&name) && !is_ignored {
                 size += entry.metadata()?.len();
