@@ -26,6 +26,10 @@ class Project(ABC):
     files: dict[str, str] | Path
     edited: str
 
+    def depends_on_architecture(self, source: str, phase: str) -> bool:
+        """CMake's checks of the compiler do not, because all architectures can share them."""
+        return phase.endswith(DEVICE_PHASES) and "CMakeCUDA" not in source
+
     @abstractmethod
     def case(self) -> dict[str, object]:
         """The keys of its case in matrix.yaml."""
@@ -66,8 +70,13 @@ class Project(ABC):
         ]
         return timed(f"printf '%s\\0' {shlex.join(lines)} | xargs -0 -n1 -P{JOBS} sh -c", folder)
 
+    def seconds_per_architecture(self, phases: Path) -> float:
+        records = [[field.strip() for field in record] for record in csv.reader(phases.read_text().splitlines())]
+        timed_phases = [record for record in records if record and record[-1] == "ms"]
+        return sum(float(record[-2]) for record in timed_phases if self.depends_on_architecture(record[0], record[1])) / 1000
+
     def floor(self, folder: Path, toolkits: list[Toolkit]) -> float:
-        """The time if the device phases ran for each architecture, everything else ran once, and sharing cost nothing.
+        """The time if only the phases that depend on the architecture were repeated, and sharing cost nothing.
 
         It is measured by building one cell of each toolkit by hand. No run can be faster than one cell alone, either.
         """
@@ -78,7 +87,7 @@ class Project(ABC):
             line = self.commands(toolkit, self.options.archs[0], f"out{index}", "")
             line = f"export NVCC_APPEND_FLAGS='--time {phases}'; TIMEFORMAT='%R %U %S'; {{ time {{ ({line}) >&3 2>&3; }}; }} 3>&2 2>&1"
             elapsed, user, system = map(float, shell(toolkit.run(line, self.scratch, folder), folder).split())
-            processor_seconds += user + system + (len(self.options.archs) - 1) * device_seconds(phases)
+            processor_seconds += user + system + (len(self.options.archs) - 1) * self.seconds_per_architecture(phases)
             slowest_cell = max(slowest_cell, elapsed)
         return max(slowest_cell, processor_seconds / JOBS)
 
@@ -96,8 +105,8 @@ class Project(ABC):
         return [Toolkit.find(name, spec) for name, spec in self.options.toolkits.items()]
 
     def compare(self) -> None:
-        toolkits = self.prepare()
-        label, alone = f"{self.label}, {self.options.cell_count} cells", self.checkout("alone")
+        toolkits, count = self.prepare(), self.options.cell_count
+        label, alone = f"{self.label}, {count} {'cell' if count == 1 else 'cells'}", self.checkout("alone")
         floor = self.floor(alone, toolkits)
         cold = self.matrix(self.checkout("cold"))
         row(f"{label}, cold", self.peer, self.by_hand(self.checkout("plain"), toolkits), cold, floor)
@@ -109,13 +118,6 @@ class Project(ABC):
         theirs = self.by_hand(self.edit(self.checkout("theirs-edited")), toolkits, ccache)
         ours = self.matrix(self.edit(self.checkout("ours-edited")))
         row(f"{label}, one file edited", "ccache", theirs, ours, self.floor(self.edit(alone), toolkits))
-
-
-def device_seconds(phases: Path) -> float:
-    """CMake's checks of the compiler are left out, because all architectures can share them."""
-    records = [[field.strip() for field in record] for record in csv.reader(phases.read_text().splitlines())]
-    records = [record for record in records if len(record) > 3 and record[1].endswith(DEVICE_PHASES) and "CMakeCUDA" not in record[0]]
-    return sum(float(record[-2]) for record in records) / 1000
 
 
 class CMake(Project):
@@ -142,6 +144,10 @@ class Make(Project):
 
 class PyTorch(Project):
     """The build by hand uses the Python environment and the toolkit that `matrix` has installed."""
+
+    def depends_on_architecture(self, source: str, phase: str) -> bool:
+        """PyTorch includes Thrust, whose namespace has the architecture in its name, so the host code differs too."""
+        return source.endswith(".cu")
 
     def case(self) -> dict[str, object]:
         return {"python": {"source": "."}, "pip": [self.options.torch] if self.options.torch else []}

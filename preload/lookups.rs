@@ -1,6 +1,6 @@
 //! Keeps CMake's repeated lookups of a path away from the cache's observer.
 //!
-//! `find_library` looks at the same few thousand paths over 100,000 times, and the observer needs each only once.
+//! `find_library` looks at the same few thousand paths up to millions of times, and the observer needs each only once.
 //! The kernel still answers every call. A repeated one carries a marker that the seccomp filter lets through.
 //!
 //! It links against no C library, so its imports have no version and it loads with any glibc.
@@ -20,6 +20,7 @@ const O_CLOEXEC: c_long = 0o2000000;
 const O_PATH: c_long = 0o10000000;
 const O_ACCMODE: c_long = 0o3;
 const O_DIRECTORY: c_long = if IS_X86 { 0o200000 } else { 0o40000 };
+const SYS_FACCESSAT: c_long = if IS_X86 { 269 } else { 48 };
 const SYS_READLINKAT: c_long = if IS_X86 { 267 } else { 78 };
 /// A build can change anything in the cell's directory except the toolkit, so lookups of those paths are always
 /// reported.
@@ -29,6 +30,7 @@ const CELL_TOOLKIT: &[u8] = b"/usr/local/matrix/cell/cuda/";
 unsafe extern "C" {
     static program_invocation_short_name: *const c_char;
     fn close(file: c_int) -> c_int;
+    fn fdopendir(file: c_int) -> *mut c_void;
     fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
     fn unsetenv(name: *const c_char) -> c_int;
 }
@@ -88,6 +90,26 @@ export!(Lookup::LinkStat, [lstat, lstat64], [__lxstat, __lxstat64]);
 #[unsafe(no_mangle)]
 unsafe extern "C" fn readlink(path: *const c_char, target: *mut c_char, size: usize) -> isize {
     unsafe { syscall(SYS_READLINKAT, directory_for(Lookup::LinkStat, path), path, target, size) as isize }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn access(path: *const c_char, mode: c_int) -> c_int {
+    unsafe { syscall(SYS_FACCESSAT, directory_for(Lookup::Stat, path), path, c_long::from(mode)) as c_int }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn opendir(path: *const c_char) -> *mut c_void {
+    unsafe {
+        let file = syscall(SYS_OPENAT, directory_for(Lookup::List, path), path, O_DIRECTORY | O_CLOEXEC) as c_int;
+        if file < 0 {
+            return core::ptr::null_mut();
+        }
+        let stream = fdopendir(file);
+        if stream.is_null() {
+            close(file);
+        }
+        stream
+    }
 }
 
 /// The C++ library lists a directory with this function.

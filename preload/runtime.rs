@@ -13,10 +13,11 @@ pub const IS_X86: bool = cfg!(target_arch = "x86_64");
 pub const SYS_NEWFSTATAT: c_long = if IS_X86 { 262 } else { 79 };
 pub const SYS_OPENAT: c_long = if IS_X86 { 257 } else { 56 };
 
-/// Hashes of the lookups that have been reported. If a later lookup takes a hash's place in the table, the earlier
-/// lookup is reported again.
+/// Hashes of the lookups that have been reported, in a table with linear probing. Zero marks a free place. A lookup that
+/// finds no place is reported every time.
 static REPORTED: [AtomicU64; 1 << REPORTED_BITS] = [const { AtomicU64::new(0) }; 1 << REPORTED_BITS];
-const REPORTED_BITS: u32 = 14;
+const REPORTED_BITS: u32 = 15;
+const MAX_PROBES: usize = 8;
 const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
 const FNV_PRIME: u64 = 0x100_0000_01b3;
 /// The multiplier of Fibonacci hashing.
@@ -41,8 +42,15 @@ pub fn was_reported(kind: c_int, path: &[u8]) -> bool {
     let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(FNV_PRIME);
     let hash = [kind as u8].iter().chain(path).fold(FNV_OFFSET_BASIS, fnv);
     // FNV's high bits barely depend on the last bytes, so they are mixed once more.
-    let index = hash.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - REPORTED_BITS);
-    REPORTED[index as usize].swap(hash, Ordering::Relaxed) == hash
+    let start = (hash.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - REPORTED_BITS)) as usize;
+    for place in REPORTED.iter().skip(start).take(MAX_PROBES) {
+        match place.compare_exchange(0, hash, Ordering::Relaxed, Ordering::Relaxed) {
+            Ok(_) => return false,
+            Err(stored) if stored == hash => return true,
+            Err(_) => {}
+        }
+    }
+    false
 }
 
 /// Does what the C library's own `realpath` does. It avoids `dlsym`, which before glibc 2.34 is in a library that a

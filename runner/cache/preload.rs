@@ -46,6 +46,7 @@ mod tests {
     use std::process::Command;
 
     const PROGRAM: &str = r#"
+        #include <dirent.h>
         #include <errno.h>
         #include <fcntl.h>
         #include <stdio.h>
@@ -60,6 +61,9 @@ mod tests {
                 printf("%d ", opened(open(paths[i], O_RDONLY | O_NOCTTY)));
                 printf("%d ", opened(openat(AT_FDCWD, paths[i], O_RDONLY | O_DIRECTORY)));
                 printf("%d ", readlink(paths[i], buffer, sizeof buffer) < 0 ? -errno : buffer[0]);
+                printf("%d ", access(paths[i], X_OK) ? -errno : 0);
+                DIR *folder = opendir(paths[i]);
+                printf("%d ", folder ? (readdir(folder) != NULL) + closedir(folder) : -errno);
                 struct stat file;
                 printf("%d ", stat(paths[i], &file) ? -errno : (int)file.st_mode);
                 printf("%d\n", lstat(paths[i], &file) ? -errno : (int)file.st_mode);

@@ -108,7 +108,7 @@ fn filter_program() -> Vec<libc::sock_filter> {
     // calls, as they must in most containers.
     let refuse = instruction(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0);
     program.extend([skip_unless_equal(libc::SYS_io_uring_setup as u32, 1), refuse]);
-    for call in [libc::SYS_newfstatat, libc::SYS_openat, libc::SYS_readlinkat] {
+    for call in [libc::SYS_newfstatat, libc::SYS_openat, libc::SYS_readlinkat, libc::SYS_faccessat] {
         program.extend([
             skip_unless_equal(call as u32, 4),
             load(offset_of!(libc::seccomp_data, args)),

@@ -3,8 +3,8 @@
 use crate::files;
 use anyhow::Result;
 use serde::{Serialize, de::DeserializeOwned};
-use walkdir::os::unix::MetadataExt;
 use std::path::{Path, PathBuf};
+use walkdir::os::unix::MetadataExt;
 
 /// This file exists if the store may have grown since it was last trimmed.
 const GROWN_MARKER: &str = "grown";

@@ -206,5 +206,12 @@ pub(super) fn not_a_choice(text: &str, what: &str, choices: &[&str]) -> String {
     format!("`{text}` is not {what}{}", suggest(text, choices.iter().copied()))
 }
 
-text_item!(String, Version, VersionRange);
+impl Item for String {
+    type Map = NoMap;
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(text.to_owned())
+    }
+}
+
+text_item!(Version, VersionRange);
 choice_item!(Link: "a link mode", Stage: "a stage");
