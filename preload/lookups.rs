@@ -19,13 +19,15 @@ const AT_SYMLINK_NOFOLLOW: c_long = 0x100;
 const O_CLOEXEC: c_long = 0o2000000;
 const O_PATH: c_long = 0o10000000;
 const O_ACCMODE: c_long = 0o3;
+const O_CREAT: c_long = 0o100;
+const O_TRUNC: c_long = 0o1000;
 const O_DIRECTORY: c_long = if IS_X86 { 0o200000 } else { 0o40000 };
 const SYS_FACCESSAT: c_long = if IS_X86 { 269 } else { 48 };
 const SYS_READLINKAT: c_long = if IS_X86 { 267 } else { 78 };
 /// A build can change anything in the cell's directory except the toolkit, so lookups of those paths are always
 /// reported.
 const CELL_ROOT: &[u8] = b"/usr/local/matrix/cell/";
-const CELL_TOOLKIT: &[u8] = b"/usr/local/matrix/cell/cuda/";
+const CELL_TOOLKIT: &[u8] = b"/usr/local/matrix/cell/cuda";
 
 unsafe extern "C" {
     static program_invocation_short_name: *const c_char;
@@ -40,6 +42,7 @@ enum Lookup {
     Stat,
     LinkStat,
     List,
+    Read,
     RealPath,
 }
 
@@ -49,7 +52,8 @@ unsafe fn is_repeated(lookup: Lookup, path: *const c_char) -> bool {
         return false;
     }
     let path = unsafe { CStr::from_ptr(path) }.to_bytes();
-    let may_change = path.starts_with(CELL_ROOT) && !path.starts_with(CELL_TOOLKIT);
+    let is_in_toolkit = path.strip_prefix(CELL_TOOLKIT).is_some_and(|rest| matches!(rest, [] | [b'/', ..]));
+    let may_change = path.starts_with(CELL_ROOT) && !is_in_toolkit;
     if !path.starts_with(b"/") || may_change || path.windows(3).any(|part| part == b"/..") {
         return false;
     }
@@ -112,14 +116,26 @@ unsafe extern "C" fn opendir(path: *const c_char) -> *mut c_void {
     }
 }
 
-/// The C++ library lists a directory with this function.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn openat(directory: c_int, path: *const c_char, flags: c_int, mode: c_int) -> c_int {
     let (mut directory, flags) = (c_long::from(directory), c_long::from(flags));
-    if flags & O_DIRECTORY != 0 && flags & O_ACCMODE == 0 && unsafe { is_repeated(Lookup::List, path) } {
+    let lookup = if flags & O_DIRECTORY != 0 { Lookup::List } else { Lookup::Read };
+    let only_reads = flags & (O_ACCMODE | O_CREAT | O_TRUNC) == 0;
+    if only_reads && unsafe { is_repeated(lookup, path) } {
         directory = UNREPORTED;
     }
     unsafe { syscall(SYS_OPENAT, directory, path, flags, c_long::from(mode)) as c_int }
+}
+
+/// CMake opens a directory with this function each time it searches that directory.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_int {
+    unsafe { openat(AT_FDCWD as c_int, path, flags, mode) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c_int {
+    unsafe { open(path, flags, mode) }
 }
 
 /// A repeated call opens the file and asks the kernel for its real path, which needs no reported lookups.
