@@ -46,6 +46,12 @@ impl SourceScan {
         if let Kind::CMake { source, .. } | Kind::Meson { source } | Kind::Python { source, .. } = &case.kind {
             scan.folders.extend(paths_above(&case.folder, &options.configure.join(" ")).chain([source.clone()]));
         }
+        if matches!(case.kind, Kind::CMake { .. } | Kind::Meson { .. }) {
+            // These tests run in the build folder, so a string such as "../../" does not lead above the sources. Keeping
+            // it would put the names of the folders above into the cell's paths, and another checkout would miss the
+            // cache.
+            scan.data_paths.retain(|path| !case.folder.starts_with(path));
+        }
         if let Kind::CMake { source, .. } = &case.kind {
             // The project may include CMake modules from folders outside its source folder.
             let outside =

@@ -34,6 +34,17 @@ fn another_checkout_is_neither_configured_nor_built_again_but_its_tests_run() {
 }
 
 #[test]
+fn a_search_path_in_a_string_does_not_tie_the_cache_to_the_folders_above() {
+    let source = format!("const char *search[] = {{ \"../\", \"../absent/data/\" }};\n{HELLO}");
+    let lists = format!("{CMAKE}add_library(a a.cu)");
+    let mut project = Project::new(&[("matrix.yaml", YAML), ("CMakeLists.txt", &lists), ("a.cu", &source)]);
+    project.matrix("run").exits(0);
+    project.sh("mkdir ../elsewhere; cp -r . ../elsewhere/project");
+    project.root = project.outside("elsewhere/project");
+    assert_eq!(cached_commands(&project.matrix("-v run").exits(0)), 2);
+}
+
+#[test]
 fn a_command_that_uses_the_time_or_changes_another_file_runs_each_time() {
     let project = Project::new(&[("matrix.yaml", YAML), ("a.cu", HELLO)]);
     let log = project.outside("log").display().to_string();

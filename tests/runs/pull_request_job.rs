@@ -14,7 +14,7 @@ fn the_pull_request_job_fails_only_for_a_regression() {
     project.write("../job.sh", step["run"].as_str().unwrap());
     let matrix = env!("CARGO_BIN_EXE_matrix");
     project.sh(&format!(
-        "cd ..; cp -r project base; cp -r project head; mkdir -p installed/bin; ln -s {matrix} installed/bin"
+        "cd ..; mkdir -p base head installed/bin; cp -r project base; cp -r project head; ln -s {matrix} installed/bin"
     ));
     let script = format!(
         "cd ..; SELECTION={} MATRIX_EXPERIMENT_TIME=0 bash -e job.sh >/dev/null; echo $?",
@@ -22,7 +22,7 @@ fn the_pull_request_job_fails_only_for_a_regression() {
     );
     let status = || project.sh(&format!("set +e; {script}"));
     assert_eq!(status(), "0");
-    project.write("../head/a.cu", "__global__ void k() { int a = ; }");
+    project.write("../head/project/a.cu", "__global__ void k() { int a = ; }");
     assert_eq!(status(), "1");
     assert_eq!(
         project.matrix("diff --markdown ../old ../new").exits(1).stdout.trim().lines().take(3).collect::<Vec<_>>(),

@@ -23,10 +23,11 @@ jobs:
   build:
     runs-on: ubuntu-24.04
     steps:
+      # Both checkouts have the same folder name, so that they share the build cache.
       - uses: actions/checkout@v5
-        with: { path: head, submodules: recursive, persist-credentials: false }
+        with: { path: head/project, submodules: recursive, persist-credentials: false }
       - uses: actions/checkout@v5
-        with: { path: base, submodules: recursive, persist-credentials: false, ref: "${{ github.event.pull_request.base.sha }}" }
+        with: { path: base/project, submodules: recursive, persist-credentials: false, ref: "${{ github.event.pull_request.base.sha }}" }
       - id: binary
         uses: actions/cache@v5
         with: { path: installed, key: "cuda-matrix-${{ env.MATRIX_REVISION }}" }
@@ -42,10 +43,10 @@ jobs:
           read -ra selection <<<"$SELECTION"
           matrix=$PWD/installed/bin/matrix
           # The base branch may fail, or have no matrix.yaml yet.
-          (cd base && env -u GITHUB_ACTIONS "$matrix" build --out ../old "${selection[@]}" >/dev/null) || true
+          (cd base/project && env -u GITHUB_ACTIONS "$matrix" build --out ../../old "${selection[@]}" >/dev/null) || true
           baseline=()
-          if [ -f old/results.json ]; then baseline=(--baseline ../old); fi
-          cd head && "$matrix" run --no-run --out ../new "${baseline[@]}" "${selection[@]}"
+          if [ -f old/results.json ]; then baseline=(--baseline ../../old); fi
+          cd head/project && "$matrix" run --no-run --out ../../new "${baseline[@]}" "${selection[@]}"
       - name: Post the summary
         # A fork's token cannot comment. The job's own summary has the table.
         if: ${{ !cancelled() && hashFiles('old/results.json') != '' && hashFiles('new/results.json') != '' && !github.event.pull_request.head.repo.fork }}

@@ -56,7 +56,8 @@ cuda-merge-request:
   script:
     - matrix=$PWD/.matrix/bin/matrix
     - git fetch --depth=1 origin "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
-    - base=$(mktemp -d) && git worktree add --detach "$base" FETCH_HEAD
+    # Both checkouts have the same folder name, so that they share the build cache.
+    - base=$(mktemp -d)/${PWD##*/} && git worktree add --detach "$base" FETCH_HEAD
     # The target branch may fail, or have no matrix.yaml yet.
     - (cd "$base" && git submodule update --init --recursive && "$matrix" build --out old $MERGE_REQUEST_SELECTION >/dev/null) || true
     - '"$matrix" run --no-run --out cuda-report $(test -f "$base/old/results.json" && echo --baseline "$base/old") $MERGE_REQUEST_SELECTION'
