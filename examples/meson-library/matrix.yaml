@@ -4,7 +4,7 @@ archs: [project, sm_80, sm_90, compute_75]  # sm_ is machine code and compute_ i
 # link: [shared, static]
 # compilers: [gcc-11, clang-18]
 profiles:  # chosen with --profile; the pipelines of `matrix init --ci` use these two
-  quick: { toolkits: [12.4, 13.0], archs: [sm_90] }
+  quick: { toolkits: [12.4, 13.0], archs: [project, sm_90] }
   nightly: { toolkits: [12.4, 12.8, 13.0, latest] }
 cases:
   - name: meson-library

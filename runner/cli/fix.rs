@@ -3,7 +3,7 @@
 use super::selection::Selection;
 use super::{ExitStatus, print, untrusted};
 use crate::config::Config;
-use crate::fix::{self, Comparison, FixResults, PrivateCopy, Repairer, needs_repair};
+use crate::fix::{self, Comparison, FixResults, PrivateCopy, Repairer};
 use crate::progress::{Task, say};
 use crate::record::Outcome;
 use crate::report::{self, CellResult, Results};
@@ -141,7 +141,7 @@ fn summary(repairer: &Repairer, fixed: &FixResults, base: &Path) -> Vec<String> 
         let Comparison { repaired, improved, unchanged, .. } = Comparison::new(&fixed.before, &fixed.after);
         let (passed, built): (Vec<_>, Vec<_>) = repaired.into_iter().partition(|cell| cell.outcome == Outcome::Passed);
         let was_built = |cell: &&CellResult| {
-            !needs_repair(cell)
+            !cell.needs_repair()
                 && (cell.outcome != Outcome::Unavailable && cell.stage != Some(crate::cuda::Stage::Compile))
         };
         let claims = [
@@ -156,7 +156,7 @@ fn summary(repairer: &Repairer, fixed: &FixResults, base: &Path) -> Vec<String> 
     let manual_fixes = repairer.manual_fixes.iter();
     lines.extend(manual_fixes.map(|(file, line, why)| format!("not edited: {}:{line}: {why}", name(file))));
     let reason = |cell: &CellResult| brief(cell.reason().unwrap_or_default());
-    for cell in fixed.rejected.iter().unique_by(|cell| &cell.case) {
+    for cell in fixed.rejected.iter().unique_by(|cell| (&cell.case, reason(cell))) {
         lines.push(format!(
             "withheld: the edits for {}, since they leave {} {}: {}",
             cell.case,
@@ -164,12 +164,17 @@ fn summary(repairer: &Repairer, fixed: &FixResults, base: &Path) -> Vec<String> 
             if cell.failed_on_gpu() { Outcome::Failed } else { cell.outcome },
             reason(cell)
         ));
+        if cell.needs_repair() {
+            lines.extend(cell.diagnosis.iter().map(|diagnosis| format!("  fix: {}", diagnosis.fix)));
+            lines.push("  Fix that by hand, and then run `matrix fix` again to get the other edits.".into());
+        }
     }
-    let failing = fixed
-        .after
-        .cells
-        .iter()
-        .filter(|cell| (cell.outcome == Outcome::Failed || cell.failed_on_gpu()) && !cell.expected);
+    // The first error of these cells may be one that the withheld edits repair, so it is not the one to report.
+    let is_reported =
+        |cell: &CellResult| fixed.rejected.iter().any(|other| other.key == cell.key && other.needs_repair());
+    let failing = fixed.after.cells.iter().filter(|cell| {
+        (cell.outcome == Outcome::Failed || cell.failed_on_gpu()) && !cell.expected && !is_reported(cell)
+    });
     for cell in failing.unique_by(|cell| (&cell.case, reason(cell))) {
         lines.push(format!("not repaired: {}: {}", cell.id(), reason(cell)));
         lines.extend(cell.diagnosis.iter().map(|diagnosis| format!("  fix: {}", diagnosis.fix)));

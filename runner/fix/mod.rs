@@ -17,7 +17,7 @@ mod verify;
 pub use copy::PrivateCopy;
 pub use patch::Patch;
 pub use repair::{Repair, Repairer};
-pub use verify::{Comparison, needs_repair};
+pub use verify::Comparison;
 
 use crate::config::Config;
 use crate::report::{CellResult, Results};
@@ -73,7 +73,7 @@ pub async fn fix(
         let had_repair = |cell: &&CellResult| {
             repairer.repairs.iter().any(|repair| repair.case == cell.case && undone.contains(&repair.file))
         };
-        let still_failing = comparison.unchanged.iter().copied().filter(|cell| needs_repair(cell)).filter(had_repair);
+        let still_failing = comparison.unchanged.iter().copied().filter(|cell| cell.needs_repair()).filter(had_repair);
         rejected.extend(comparison.worse.iter().copied().chain(still_failing).cloned().collect_vec());
         undone.iter().try_for_each(|file| repairer.copy.revert(file))?;
         repairer.repairs.retain(|repair| !undone.contains(&repair.file));

@@ -7,7 +7,6 @@ use super::copy::PrivateCopy;
 use super::makefile::Makefile;
 use super::source_file::Edit;
 use super::sources::{self, BuildError};
-use super::verify::needs_repair;
 use crate::config::{Case, Config, Kind, SOURCE_EXTENSIONS, is_source, yaml};
 use crate::cuda::Version;
 use crate::cuda::nvcc::{self, Args};
@@ -82,7 +81,7 @@ impl Repairer {
             let cuda = results.toolkits.iter().find(|toolkit| toolkit.name == cell.toolkit)?.cuda?;
             Some(Failure { cell, case, cuda })
         };
-        let failures = results.cells.iter().filter(|cell| needs_repair(cell)).filter_map(describe);
+        let failures = results.cells.iter().filter(|cell| cell.needs_repair()).filter_map(describe);
         // Later entries of matrix.yaml come first, so that an edit does not move those that are still to come.
         let failures = failures
             .sorted_by_key(|failure| std::cmp::Reverse((failure.case.place.position(), failure.cuda)))

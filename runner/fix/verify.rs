@@ -6,11 +6,6 @@ use crate::report::{CellResult, Results};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 
-/// Whether a cell failed to build. A failure that the case's `expect` names needs no repair.
-pub fn needs_repair(cell: &CellResult) -> bool {
-    cell.outcome == Outcome::Failed && !cell.expected && cell.stage.is_some_and(|stage| stage < Stage::Load)
-}
-
 fn built_targets(cell: &CellResult) -> HashSet<&str> {
     cell.targets.iter().filter(|target| target.outcome == Outcome::Built).map(|target| &*target.name).collect()
 }
@@ -28,7 +23,7 @@ fn works(cell: &CellResult) -> bool {
 }
 
 fn is_worse(before: &CellResult, after: &CellResult) -> bool {
-    if !needs_repair(before) {
+    if !before.needs_repair() {
         let is_same = (before.outcome, before.stage, before.retargeted)
             == (after.outcome, after.stage, after.retargeted)
             && (after.expected || !before.expected);
@@ -61,7 +56,7 @@ impl<'a> Comparison<'a> {
             match now.get(&old.key) {
                 None => comparison.worse.push(old),
                 Some(new) if is_worse(old, new) => comparison.worse.push(new),
-                Some(new) if needs_repair(old) && works(new) => comparison.repaired.push(new),
+                Some(new) if old.needs_repair() && works(new) => comparison.repaired.push(new),
                 Some(new) if built_targets(new).len() > built_targets(old).len() => comparison.improved.push(new),
                 Some(new) => comparison.unchanged.push(new),
             }

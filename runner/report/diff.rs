@@ -150,6 +150,7 @@ impl Diff {
                     (Some(was), Some(is)) if was == is => continue,
                     (Some(was), Some(is)) => self.list_for(was, is, are_on_different_models(old, new)),
                     (None, Some(is)) if is.outcome == Outcome::Failed && !new.expected => &mut self.regressions,
+                    (Some(was), None) if was.outcome == Outcome::Failed && is_object_file(kind, name) => continue,
                     (Some(was), None) if was.outcome != Outcome::Skipped && kind != PartKind::File => {
                         &mut self.lost_coverage
                     }
@@ -229,6 +230,11 @@ fn parts(cell: &CellResult, kind: PartKind) -> IndexMap<&str, (Mark, Option<&str
         *worst = part.max(*worst);
     }
     parts
+}
+
+/// An object file is listed as a target only while it fails, so it disappears once it compiles.
+fn is_object_file(kind: PartKind, name: &str) -> bool {
+    kind == PartKind::Target && [".o", ".obj", ".ptx", ".cubin", ".fatbin"].iter().any(|ending| name.ends_with(ending))
 }
 
 fn describe_part(mark: Mark) -> String {

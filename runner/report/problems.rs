@@ -171,9 +171,11 @@ fn errors_of(cell: &CellResult) -> impl Iterator<Item = &Diagnostic> {
     cell.diagnostics.iter().filter(|found| found.severity == Severity::Error)
 }
 
-/// The parts of an error that are the same in two cells whose toolkits have different paths.
+/// The parts of an error that are the same in two cells whose toolkits have different paths. nvcc and the host compiler
+/// word one error differently, so its cause stands for its message if the cause is known.
 fn error_key(error: &Diagnostic) -> (Option<u32>, Option<&str>, String) {
-    (error.line, error.file.as_deref().and_then(|file| file.rsplit('/').next()), normalize_error(&error.message))
+    let meaning = error.diagnosis.as_ref().map_or_else(|| normalize_error(&error.message), |found| found.cause.clone());
+    (error.line, error.file.as_deref().and_then(|file| file.rsplit('/').next()), meaning)
 }
 
 /// Such as `2 of 31 targets failed: solver, demo`.

@@ -39,11 +39,20 @@ pub fn terminal(results: &Results, colour: bool) -> String {
         list("Deprecations", cell_notes::deprecations(results).into_iter(), painter),
         list("Notes", results.notes.iter().cloned(), painter),
         problem_list("What to fix", &urgent, &grid, painter),
+        fix_hint(results),
         list("This run can't be trusted", results.reasons_to_distrust().into_iter(), painter),
         vec![one_line(&grid.run_description().join(" · ")), painter.bold(&tally_line(&results.cells))],
     ];
     let text = |lines: Vec<String>| lines.into_iter().map(escape_ci_command).join("\n") + "\n";
     sections.into_iter().filter(|lines| !lines.is_empty()).map(text).join("\n")
+}
+
+fn fix_hint(results: &Results) -> Vec<String> {
+    let has_diagnosis = results.cells.iter().any(|cell| cell.needs_repair() && cell.diagnosis.is_some());
+    if !has_diagnosis {
+        return Vec::new();
+    }
+    vec!["To look for a patch, repeat the command with `matrix fix` in place of `matrix run`.".into()]
 }
 
 #[derive(Clone, Copy)]

@@ -24,6 +24,11 @@ impl CellResult {
         matches!(self.outcome, Outcome::Passed | Outcome::Failed | Outcome::Built) || self.failed_on_gpu()
     }
 
+    /// Whether the cell failed to build. A failure that the case's `expect` names needs no repair.
+    pub fn needs_repair(&self) -> bool {
+        self.outcome == Outcome::Failed && !self.expected && self.stage.is_some_and(|stage| stage < Stage::Load)
+    }
+
     /// Whether the cell's code, or its retargeted code, failed after it was started.
     pub fn failed_on_gpu(&self) -> bool {
         (self.outcome == Outcome::Failed && self.stage >= Some(Stage::Load))

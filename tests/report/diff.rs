@@ -82,3 +82,15 @@ fn a_file_that_gains_errors_is_a_regression_in_a_build_that_failed_already() {
     assert!(!diff(&with_error_in("a.cu"), &with_error_in("a.cu")).has_regressions());
     assert_eq!(diff(&with_error_in("a.cu"), &with_error_in("b.cu")).regressions[0].file.as_deref(), Some("b.cu"));
 }
+
+#[test]
+fn an_object_that_now_compiles_is_not_lost_coverage_but_a_removed_target_is() {
+    let with_targets = |targets: serde_json::Value| {
+        let targets = serde_json::from_value(targets).unwrap();
+        results([CellResult { targets, ..failed("a/12.8/sm_90", Stage::Compile) }])
+    };
+    let failing = |name: &str| serde_json::json!({ "name": name, "outcome": "failed", "stage": "compile" });
+    let before = with_targets([failing("kernel.o"), failing("demo"), failing("app")].into());
+    let lost = diff(&before, &with_targets([failing("app")].into())).lost_coverage;
+    assert_eq!(lost.iter().map(|change| change.target.as_deref()).collect::<Vec<_>>(), [Some("demo")]);
+}

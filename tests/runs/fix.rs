@@ -60,7 +60,8 @@ fn code_that_needs_a_manual_or_unverifiable_fix_is_reported_and_not_edited() {
         .exits(1)
         .says("not edited: lanes.cu:1: __shfl")
         .says("withheld: the edits for texture");
-    assert_eq!(ran.says("not repaired: vendored/13.0").stdout, "");
+    assert!(!ran.stderr.contains("not repaired: texture"), "{}", ran.stderr);
+    assert_eq!(ran.says("Fix that by hand").says("not repaired: vendored/13.0").stdout, "");
 }
 
 #[test]

@@ -78,5 +78,9 @@ pub fn init(args: InitArgs) -> Result<ExitStatus> {
     let names: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
     let written = if matches!(names.len(), 1..=3) { names.join(", ") } else { format!("{} files", names.len()) };
     progress::say(&format!("wrote {written}; next: matrix run"));
+    if args.ci.is_some() {
+        progress::say("commit the pipelines together with matrix.yaml and the matrix.lock that a run writes");
+        progress::say("the nightly pipeline needs your own GPU runner, and fails unless a case runs a test there");
+    }
     Ok(ExitStatus::AsExpected)
 }

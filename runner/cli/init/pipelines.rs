@@ -34,7 +34,9 @@ pub fn files(ci: Ci, config: &MatrixFile, git_url: Option<&String>) -> Vec<(Path
         Ci::Gitlab => (vec![(".gitlab-ci.yml", include_str!("gitlab.yml"))], "$MATRIX_GIT_URL"),
     };
     let source = git_url.map(String::as_str).or(Some(ORIGIN).filter(|url| !url.is_empty())).unwrap_or_else(|| {
-        progress::say("set the CI variable MATRIX_GIT_URL to the git repository of matrix, or give --git-url");
+        progress::say(
+            "the pipelines install matrix from git: set the CI variable MATRIX_GIT_URL to the address that you cloned it from, or give --git-url",
+        );
         variable
     });
     let revision = if COMMIT.is_empty() { format!("v{}", env!("CARGO_PKG_VERSION")) } else { COMMIT.to_owned() };

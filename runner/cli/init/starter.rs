@@ -65,6 +65,7 @@ pub fn matrix_yaml(root: &Path) -> Result<Starter> {
     // Without a GPU, PyTorch cannot choose an architecture, so Python projects do not get `project`.
     let has_own_archs = projects.iter().any(|file| file.tool != BuildTool::Python);
     let archs = has_own_archs.then_some("project").into_iter().chain(DEFAULT_ARCHS).join(", ");
+    let quick_archs = if has_own_archs { "project, sm_90" } else { "sm_90" };
     let meaning = if has_own_archs { "project is the build's own choice" } else { "also native, oldest, newest" };
     let ([oldest, .., newest], toolkits) = (DEFAULT_TOOLKITS, DEFAULT_TOOLKITS.join(", "));
     let text = format!(
@@ -74,7 +75,7 @@ pub fn matrix_yaml(root: &Path) -> Result<Starter> {
          # link: [shared, static]\n\
          # compilers: [gcc-11, clang-18]\n\
          profiles:  # chosen with --profile; the pipelines of `matrix init --ci` use these two\n  \
-           quick: {{ toolkits: [{oldest}, {newest}], archs: [sm_90] }}\n  \
+           quick: {{ toolkits: [{oldest}, {newest}], archs: [{quick_archs}] }}\n  \
            nightly: {{ toolkits: [{toolkits}, latest] }}\n\
          cases:\n{cases}"
     );

@@ -48,7 +48,7 @@
     CUDA 12.0 removed texture references: file-scope texture<> variables, and cudaBindTexture with its relatives.
   fix: >-
     Create a texture object with cudaCreateTextureObject, pass it to the kernel as a cudaTextureObject_t, and read it
-    with tex2D<T>(object, ...). Otherwise stay on CUDA 11.8.
+    with tex1Dfetch<T>(object, ...), tex2D<T>(object, ...) or the like. Otherwise stay on CUDA 11.8.
   independent: true
   example: |
     main.cu(1): error: texture is not a template

@@ -27,6 +27,18 @@ function detailList(details) {
   return h("dl", {}, details.filter(([, value]) => value).flatMap(pair));
 }
 
+const MAX_UNFOLDED_ERRORS = 2;
+
+/** A problem's details. If it has many errors, those after the first are folded. */
+function problemDetails(details) {
+  const otherErrors = details.filter(([kind]) => kind === "also");
+  if (otherErrors.length <= MAX_UNFOLDED_ERRORS) return [detailList(details)];
+  const start = details.indexOf(otherErrors[0]);
+  const isFolded = ([kind], index) => index >= start && kind !== "note" && kind !== "rerun";
+  const folded = h("details", {}, h("summary", {}, `${otherErrors.length} more errors`), detailList(details.filter(isFolded)));
+  return [detailList(details.filter((detail, index) => !isFolded(detail, index))), folded];
+}
+
 const pill = (mark, words) => h("span", { class: `pill ${mark.status}` }, h("b", {}, mark.symbol), ` ${words}`);
 const section = (title, ...content) => content.some(Boolean) && h("section", {}, h("h3", {}, title), content);
 const duration = (ms) => (ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`);

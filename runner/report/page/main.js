@@ -137,7 +137,7 @@ function problemCard({ headline, scope, id, mark, details }, number) {
     { class: "card" },
     h("header", {}, h("h3", {}, pill(run.marks[mark], headline)), show),
     h("p", {}, id && h("code", {}, id), ` ${scope}`),
-    detailList(details.map(([kind, content]) => [kind, text(content)])),
+    ...problemDetails(details.map(([kind, content]) => [kind, text(content)])),
   );
 }
 

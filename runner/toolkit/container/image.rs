@@ -115,7 +115,7 @@ impl Engine {
         let mut layers = HashMap::new();
         while let Some(event) = events.next().await {
             let event = event.map_err(|error| {
-                anyhow!("can't pull {name}: {error}\nhint: check its name, and `docker login` if it is private")
+                anyhow!("can't pull {name}: {error}\nhint: check the network and the image's name, and run `docker login` if the image is private")
             })?;
             if let (Some("Downloading"), Some(detail)) = (event.status.as_deref(), event.progress_detail) {
                 layers.insert(event.id, (detail.current.unwrap_or(0), detail.total.unwrap_or(0)));
