@@ -6,7 +6,7 @@
 use super::cell_inputs::{self, CellInputs};
 use super::entry::{CacheEntry, SavedEntry};
 use super::observe::{self, Event};
-use super::paths::{self, PathMapper};
+use super::paths::PathMapper;
 use super::{Cache, CachedCall, ENTRY_FORMAT, cell_changes, preload, processor_model};
 use crate::files;
 use anyhow::{Context, Result, anyhow};
@@ -101,7 +101,7 @@ impl<'a> BuildCommand<'a> {
 
     /// Runs the command and saves an entry for it. `run` must start the command through the observer and return what it
     /// printed, or return an error if the result must not be cached.
-    /// `check_source` is given each file that the command read from the cell's directory, and may refuse the entry too.
+    /// `check_source` is given each file that the command read, and may refuse the entry too.
     pub fn record(
         &self,
         run: impl FnOnce(&CommandObserver) -> Result<String>,
@@ -116,7 +116,7 @@ impl<'a> BuildCommand<'a> {
         let after = cell_inputs::snapshot_cell(&self.paths.cell_root)?;
         let inputs = observer.inputs.into_inner().ok().context("the observer failed")?;
         let inputs = inputs.finish(&after).map_err(|why| anyhow!(why))?;
-        for input in inputs.iter().filter(|input| input.digest.is_some() && !paths::is_system(&input.path)) {
+        for input in inputs.iter().filter(|input| input.digest.is_some()) {
             check_source(&self.paths.resolve(&input.path))?;
         }
         let changes = cell_changes::save(&self.cache.persistent, &before, &after)?;

@@ -45,7 +45,10 @@ fn is_cacheable_program(words: &[String], root: &Path) -> bool {
         ("ccache", _) => is_cacheable_program(args, root),
         ("cmake", [option, tool, ..]) if option == "-E" => CACHEABLE_CMAKE_TOOL.is_match(tool),
         ("cmake", [.., option, script]) if option == "-P" => CMAKE_OWN_SCRIPT.is_match(script),
-        ("git", [subcommand, ..]) => subcommand == "describe" || subcommand == "rev-parse",
+        ("git", [subcommand, options @ ..]) => {
+            let checks_files = options.iter().any(|word| word.starts_with("--dirty") || word.starts_with("--broken"));
+            (subcommand == "describe" || subcommand == "rev-parse") && !checks_files
+        }
         (".", [script]) => Path::new(script) == root.join(super::custom_command::LAUNCHER),
         (name, _) => CACHEABLE_PROGRAM.is_match(name),
     }
@@ -89,6 +92,8 @@ mod tests {
             ("cc -DNOW=$(date +%s) a.c", false),
             ("cat a | sh", false),
             ("git log", false),
+            ("git describe --tags", true),
+            ("git describe --dirty=+", false),
             ("/t/cmake -P /cell/source/update_generated_version.cmake", false),
             ("/cell/build/bin2c a", false),
             ("echo $$", false),

@@ -101,10 +101,19 @@ fn run_and_capture(
     Ok((status.into(), output.map(|output| String::from_utf8_lossy(&output).into_owned())))
 }
 
-/// The planner has checked the project's scripts already, except those that are hidden or ignored by git.
+/// The planner has checked the project's scripts already, except those that are hidden, ignored by git or outside the
+/// project. CMake's own modules are trusted.
 fn ensure_cacheable_script(file: &Path) -> Result<()> {
+    let is_cmake_modules = |folder: &Path| folder.ends_with("Modules") && folder.join("CMake.cmake").exists();
+    if file.ancestors().any(is_cmake_modules) {
+        return Ok(());
+    }
     let stages = crate::plan::cacheable_stages([file.to_owned()].into_iter());
-    ensure!(stages.contains(&Stage::Configure), "{} runs a command or reads the clock", file.display());
+    ensure!(
+        stages.contains(&Stage::Configure),
+        "{} runs a command, or depends on the clock or on file times or sizes",
+        file.display()
+    );
     Ok(())
 }
 

@@ -10,10 +10,11 @@ use regex::Regex;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+/// `file(COPY)` and `file(INSTALL)` are among these, because they skip a file whose copy has the same time.
 static UNCACHEABLE_CALL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
         r"(?i)\b(exec_program|try_run|check_\w*source_runs)\s*\(",
-        r"|\b(string|file)\s*\(\s*(TIMESTAMP|RANDOM|SIZE|ARCHIVE_\w+)|\bIS_NEWER_THAN\b|\bcmake_host_system_information\b",
+        r"|\b(string|file)\s*\(\s*(TIMESTAMP|RANDOM|SIZE|ARCHIVE_\w+|COPY\b|INSTALL)|\bIS_NEWER_THAN\b|\bcmake_host_system_information\b",
     ))
     .unwrap()
 });
@@ -32,7 +33,11 @@ static PLAIN_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
 fn has_cacheable_configure(script: &str) -> bool {
     static KEYWORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bCOMMAND\b").unwrap());
     let has_plain_commands = |call: regex::Captures| {
-        KEYWORD.is_match(&call[1]) && KEYWORD.split(&call[1]).skip(1).all(|command| PLAIN_COMMAND.is_match(command))
+        // git calls a file modified if its size has changed, without reading it.
+        let checks_files = call[1].contains("--dirty") || call[1].contains("--broken");
+        !checks_files
+            && KEYWORD.is_match(&call[1])
+            && KEYWORD.split(&call[1]).skip(1).all(|command| PLAIN_COMMAND.is_match(command))
     };
     !UNCACHEABLE_CALL.is_match(script) && EXECUTE_PROCESS.captures_iter(script).all(has_plain_commands)
 }
@@ -73,6 +78,9 @@ mod tests {
             ("execute_process(COMMAND git describe --tags OUTPUT_VARIABLE version)", &[Configure, Compile]),
             ("EXECUTE_PROCESS(COMMAND git describe --tags COMMAND sh filter)", &[Compile]),
             ("execute_process(${arguments})", &[Compile]),
+            ("execute_process(COMMAND git describe --always --dirty)", &[Compile]),
+            ("file(COPY site/config.h DESTINATION include)", &[Compile]),
+            ("file(COPY_FILE a b)", &[Configure, Compile]),
             ("string( TIMESTAMP now)", &[Compile]),
             ("add_test(NAME a COMMAND ${CMAKE_COMMAND} --build .)", &[]),
         ] {

@@ -70,7 +70,8 @@ fn an_invalid_results_file_is_refused_with_its_name_and_the_reason() {
         let message = format!("{:#}", load(&file).unwrap_err());
         assert!(message.contains(&format!("bad.json {cause}")), "{message}");
     }
-    assert!(load(&out.path().join("logs")).unwrap_err().to_string().contains("logs/results.json"));
+    let folder = out.path().join("logs");
+    assert!(load(&folder).unwrap_err().to_string().contains(&format!("there are no results at {}", folder.display())));
 }
 
 #[test]

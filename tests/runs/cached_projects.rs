@@ -221,3 +221,29 @@ fn a_hidden_script_that_reads_the_clock_is_run_each_time() {
     project.matrix("run").exits(0);
     assert!(!project.matrix("-v run").exits(0).stderr.contains("from the cache: cmake --no-warn"));
 }
+
+#[test]
+fn a_script_outside_the_project_that_reads_a_size_is_run_each_time() {
+    let project = Project::new(&[("matrix.yaml", YAML), ("a.cu", HELLO), ("data", "1")]);
+    let check = "file(SIZE ${CMAKE_SOURCE_DIR}/data size)\nif(size GREATER 1)\nmessage(FATAL_ERROR large)\nendif()";
+    project.write("../Size.cmake", check);
+    let script = project.outside("Size.cmake").display().to_string();
+    project.write("CMakeLists.txt", &format!("{CMAKE}include({script})\nadd_library(a a.cu)"));
+    project.matrix("run").exits(0);
+    project.write("data", "12");
+    project.matrix("run").exits(1).shows(&[("c", "failed configure")]);
+}
+
+#[test]
+fn a_file_that_cmake_did_not_copy_because_of_its_time_is_copied_once_it_changes() {
+    let copies = "file(COPY default/config.h DESTINATION .)\nfile(COPY site/config.h DESTINATION .)";
+    let lists = format!("{CMAKE}{copies}\ninclude_directories(${{CMAKE_BINARY_DIR}})\nadd_library(a a.cu)");
+    let source = format!("#include <config.h>\n{HELLO}");
+    let headers = [("default/config.h", ""), ("site/config.h", "")];
+    let project = Project::new(&[[("matrix.yaml", YAML), ("CMakeLists.txt", &lists)], headers].concat());
+    project.write("a.cu", &source);
+    project.sh("touch -d 2020-01-01 */config.h");
+    project.matrix("run").exits(0);
+    project.write("site/config.h", "#error broken");
+    project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
+}
