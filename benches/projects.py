@@ -130,7 +130,9 @@ class CMake(Project):
             settings |= {"CUDA_HOST_COMPILER": toolkit.host_compiler, "CXX_COMPILER": toolkit.host_compiler}
         settings |= {f"{language}_COMPILER_LAUNCHER": launcher for language in ["CUDA", "CXX", "C"]}
         options = " ".join(f"-DCMAKE_{name}={value}" for name, value in settings.items())
-        return f"(test -d {out} || cmake -G Ninja -B {out} {options}) && ninja -C {out} -j{JOBS}"
+        # The older FindCUDA looks for nvcc on the PATH.
+        search = f"PATH={Path(toolkit.nvcc[0]).parent}:$PATH"
+        return f"(test -d {out} || {search} cmake -G Ninja -B {out} {options}) && ninja -C {out} -j{JOBS}"
 
 
 class Make(Project):
