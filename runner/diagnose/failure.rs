@@ -59,6 +59,11 @@ pub fn failed_stage(output: &str) -> Option<Stage> {
     markers.into_iter().find(|(marker, _)| marker.is_match(output)).map(|(_, stage)| stage)
 }
 
+/// Whether nvcc was given `-arch=native` without a GPU, and so used its default architecture.
+pub fn lacks_native_gpu(output: &str) -> bool {
+    output.contains("Cannot find valid GPU for '-arch=native'")
+}
+
 /// Whether nvcc's output for an empty source file says that it does not support the architecture or the host compiler.
 pub fn is_refusal(output: &str) -> bool {
     let refusal = pattern!(

@@ -18,8 +18,8 @@ mod template;
 pub use catalogue::Catalogue;
 pub use entry::Entry;
 pub use failure::{
-    errors, failed_download, failed_stage, is_refusal, machine_fault, missing_name, missing_symbol, not_found,
-    unset_option,
+    errors, failed_download, failed_stage, is_refusal, lacks_native_gpu, machine_fault, missing_name, missing_symbol,
+    not_found, unset_option,
 };
 pub use findings::refine;
 pub use log::{first_error, source_location};

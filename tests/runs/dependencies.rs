@@ -196,3 +196,12 @@ fn a_library_of_the_toolkit_links_though_a_newer_gcc_built_it() {
     let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", source)]);
     project.matrix("run --no-run").exits(0).shows(&[("a", "built")]);
 }
+
+#[test]
+fn a_project_that_builds_for_the_native_architecture_is_unavailable_without_a_gpu() {
+    let case = "{ name: a, commands: { build: nvcc -arch=native -c a.cu } }";
+    let yaml = format!("toolkits: 12.4\narchs: [project, sm_90]\ncases: {case}");
+    let project = Project::new(&[("matrix.yaml", &yaml), ("a.cu", HELLO)]);
+    let verdicts = [("a/12.4/project", "unavailable"), ("a/12.4/sm_90", "built")];
+    project.matrix("run").exits(0).says("`native`, which needs a GPU").shows(&verdicts);
+}

@@ -180,7 +180,9 @@ impl ProjectKind for CMake<'_> {
         if record.tests.is_empty() && record.failure.is_none() {
             record.selects_no_test = !args.is_empty();
             if args.is_empty() {
-                record.notes.push("it has no CTest tests, so nothing was run".into());
+                record.notes.push(
+                    "it has no CTest tests, so nothing was run; `run: { programs: [NAME] }` runs a program".into(),
+                );
             }
         }
         Ok(can_run.then(|| (Action::CTest { ctest, is_partial }, BUILD_TREE.into())))

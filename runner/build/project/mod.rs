@@ -240,6 +240,11 @@ impl<K: ProjectKind> Project<K> {
             let own_calls = || calls.iter().filter(|call| !call.is_probe);
             let cached = own_calls().next().is_some() && own_calls().all(|call| call.cached);
             record.calls.extend(calls);
+            if stage != Stage::Configure && diagnose::lacks_native_gpu(&output.stdout) {
+                record.steps.push(Step::new(stage, line, output.end.code(), output.seconds));
+                record.missing = Some("the project builds for the architecture `native`, which needs a GPU".into());
+                return Ok(());
+            }
             if output.succeeded() {
                 record.steps.push(Step { cached, ..Step::new(stage, line, Some(0), output.seconds) });
             } else {
@@ -285,7 +290,9 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
         let tree = self.create_tree(builder, job).await?;
         tree.shorten_paths();
         self.run_commands(builder, &tree, record).await?;
-        if let Some(call) = evidence::failed_call(&tree, record) {
+        if record.missing.is_none()
+            && let Some(call) = evidence::failed_call(&tree, record)
+        {
             builder.investigate(job, call, record).await;
         }
         let has_stopped_early = record.failure.is_some_and(|failure| failure.stage == Stage::Configure);
