@@ -104,7 +104,7 @@ unsafe extern "C" fn access(path: *const c_char, mode: c_int) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opendir(path: *const c_char) -> *mut c_void {
     unsafe {
-        let file = syscall(SYS_OPENAT, directory_for(Lookup::List, path), path, O_DIRECTORY | O_CLOEXEC) as c_int;
+        let file = open(path, (O_DIRECTORY | O_CLOEXEC) as c_int, 0);
         if file < 0 {
             return core::ptr::null_mut();
         }

@@ -12,6 +12,7 @@ use crate::toolkit::Workspace;
 use crate::{files, session};
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
+use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -156,6 +157,7 @@ fn summary(repairer: &Repairer, fixed: &FixResults, base: &Path) -> Vec<String> 
     let manual_fixes = repairer.manual_fixes.iter();
     lines.extend(manual_fixes.map(|(file, line, why)| format!("not edited: {}:{line}: {why}", name(file))));
     let reason = |cell: &CellResult| brief(cell.reason().unwrap_or_default());
+    let advice = |cell: &CellResult| cell.diagnosis.as_ref().map(|diagnosis| format!("  fix: {}", diagnosis.fix));
     for cell in fixed.rejected.iter().unique_by(|cell| (&cell.case, reason(cell))) {
         lines.push(format!(
             "withheld: the edits for {}, since they leave {} {}: {}",
@@ -165,19 +167,18 @@ fn summary(repairer: &Repairer, fixed: &FixResults, base: &Path) -> Vec<String> 
             reason(cell)
         ));
         if cell.needs_repair() {
-            lines.extend(cell.diagnosis.iter().map(|diagnosis| format!("  fix: {}", diagnosis.fix)));
+            lines.extend(advice(cell));
             lines.push("  Fix that by hand, and then run `matrix fix` again to get the other edits.".into());
         }
     }
     // The first error of these cells may be one that the withheld edits repair, so it is not the one to report.
-    let is_reported =
-        |cell: &CellResult| fixed.rejected.iter().any(|other| other.key == cell.key && other.needs_repair());
+    let reported: HashSet<_> = fixed.rejected.iter().filter(|cell| cell.needs_repair()).map(|cell| &cell.key).collect();
     let failing = fixed.after.cells.iter().filter(|cell| {
-        (cell.outcome == Outcome::Failed || cell.failed_on_gpu()) && !cell.expected && !is_reported(cell)
+        (cell.outcome == Outcome::Failed || cell.failed_on_gpu()) && !cell.expected && !reported.contains(&cell.key)
     });
     for cell in failing.unique_by(|cell| (&cell.case, reason(cell))) {
         lines.push(format!("not repaired: {}: {}", cell.id(), reason(cell)));
-        lines.extend(cell.diagnosis.iter().map(|diagnosis| format!("  fix: {}", diagnosis.fix)));
+        lines.extend(advice(cell));
     }
     let unavailable = fixed.after.cells.iter().filter(|cell| cell.outcome == Outcome::Unavailable);
     for cell in unavailable.unique_by(|cell| (&cell.toolkit, reason(cell))) {

@@ -4,6 +4,7 @@
 //! the files that it reads. `plan/cmake_scripts.rs` gives the reasons, and checks the configure command.
 
 use crate::files::cell_layout;
+use crate::plan::GIT_DIRTY_OPTIONS;
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 use std::path::Path;
@@ -46,7 +47,8 @@ fn is_cacheable_program(words: &[String], root: &Path) -> bool {
         ("cmake", [option, tool, ..]) if option == "-E" => CACHEABLE_CMAKE_TOOL.is_match(tool),
         ("cmake", [.., option, script]) if option == "-P" => CMAKE_OWN_SCRIPT.is_match(script),
         ("git", [subcommand, options @ ..]) => {
-            let checks_files = options.iter().any(|word| word.starts_with("--dirty") || word.starts_with("--broken"));
+            let checks_files =
+                options.iter().any(|word| GIT_DIRTY_OPTIONS.iter().any(|option| word.starts_with(option)));
             (subcommand == "describe" || subcommand == "rev-parse") && !checks_files
         }
         (".", [script]) => Path::new(script) == root.join(super::custom_command::LAUNCHER),

@@ -10,6 +10,9 @@ use regex::Regex;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+/// With these options, `git describe` calls a file modified if its size has changed, without reading it.
+pub const GIT_DIRTY_OPTIONS: [&str; 2] = ["--dirty", "--broken"];
+
 /// `file(COPY)` and `file(INSTALL)` are among these, because they skip a file whose copy has the same time.
 static UNCACHEABLE_CALL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
@@ -33,8 +36,7 @@ static PLAIN_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
 fn has_cacheable_configure(script: &str) -> bool {
     static KEYWORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bCOMMAND\b").unwrap());
     let has_plain_commands = |call: regex::Captures| {
-        // git calls a file modified if its size has changed, without reading it.
-        let checks_files = call[1].contains("--dirty") || call[1].contains("--broken");
+        let checks_files = GIT_DIRTY_OPTIONS.iter().any(|option| call[1].contains(option));
         !checks_files
             && KEYWORD.is_match(&call[1])
             && KEYWORD.split(&call[1]).skip(1).all(|command| PLAIN_COMMAND.is_match(command))

@@ -6,7 +6,7 @@ mod pairwise;
 mod scan;
 mod shard;
 
-pub use cmake_scripts::cacheable_stages;
+pub use cmake_scripts::{GIT_DIRTY_OPTIONS, cacheable_stages};
 pub use libraries::{CULIBOS_PACKAGE, Library, link_names};
 pub use scan::SourceScan;
 pub use shard::shard;

@@ -290,9 +290,7 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
         let tree = self.create_tree(builder, job).await?;
         tree.shorten_paths();
         self.run_commands(builder, &tree, record).await?;
-        if record.missing.is_none()
-            && let Some(call) = evidence::failed_call(&tree, record)
-        {
+        if let Some(call) = evidence::failed_call(&tree, record) {
             builder.investigate(job, call, record).await;
         }
         let has_stopped_early = record.failure.is_some_and(|failure| failure.stage == Stage::Configure);
