@@ -1,7 +1,8 @@
-//! Keeps CMake's repeated lookups of a path away from the cache's observer.
+//! Makes CMake's repeated lookups of a path cheap.
 //!
 //! `find_library` looks at the same few thousand paths up to millions of times, and the observer needs each only once.
-//! The kernel still answers every call. A repeated one carries a marker that the seccomp filter lets through.
+//! A repeated call carries a marker that the seccomp filter lets through. If the path was missing, the call is answered
+//! here, until the observer says that the command may have created such a path.
 //!
 //! It links against no C library, so its imports have no version and it loads with any glibc.
 
@@ -10,29 +11,34 @@
 mod runtime;
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
 use runtime::{
-    AT_FDCWD, ENOENT, IS_X86, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, errno, original_realpath, return_path,
-    syscall, was_reported,
+    AT_FDCWD, AT_SYMLINK_NOFOLLOW, ENOENT, IS_X86, PATH_MAX, SYS_FACCESSAT, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED,
+    errno, is_known, original_realpath, program_name, remember, return_path, set_errno, syscall,
 };
 
-const AT_SYMLINK_NOFOLLOW: c_long = 0x100;
 const O_CLOEXEC: c_long = 0o2000000;
 const O_PATH: c_long = 0o10000000;
 const O_ACCMODE: c_long = 0o3;
 const O_CREAT: c_long = 0o100;
 const O_TRUNC: c_long = 0o1000;
 const O_DIRECTORY: c_long = if IS_X86 { 0o200000 } else { 0o40000 };
-const SYS_FACCESSAT: c_long = if IS_X86 { 269 } else { 48 };
 const SYS_READLINKAT: c_long = if IS_X86 { 267 } else { 78 };
-/// A build can change anything in the cell's directory except the toolkit, so lookups of those paths are always
-/// reported.
-const CELL_ROOT: &[u8] = b"/usr/local/matrix/cell/";
-const CELL_TOOLKIT: &[u8] = b"/usr/local/matrix/cell/cuda";
+const PROT_READ: c_int = 1;
+const MAP_SHARED: c_int = 1;
+const MAP_FAILED: usize = usize::MAX;
+/// The folders of a cell's directory in which a build is expected to write. `cache/missing_paths.rs` has the same list.
+const WRITABLE_FOLDERS: [&[u8]; 5] = [b"source", b"build", b"home", b"tmp", b".matrix"];
+/// The observer sets this file's one byte before the command creates a path anywhere else.
+const CREATED_FLAG_FILE: &CStr = c"/usr/local/matrix/cell/.matrix/created-paths";
+
+/// That byte, or null if the file could not be mapped.
+static CREATED_FLAG: AtomicPtr<AtomicU8> = AtomicPtr::new(core::ptr::null_mut());
 
 unsafe extern "C" {
-    static program_invocation_short_name: *const c_char;
     fn close(file: c_int) -> c_int;
     fn fdopendir(file: c_int) -> *mut c_void;
+    fn mmap(start: *mut c_void, size: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> *mut c_void;
     fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
     fn unsetenv(name: *const c_char) -> c_int;
 }
@@ -44,20 +50,35 @@ enum Lookup {
     List,
     Read,
     RealPath,
+    /// `stat` found nothing at the path.
+    Missing,
+}
+
+/// Returns the path, unless it is relative or may lead into a part of the cell's directory other than the toolkit.
+unsafe fn stable_path<'a>(path: *const c_char) -> Option<&'a [u8]> {
+    let path = unsafe { CStr::from_ptr(path.as_ref()?) }.to_bytes();
+    let mut names = path.strip_prefix(b"/")?.split(|byte| *byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
+    let mut previous = names.next()?;
+    if previous == b"proc" {
+        return None;
+    }
+    for name in names {
+        if (previous == b"cell" && name != b"cuda") || (previous == b".." && WRITABLE_FOLDERS.contains(&name)) {
+            return None;
+        }
+        previous = name;
+    }
+    Some(path)
 }
 
 /// Whether the observer has already seen this lookup and does not need to see it again.
 unsafe fn is_repeated(lookup: Lookup, path: *const c_char) -> bool {
-    if path.is_null() {
-        return false;
-    }
-    let path = unsafe { CStr::from_ptr(path) }.to_bytes();
-    let is_in_toolkit = path.strip_prefix(CELL_TOOLKIT).is_some_and(|rest| matches!(rest, [] | [b'/', ..]));
-    let may_change = path.starts_with(CELL_ROOT) && !is_in_toolkit;
-    if !path.starts_with(b"/") || may_change || path.windows(3).any(|part| part == b"/..") {
-        return false;
-    }
-    was_reported(lookup as c_int, path)
+    unsafe { stable_path(path) }.is_some_and(|path| remember(lookup as c_int, path))
+}
+
+fn are_missing_paths_still_missing() -> bool {
+    // SAFETY: the mapping is never removed.
+    unsafe { CREATED_FLAG.load(Ordering::Relaxed).as_ref() }.is_some_and(|flag| flag.load(Ordering::Relaxed) == 0)
 }
 
 /// The directory's descriptor to pass to the system call.
@@ -66,8 +87,23 @@ unsafe fn directory_for(lookup: Lookup, path: *const c_char) -> c_long {
 }
 
 unsafe fn look_up(lookup: Lookup, path: *const c_char, status: *mut c_void) -> c_int {
-    let flags = if let Lookup::LinkStat = lookup { AT_SYMLINK_NOFOLLOW } else { 0 };
-    unsafe { syscall(SYS_NEWFSTATAT, directory_for(lookup, path), path, status, flags) as c_int }
+    if let Lookup::LinkStat = lookup {
+        let directory = unsafe { directory_for(lookup, path) };
+        return unsafe { syscall(SYS_NEWFSTATAT, directory, path, status, AT_SYMLINK_NOFOLLOW) as c_int };
+    }
+    let stable = unsafe { stable_path(path) };
+    if are_missing_paths_still_missing() && stable.is_some_and(|path| is_known(Lookup::Missing as c_int, path)) {
+        set_errno(ENOENT);
+        return -1;
+    }
+    let result = unsafe { syscall(SYS_NEWFSTATAT, directory_for(lookup, path), path, status, 0 as c_long) as c_int };
+    if let Some(path) = stable
+        && result < 0
+        && errno() == ENOENT
+    {
+        remember(Lookup::Missing as c_int, path);
+    }
+    result
 }
 
 /// Exports the functions of the `stat` family. Programs that were built before glibc 2.33 call the second pair of
@@ -167,17 +203,31 @@ unsafe extern "C" fn __realpath_chk(path: *const c_char, resolved: *mut c_char, 
     unsafe { realpath(path, resolved) }
 }
 
+fn map_created_flag() {
+    // SAFETY: the path is a C string, and the file's descriptor is new.
+    unsafe {
+        let file = syscall(SYS_OPENAT, UNREPORTED, CREATED_FLAG_FILE.as_ptr(), O_CLOEXEC) as c_int;
+        if file < 0 {
+            return;
+        }
+        let flag = mmap(core::ptr::null_mut(), 1, PROT_READ, MAP_SHARED, file, 0);
+        close(file);
+        if flag.addr() != MAP_FAILED {
+            CREATED_FLAG.store(flag.cast(), Ordering::Relaxed);
+        }
+    }
+}
+
 /// Removes `LD_PRELOAD` in CMake, so that the programs that it starts get their normal environment. Any other program
 /// keeps the variable, because it may be a script that starts CMake.
-extern "C" fn unset_preload_in_cmake() {
-    // SAFETY: the loader calls this before the program has other threads.
-    unsafe {
-        if CStr::from_ptr(program_invocation_short_name).to_bytes().starts_with(b"cmake") {
-            unsetenv(c"LD_PRELOAD".as_ptr());
-        }
+extern "C" fn set_up_cmake() {
+    if program_name().starts_with(b"cmake") {
+        // SAFETY: the loader calls this before the program has other threads.
+        unsafe { unsetenv(c"LD_PRELOAD".as_ptr()) };
+        map_created_flag();
     }
 }
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = unset_preload_in_cmake;
+static ON_LOAD: extern "C" fn() = set_up_cmake;

@@ -1,35 +1,33 @@
-//! Reduces the number of system calls that the cache's observer must answer while a compiler searches for headers.
+//! Makes GCC's search for headers cheap, and reports it to the cache's observer in batches.
 //!
 //! GCC tries each header in each include directory, and resolves each of those paths with one system call for each of
-//! its parts. With this library, each directory is resolved once, and a missing directory is reported once for all the
-//! files that are looked for in it. The observer still sees every lookup that the result depends on.
+//! its parts. With this library, each directory is resolved once, and a missing directory is looked up once for all the
+//! files in it. The observer still learns of every lookup that the result depends on.
+//!
+//! Only GCC's compilers proper are affected. They have one thread, start no other program and end with `exit`.
 //!
 //! It links against no C library, so its imports have no version and it loads with any glibc.
 
 #![no_std]
 
+mod batch;
 mod runtime;
 
+use batch::{Lookup, Status};
 use core::ffi::{CStr, c_char, c_int, c_long};
-use core::sync::atomic::{AtomicBool, Ordering};
 use runtime::{
-    __errno_location, AT_FDCWD, ENOENT, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, errno, original_realpath,
-    return_path, strndup, syscall, was_reported,
+    AT_FDCWD, AT_SYMLINK_NOFOLLOW, ENOENT, IS_X86, PATH_MAX, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED, errno, is_known,
+    original_realpath, program_name, remember, return_path, set_errno, strndup, syscall,
 };
 
-const EINVAL: c_int = 22;
 const O_NOCTTY: c_int = 0o400;
-/// This library reports only one kind of lookup to `was_reported`.
-const MISSING_PATH_LOOKUP: c_int = 0;
+const SYS_FSTAT: c_long = if IS_X86 { 5 } else { 80 };
+/// The two facts that this library remembers about a path.
+const IS_MISSING: c_int = 0;
+const IS_PRESENT: c_int = 1;
 const MAX_DIRECTORIES: usize = 512;
-/// At least the size of `struct stat`.
-const STAT_WORDS: usize = 32;
 
 type PathBuffer = [u8; PATH_MAX];
-
-unsafe extern "C" {
-    fn readlink(path: *const c_char, target: *mut c_char, size: usize) -> isize;
-}
 
 /// The directories that have been resolved: each path as it was given, with its real path. The real path of the root is
 /// empty.
@@ -39,8 +37,12 @@ struct DirectoryCache {
 }
 
 static mut DIRECTORIES: DirectoryCache = DirectoryCache { known: [(&[], &[]); MAX_DIRECTORIES], count: 0 };
-/// Guards `DIRECTORIES`. A thread that finds it set calls the C library instead of waiting.
-static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
+/// Returns the path if it is absolute and this program is cc1 or cc1plus.
+unsafe fn header_path<'a>(path: *const c_char) -> Option<&'a [u8]> {
+    let path = unsafe { CStr::from_ptr(path.as_ref()?) }.to_bytes();
+    (path.starts_with(b"/") && matches!(program_name(), b"cc1" | b"cc1plus")).then_some(path)
+}
 
 /// Returns a copy that is never freed.
 fn leak(text: &[u8]) -> Option<&'static [u8]> {
@@ -62,26 +64,45 @@ fn concatenate(start: &[u8], end: &[u8], buffer: &mut PathBuffer) -> Option<usiz
     Some(length)
 }
 
-/// Whether the path does not exist. `directory` is `UNREPORTED`, or `AT_FDCWD` to let the observer see the lookup.
-fn lookup_fails(directory: c_long, path: &[u8]) -> bool {
-    let (mut buffer, mut status) = ([0; PATH_MAX], [0u64; STAT_WORDS]);
+/// Looks a path up without reporting it. `flags` are those of `fstatat`.
+fn status_of(path: &[u8], flags: c_long) -> Option<Status> {
+    let (mut buffer, mut status) = ([0; PATH_MAX], Status::default());
+    set_errno(0);
+    concatenate(path, b"", &mut buffer)?;
     // SAFETY: the buffer holds a C string, and `status` is large enough.
-    concatenate(path, b"", &mut buffer).is_some()
-        && unsafe { syscall(SYS_NEWFSTATAT, directory, buffer.as_ptr(), status.as_mut_ptr(), 0 as c_long) < 0 }
-        && errno() == ENOENT
+    let result = unsafe { syscall(SYS_NEWFSTATAT, UNREPORTED, buffer.as_ptr(), &raw mut status, flags) };
+    (result == 0).then_some(status)
 }
 
-/// Whether an absolute path does not exist. If so, `errno` is set, and the observer has seen that the path or its
-/// directory is missing.
-fn is_missing(path: &[u8]) -> bool {
-    if !path.starts_with(b"/") || !lookup_fails(UNREPORTED, path) {
-        return false;
+fn directory_of(path: &[u8]) -> Option<&[u8]> {
+    split_at_last_slash(path).map(|(directory, _)| directory).filter(|directory| !directory.is_empty())
+}
+
+/// Whether this path or its directory was found to be missing. If so, `errno` is set.
+fn is_known_to_be_missing(path: &[u8]) -> bool {
+    let is_missing =
+        is_known(IS_MISSING, path) || directory_of(path).is_some_and(|directory| is_known(IS_MISSING, directory));
+    if is_missing {
+        set_errno(ENOENT);
     }
-    let directory = split_at_last_slash(path).map_or(path, |(directory, _)| directory);
-    let missing = if !directory.is_empty() && lookup_fails(UNREPORTED, directory) { directory } else { path };
-    // SAFETY: the C library returns this thread's variable.
-    unsafe { *__errno_location() = ENOENT };
-    was_reported(MISSING_PATH_LOOKUP, missing) || lookup_fails(AT_FDCWD, missing)
+    is_missing
+}
+
+/// Reports a missing path, or its directory if that is missing too, and sets `errno`.
+fn report_missing(path: &[u8]) {
+    let mut missing = path;
+    if let Some(directory) = directory_of(path)
+        && !is_known(IS_PRESENT, directory)
+    {
+        if status_of(directory, 0).is_none() && errno() == ENOENT {
+            missing = directory;
+        } else {
+            remember(IS_PRESENT, directory);
+        }
+    }
+    remember(IS_MISSING, missing);
+    batch::add(Lookup::Missing, missing, &Status::default());
+    set_errno(ENOENT);
 }
 
 impl DirectoryCache {
@@ -113,11 +134,8 @@ impl DirectoryCache {
         let (directory, name) = split_at_last_slash(path)?;
         let directory = self.real_directory(directory, buffer)?;
         let length = concatenate(directory, name, buffer)?;
-        // SAFETY: the buffer holds a C string, and at most one byte is written.
-        let is_not_link = unsafe { readlink(buffer.as_ptr().cast(), &mut 0, 1) < 0 } && errno() == EINVAL;
-        if !is_not_link {
-            return None;
-        }
+        let status = status_of(&buffer[..length], AT_SYMLINK_NOFOLLOW).filter(|status| !status.is_link())?;
+        batch::add(Lookup::LinkStat, &buffer[..length], &status);
         match name {
             b"/" | b"/." => concatenate(directory, b"", buffer),
             b"/.." => concatenate(split_at_last_slash(directory)?.0, b"", buffer),
@@ -130,17 +148,17 @@ impl DirectoryCache {
 /// As for the C library's function.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn realpath(path: *const c_char, resolved: *mut c_char) -> *mut c_char {
-    let name = if path.is_null() { b"" } else { unsafe { CStr::from_ptr(path) }.to_bytes() };
-    if is_missing(name) {
+    let Some(name) = (unsafe { header_path(path) }) else { return unsafe { original_realpath(path, resolved) } };
+    if is_known_to_be_missing(name) {
         return core::ptr::null_mut();
     }
-    if !name.starts_with(b"/") || IS_IN_USE.swap(true, Ordering::Acquire) {
-        return unsafe { original_realpath(path, resolved) };
+    if status_of(name, 0).is_none() && errno() == ENOENT {
+        report_missing(name);
+        return core::ptr::null_mut();
     }
     let (mut buffer, directories) = ([0; PATH_MAX], &raw mut DIRECTORIES);
-    // SAFETY: `IS_IN_USE` gives this thread the table.
+    // SAFETY: the program has one thread.
     let length = unsafe { (*directories).resolve(name, &mut buffer) };
-    IS_IN_USE.store(false, Ordering::Release);
     match length {
         None | Some(0) => unsafe { original_realpath(path, resolved) },
         Some(length) => unsafe { return_path(&buffer, length, resolved) },
@@ -162,9 +180,25 @@ pub unsafe extern "C" fn __realpath_chk(path: *const c_char, resolved: *mut c_ch
 /// As for the C library's function.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_int {
+    let open_in =
+        |directory: c_long| unsafe { syscall(SYS_OPENAT, directory, path, c_long::from(flags), c_long::from(mode)) };
     // GCC opens headers with exactly this flag.
-    if flags == O_NOCTTY && !path.is_null() && is_missing(unsafe { CStr::from_ptr(path) }.to_bytes()) {
+    let Some(name) = unsafe { header_path(path) }.filter(|_| flags == O_NOCTTY) else {
+        return open_in(AT_FDCWD) as c_int;
+    };
+    if is_known_to_be_missing(name) {
         return -1;
     }
-    unsafe { syscall(SYS_OPENAT, AT_FDCWD, path, c_long::from(flags), c_long::from(mode)) as c_int }
+    let (file, mut status) = (open_in(UNREPORTED), Status::default());
+    if file < 0 && errno() == ENOENT {
+        report_missing(name);
+        return -1;
+    }
+    if file < 0 {
+        return open_in(AT_FDCWD) as c_int;
+    }
+    // SAFETY: `status` is large enough. If the call fails, the empty status matches no file, and nothing is cached.
+    unsafe { syscall(SYS_FSTAT, file, &raw mut status) };
+    batch::add(Lookup::Read, name, &status);
+    file as c_int
 }

@@ -9,14 +9,16 @@ pub const PATH_MAX: usize = 4096;
 pub const UNREPORTED: c_long = -0x4d58;
 pub const ENOENT: c_int = 2;
 pub const AT_FDCWD: c_long = -100;
+pub const AT_SYMLINK_NOFOLLOW: c_long = 0x100;
 pub const IS_X86: bool = cfg!(target_arch = "x86_64");
 pub const SYS_NEWFSTATAT: c_long = if IS_X86 { 262 } else { 79 };
+pub const SYS_FACCESSAT: c_long = if IS_X86 { 269 } else { 48 };
 pub const SYS_OPENAT: c_long = if IS_X86 { 257 } else { 56 };
 
-/// Hashes of the lookups that have been reported, in a table with linear probing. Zero marks a free place. A lookup that
-/// finds no place is reported every time.
-static REPORTED: [AtomicU64; 1 << REPORTED_BITS] = [const { AtomicU64::new(0) }; 1 << REPORTED_BITS];
-const REPORTED_BITS: u32 = 15;
+/// Hashes of facts about paths, in a table with linear probing. Zero marks a free place. A fact that finds no place is
+/// forgotten, which only costs time.
+static KNOWN: [AtomicU64; 1 << KNOWN_BITS] = [const { AtomicU64::new(0) }; 1 << KNOWN_BITS];
+const KNOWN_BITS: u32 = 15;
 const MAX_PROBES: usize = 8;
 const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
 const FNV_PRIME: u64 = 0x100_0000_01b3;
@@ -24,7 +26,8 @@ const FNV_PRIME: u64 = 0x100_0000_01b3;
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 unsafe extern "C" {
-    pub fn __errno_location() -> *mut c_int;
+    static program_invocation_short_name: *const c_char;
+    fn __errno_location() -> *mut c_int;
     fn abort() -> !;
     fn canonicalize_file_name(path: *const c_char) -> *mut c_char;
     fn free(memory: *mut c_void);
@@ -37,20 +40,44 @@ pub fn errno() -> c_int {
     unsafe { *__errno_location() }
 }
 
-/// Records a lookup, and returns whether this process has made the same kind of lookup of the same path before.
-pub fn was_reported(kind: c_int, path: &[u8]) -> bool {
+/// The hash of a fact about a path, and the places in `KNOWN` that may hold it.
+fn places_of(fact: c_int, path: &[u8]) -> (u64, impl Iterator<Item = &'static AtomicU64>) {
     let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(FNV_PRIME);
-    let hash = [kind as u8].iter().chain(path).fold(FNV_OFFSET_BASIS, fnv);
+    let hash = [fact as u8].iter().chain(path).fold(FNV_OFFSET_BASIS, fnv);
     // FNV's high bits barely depend on the last bytes, so they are mixed once more.
-    let start = (hash.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - REPORTED_BITS)) as usize;
-    for place in REPORTED.iter().skip(start).take(MAX_PROBES) {
-        match place.compare_exchange(0, hash, Ordering::Relaxed, Ordering::Relaxed) {
-            Ok(_) => return false,
-            Err(stored) if stored == hash => return true,
-            Err(_) => {}
+    let start = (hash.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - KNOWN_BITS)) as usize;
+    (hash, KNOWN.iter().skip(start).take(MAX_PROBES))
+}
+
+/// Remembers a fact about a path, and returns whether this process knew it already.
+pub fn remember(fact: c_int, path: &[u8]) -> bool {
+    let (hash, places) = places_of(fact, path);
+    for place in places {
+        match place.load(Ordering::Relaxed) {
+            0 => {
+                place.store(hash, Ordering::Relaxed);
+                return false;
+            }
+            stored if stored == hash => return true,
+            _ => {}
         }
     }
     false
+}
+
+pub fn is_known(fact: c_int, path: &[u8]) -> bool {
+    let (hash, mut places) = places_of(fact, path);
+    places.any(|place| place.load(Ordering::Relaxed) == hash)
+}
+
+pub fn set_errno(number: c_int) {
+    // SAFETY: the C library returns this thread's variable.
+    unsafe { *__errno_location() = number };
+}
+
+pub fn program_name() -> &'static [u8] {
+    // SAFETY: the C library sets this string before any library's code runs.
+    unsafe { CStr::from_ptr(program_invocation_short_name).to_bytes() }
 }
 
 /// Does what the C library's own `realpath` does. It avoids `dlsym`, which before glibc 2.34 is in a library that a

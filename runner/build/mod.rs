@@ -35,6 +35,9 @@ use tokio::sync::Semaphore;
 pub const BUILD_VARIABLE: &str = "$BUILD";
 /// More compiler calls are started than there are job slots, so that no core idles while some wait for a shared step.
 pub const CALLS_PER_JOB: usize = 6;
+/// The cells of one toolkit all wait for the same checks of the compiler, so one more project may be built meanwhile if
+/// it has another toolkit.
+pub const SPARE_PROJECTS: usize = 1;
 
 /// One kind of build.
 #[async_trait]
@@ -103,7 +106,7 @@ impl Builder {
         Ok(Self {
             slots: JobSlots { folder: workspace.folder()?, count: jobs },
             call_permits: Semaphore::new(jobs * CALLS_PER_JOB),
-            project_permits: Semaphore::new(jobs),
+            project_permits: Semaphore::new(jobs + SPARE_PROJECTS),
             transient_folder: workspace.folder()?,
             scratch_folder: workspace.folder()?,
             downloads: workspace.folder()?,

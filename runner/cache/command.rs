@@ -110,12 +110,11 @@ impl<'a> BuildCommand<'a> {
         let before = cell_inputs::snapshot_cell(&self.paths.cell_root)?;
         let library = preload::FOR_CMAKE.install(&self.cache.setup.scratch_folder)?;
         let untracked = [&self.untracked[..], std::slice::from_ref(&library)].concat();
-        let inputs = CellInputs::new(self.cache, &self.paths, &untracked, &before).into();
+        let inputs = CellInputs::new(self.cache, &self.paths, &untracked, &before)?.into();
         let observer = CommandObserver { cache: self.cache, inputs, system_lists: Mutex::default(), library };
         let stdout = run(&observer)?;
-        let after = cell_inputs::snapshot_cell(&self.paths.cell_root)?;
         let inputs = observer.inputs.into_inner().ok().context("the observer failed")?;
-        let inputs = inputs.finish(&after).map_err(|why| anyhow!(why))?;
+        let (inputs, after) = inputs.finish().map_err(|why| anyhow!(why))?;
         for input in inputs.iter().filter(|input| input.digest.is_some()) {
             check_source(&self.paths.resolve(&input.path))?;
         }

@@ -97,6 +97,12 @@ fn is_repeatable(result: &ProcessResult) -> bool {
     }
 }
 
+/// Whether a path is in one of the `temporary` folders, or is a device such as /dev/null.
+pub fn is_temporary(path: &Path, temporary: &[PathBuf]) -> bool {
+    temporary.iter().any(|folder| path.starts_with(folder))
+        || HARMLESS_DEVICES.iter().any(|device| path == Path::new(device))
+}
+
 impl Cache {
     /// Whether the cache ignores a path. It ignores the kernel's own files, temporary files, and the files of a
     /// container's image.
@@ -104,11 +110,10 @@ impl Cache {
         let is_in_image = self.setup.mounts.as_ref().is_some_and(|mounts| {
             path.is_absolute() && !path.starts_with("/dev") && !mounts.iter().any(|mount| path.starts_with(mount))
         });
-        let is_temporary = temporary.iter().any(|folder| path.starts_with(folder));
         // A build can learn about the GPU from /proc/driver.
         let is_kernel_file =
             (path.starts_with("/proc") && !path.starts_with("/proc/driver")) || path.starts_with("/sys");
-        is_kernel_file || is_temporary || is_in_image || HARMLESS_DEVICES.iter().any(|device| path == Path::new(device))
+        is_kernel_file || is_in_image || is_temporary(path, temporary)
     }
 
     /// Runs a process under observation. Its outputs stay where it wrote them.
@@ -118,7 +123,11 @@ impl Cache {
         let temporary = [process.temporary.to_owned(), fs_err::canonicalize(process.temporary)?, library];
         let mut accesses = Accesses::default();
         let result = process.run(Some(&mut |event| match event {
-            Event::Input(path, _) | Event::Write(path) | Event::OtherChange(path) | Event::Moved(path)
+            Event::Input(path, _)
+            | Event::PastInput(path, ..)
+            | Event::Write(path)
+            | Event::OtherChange(path)
+            | Event::Moved(path)
                 if self.is_untracked(&path, &temporary) || temporary.iter().any(|folder| folder.starts_with(&path)) => {
             }
             Event::Moved(path) => {
@@ -130,6 +139,11 @@ impl Cache {
                 if !accesses.written.contains(&path) {
                     let take = |(path, _): &(PathBuf, _)| Snapshot::take(&paths.working.join(path), access);
                     accesses.inputs.entry((path, access)).or_insert_with_key(take);
+                }
+            }
+            Event::PastInput(path, access, found) => {
+                if !accesses.written.contains(&path) {
+                    accesses.inputs.entry((path, access)).or_insert(found);
                 }
             }
             Event::Write(path) => {

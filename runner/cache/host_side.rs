@@ -64,6 +64,7 @@ impl Compilation<'_> {
 
     fn compile_in_stages(&mut self, argv: &[String]) -> Result<()> {
         ensure!(!argv[0].contains("clang"), "Clang parses inline assembly");
+        ensure!(!argv.iter().any(|word| word == "-v"), "the compiler prints its commands");
         let source = Path::new(argv.iter().find(|word| word.ends_with(".cudafe1.cpp")).context("it has no source")?);
         let object = Path::new(argv.iter().skip_while(|word| *word != "-o").nth(1).context("it has no output")?);
         let assembly = self.scratch.join("host.s");

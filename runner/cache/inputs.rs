@@ -74,6 +74,17 @@ impl Snapshot {
         self.state == PathState::Absent
     }
 
+    /// The snapshot of a file or directory whose status another process has read.
+    pub fn from_status(status: &libc::stat, access: Access) -> Self {
+        if status.st_mode & libc::S_IFMT == libc::S_IFDIR {
+            return Self { state: PathState::Directory, stamp: None };
+        }
+        let stamp =
+            FileStamp(status.st_dev, status.st_ino, status.st_size as u64, status.st_ctime, status.st_ctime_nsec);
+        let state = PathState::File { executable: status.st_mode & EXECUTE_BITS != 0 };
+        Self { state, stamp: (access == Access::Read).then_some(stamp) }
+    }
+
     pub fn take(path: &Path, access: Access) -> Self {
         let metadata = if access == Access::LinkStat { path.symlink_metadata() } else { path.metadata() };
         let Ok(metadata) = metadata else { return Self::ABSENT };

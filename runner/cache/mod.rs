@@ -4,6 +4,7 @@
 //! all of those are unchanged. A whole command is looked up first. On a miss, a CUDA compilation is split into nvcc's
 //! own steps, which cells share, and any other command runs whole.
 
+mod batch;
 mod cell_changes;
 mod cell_inputs;
 mod command;
@@ -12,10 +13,12 @@ mod entry;
 mod fatbin_source;
 mod host_side;
 mod inputs;
+mod missing_paths;
 mod observe;
 mod paths;
 mod preload;
 mod process;
+mod process_memory;
 mod seccomp;
 mod slots;
 mod steps;

@@ -4,16 +4,15 @@
 //! privileges and works in containers, on Linux 5.5 or later. It also sees static programs, which `LD_PRELOAD` does
 //! not.
 
+use super::batch;
+use super::inputs::Snapshot;
+use super::process_memory::ProcessMemory;
 use super::seccomp::{NATIVE_ARCH, SYSCALLS, Syscall, SyscallKind, install_filter};
 use nix::errno::Errno;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::io::{self, IoSliceMut};
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,6 +32,8 @@ pub enum Access {
 pub enum Event {
     /// A relative path is relative to the command's own working directory.
     Input(PathBuf, Access),
+    /// A lookup that the process reported afterwards, with what it found.
+    PastInput(PathBuf, Access, Snapshot),
     Write(PathBuf),
     /// A change that a cache entry cannot repeat, such as a new directory.
     OtherChange(PathBuf),
@@ -65,12 +66,12 @@ pub fn run(command: &mut Command, on_event: &mut dyn FnMut(Event)) -> io::Result
 
 /// Answers the filter's notifications until the command has finished.
 fn serve(listener: OwnedFd, is_finished: &AtomicBool, on_event: &mut dyn FnMut(Event)) -> io::Result<()> {
-    let mut has_changed_directory = false;
+    let mut decoder = Decoder::default();
     // Most calls repeat an earlier one, since resolving a path looks at each of its ancestors.
     let mut reported = HashSet::new();
     let on_event = &mut |event: Event| match &event {
         Event::Input(path, access) if !reported.insert((path.as_os_str().to_owned(), *access)) => {}
-        Event::Input(..) | Event::Write(_) | Event::Unknown(_) => on_event(event),
+        Event::Input(..) | Event::PastInput(..) | Event::Write(_) | Event::Unknown(_) => on_event(event),
         // After this change, a path that was reported may resolve to another file.
         Event::OtherChange(_) | Event::Moved(_) => {
             reported.clear();
@@ -91,9 +92,7 @@ fn serve(listener: OwnedFd, is_finished: &AtomicBool, on_event: &mut dyn FnMut(E
         if request.data.arch != NATIVE_ARCH {
             on_event(Event::Unknown("it is a 32-bit program"));
         }
-        for syscall in SYSCALLS.iter().filter(|syscall| syscall.0 == libc::c_long::from(request.data.nr)) {
-            decode(&request, syscall, &mut has_changed_directory, on_event);
-        }
+        decoder.decode(&request, on_event);
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         let response = libc::seccomp_notif_resp { id: request.id, val: 0, error: 0, flags };
         // SAFETY: as above.
@@ -102,102 +101,111 @@ fn serve(listener: OwnedFd, is_finished: &AtomicBool, on_event: &mut dyn FnMut(E
             return Err(io::Error::last_os_error());
         }
     }
+    if decoder.unfinished_batches != 0 {
+        on_event(Event::Unknown("a compiler ended before it reported its headers"));
+    }
     Ok(())
 }
 
-fn read_memory(process: Pid, base: usize, buffer: &mut [u8]) -> io::Result<()> {
-    let remote = RemoteIoVec { base, len: buffer.len() };
-    match process_vm_readv(process, &mut [IoSliceMut::new(buffer)], &[remote]) {
-        // The default seccomp profile of Docker 20.10 forbids that call.
-        Err(Errno::EPERM) => std::fs::File::open(format!("/proc/{process}/mem"))?.read_exact_at(buffer, base as u64),
-        result => Ok(result.map(drop)?),
-    }
+/// Turns notifications into events.
+#[derive(Default)]
+struct Decoder {
+    memory: ProcessMemory,
+    has_changed_directory: bool,
+    /// The number of processes that have sent their first batch of lookups and not their last.
+    unfinished_batches: i64,
 }
 
-fn read_path(process: Pid, address: u64) -> Option<PathBuf> {
-    const PAGE_BYTES: usize = 4096;
-    const CHUNK_BYTES: usize = 256;
-    let mut bytes = Vec::new();
-    while bytes.len() < libc::PATH_MAX as usize {
-        // The next page may not be mapped.
-        let base = address as usize + bytes.len();
-        let mut chunk = [0; CHUNK_BYTES];
-        let len = CHUNK_BYTES.min(PAGE_BYTES - base % PAGE_BYTES);
-        read_memory(process, base, &mut chunk[..len]).ok()?;
-        let end = memchr::memchr(0, &chunk[..len]);
-        bytes.extend_from_slice(&chunk[..end.unwrap_or(len)]);
-        if end.is_some() {
-            return Some(OsStr::from_bytes(&bytes).into());
+impl Decoder {
+    fn decode(&mut self, request: &libc::seccomp_notif, on_event: &mut dyn FnMut(Event)) {
+        let number = libc::c_long::from(request.data.nr);
+        if number == libc::SYS_faccessat && request.data.args[0] as i32 == batch::MARKER {
+            let events =
+                self.read_batch(request).unwrap_or_else(|| vec![Event::Unknown("its list of headers cannot be read")]);
+            return events.into_iter().for_each(on_event);
+        }
+        for syscall in SYSCALLS.iter().filter(|syscall| syscall.0 == number) {
+            self.decode_path(request, syscall, on_event);
+        }
+        if number == libc::SYS_execve || number == libc::SYS_execveat {
+            self.memory.close();
         }
     }
-    None
-}
 
-/// Connecting to a Unix socket counts as reading it, so the command can be cached only if the socket does not exist.
-fn connection_event(process: Pid, address: u64) -> Event {
-    let family = read_path(process, address);
-    let is_local = family.is_some_and(|family| family.as_os_str().as_bytes() == [libc::AF_UNIX as u8]);
-    let socket = read_path(process, address + std::mem::offset_of!(libc::sockaddr_un, sun_path) as u64);
-    match socket {
-        Some(socket) if is_local && socket.is_absolute() => Event::Input(socket, Access::Read),
-        _ => Event::Unknown("it opens a connection"),
+    fn read_batch(&mut self, request: &libc::seccomp_notif) -> Option<Vec<Event>> {
+        let [_, address, length, position, ..] = request.data.args;
+        match position {
+            batch::FIRST => self.unfinished_batches += 1,
+            batch::LAST => self.unfinished_batches -= 1,
+            _ => {}
+        }
+        let mut bytes = vec![0; Some(length as usize).filter(|length| *length <= batch::MAX_BYTES)?];
+        self.memory.read(request.pid, address, &mut bytes).ok()?;
+        batch::parse(&bytes)
     }
-}
 
-/// Turns one notification into events.
-fn decode(
-    request: &libc::seccomp_notif,
-    syscall: &Syscall,
-    has_changed_directory: &mut bool,
-    on_event: &mut dyn FnMut(Event),
-) {
-    let (process, data) = (Pid::from_raw(request.pid as i32), &request.data);
-    let &(_, kind, directory_index, path_index) = syscall;
-    match kind {
-        SyscallKind::Connect => return on_event(connection_event(process, data.args[path_index])),
-        SyscallKind::Unknown(why) => return on_event(Event::Unknown(why)),
-        SyscallKind::ChangeDirectory => {
-            *has_changed_directory = true;
+    /// Connecting to a Unix socket counts as reading it, so the command can be cached only if the socket does not exist.
+    fn connection_event(&mut self, process: u32, address: u64) -> Event {
+        let family = self.memory.read_path(process, address);
+        let is_local = family.is_some_and(|family| family.as_os_str().as_bytes() == [libc::AF_UNIX as u8]);
+        let socket = self.memory.read_path(process, address + std::mem::offset_of!(libc::sockaddr_un, sun_path) as u64);
+        match socket {
+            Some(socket) if is_local && socket.is_absolute() => Event::Input(socket, Access::Read),
+            _ => Event::Unknown("it opens a connection"),
+        }
+    }
+
+    fn decode_path(&mut self, request: &libc::seccomp_notif, syscall: &Syscall, on_event: &mut dyn FnMut(Event)) {
+        let (process, data) = (request.pid, &request.data);
+        let &(_, kind, directory_index, path_index) = syscall;
+        match kind {
+            SyscallKind::Connect => return on_event(self.connection_event(process, data.args[path_index])),
+            SyscallKind::Unknown(why) => return on_event(Event::Unknown(why)),
+            SyscallKind::ChangeDirectory => {
+                self.has_changed_directory = true;
+                return;
+            }
+            // Rust's standard library passes a null path to find out whether `statx` exists.
+            _ if data.args[path_index] == 0 => return,
+            _ => {}
+        }
+        let Some(mut path) = self.memory.read_path(process, data.args[path_index]) else {
+            return on_event(Event::Unknown("the paths that it opens cannot be read"));
+        };
+        if path.as_os_str().is_empty() {
             return;
         }
-        // Rust's standard library passes a null path to find out whether `statx` exists.
-        _ if data.args[path_index] == 0 => return,
-        _ => {}
-    }
-    let Some(mut path) = read_path(process, data.args[path_index]) else {
-        return on_event(Event::Unknown("the paths that it opens cannot be read"));
-    };
-    if path.as_os_str().is_empty() {
-        return;
-    }
-    let directory = directory_index.map(|index| data.args[index] as i32).filter(|file| *file != libc::AT_FDCWD);
-    if path.is_relative() && (directory.is_some() || *has_changed_directory) {
-        let base = directory.map_or("cwd".into(), |file| format!("fd/{file}"));
-        match std::fs::read_link(format!("/proc/{process}/{base}")) {
-            Ok(base) => path = base.join(path),
-            Err(_) => return on_event(Event::Unknown("its working directory cannot be read")),
-        }
-    }
-    let has_flag = |index: usize, flags: i32| data.args[index] as i32 & flags != 0;
-    match kind {
-        SyscallKind::Lookup(access) => on_event(Event::Input(path, access)),
-        SyscallKind::Stat(flags) if has_flag(flags, libc::AT_SYMLINK_NOFOLLOW) => {
-            on_event(Event::Input(path, Access::LinkStat))
-        }
-        SyscallKind::Stat(_) => on_event(Event::Input(path, Access::Stat)),
-        SyscallKind::Open(flags) if has_flag(flags, libc::O_DIRECTORY) => on_event(Event::Input(path, Access::List)),
-        SyscallKind::Open(flags) => {
-            if !has_flag(flags, libc::O_TRUNC | libc::O_EXCL) {
-                on_event(Event::Input(path.clone(), Access::Read));
-            }
-            if has_flag(flags, libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT) {
-                on_event(Event::Write(path));
+        let directory = directory_index.map(|index| data.args[index] as i32).filter(|file| *file != libc::AT_FDCWD);
+        if path.is_relative() && (directory.is_some() || self.has_changed_directory) {
+            let base = directory.map_or("cwd".into(), |file| format!("fd/{file}"));
+            match std::fs::read_link(format!("/proc/{process}/{base}")) {
+                Ok(base) => path = base.join(path),
+                Err(_) => return on_event(Event::Unknown("its working directory cannot be read")),
             }
         }
-        SyscallKind::Write => on_event(Event::Write(path)),
-        SyscallKind::OtherChange => on_event(Event::OtherChange(path)),
-        SyscallKind::Move => on_event(Event::Moved(path)),
-        SyscallKind::Unknown(_) | SyscallKind::ChangeDirectory | SyscallKind::Connect => {}
+        let has_flag = |index: usize, flags: i32| data.args[index] as i32 & flags != 0;
+        match kind {
+            SyscallKind::Lookup(access) => on_event(Event::Input(path, access)),
+            SyscallKind::Stat(flags) if has_flag(flags, libc::AT_SYMLINK_NOFOLLOW) => {
+                on_event(Event::Input(path, Access::LinkStat))
+            }
+            SyscallKind::Stat(_) => on_event(Event::Input(path, Access::Stat)),
+            SyscallKind::Open(flags) if has_flag(flags, libc::O_DIRECTORY) => {
+                on_event(Event::Input(path, Access::List))
+            }
+            SyscallKind::Open(flags) => {
+                if !has_flag(flags, libc::O_TRUNC | libc::O_EXCL) {
+                    on_event(Event::Input(path.clone(), Access::Read));
+                }
+                if has_flag(flags, libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT) {
+                    on_event(Event::Write(path));
+                }
+            }
+            SyscallKind::Write => on_event(Event::Write(path)),
+            SyscallKind::OtherChange => on_event(Event::OtherChange(path)),
+            SyscallKind::Move => on_event(Event::Moved(path)),
+            SyscallKind::Unknown(_) | SyscallKind::ChangeDirectory | SyscallKind::Connect => {}
+        }
     }
 }
 

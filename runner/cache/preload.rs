@@ -74,15 +74,14 @@ mod tests {
     fn they_answer_as_the_c_library_does() {
         let folder = tempfile::tempdir().unwrap();
         fs_err::write(folder.path().join("a.c"), PROGRAM).unwrap();
-        let script = "cc -O2 -D_FORTIFY_SOURCE=2 a.c && mkdir -p d/d && touch file d/file && ln -s d/d link && \
+        let script = "cc -O2 -D_FORTIFY_SOURCE=2 a.c -o cc1 && mkdir -p d/d && touch file d/file && ln -s d/d link && \
                       ln -s ../file d/link && ln -s loop loop && ln -s / root && ln -s absent dangling";
         assert!(Command::new("sh").args(["-c", script]).current_dir(&folder).status().unwrap().success());
         let parts = ["d", "file", "link", "loop", "root", "absent", "dangling", "..", ".", ""];
         let paths = itertools::repeat_n(parts, 3).multi_cartesian_product();
         let paths = paths.map(|parts| format!("{}/{}", folder.path().display(), parts.join("/"))).collect_vec();
         let answers = |env: Env| {
-            let output =
-                Command::new(folder.path().join("a.out")).args(&paths).args(&paths).envs(env).output().unwrap();
+            let output = Command::new(folder.path().join("cc1")).args(&paths).args(&paths).envs(env).output().unwrap();
             assert!(output.status.success() && output.stderr.is_empty());
             String::from_utf8(output.stdout).unwrap()
         };

@@ -4,7 +4,7 @@ use super::build_output::{BuildOutput, CellRunner, DriverPackage};
 use super::bundle::Packer;
 use super::collector::EventSender;
 use super::{CellMeta, FinishedCell, JobFactory, RerunCommand};
-use crate::build::{Builder, CALLS_PER_JOB, Job, ToolkitRegistry};
+use crate::build::{Builder, CALLS_PER_JOB, Job, SPARE_PROJECTS, ToolkitRegistry};
 use crate::config::ToolkitSpec;
 use crate::cuda::load::Module;
 use crate::cuda::{Capability, Link, Version, retarget};
@@ -61,6 +61,7 @@ struct ReadyToolkit {
 struct CellLimits {
     cells: Arc<Semaphore>,
     projects: Arc<Semaphore>,
+    projects_per_toolkit: usize,
 }
 
 /// A guess at how long a cell takes, so that the longest start first.
@@ -83,7 +84,8 @@ impl Pipeline {
         let projects = if matches!(self.destination, Destination::Gpu(_)) { 2 * jobs } else { jobs };
         let limits = Arc::new(CellLimits {
             cells: Semaphore::new(2 * jobs * CALLS_PER_JOB).into(),
-            projects: Semaphore::new(projects).into(),
+            projects: Semaphore::new(projects + SPARE_PROJECTS).into(),
+            projects_per_toolkit: projects,
         });
         let pipeline = Arc::new(self);
         let toolkits = plan::by_toolkit(cells).into_iter().enumerate();
@@ -184,15 +186,19 @@ impl Pipeline {
         let builds = groups.map(|group| (group.iter().map(|(meta, _)| meta.clone()).collect_vec(), group[0].1.clone()));
         let longest_first =
             |(_, cell): &(_, Cell)| std::cmp::Reverse(estimated_cost(cell, &self.factory.scan(cell, cuda)));
+        let own_projects = Arc::new(Semaphore::new(limits.projects_per_toolkit));
         let mut tasks = JoinSet::new();
         for (metas, cell) in builds.sorted_by_cached_key(longest_first) {
-            let limit = if cell.case.is_project() { &limits.projects } else { &limits.cells };
-            let permit = limit.clone().acquire_owned().await;
+            let permits = if cell.case.is_project() {
+                vec![own_projects.clone().acquire_owned().await, limits.projects.clone().acquire_owned().await]
+            } else {
+                vec![limits.cells.clone().acquire_owned().await]
+            };
             let (pipeline, ready) = (self.clone(), ready.clone());
             tasks.spawn(async move {
                 let finished = pipeline.run_cells(metas, &cell, &ready).await;
                 pipeline.sender.finished(finished).await;
-                drop(permit);
+                drop(permits);
             });
         }
         tasks.join_all().await;

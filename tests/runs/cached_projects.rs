@@ -247,3 +247,25 @@ fn a_file_that_cmake_did_not_copy_because_of_its_time_is_copied_once_it_changes(
     project.write("site/config.h", "#error broken");
     project.matrix("run").exits(1).shows(&[("c", "failed compile")]);
 }
+
+#[test]
+fn cmake_finds_a_folder_that_it_created_after_looking_for_it() {
+    let project = Project::new(&[("matrix.yaml", YAML), ("a.cu", HELLO)]);
+    let (outside, toolkit) = (project.outside("made").display().to_string(), "${CUDAToolkit_ROOT}");
+    // The first folder may be created without consequences. Each of the others ends the reuse of earlier lookups.
+    for last in [outside, format!("{toolkit}/made"), format!("{toolkit}/../made")] {
+        let check = format!(
+            "foreach(folder {toolkit}/../build/made {last})
+              if(IS_DIRECTORY ${{folder}} OR IS_DIRECTORY ${{folder}})
+                message(FATAL_ERROR \"${{folder}} exists\")
+              endif()
+              file(MAKE_DIRECTORY ${{folder}})
+              if(NOT IS_DIRECTORY ${{folder}})
+                message(FATAL_ERROR \"${{folder}} is missing\")
+              endif()
+            endforeach()"
+        );
+        project.write("CMakeLists.txt", &format!("{CMAKE}{check}\nadd_library(a a.cu)"));
+        project.matrix("run").exits(0).shows(&[("c", "built")]);
+    }
+}
