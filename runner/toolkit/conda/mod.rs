@@ -10,6 +10,7 @@ use super::lock::{CondaEnvironment, Lock, Packages};
 use crate::config::{Compiler, CompilerFamily};
 use crate::cuda::{Version, releases};
 use crate::files;
+use crate::memo::Memo;
 use crate::progress::Task;
 use anyhow::Result;
 use channel::Channel;
@@ -137,11 +138,13 @@ pub struct Conda {
     lock: Arc<Lock>,
     toolkits: PathBuf,
     channel: OnceCell<Channel>,
+    /// The prefixes that this run has installed, by their packages.
+    new_prefixes: Memo<PathBuf>,
 }
 
 impl Conda {
     pub fn new(lock: Arc<Lock>) -> Result<Self> {
-        Ok(Self { lock, toolkits: files::toolkit_folder()?, channel: OnceCell::new() })
+        Ok(Self { lock, toolkits: files::toolkit_folder()?, channel: OnceCell::new(), new_prefixes: Memo::default() })
     }
 
     async fn channel(&self) -> Result<&Channel> {
@@ -209,8 +212,11 @@ impl Conda {
         let path = match install::find(&self.toolkits, &packages) {
             Some(path) => path,
             None => {
-                let _task = Task::start(&format!("installing {} ({} packages)", request.title, packages.len()));
-                install::install(self.channel().await?, &self.toolkits, &packages).await?
+                let install = async {
+                    let _task = Task::start(&format!("installing {} ({} packages)", request.title, packages.len()));
+                    install::install(self.channel().await?, &self.toolkits, &packages).await
+                };
+                self.new_prefixes.get(&files::digest(&packages), install).await?
             }
         };
         Ok(Prefix { path, packages })
