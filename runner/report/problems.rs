@@ -22,8 +22,6 @@ use std::{
 const MAX_WITH_EVIDENCE: usize = 200;
 const MAX_DISTINCT_FIXES: usize = 3;
 const MAX_OTHER_ERRORS: usize = 50;
-/// An error without a new fix is often a result of an earlier one, so fewer of those are shown.
-const MAX_ERRORS_WITHOUT_NEW_FIX: usize = 8;
 
 /// The cells that have the same status for the same cause.
 pub struct Problem<'a> {
@@ -154,22 +152,16 @@ impl<'a> Problem<'a> {
         let others =
             all.filter(|error| !firsts.contains(&error_key(error))).unique_by(|error| error_key(error)).collect_vec();
         let mut fixes: HashSet<_> = self.example().diagnosis.iter().map(|diagnosis| &diagnosis.fix).collect();
-        let (mut lines, mut shown, mut without_new_fix) = (Vec::new(), 0, 0);
-        for error in &others {
-            let new_diagnosis = error.diagnosis.as_ref().filter(|diagnosis| fixes.insert(&diagnosis.fix));
-            without_new_fix += usize::from(new_diagnosis.is_none());
-            if shown == MAX_OTHER_ERRORS || (new_diagnosis.is_none() && without_new_fix > MAX_ERRORS_WITHOUT_NEW_FIX) {
-                continue;
-            }
-            shown += 1;
+        let mut lines = Vec::new();
+        for error in others.iter().take(MAX_OTHER_ERRORS) {
             lines.push(("also", brief(&with_short_paths(&error.to_string()))));
             lines.extend(error.source.clone().map(|source| ("source", source)));
-            if let Some(diagnosis) = new_diagnosis {
+            if let Some(diagnosis) = error.diagnosis.as_ref().filter(|diagnosis| fixes.insert(&diagnosis.fix)) {
                 lines.extend([("cause", diagnosis.cause.clone()), ("fix", diagnosis.fix.clone())]);
             }
         }
-        if others.len() > shown {
-            lines.push(("also", format!("{} more, which index.html lists", others.len() - shown)));
+        if others.len() > MAX_OTHER_ERRORS {
+            lines.push(("also", format!("{} more, which index.html lists", others.len() - MAX_OTHER_ERRORS)));
         }
         lines
     }

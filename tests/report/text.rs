@@ -2,7 +2,6 @@
 
 use crate::sample::*;
 use cuda_matrix::cuda::{Link, Stage};
-use cuda_matrix::diagnose::{Diagnostic, Severity};
 use cuda_matrix::record::Outcome;
 use cuda_matrix::report::{self, CellResult, Results};
 use itertools::{Itertools, iproduct};
@@ -46,24 +45,6 @@ fn failed_cells_are_grouped_by_cause() {
     let text = report::terminal(&results((0..200).map(cell)), false);
     assert_has(&text, "What to fix (3 causes):\n  ✗! 67 cells failed at link unexpectedly [missing-library]");
     assert_has(&text, "fix:   Add -lcublas.\n      rerun: matrix run --case case0 --cuda 12.8 --arch sm_90\n");
-}
-
-#[test]
-fn a_long_list_of_errors_is_cut_but_keeps_each_error_that_has_a_new_fix() {
-    let mut cell = failed("a/12.8/sm_90", Stage::Compile);
-    let error = |line| Diagnostic {
-        severity: Severity::Error,
-        file: Some("a.cu".into()),
-        line: Some(line),
-        message: "expected a declaration".into(),
-        source: None,
-        diagnosis: None,
-    };
-    cell.diagnostics = (1..=100).map(error).collect();
-    cell.diagnostics[99].diagnosis = diagnosed("name-removed", "It was removed.", "Rename it.", cell.clone()).diagnosis;
-    let text = report::terminal(&results([cell]), false);
-    assert_has(&text, "a.cu:9: expected a declaration\n      also:  a.cu:100: expected a declaration\n");
-    assert_has(&text, "fix:   Rename it.\n      also:  90 more, which index.html lists\n");
 }
 
 #[test]
