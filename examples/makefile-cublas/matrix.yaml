@@ -1,5 +1,5 @@
 # `matrix run` builds each case for each toolkit and architecture, and runs it if there is a GPU.
-toolkits: [12.4, 12.8, 13.0]  # fetched from conda-forge; also ">=12.4" or latest
+toolkits: [12.4, 12.8, 13.0]  # downloaded when needed; add `latest` for the newest release, or a range such as ">=12.4"
 archs: [project, sm_80, sm_90, compute_75]  # sm_ is machine code and compute_ is PTX; project is the build's own choice
 # link: [shared, static]
 # compilers: [gcc-11, clang-18]

@@ -74,6 +74,10 @@ fn initial_record(setup: &CompilerSetup, invocation: &Invocation) -> CompilerCal
         sources,
         compiles_cuda: invocation.tool == Tool::Nvcc && args.cuda_sources().next().is_some(),
         allows_unsupported_compiler: args.has(Kind::AllowUnsupportedCompiler),
+        ccbin: args
+            .value(Kind::HostCompiler)
+            .filter(|named| *named != setup.cxx)
+            .map(|named| compiler_path(named, working)),
         end: None,
         seconds: 0.0,
         cached: false,
@@ -84,6 +88,18 @@ fn initial_record(setup: &CompilerSetup, invocation: &Invocation) -> CompilerCal
         machine_fault: None,
         modules: Vec::new(),
         log: None,
+    }
+}
+
+/// The compiler that a `-ccbin` value names. The value may be a folder, a relative path or a name on `PATH`.
+fn compiler_path(ccbin: &str, working: &Path) -> String {
+    let path = working.join(ccbin);
+    if path.is_dir() {
+        files::path_string(&path.join("gcc"))
+    } else if ccbin.contains('/') {
+        files::path_string(&path)
+    } else {
+        ccbin.to_owned()
     }
 }
 

@@ -33,6 +33,9 @@ pub struct BuildRecord {
 
     /// Whether the cell's toolkit was seen to compile the case's CUDA code.
     pub compiled_cuda: bool,
+    /// The version line of the host compiler that the project chose with `-ccbin`, if that is not the cell's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own_host_compiler: Option<String>,
     /// The case's own device code that holds kernels.
     pub modules: Vec<Module>,
     /// The project's `.cu` files that its build left out, relative to the case's folder.
@@ -89,6 +92,9 @@ pub struct CompilerCall {
     pub output: Option<PathBuf>,
     pub compiles_cuda: bool,
     pub allows_unsupported_compiler: bool,
+    /// The value of `-ccbin`, if the build chose it.
+    #[serde(skip_serializing_if = "Option::is_none", default)]
+    pub ccbin: Option<String>,
     /// None if the call was killed before it could record its end.
     pub end: Option<ProcessEnd>,
     pub seconds: f64,

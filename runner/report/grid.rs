@@ -1,8 +1,8 @@
 //! The cells in the order of every table: cases down, toolkits across.
 
 use super::{CellResult, Results};
-use crate::cuda::{Arch, Version};
-use crate::record::{self, ToolkitFacts};
+use crate::cuda::{Arch, Stage, Version};
+use crate::record::{self, Outcome, ToolkitFacts};
 use itertools::Itertools;
 use regex::Regex;
 use std::collections::{BTreeMap, HashMap};
@@ -57,8 +57,8 @@ pub struct Column<'a> {
     pub name: &'a str,
     pub version: Option<Version>,
     pub facts: Option<&'a ToolkitFacts>,
-    /// Whether any of its cells uses the toolkit's own host compiler.
-    has_own_compiler: bool,
+    /// The version line of the host compiler of the cells that have no `compiler`, if they all have the same.
+    host_compiler: Option<&'a str>,
 }
 
 impl Column<'_> {
@@ -70,11 +70,7 @@ impl Column<'_> {
     /// toolkit does.
     pub fn heading(&self) -> String {
         static MAJOR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:\) |version |^\S+ )(\d+)\.\d").unwrap());
-        if !self.has_own_compiler {
-            return self.label();
-        }
-        let description = self.facts.and_then(|facts| facts.host_compiler.as_deref());
-        match description.and_then(|text| Some((text, MAJOR.captures(text)?))) {
+        match self.host_compiler.and_then(|text| Some((text, MAJOR.captures(text)?))) {
             Some((text, major)) => {
                 format!("{}, {} {}", self.label(), if text.contains("clang") { "Clang" } else { "GCC" }, &major[1])
             }
@@ -89,6 +85,21 @@ impl Column<'_> {
         let extras = nvrtc.into_iter().chain(version).join(" ");
         if extras.is_empty() { self.name.to_owned() } else { format!("{} ({extras})", self.name) }
     }
+}
+
+/// The host compiler that these cells of one toolkit used. None if they used several, or if there are no cells.
+fn common_host_compiler<'a>(cells: Vec<&'a CellResult>, facts: Option<&'a ToolkitFacts>) -> Option<&'a str> {
+    let toolkits_compiler = facts.and_then(|facts| facts.host_compiler.as_deref());
+    if !cells.is_empty() && cells.iter().all(|cell| cell.own_host_compiler.is_none()) {
+        return toolkits_compiler;
+    }
+    // A cell whose architecture or dependencies are missing may have compiled nothing.
+    let has_compiled = |cell: &&CellResult| {
+        let was_refused = cell.outcome == Outcome::Unsupported && cell.stage < Some(Stage::Load);
+        cell.own_host_compiler.is_some()
+            || !(was_refused || matches!(cell.outcome, Outcome::Unavailable | Outcome::Error))
+    };
+    cells.into_iter().filter(has_compiled).map(|cell| cell.own_host_compiler.as_deref()).all_equal_value().ok()?
 }
 
 /// The cells of a case that differ in their toolkit alone.
@@ -117,12 +128,12 @@ impl<'a> Grid<'a> {
         let cells = &results.cells;
         let column = |name: &'a str| {
             let facts = results.toolkits.iter().find(|toolkit| toolkit.name == name);
-            let has_own_compiler = cells.iter().any(|cell| cell.toolkit == name && cell.compiler.is_none());
+            let without_compiler = cells.iter().filter(|cell| cell.toolkit == name && cell.compiler.is_none());
             Column {
                 name,
                 version: facts.and_then(|facts| facts.cuda).or_else(|| name.parse().ok()),
                 facts,
-                has_own_compiler,
+                host_compiler: common_host_compiler(without_compiler.collect(), facts),
             }
         };
         let columns: Vec<_> = (cells.iter().map(|cell| cell.toolkit.as_str()).unique().map(column))

@@ -87,6 +87,9 @@ pub struct CellResult {
     pub notes: Vec<String>,
     /// The first error, or why the cell is `skipped`, `unavailable` or `error`.
     pub error: Option<String>,
+    /// The version line of the host compiler that the project's build chose in place of the toolkit's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_host_compiler: Option<String>,
     /// The label of the GPU that ran it.
     pub gpu: Option<String>,
     /// The version of the driver that ran it.

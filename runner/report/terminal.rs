@@ -48,8 +48,7 @@ pub fn terminal(results: &Results, colour: bool) -> String {
 }
 
 fn fix_hint(results: &Results) -> Vec<String> {
-    let has_diagnosis = results.cells.iter().any(|cell| cell.needs_repair() && cell.diagnosis.is_some());
-    if !has_diagnosis {
+    if !results.may_have_patch() {
         return Vec::new();
     }
     vec!["To look for a patch, repeat the command with `matrix fix` in place of `matrix run`.".into()]

@@ -42,6 +42,11 @@ impl CellResult {
 }
 
 impl Results {
+    /// Whether a build failed for a known cause, which `matrix fix` may be able to repair.
+    pub fn may_have_patch(&self) -> bool {
+        self.cells.iter().any(|cell| cell.needs_repair() && cell.diagnosis.is_some())
+    }
+
     /// Why the run can't be trusted; empty if it can.
     pub fn reasons_to_distrust(&self) -> Vec<String> {
         let mut reasons: Vec<_> = self.trust_problems().into_iter().map(|problem| problem.reason).collect();

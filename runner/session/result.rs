@@ -168,6 +168,7 @@ impl FinishedCell {
             notes,
             excerpt: if outcome == Outcome::Passed { String::new() } else { excerpt(&log_text, error.as_deref()) },
             error: error.or(judgement.expectation_mismatch),
+            own_host_compiler: build.own_host_compiler.clone(),
             gpu: run.as_ref().map(|run| run.gpu.label()),
             driver: run.as_ref().map(|run| run.gpu.driver.clone()),
             ran_in: run.as_ref().map(|run| if run.in_container { "container" } else { "host" }.to_owned()),

@@ -147,6 +147,16 @@ fn a_tile_with_mixed_outcomes_names_the_architectures_that_it_describes() {
 }
 
 #[test]
+fn the_gpu_filter_hides_a_projects_own_architectures_on_a_toolkit_that_dropped_the_gpu() {
+    browse(results(["a/12.8/project", "a/13.0/project"].map(|id| failed(id, Stage::Compile))), |browser, page| {
+        browser.open(page, "#for=70");
+        assert_eq!(browser.texts(".tile").len(), 1);
+        browser.open(page, "#for=75");
+        assert_eq!(browser.texts(".tile").len(), 2);
+    });
+}
+
+#[test]
 fn a_project_unfolds_into_its_tests_and_shows_its_changes_and_patch() {
     let test = |name: &str, outcome| TestResult { name: name.into(), outcome, stage: None, seconds: 1.0, error: None };
     let header = "/home/u/matrix-v1/conda/0123456789abcdef/bin/../targets/x86_64-linux/include/a.h(3): error: no";

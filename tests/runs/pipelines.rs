@@ -31,7 +31,17 @@ fn the_generated_workflows_and_this_repositorys_own_pass_actionlint() {
 #[test]
 fn the_pull_request_job_installs_matrix_from_the_given_git_url() {
     let project = Project::offline("cases: a.cu");
+    project.matrix("init --ci github").exits(0);
     project.matrix("init --ci github --git-url https://example.org/matrix.git").exits(0);
     let job: Value = serde_saphyr::from_str(&project.read(".github/workflows/cuda-matrix-pr.yml")).unwrap();
     assert_eq!(job["env"]["MATRIX_SOURCE"], "https://example.org/matrix.git");
+}
+
+#[test]
+fn an_edited_pipeline_is_not_replaced() {
+    let project = Project::offline("cases: a.cu");
+    project.matrix("init --ci gitlab").exits(0);
+    project.sh("echo '# mine' >> .gitlab-ci.yml");
+    project.matrix("init --ci gitlab --git-url https://example.org/matrix.git").exits(2).says("already exists");
+    assert!(project.read(".gitlab-ci.yml").ends_with("# mine\n"));
 }

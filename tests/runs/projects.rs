@@ -263,3 +263,23 @@ fn a_dropped_architecture_is_diagnosed_even_if_cmake_reports_a_missing_package()
     let project = Project::new(&[("matrix.yaml", yaml), ("CMakeLists.txt", &lists), ("a.cu", HELLO)]);
     project.matrix("run").exits(1).shows(&[("c", "failed configure arch-too-old")]);
 }
+
+#[test]
+fn the_table_names_the_host_compiler_that_the_build_chose() {
+    let yaml = "toolkits: 12.8\narchs: [sm_35, sm_90]\ncases:
+      - { name: own, commands: { build: nvcc -ccbin ./tools -ptx a.cu } }
+      - { name: default, commands: { build: nvcc -ccbin g++ -ptx a.cu } }";
+    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
+    let real = format!("{}/bin/x86_64-conda-linux-gnu-g++", project.prefix("12.8"));
+    project.write(
+        "tools/gcc",
+        &format!("#!/bin/sh\ntest \"$1\" != --version || exec echo 'gcc (Own) 7.1.0'\nexec {real} \"$@\""),
+    );
+    project.sh("chmod +x tools/gcc");
+    let ran =
+        project.matrix("run --case own").says("12.8, GCC 7").says("its build chose the host compiler gcc (Own) 7.1.0");
+    assert_eq!(ran.cell("own/12.8/sm_90").own_host_compiler.as_deref(), Some("gcc (Own) 7.1.0"));
+    let ran = project.matrix("run --case default").says("12.8, GCC 13");
+    assert_eq!(ran.cell("default/12.8/sm_90").own_host_compiler, None);
+    assert!(!project.matrix("run").stdout.contains("12.8, GCC"));
+}

@@ -75,6 +75,27 @@ pub fn failed_call<'a>(tree: &'a ProjectTree<'_>, record: &BuildRecord) -> Optio
     Some(FailedCall { tool: call.tool, args, working, env: tree.env.clone(), output, dir: Some(&tree.dir) })
 }
 
+/// Records the host compiler that the project chose for its CUDA code, if that is not the cell's.
+pub async fn record_own_host_compiler(tree: &ProjectTree<'_>, record: &mut BuildRecord) -> Result<()> {
+    let own_calls = record.calls.iter().filter(|call| call.compiles_cuda && !call.is_probe);
+    let chosen = own_calls.filter_map(|call| call.ccbin.clone()).unique().collect_vec();
+    // A version line starts with the program's name, and gcc and g++ are the same compiler.
+    let version = |line: &str| line.split_once(' ').map(|(_, rest)| rest.to_owned());
+    let cells_compiler = &tree.job.compiler.description;
+    for ccbin in chosen {
+        let output = tree.run(&[ccbin.clone(), "--version".into()], &tree.case_folder).await?;
+        let description = output.stdout.lines().next().filter(|_| output.succeeded()).unwrap_or(&ccbin);
+        if version(description) != version(cells_compiler) {
+            record.notes.push(format!(
+                "its build chose the host compiler {description} with `-ccbin`; `compilers:` tests it with others"
+            ));
+            record.own_host_compiler = Some(description.to_owned());
+            break;
+        }
+    }
+    Ok(())
+}
+
 /// Records whether the build compiled CUDA code, with notes on anything that it left out.
 pub async fn record_compiled_code(tree: &ProjectTree<'_>, outputs: FileTree, record: &mut BuildRecord) -> OutputAudit {
     let job = tree.job;

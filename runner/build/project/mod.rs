@@ -290,6 +290,7 @@ impl<K: ProjectKind> BuildSystem for Project<K> {
         let tree = self.create_tree(builder, job).await?;
         tree.shorten_paths();
         self.run_commands(builder, &tree, record).await?;
+        evidence::record_own_host_compiler(&tree, record).await?;
         if let Some(call) = evidence::failed_call(&tree, record) {
             builder.investigate(job, call, record).await;
         }

@@ -8,7 +8,8 @@ workflow:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
 
 variables:
-  # The git repository and the commit that matrix is installed from.
+  # The git repository that matrix is installed from, and the revision of the matrix that wrote this file.
+  # The repository must have that revision, and the runner must be able to clone it.
   MATRIX_SOURCE: @SOURCE@
   MATRIX_REVISION: "@REVISION@"
   # Arguments that choose the cells, such as --profile=nightly.

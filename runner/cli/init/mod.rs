@@ -41,6 +41,10 @@ fn stock_files(folder: &Path, dir: &'static Dir, files: &mut Vec<(PathBuf, Vec<u
     }
 }
 
+fn is_on_disk((path, content): &(PathBuf, Vec<u8>)) -> bool {
+    std::fs::read(path).is_ok_and(|present| present == *content)
+}
+
 pub fn init(args: InitArgs) -> Result<ExitStatus> {
     let mut files = Vec::new();
     let existing = yaml::file_in(Path::new("."), "matrix")?;
@@ -57,21 +61,29 @@ pub fn init(args: InitArgs) -> Result<ExitStatus> {
     } else if args.ci.is_none() {
         bail!("matrix.yaml already exists, so nothing was written");
     }
+    // These may be replaced, because they are what this command writes without `--git-url`.
+    let mut unedited = Vec::new();
     if let Some(ci) = args.ci {
         let config = match &existing {
             Some(file) => yaml::read_text(file)?,
             None => String::from_utf8(files[0].1.clone())?,
         };
-        files.extend(pipelines::files(ci, &yaml::parse("matrix.yaml", &config)?, args.git_url.as_ref()));
+        let config = yaml::parse("matrix.yaml", &config)?;
+        files.extend(pipelines::files(ci, &config, args.git_url.as_deref()));
+        unedited.extend(pipelines::files(ci, &config, None).into_iter().filter(is_on_disk).map(|(path, _)| path));
     }
-    files.retain(|(path, content)| !std::fs::read(path).is_ok_and(|present| present == *content));
-    if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
+    files.retain(|file| !is_on_disk(file));
+    if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok() && !unedited.contains(path))
+    {
         bail!(
-            "{} already exists, so nothing was written\nhint: run this in an empty folder, and copy what you want",
+            "{} already exists, so nothing was written\nhint: move it away to write it again, or run this in an empty folder",
             path.display()
         );
     }
     for (path, content) in &files {
+        if unedited.contains(path) {
+            fs_err::remove_file(path)?;
+        }
         fs_err::create_dir_all(path.parent().unwrap_or(path))?;
         fs_err::OpenOptions::new().write(true).create_new(true).open(path)?.write_all(content)?;
     }
@@ -79,6 +91,11 @@ pub fn init(args: InitArgs) -> Result<ExitStatus> {
     let written = if matches!(names.len(), 1..=3) { names.join(", ") } else { format!("{} files", names.len()) };
     progress::say(&format!("wrote {written}; next: matrix run"));
     if args.ci.is_some() {
+        if pipelines::known_source(args.git_url.as_deref()).is_none() {
+            progress::say(
+                "the pipelines install matrix from git: repeat this command with --git-url and the address that you cloned it from, or set the CI variable MATRIX_GIT_URL",
+            );
+        }
         progress::say("commit the pipelines together with matrix.yaml and the matrix.lock that a run writes");
         progress::say("the nightly pipeline needs your own GPU runner, and fails unless a case runs a test there");
     }

@@ -1,7 +1,6 @@
 //! The CI files that `matrix init --ci` writes.
 
 use crate::config::MatrixFile;
-use crate::progress;
 use std::path::PathBuf;
 
 /// build.rs sets these. Each is empty where it is not known.
@@ -24,7 +23,12 @@ pub fn plain_url(text: &str) -> Result<String, &'static str> {
     }
 }
 
-pub fn files(ci: Ci, config: &MatrixFile, git_url: Option<&String>) -> Vec<(PathBuf, Vec<u8>)> {
+/// The repository that the pipelines install `matrix` from. Without one, they read a CI variable.
+pub fn known_source(git_url: Option<&str>) -> Option<&str> {
+    git_url.or(Some(ORIGIN).filter(|url| !url.is_empty()))
+}
+
+pub fn files(ci: Ci, config: &MatrixFile, git_url: Option<&str>) -> Vec<(PathBuf, Vec<u8>)> {
     let (templates, variable) = match ci {
         Ci::Github => {
             let nightly = (".github/workflows/cuda-matrix.yml", include_str!("github.yml"));
@@ -33,12 +37,7 @@ pub fn files(ci: Ci, config: &MatrixFile, git_url: Option<&String>) -> Vec<(Path
         }
         Ci::Gitlab => (vec![(".gitlab-ci.yml", include_str!("gitlab.yml"))], "$MATRIX_GIT_URL"),
     };
-    let source = git_url.map(String::as_str).or(Some(ORIGIN).filter(|url| !url.is_empty())).unwrap_or_else(|| {
-        progress::say(
-            "the pipelines install matrix from git: set the CI variable MATRIX_GIT_URL to the address that you cloned it from, or give --git-url",
-        );
-        variable
-    });
+    let source = known_source(git_url).unwrap_or(variable);
     let revision = if COMMIT.is_empty() { format!("v{}", env!("CARGO_PKG_VERSION")) } else { COMMIT.to_owned() };
     let profile =
         |name: &str| if config.profiles.contains_key(name) { format!("--profile={name}") } else { String::new() };

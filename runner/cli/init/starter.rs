@@ -70,7 +70,7 @@ pub fn matrix_yaml(root: &Path) -> Result<Starter> {
     let ([oldest, .., newest], toolkits) = (DEFAULT_TOOLKITS, DEFAULT_TOOLKITS.join(", "));
     let text = format!(
         "# `matrix run` builds each case for each toolkit and architecture, and runs it if there is a GPU.\n\
-         toolkits: [{toolkits}]  # fetched from conda-forge; also \">=12.4\" or latest\n\
+         toolkits: [{toolkits}]  # downloaded when needed; add `latest` for the newest release, or a range such as \">=12.4\"\n\
          archs: [{archs}]  # sm_ is machine code and compute_ is PTX; {meaning}\n\
          # link: [shared, static]\n\
          # compilers: [gcc-11, clang-18]\n\

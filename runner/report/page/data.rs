@@ -4,7 +4,7 @@
 use crate::cuda::Arch;
 use crate::cuda::releases::{GENERATIONS, Generation, MAXWELL};
 use crate::record::ToolkitFacts;
-use crate::report::grid::{Axis, Grid};
+use crate::report::grid::{Axis, Column, Grid};
 use crate::report::mark::{Mark, symbols_by_status, tally};
 use crate::report::problems::Problem;
 use crate::report::working_toolkits::works_on;
@@ -124,6 +124,7 @@ impl<'a> PageData<'a> {
             "deprecations": all_plain(&cell_notes::deprecations(results)),
             "changes": results.since_baseline.as_ref().map(|changes| all_plain(&changes.summary())),
             "patch": results.patch.as_deref().map(plain),
+            "mayHavePatch": results.patch.is_none() && results.may_have_patch(),
             "gpuModels": self.gpu_models(),
             "gpuIsAxis": self.grid.gpu_is_axis,
             "statuses": statuses.collect::<Vec<_>>(),
@@ -133,14 +134,19 @@ impl<'a> PageData<'a> {
         })
     }
 
-    /// Each compute capability, with the architectures of this run whose code it can load.
+    /// Each compute capability, with the architectures of this run whose code it can load, and the toolkits that no longer support it.
     fn gpu_models(&self) -> Vec<Value> {
         let names = self.grid.results.cells.iter().map(|cell| &cell.arch).unique();
         let archs = names.filter_map(|name| Some((name, name.parse::<Arch>().ok()?))).collect_vec();
         let model = |generation: &Generation| {
             let fits = |arch: &Arch| arch.targets().iter().any(|target| target.fits(generation.capability));
             let loadable = archs.iter().filter(|(_, arch)| fits(arch)).map(|(name, _)| name).collect_vec();
-            json!({ "capability": generation.capability, "name": generation.name, "archs": loadable })
+            let has_dropped_it = |column: &&Column| {
+                column.version.zip(generation.removed).is_some_and(|(cuda, removed)| cuda >= removed)
+            };
+            let dropped_by =
+                self.grid.columns.iter().filter(has_dropped_it).map(|column| plain(column.name)).collect_vec();
+            json!({ "capability": generation.capability, "name": generation.name, "archs": loadable, "droppedBy": dropped_by })
         };
         GENERATIONS.iter().filter(|generation| generation.capability >= MAXWELL).map(model).collect()
     }

@@ -2,7 +2,7 @@
 
 const FILTERS = ["q", "status", "problem", "for", ...AXES];
 const PROBLEM_BATCH = 30;
-const FOR_GPU = " These hold code that your GPU can load. They ran only on the GPU named above, if any.";
+const FOR_GPU = " These are the builds for your GPU. They ran only on the GPU named above, if any.";
 let drawnFilters;
 
 const MEANINGS = {
@@ -160,6 +160,7 @@ function setUpProblems(section, isUrgent) {
 }
 
 function drawPatch() {
+  $("#fix-hint").hidden = !run.mayHavePatch;
   $("#patch").hidden = !run.patch;
   if (!run.patch) return;
   const line = (content) => h("span", { class: { "+": "added", "-": "removed" }[content[0]] }, `${content}\n`);

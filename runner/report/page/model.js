@@ -57,13 +57,13 @@ function searchable(cell) {
 
 /**
  * Whether a GPU can load the cell. This goes by its device code if it was built, and otherwise by its architecture. An
- * architecture that the project chooses may suit any GPU.
+ * architecture that the project chooses may suit any GPU that the toolkit still supports.
  */
-function isForGpu(cell, { capability, archs }) {
+function isForGpu(cell, { capability, archs, droppedBy }) {
   const [, predicted] = cell.deviceCode;
   if (predicted) return predicted[0].includes(capability) || predicted[1].includes(capability);
   const [arch] = cell.values;
-  return archs.includes(arch) || !/^(sm|compute)_/.test(arch);
+  return /^(sm|compute)_/.test(arch) ? archs.includes(arch) : !droppedBy.includes(cell.column.name);
 }
 
 /** Returns a function that tests a cell against the filters in these parameters. */
