@@ -13,9 +13,10 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import limit
 from projects import cmake, make, own, pytorch
 from timing import JOBS, REPOSITORY, Options, Toolkit, installed, row, shell, timed
 
@@ -31,7 +32,7 @@ class Workload:
     scratch: Path
     cases: list[str]
     toolkits: dict[str, object]
-    archs: list[str] = field(default_factory=lambda: ["sm_75", "sm_80", "sm_86", "compute_80"])
+    archs: list[str]
     variants: int = 1
     found: dict[str, Toolkit] = field(default_factory=dict)
 
@@ -87,11 +88,16 @@ class Workload:
         checks = REPOSITORY / "benches/reframe"
         return timed(f"env COMMANDS={folder}/commands.json JOBS={JOBS} reframe -C {checks}/site.py -c {checks}/checks.py -r", folder)
 
-    def compare(self, with_every_peer: bool = False) -> None:
+    def floor(self, is_repeated: Callable[[str, str], bool]) -> float:
+        one_arch = replace(self, archs=self.archs[:1])
+        cell = limit.FirstCell(next(iter(self.found.values())), f"make -j{JOBS}", ".")
+        return limit.shortest_time([cell], len(self.archs), is_repeated, self.scratch, one_arch.checkout("alone"))
+
+    def compare(self, is_repeated: Callable[[str, str], bool], with_every_peer: bool = False) -> None:
         label = f"{self.name}, {len(LINKS) * len(self.cases) * len(self.toolkits) * len(self.archs)} cells"
         first = self.checkout("first")
         cold = self.matrix(first)
-        row(f"{label}, cold", "make", self.make(first), cold)
+        row(f"{label}, cold", "make", self.make(first), cold, self.floor(is_repeated))
         source = first / self.cases[0] / "main.cu"
         source.write_text(source.read_text() + "\n__global__ void added(int *value) { *value = 1; }\n")
         row(f"{label}, one source edited", "make", self.make(first), self.matrix(first))
@@ -107,11 +113,11 @@ class Workload:
 
 
 def small(scratch: Path, options: Options) -> None:
-    Workload("small", scratch, SMALL, options.toolkits).compare(with_every_peer=True)
+    Workload("small", scratch, SMALL, options.toolkits, options.arch_names).compare(limit.is_device_phase, with_every_peer=True)
 
 
 def thrust(scratch: Path, options: Options) -> None:
-    Workload("Thrust and CUB", scratch, ["thrust", "cub"], options.toolkits).compare()
+    Workload("Thrust and CUB", scratch, ["thrust", "cub"], options.toolkits, options.arch_names).compare(limit.is_phase_of_cuda_file)
 
 
 def large(scratch: Path, _: Options) -> None:
@@ -152,7 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--matrix", type=Path, help="the binary; by default a release build is made")
     parser.add_argument("--toolkits", type=json.loads, default={"13.0": {}}, help="`toolkits` of matrix.yaml, as a JSON object")
-    parser.add_argument("--archs", default="75,80,86,90", help="the architectures of the projects")
+    parser.add_argument("--archs", default="75,80,86,90", help="the architectures to build")
     parser.add_argument("--size", type=int, default=1, help="multiplies the number of files in the generated projects")
     parser.add_argument("--torch", default="torch==2.11.*", help="the requirement for PyTorch; if empty, python3 must have it")
     parser.add_argument("--project", type=Path, help="the CMake project of the workload `own`")

@@ -1,6 +1,5 @@
 """Workloads that are projects, each beside the best parallel build by hand, with and without ccache."""
 
-import csv
 import itertools
 import json
 import shlex
@@ -9,11 +8,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
+import limit
 import sources
 from timing import JOBS, REPOSITORY, Options, Toolkit, installed, row, shell, timed
 
-# The phases in `nvcc --time` that depend on the architecture. The first is the preprocessing of the device code.
-DEVICE_PHASES = ("(preprocessing 1)", "cicc", "ptxas", "fatbinary", "nvlink", "(linking)")
 EDIT = "\n__global__ void added_by_the_benchmark(int *value) { *value = 1; }\n"
 
 
@@ -27,8 +25,10 @@ class Project(ABC):
     edited: str
 
     def depends_on_architecture(self, source: str, phase: str) -> bool:
-        """CMake's checks of the compiler do not, because all architectures can share them."""
-        return phase.endswith(DEVICE_PHASES) and "CMakeCUDA" not in source
+        return limit.is_device_phase(source, phase)
+
+    def reconfigure(self, out: str) -> str:
+        return "true"
 
     @abstractmethod
     def case(self) -> dict[str, object]:
@@ -46,7 +46,7 @@ class Project(ABC):
             folder.mkdir(parents=True)
             for file, text in self.files.items():
                 (folder / file).write_text(text)
-        axes = {"toolkits": self.options.toolkits, "archs": [f"sm_{arch}" for arch in self.options.archs]}
+        axes = {"toolkits": self.options.toolkits, "archs": self.options.arch_names}
         (folder / "matrix.yaml").write_text(json.dumps({**axes, "cases": [{"name": "project", **self.case()}]}))
         lock = self.scratch / "installed/project/matrix.lock"
         shutil.copy(lock if lock.exists() else REPOSITORY / "matrix.lock", folder)
@@ -70,26 +70,13 @@ class Project(ABC):
         ]
         return timed(f"printf '%s\\0' {shlex.join(lines)} | xargs -0 -n1 -P{JOBS} sh -c", folder)
 
-    def seconds_per_architecture(self, phases: Path) -> float:
-        records = [[field.strip() for field in record] for record in csv.reader(phases.read_text().splitlines())]
-        timed_phases = [record for record in records if record and record[-1] == "ms"]
-        return sum(float(record[-2]) for record in timed_phases if self.depends_on_architecture(record[0], record[1])) / 1000
-
     def floor(self, folder: Path, toolkits: list[Toolkit]) -> float:
-        """The time if only the phases that depend on the architecture were repeated, and sharing cost nothing.
-
-        It is measured by building one cell of each toolkit by hand. No run can be faster than one cell alone, either.
-        """
-        processor_seconds, slowest_cell = 0.0, 0.0
-        for index, toolkit in enumerate(toolkits):
-            phases = folder / "phases.csv"
-            phases.write_text("")
-            line = self.commands(toolkit, self.options.archs[0], f"out{index}", "")
-            line = f"export NVCC_APPEND_FLAGS='--time {phases}'; TIMEFORMAT='%R %U %S'; {{ time {{ ({line}) >&3 2>&3; }}; }} 3>&2 2>&1"
-            elapsed, user, system = map(float, shell(toolkit.run(line, self.scratch, folder), folder).split())
-            processor_seconds += user + system + (len(self.options.archs) - 1) * self.seconds_per_architecture(phases)
-            slowest_cell = max(slowest_cell, elapsed)
-        return max(slowest_cell, processor_seconds / JOBS)
+        outs = [f"out{index}" for index in range(len(toolkits))]
+        cells = [
+            limit.FirstCell(toolkit, self.commands(toolkit, self.options.archs[0], out, ""), out, self.reconfigure(out))
+            for toolkit, out in zip(toolkits, outs, strict=True)
+        ]
+        return limit.shortest_time(cells, len(self.options.archs), self.depends_on_architecture, self.scratch, folder)
 
     def matrix(self, folder: Path) -> float:
         seconds = timed("matrix run --no-run --pull never", folder)
@@ -124,6 +111,9 @@ class CMake(Project):
     def case(self) -> dict[str, object]:
         return {"cmake": {}}
 
+    def reconfigure(self, out: str) -> str:
+        return f"cmake {out}"
+
     def commands(self, toolkit: Toolkit, arch: int, out: str, launcher: str) -> str:
         settings = {"CUDA_COMPILER": toolkit.nvcc[0], "CUDA_ARCHITECTURES": f"{arch}-real"}
         if toolkit.host_compiler:
@@ -148,8 +138,8 @@ class PyTorch(Project):
     """The build by hand uses the Python environment and the toolkit that `matrix` has installed."""
 
     def depends_on_architecture(self, source: str, phase: str) -> bool:
-        """PyTorch includes Thrust, whose namespace has the architecture in its name, so the host code differs too."""
-        return source.endswith(".cu")
+        """PyTorch's headers include Thrust."""
+        return limit.is_phase_of_cuda_file(source, phase)
 
     def case(self) -> dict[str, object]:
         return {"python": {"source": "."}, "pip": [self.options.torch] if self.options.torch else []}

@@ -17,7 +17,7 @@ JOBS = len(os.sched_getaffinity(0))
 
 @dataclass
 class Options:
-    """The command line's choices for the project workloads."""
+    """The command line's choices for the workloads."""
 
     toolkits: dict[str, object]
     archs: list[int]
@@ -25,6 +25,10 @@ class Options:
     torch: str
     project: Path | None
     edit: str | None
+
+    @property
+    def arch_names(self) -> list[str]:
+        return [f"sm_{arch}" for arch in self.archs]
 
     @property
     def cell_count(self) -> int:

@@ -2,7 +2,7 @@
 //!
 //! `find_library` looks at the same few thousand paths up to millions of times, and the observer needs each only once.
 //! A repeated call carries a marker that the seccomp filter lets through. If the path was missing, the call is answered
-//! here, until the observer says that the command may have created such a path.
+//! here, until the command writes anything or a few hundredths of a second have passed.
 //!
 //! It links against no C library, so its imports have no version and it loads with any glibc.
 
@@ -11,10 +11,10 @@
 mod runtime;
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
-use core::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
+use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use runtime::{
     AT_FDCWD, AT_SYMLINK_NOFOLLOW, ENOENT, IS_X86, PATH_MAX, SYS_FACCESSAT, SYS_NEWFSTATAT, SYS_OPENAT, UNREPORTED,
-    errno, is_known, original_realpath, program_name, remember, return_path, set_errno, syscall,
+    errno, hash_of, original_realpath, program_name, remember, return_path, set_errno, syscall,
 };
 
 const O_CLOEXEC: c_long = 0o2000000;
@@ -27,15 +27,21 @@ const SYS_READLINKAT: c_long = if IS_X86 { 267 } else { 78 };
 const PROT_READ: c_int = 1;
 const MAP_SHARED: c_int = 1;
 const MAP_FAILED: usize = usize::MAX;
-/// The folders of a cell's directory in which a build is expected to write. `cache/missing_paths.rs` has the same list.
+const CLOCK_MONOTONIC_COARSE: c_int = 6;
+/// Another process may create a path at any time, so a missing path is remembered for at most this long.
+const MEMORY_NANOSECONDS: i64 = 50_000_000;
+/// The folders of a cell's directory that a path such as `$CUDA_HOME/../build` can lead back into.
 const WRITABLE_FOLDERS: [&[u8]; 5] = [b"source", b"build", b"home", b"tmp", b".matrix"];
-/// The observer sets this file's one byte before the command creates a path anywhere else.
-const CREATED_FLAG_FILE: &CStr = c"/usr/local/matrix/cell/.matrix/created-paths";
+/// The observer counts the command's writes in this file. `cache/write_counter.rs` has the same path.
+const WRITE_COUNT_FILE: &CStr = c"/usr/local/matrix/cell/.matrix/write-count";
 
-/// That byte, or null if the file could not be mapped.
-static CREATED_FLAG: AtomicPtr<AtomicU8> = AtomicPtr::new(core::ptr::null_mut());
+/// That count, or null if the file could not be mapped.
+static WRITE_COUNT: AtomicPtr<AtomicU64> = AtomicPtr::new(core::ptr::null_mut());
+/// Each place holds the `MissingPath::key` of the last missing path that belongs there.
+static MISSING_PATHS: [AtomicU64; 1 << 15] = [const { AtomicU64::new(0) }; 1 << 15];
 
 unsafe extern "C" {
+    fn clock_gettime(clock: c_int, time: *mut [i64; 2]) -> c_int;
     fn close(file: c_int) -> c_int;
     fn fdopendir(file: c_int) -> *mut c_void;
     fn mmap(start: *mut c_void, size: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> *mut c_void;
@@ -50,8 +56,6 @@ enum Lookup {
     List,
     Read,
     RealPath,
-    /// `stat` found nothing at the path.
-    Missing,
 }
 
 /// Returns the path, unless it is relative or may lead into a part of the cell's directory other than the toolkit.
@@ -76,9 +80,28 @@ unsafe fn is_repeated(lookup: Lookup, path: *const c_char) -> bool {
     unsafe { stable_path(path) }.is_some_and(|path| remember(lookup as c_int, path))
 }
 
-fn are_missing_paths_still_missing() -> bool {
-    // SAFETY: the mapping is never removed.
-    unsafe { CREATED_FLAG.load(Ordering::Relaxed).as_ref() }.is_some_and(|flag| flag.load(Ordering::Relaxed) == 0)
+/// A path's entry in `MISSING_PATHS`.
+struct MissingPath {
+    place: &'static AtomicU64,
+    /// A hash of the path, the number of writes so far and the time.
+    key: u64,
+}
+
+impl MissingPath {
+    /// Returns None for a path that must not be remembered.
+    unsafe fn entry_for(path: *const c_char) -> Option<Self> {
+        let writes = unsafe { WRITE_COUNT.load(Ordering::Relaxed).as_ref() }?.load(Ordering::Relaxed);
+        let (hash, mut time) = (hash_of(0, unsafe { stable_path(path) }?), [0; 2]);
+        unsafe { clock_gettime(CLOCK_MONOTONIC_COARSE, &mut time) };
+        let [seconds, nanoseconds] = time;
+        let moment = [writes as i64, seconds, nanoseconds / MEMORY_NANOSECONDS];
+        let key = moment.iter().fold(hash, |hash, part| hash_of(hash, &part.to_ne_bytes()));
+        Some(Self { place: &MISSING_PATHS[(hash >> u32::BITS) as usize % MISSING_PATHS.len()], key })
+    }
+
+    fn is_remembered(&self) -> bool {
+        self.place.load(Ordering::Relaxed) == self.key
+    }
 }
 
 /// The directory's descriptor to pass to the system call.
@@ -91,17 +114,17 @@ unsafe fn look_up(lookup: Lookup, path: *const c_char, status: *mut c_void) -> c
         let directory = unsafe { directory_for(lookup, path) };
         return unsafe { syscall(SYS_NEWFSTATAT, directory, path, status, AT_SYMLINK_NOFOLLOW) as c_int };
     }
-    let stable = unsafe { stable_path(path) };
-    if are_missing_paths_still_missing() && stable.is_some_and(|path| is_known(Lookup::Missing as c_int, path)) {
+    let entry = unsafe { MissingPath::entry_for(path) };
+    if entry.as_ref().is_some_and(MissingPath::is_remembered) {
         set_errno(ENOENT);
         return -1;
     }
     let result = unsafe { syscall(SYS_NEWFSTATAT, directory_for(lookup, path), path, status, 0 as c_long) as c_int };
-    if let Some(path) = stable
+    if let Some(entry) = entry
         && result < 0
         && errno() == ENOENT
     {
-        remember(Lookup::Missing as c_int, path);
+        entry.place.store(entry.key, Ordering::Relaxed);
     }
     result
 }
@@ -134,7 +157,15 @@ unsafe extern "C" fn readlink(path: *const c_char, target: *mut c_char, size: us
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn access(path: *const c_char, mode: c_int) -> c_int {
-    unsafe { syscall(SYS_FACCESSAT, directory_for(Lookup::Stat, path), path, c_long::from(mode)) as c_int }
+    let result =
+        unsafe { syscall(SYS_FACCESSAT, directory_for(Lookup::Stat, path), path, c_long::from(mode)) as c_int };
+    // CMake calls `stat` after this function finds a path, and the two must agree.
+    if result == 0
+        && let Some(entry) = unsafe { MissingPath::entry_for(path) }
+    {
+        entry.place.store(0, Ordering::Relaxed);
+    }
+    result
 }
 
 #[unsafe(no_mangle)]
@@ -203,17 +234,17 @@ unsafe extern "C" fn __realpath_chk(path: *const c_char, resolved: *mut c_char, 
     unsafe { realpath(path, resolved) }
 }
 
-fn map_created_flag() {
+fn map_write_count() {
     // SAFETY: the path is a C string, and the file's descriptor is new.
     unsafe {
-        let file = syscall(SYS_OPENAT, UNREPORTED, CREATED_FLAG_FILE.as_ptr(), O_CLOEXEC) as c_int;
+        let file = syscall(SYS_OPENAT, UNREPORTED, WRITE_COUNT_FILE.as_ptr(), O_CLOEXEC) as c_int;
         if file < 0 {
             return;
         }
-        let flag = mmap(core::ptr::null_mut(), 1, PROT_READ, MAP_SHARED, file, 0);
+        let count = mmap(core::ptr::null_mut(), size_of::<u64>(), PROT_READ, MAP_SHARED, file, 0);
         close(file);
-        if flag.addr() != MAP_FAILED {
-            CREATED_FLAG.store(flag.cast(), Ordering::Relaxed);
+        if count.addr() != MAP_FAILED {
+            WRITE_COUNT.store(count.cast(), Ordering::Relaxed);
         }
     }
 }
@@ -224,7 +255,7 @@ extern "C" fn set_up_cmake() {
     if program_name().starts_with(b"cmake") {
         // SAFETY: the loader calls this before the program has other threads.
         unsafe { unsetenv(c"LD_PRELOAD".as_ptr()) };
-        map_created_flag();
+        map_write_count();
     }
 }
 

@@ -20,8 +20,6 @@ pub const SYS_OPENAT: c_long = if IS_X86 { 257 } else { 56 };
 static KNOWN: [AtomicU64; 1 << KNOWN_BITS] = [const { AtomicU64::new(0) }; 1 << KNOWN_BITS];
 const KNOWN_BITS: u32 = 15;
 const MAX_PROBES: usize = 8;
-const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
-const FNV_PRIME: u64 = 0x100_0000_01b3;
 /// The multiplier of Fibonacci hashing.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -40,13 +38,21 @@ pub fn errno() -> c_int {
     unsafe { *__errno_location() }
 }
 
+/// Hashes bytes, eight at a time, starting from another hash or from a small number.
+pub fn hash_of(start: u64, bytes: &[u8]) -> u64 {
+    let mix = |hash: u64, word: u64| {
+        let product = u128::from(hash ^ word ^ GOLDEN_RATIO) * u128::from(GOLDEN_RATIO);
+        (product >> u64::BITS) as u64 ^ product as u64
+    };
+    let (words, rest) = bytes.as_chunks();
+    let last = rest.iter().fold(1, |word, byte| word << u8::BITS | u64::from(*byte));
+    words.iter().map(|word| u64::from_ne_bytes(*word)).chain([last]).fold(mix(start, 0), mix)
+}
+
 /// The hash of a fact about a path, and the places in `KNOWN` that may hold it.
 fn places_of(fact: c_int, path: &[u8]) -> (u64, impl Iterator<Item = &'static AtomicU64>) {
-    let fnv = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(FNV_PRIME);
-    let hash = [fact as u8].iter().chain(path).fold(FNV_OFFSET_BASIS, fnv);
-    // FNV's high bits barely depend on the last bytes, so they are mixed once more.
-    let start = (hash.wrapping_mul(GOLDEN_RATIO) >> (u64::BITS - KNOWN_BITS)) as usize;
-    (hash, KNOWN.iter().skip(start).take(MAX_PROBES))
+    let hash = hash_of(fact as u64, path);
+    (hash, KNOWN.iter().skip((hash >> (u64::BITS - KNOWN_BITS)) as usize).take(MAX_PROBES))
 }
 
 /// Remembers a fact about a path, and returns whether this process knew it already.
@@ -65,6 +71,7 @@ pub fn remember(fact: c_int, path: &[u8]) -> bool {
     false
 }
 
+#[allow(dead_code, reason = "only one of the libraries uses it")]
 pub fn is_known(fact: c_int, path: &[u8]) -> bool {
     let (hash, mut places) = places_of(fact, path);
     places.any(|place| place.load(Ordering::Relaxed) == hash)

@@ -2,9 +2,7 @@
 //! outside it.
 
 use super::Cache;
-use super::entry::is_temporary;
 use super::inputs::{Input, Snapshot};
-use super::missing_paths::CreatedFlag;
 use super::observe::{Access, Event};
 use super::paths::PathMapper;
 use crate::files::cell_layout;
@@ -69,18 +67,12 @@ pub struct CellInputs<'a> {
     written: HashSet<PathBuf>,
     /// Why the command cannot be cached.
     uncacheable_reason: Option<String>,
-    created_flag: CreatedFlag,
 }
 
 impl<'a> CellInputs<'a> {
-    pub fn new(
-        cache: &'a Cache,
-        paths: &'a PathMapper,
-        untracked: &'a [PathBuf],
-        before: &'a CellSnapshot,
-    ) -> std::io::Result<Self> {
+    pub fn new(cache: &'a Cache, paths: &'a PathMapper, untracked: &'a [PathBuf], before: &'a CellSnapshot) -> Self {
         let (inside, outside, from_compiler_calls, written) = Default::default();
-        Ok(Self {
+        Self {
             cache,
             paths,
             untracked,
@@ -90,8 +82,7 @@ impl<'a> CellInputs<'a> {
             from_compiler_calls,
             written,
             uncacheable_reason: None,
-            created_flag: CreatedFlag::new(&paths.cell_root)?,
-        })
+        }
     }
 
     pub fn record(&mut self, event: Event) {
@@ -100,19 +91,11 @@ impl<'a> CellInputs<'a> {
         }
         let recorded = match event {
             Event::Input(path, access) | Event::PastInput(path, access, _) => self.record_read(&path, access),
-            // CMake tries to create each ancestor of a new directory.
-            Event::OtherChange(path) if self.paths.working.join(&path).is_dir() => {
-                self.record_read(&path, Access::Stat)
-            }
             Event::Write(path) | Event::OtherChange(path) => self.record_write(&path),
             Event::Moved(path) => self.record_move(&path),
             Event::Unknown(why) => Err(why.to_owned()),
         };
         self.uncacheable_reason = recorded.err();
-        if self.uncacheable_reason.is_some() {
-            // Later writes are not followed.
-            self.created_flag.set();
-        }
     }
 
     /// If two calls saw one file in different states, both states are kept, and the entry can then never be used.
@@ -210,14 +193,11 @@ impl<'a> CellInputs<'a> {
     fn record_write(&mut self, path: &Path) -> Result<(), String> {
         let is_directory = self.paths.working.join(path).is_dir();
         self.record_read(path, if is_directory { Access::Stat } else { Access::Read })?;
-        let (link, path) = (self.follow(path, false), self.follow(path, true));
         // `preload/lookups.rs` relies on the toolkit's folder not changing.
-        if link.starts_with(self.paths.cell_root.join(cell_layout::CUDA_HOME)) {
+        if self.follow(path, false).starts_with(self.paths.cell_root.join(cell_layout::CUDA_HOME)) {
             return Err("it changes the toolkit's folder".into());
         }
-        if !is_temporary(&path, self.untracked) {
-            [&link, &path].into_iter().for_each(|path| self.created_flag.before_creating(path));
-        }
+        let path = self.follow(path, true);
         if path.ends_with("build.ninja") && self.before.contains_key(&path) {
             return Err("it configures the project again".into());
         }
@@ -234,15 +214,13 @@ impl<'a> CellInputs<'a> {
         self.record_read(&path, Access::Read)
     }
 
-    /// Returns the inputs, and the cell's directory as the command left it.
-    pub fn finish(self) -> Result<(Vec<Input>, CellSnapshot), String> {
+    /// `after` is the cell's directory as the command left it.
+    pub fn finish(self, after: &CellSnapshot) -> Result<Vec<Input>, String> {
         if let Some(uncacheable_reason) = self.uncacheable_reason {
             return Err(uncacheable_reason);
         }
-        drop(self.created_flag);
-        let after = snapshot_cell(&self.paths.cell_root).map_err(|error| error.to_string())?;
         for (path, before) in self.before.iter().filter(|(path, _)| !self.cache.is_untracked(path, self.untracked)) {
-            let is_changed = differs(self.before, &after, path);
+            let is_changed = differs(self.before, after, path);
             let access = if before.is_file() && after.contains_key(path) { Access::Read } else { Access::LinkStat };
             if is_changed && !self.inside.contains_key(&(path.clone(), access)) {
                 return Err(format!("it changes {} without opening it", path.display()));
@@ -253,6 +231,6 @@ impl<'a> CellInputs<'a> {
             let name = path.to_str().ok_or_else(|| format!("the name {} is not UTF-8", path.display()))?;
             inputs.push(self.cache.hasher.make_input(&path, name.to_owned(), access, before)?);
         }
-        Ok((inputs, after))
+        Ok(inputs)
     }
 }

@@ -7,6 +7,7 @@ use super::cell_inputs::{self, CellInputs};
 use super::entry::{CacheEntry, SavedEntry};
 use super::observe::{self, Event};
 use super::paths::PathMapper;
+use super::write_counter::WriteCounter;
 use super::{Cache, CachedCall, ENTRY_FORMAT, cell_changes, preload, processor_model};
 use crate::files;
 use anyhow::{Context, Result, anyhow};
@@ -32,11 +33,17 @@ pub struct CommandObserver<'a> {
     /// The digests of the lists of system inputs that compiler calls have already added.
     system_lists: Mutex<HashSet<String>>,
     library: PathBuf,
+    writes: Mutex<WriteCounter>,
 }
 
 impl CommandObserver<'_> {
     fn record(&self, event: Event) {
-        self.inputs.lock().unwrap().record(event);
+        let mut inputs = self.inputs.lock().unwrap();
+        let may_write = !matches!(event, Event::Input(..));
+        if may_write && self.writes.lock().unwrap().increment().is_err() {
+            inputs.record(Event::Unknown("its writes cannot be counted"));
+        }
+        inputs.record(event);
     }
 
     pub fn run(&self, command: &mut Command) -> std::io::Result<ExitStatus> {
@@ -110,11 +117,14 @@ impl<'a> BuildCommand<'a> {
         let before = cell_inputs::snapshot_cell(&self.paths.cell_root)?;
         let library = preload::FOR_CMAKE.install(&self.cache.setup.scratch_folder)?;
         let untracked = [&self.untracked[..], std::slice::from_ref(&library)].concat();
-        let inputs = CellInputs::new(self.cache, &self.paths, &untracked, &before)?.into();
-        let observer = CommandObserver { cache: self.cache, inputs, system_lists: Mutex::default(), library };
+        let inputs = CellInputs::new(self.cache, &self.paths, &untracked, &before).into();
+        let writes = WriteCounter::new(&self.paths.cell_root)?.into();
+        let observer = CommandObserver { cache: self.cache, inputs, system_lists: Mutex::default(), library, writes };
         let stdout = run(&observer)?;
+        drop(observer.writes);
+        let after = cell_inputs::snapshot_cell(&self.paths.cell_root)?;
         let inputs = observer.inputs.into_inner().ok().context("the observer failed")?;
-        let (inputs, after) = inputs.finish().map_err(|why| anyhow!(why))?;
+        let inputs = inputs.finish(&after).map_err(|why| anyhow!(why))?;
         for input in inputs.iter().filter(|input| input.digest.is_some()) {
             check_source(&self.paths.resolve(&input.path))?;
         }

@@ -97,12 +97,6 @@ fn is_repeatable(result: &ProcessResult) -> bool {
     }
 }
 
-/// Whether a path is in one of the `temporary` folders, or is a device such as /dev/null.
-pub fn is_temporary(path: &Path, temporary: &[PathBuf]) -> bool {
-    temporary.iter().any(|folder| path.starts_with(folder))
-        || HARMLESS_DEVICES.iter().any(|device| path == Path::new(device))
-}
-
 impl Cache {
     /// Whether the cache ignores a path. It ignores the kernel's own files, temporary files, and the files of a
     /// container's image.
@@ -113,7 +107,8 @@ impl Cache {
         // A build can learn about the GPU from /proc/driver.
         let is_kernel_file =
             (path.starts_with("/proc") && !path.starts_with("/proc/driver")) || path.starts_with("/sys");
-        is_kernel_file || is_in_image || is_temporary(path, temporary)
+        let is_temporary = temporary.iter().any(|folder| path.starts_with(folder));
+        is_kernel_file || is_temporary || is_in_image || HARMLESS_DEVICES.iter().any(|device| path == Path::new(device))
     }
 
     /// Runs a process under observation. Its outputs stay where it wrote them.

@@ -13,7 +13,6 @@ mod entry;
 mod fatbin_source;
 mod host_side;
 mod inputs;
-mod missing_paths;
 mod observe;
 mod paths;
 mod preload;
@@ -23,6 +22,7 @@ mod seccomp;
 mod slots;
 mod steps;
 mod store;
+mod write_counter;
 
 pub use command::{BuildCommand, CommandObserver};
 pub use process::{Env, FIRST_ABNORMAL_STATUS, Process, ProcessResult, SIGNAL_STATUS_BASE};

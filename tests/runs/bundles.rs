@@ -6,7 +6,7 @@ use cuda_matrix::toolkit::lock::Pins;
 
 /// A machine that has a driver and the bundle, named `b`, but no toolkit or network.
 pub fn gpu_host(bundle: &std::path::Path) -> Project {
-    let mut host = with_fake_driver(Project::new(&[]));
+    let mut host = with_fake_driver(Project::with_shared_cache(&[]));
     std::fs::copy(bundle, host.root.join("b")).unwrap();
     host.block_downloads();
     host
@@ -15,7 +15,7 @@ pub fn gpu_host(bundle: &std::path::Path) -> Project {
 #[test]
 fn a_bundle_carries_programs_libraries_data_and_failures() {
     let reader = "#include <cstdio>\nint main() { return cudaGetErrorName(cudaSuccess) && fopen(\"data/in.txt\", \"r\") && !fopen(\".env\", \"r\") ? 0 : 1; }";
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         (
             "matrix.yaml",
             "toolkits: 12.4\narchs: [sm_80, sm_90]\nlink: [shared, static]\ncases: [reader, a.cu, broken.cu]",
@@ -41,7 +41,10 @@ fn a_bundle_carries_programs_libraries_data_and_failures() {
 
 #[test]
 fn a_damaged_bundle_is_refused_and_the_last_report_is_kept() {
-    let project = Project::new(&[("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: a.cu"), ("a.cu", HOST_ONLY)]);
+    let project = Project::with_shared_cache(&[
+        ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: a.cu"),
+        ("a.cu", HOST_ONLY),
+    ]);
     project.matrix("build --bundle b").exits(0);
     let host = gpu_host(&project.root.join("b"));
     host.matrix("run --bundle b").exits(0);
@@ -62,7 +65,7 @@ fn a_damaged_bundle_is_refused_and_the_last_report_is_kept() {
 
 #[test]
 fn a_bundle_writes_nothing_outside_its_folder() {
-    let host = Project::new(&[]);
+    let host = Project::with_shared_cache(&[]);
     let target = host.outside("escaped").display().to_string();
     let link = serde_json::json!({ "link": { "Link": host.outside("") }, "link/escaped": "Folder" });
     for (format, tree, why) in [
@@ -83,7 +86,7 @@ fn a_bundle_writes_nothing_outside_its_folder() {
 
 #[test]
 fn a_file_that_is_not_a_bundle_is_not_replaced() {
-    let project = Project::new(&[("a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("a.cu", HELLO)]);
     project.matrix("build a.cu --cuda 12.8 --bundle a.cu").exits(2).says("not a bundle");
     assert_eq!(project.read("a.cu"), HELLO);
 }
@@ -103,7 +106,7 @@ fn bundles_of_every_format_still_run() {
 fn results_of_every_format_still_open() {
     for format in 1..=3 {
         let results = repository(&format!("tests/formats/{format}/results.json"));
-        Project::new(&[])
+        Project::with_shared_cache(&[])
             .matrix(&format!("report '{}' --out redrawn", results.display()))
             .exits(0)
             .shows(&[("script", "built")]);
@@ -121,7 +124,7 @@ fn lock_files_of_every_format_still_open() {
 fn outside_a_repository_a_bundle_includes_hidden_data_files_but_not_credentials() {
     let source =
         "#include <cstdio>\nint main(int count, char **) { return !fopen(count > 1 ? \".env\" : \".golden\", \"r\"); }";
-    let project = crate::fake_gpu::with_fake_driver(Project::new(&[
+    let project = crate::fake_gpu::with_fake_driver(Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: c"),
         ("c/main.cu", source),
         ("c/.golden", "1"),

@@ -62,7 +62,7 @@ fn a_shadowing_header_in_a_new_directory_causes_a_rebuild() {
     for option in ["-I", "-isystem"] {
         let project = project("#include <deep/er/a.h>\n#include <deep/er/b.h>", "", &[]);
         let [first, second] = ["first", "second"].map(|name| project.outside(name).display().to_string());
-        project.write("c/case.yaml", &format!("flags: [{option}, {first}, {option}, {second}]"));
+        project.write("c/case.yaml", &format!("archs: sm_90\nflags: [{option}, {first}, {option}, {second}]"));
         project.sh(&format!(
             "mkdir -p {first} {second}/deep/er ../other/er; touch {second}/deep/er/a.h {second}/deep/er/b.h"
         ));

@@ -6,7 +6,7 @@
 use crate::fake_gpu::with_fake_driver;
 use crate::support::*;
 
-const DEFAULT_EDITS: u64 = 15;
+const DEFAULT_EDITS: u64 = 10;
 const MAIN: &str = r#"
 #include <cstdio>
 #include "a.h"

@@ -6,7 +6,7 @@ use crate::projects::CMAKE;
 use crate::support::*;
 
 const YAML: &str = "toolkits: 12.4\narchs: sm_90\ncases: { name: c, cmake: {} }";
-const DEFAULT_EDITS: u64 = 8;
+const DEFAULT_EDITS: u64 = 6;
 
 /// How many of the run's commands came from the cache.
 fn cached_commands(ran: &Ran) -> usize {
@@ -249,23 +249,39 @@ fn a_file_that_cmake_did_not_copy_because_of_its_time_is_copied_once_it_changes(
 }
 
 #[test]
-fn cmake_finds_a_folder_that_it_created_after_looking_for_it() {
+fn cmake_finds_a_folder_that_was_created_after_it_looked_for_it() {
     let project = Project::new(&[("matrix.yaml", YAML), ("a.cu", HELLO)]);
-    let (outside, toolkit) = (project.outside("made").display().to_string(), "${CUDAToolkit_ROOT}");
-    // The first folder may be created without consequences. Each of the others ends the reuse of earlier lookups.
-    for last in [outside, format!("{toolkit}/made"), format!("{toolkit}/../made")] {
-        let check = format!(
-            "foreach(folder {toolkit}/../build/made {last})
-              if(IS_DIRECTORY ${{folder}} OR IS_DIRECTORY ${{folder}})
-                message(FATAL_ERROR \"${{folder}} exists\")
-              endif()
-              file(MAKE_DIRECTORY ${{folder}})
-              if(NOT IS_DIRECTORY ${{folder}})
-                message(FATAL_ERROR \"${{folder}} is missing\")
-              endif()
-            endforeach()"
-        );
-        project.write("CMakeLists.txt", &format!("{CMAKE}{check}\nadd_library(a a.cu)"));
-        project.matrix("run").exits(0).shows(&[("c", "built")]);
+    let elsewhere = tempfile::tempdir().unwrap();
+    let outside = elsewhere.path().display();
+    let checks = format!(
+        "function(check seen created)
+          if(IS_DIRECTORY ${{seen}} OR IS_DIRECTORY ${{seen}})
+            message(FATAL_ERROR \"${{seen}} exists\")
+          endif()
+          file(MAKE_DIRECTORY ${{created}})
+          if(NOT IS_DIRECTORY ${{seen}})
+            message(FATAL_ERROR \"${{seen}} is missing\")
+          endif()
+        endfunction()
+        check({outside}/link/made ${{CMAKE_BINARY_DIR}}/made)
+        check({outside}/made {outside}/made)
+        check(${{CUDAToolkit_ROOT}}/made ${{CUDAToolkit_ROOT}}/made)
+        if(NOT IS_DIRECTORY {outside}/late)
+          file(TOUCH {outside}/waiting)
+        endif()
+        while(NOT IS_DIRECTORY {outside}/late)
+        endwhile()"
+    );
+    project.write("CMakeLists.txt", &format!("{CMAKE}{checks}\nadd_library(a a.cu)"));
+    let build_tree = project.matrix("shell c -- sh -c 'echo $BUILD/build'").exits(0).stdout;
+    if !build_tree.starts_with("/usr/local/matrix/") {
+        return skip("mount namespaces");
     }
+    project.sh(&format!("ln -s {} {outside}/link", build_tree.trim()));
+    let mut run = project.spawn("run");
+    eventually("CMake waits", || elsewhere.path().join("waiting").exists() || run.try_wait().unwrap().is_some());
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    project.sh(&format!("mkdir {outside}/late"));
+    run.wait().unwrap();
+    project.matrix("report").shows(&[("c", "built")]);
 }

@@ -6,8 +6,7 @@ use crate::support::*;
 use std::process::{Command, Stdio};
 
 on_each_engine!(
-    cuda_11_builds_in_a_container_and_runs_on_the_host,
-    a_cmake_project_builds_in_a_container,
+    a_program_is_built_without_privileges_and_runs_on_the_host,
     builds_in_a_container_are_cached_until_a_header_changes,
     no_container_outlives_its_run,
     an_engine_that_dies_causes_an_error_and_the_next_run_recovers,
@@ -15,8 +14,8 @@ on_each_engine!(
     an_image_is_pulled_with_the_users_credentials_and_pinned
 );
 
-/// A project whose toolkit is Debian 11's CUDA 11.2. All tests use this image, because each image takes minutes to
-/// build and 5 GB in each engine.
+/// A project whose toolkit is Debian 11's CUDA 11.2. Only Docker has this image, because it takes minutes to build and
+/// 5 GB of disk.
 pub fn debian_project(files: &[(&str, &str)], rest: &str) -> Project {
     let project = Project::new(files);
     let dockerfile = repository("docker/debian.Dockerfile");
@@ -30,6 +29,19 @@ pub fn debian_project(files: &[(&str, &str)], rest: &str) -> Project {
     project
 }
 
+/// A project whose toolkit is in a container. Podman's image is small, and uses the nvcc of the mounted toolkit folder.
+fn container_project(engine: Engine, files: &[(&str, &str)], rest: &str) -> Project {
+    if engine == Engine::Docker {
+        return debian_project(files, rest);
+    }
+    let project = Project::new(files);
+    let prefix = project.prefix("12.4");
+    project.write("../image/Dockerfile", &format!("FROM debian:bullseye\nENV PATH={prefix}/bin:/usr/bin:/bin"));
+    let toolkit = format!("{{ dockerfile: ../image/Dockerfile, ccbin: {prefix}/bin/x86_64-conda-linux-gnu-g++ }}");
+    project.write("matrix.yaml", &format!("toolkits: {{ deb: {toolkit} }}\n{rest}"));
+    project
+}
+
 /// The IDs of the containers that this project's runs have started.
 fn containers(project: &Project) -> Vec<String> {
     let all =
@@ -40,25 +52,36 @@ fn containers(project: &Project) -> Vec<String> {
         .collect()
 }
 
-fn cuda_11_builds_in_a_container_and_runs_on_the_host(engine: Engine) {
+#[test]
+fn cuda_11_builds_programs_and_cmake_projects() {
+    if !Engine::Docker.is_available() {
+        return;
+    }
+    let lists = format!(
+        "{CMAKE}find_package(CUDAToolkit REQUIRED)\nadd_executable(a a.cu)\ntarget_link_libraries(a CUDA::cublas)\nset_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)"
+    );
+    let files = [("CMakeLists.txt", &*lists), ("a.cu", HELLO)];
+    let project = debian_project(&files, "archs: [sm_80, sm_90]\ncases: [{ name: p, cmake: {} }, a.cu]");
+    let ran = project.matrix("run --pull never").exits(0).shows(&[
+        ("p/deb/sm_80", "built"),
+        ("a/deb/sm_80", "built"),
+        ("a/deb/sm_90", "unsupported compile arch-too-new"),
+    ]);
+    assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "11.2");
+}
+
+fn a_program_is_built_without_privileges_and_runs_on_the_host(engine: Engine) {
     let files = [
         ("größe x/main.cu", HELLO),
         ("größe x/case.yaml", "flags: -G"),
         ("host.cu", "int main() { return !cudaGetErrorName(cudaSuccess); }"),
     ];
-    let mut project = crate::fake_gpu::with_fake_driver(debian_project(
-        &files,
-        "archs: [sm_80, sm_90]\nlink: shared\ncases: ['größe x', host.cu]",
-    ));
+    let yaml = "archs: sm_80\nlink: shared\ncases: [{ path: 'größe x', run: { retarget: false } }, host.cu]";
+    let mut project = crate::fake_gpu::with_fake_driver(container_project(engine, &files, yaml));
     let _engine = engine.serve(&mut project);
     for how in ["", "--no-cache"] {
-        let ran =
-            project.matrix(&format!("run --pull never {how}")).exits(3).says("no cell of größe x passed").shows(&[
-                ("größe x/deb/sm_90", "unsupported compile arch-too-new"),
-                ("größe x/deb/sm_80", "unsupported load"),
-                ("host/deb/sm_80", "passed"),
-            ]);
-        assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "11.2");
+        let ran = project.matrix(&format!("run --pull never {how}")).exits(3).says("no cell of größe x passed");
+        let ran = ran.shows(&[("größe x/deb/sm_80", "unsupported load"), ("host/deb/sm_80", "passed")]);
         assert_eq!(ran.cell("host/deb/sm_80").ran_in.as_deref(), Some("host"));
         assert_eq!(containers(&project), Vec::<String>::new());
     }
@@ -81,23 +104,10 @@ fn cuda_11_builds_in_a_container_and_runs_on_the_host(engine: Engine) {
     assert!(!project.read("matrix.lock").contains("debian:"));
 }
 
-fn a_cmake_project_builds_in_a_container(engine: Engine) {
-    let lists = format!(
-        "{CMAKE}find_package(CUDAToolkit REQUIRED)\nadd_executable(a a.cu)\ntarget_link_libraries(a CUDA::cublas)\nset_target_properties(a PROPERTIES CUDA_SEPARABLE_COMPILATION ON)"
-    );
-    let mut project = debian_project(
-        &[("CMakeLists.txt", &lists), ("a.cu", HELLO)],
-        "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]",
-    );
-    let _engine = engine.serve(&mut project);
-    let ran = project.matrix("run --pull never").exits(0).shows(&[("p", "built"), ("a", "built")]);
-    assert_eq!(ran.results().toolkits[0].cuda.unwrap().to_string(), "11.2");
-}
-
 fn builds_in_a_container_are_cached_until_a_header_changes(engine: Engine) {
     let source = format!("#include \"a.h\"\n{HELLO}");
     let files = [("CMakeLists.txt", &*format!("{CMAKE}add_executable(a a.cu)")), ("a.cu", &source), ("a.h", "")];
-    let mut project = debian_project(&files, "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]");
+    let mut project = container_project(engine, &files, "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]");
     let _engine = engine.serve(&mut project);
     project.matrix("run --pull never").exits(0);
     let again = project.matrix("run --pull never").exits(0);
@@ -108,7 +118,8 @@ fn builds_in_a_container_are_cached_until_a_header_changes(engine: Engine) {
 
 fn no_container_outlives_its_run(engine: Engine) {
     for end in ["INT", "KILL", "the container dies"] {
-        let mut project = debian_project(
+        let mut project = container_project(
+            engine,
             &[],
             "archs: [sm_75, sm_80]\ncases: { name: slow, commands: { build: 'touch $BUILD/begun; sleep 600' } }",
         );
@@ -131,7 +142,8 @@ fn no_container_outlives_its_run(engine: Engine) {
 
 fn an_engine_that_dies_causes_an_error_and_the_next_run_recovers(engine: Engine) {
     let cases = "[a.cu, { name: slow, commands: { build: 'touch $BUILD/begun; sleep $(cat pause); nvcc -ptx a.cu' } }]";
-    let mut project = debian_project(&[("a.cu", HELLO), ("pause", "600")], &format!("archs: sm_80\ncases: {cases}"));
+    let mut project =
+        container_project(engine, &[("a.cu", HELLO), ("pause", "600")], &format!("archs: sm_80\ncases: {cases}"));
     let server = engine.serve(&mut project);
     let mut child = project.spawn("run --pull never --jobs 2");
     eventually("one cell is done and one is under way", || {

@@ -14,8 +14,11 @@ fn a_missing_dependency_is_unavailable_and_says_how_to_get_it() {
         "{CMAKE}find_package(ZLIB REQUIRED)\nadd_executable(a a.cu)\ntarget_link_libraries(a ZLIB::ZLIB)\nadd_test(NAME a COMMAND a)"
     );
     let yaml = format!("toolkits: 12.4\narchs: sm_90\ncases:\n{cases}\n");
-    let project =
-        with_fake_driver(Project::new(&[("matrix.yaml", &yaml), ("a.cu", source), ("CMakeLists.txt", &lists)]));
+    let project = with_fake_driver(Project::with_shared_cache(&[
+        ("matrix.yaml", &yaml),
+        ("a.cu", source),
+        ("CMakeLists.txt", &lists),
+    ]));
     project
         .matrix("run --case a,make")
         .exits(3)
@@ -33,7 +36,7 @@ fn project_with_its_own_tool() -> Project {
         "toolkits: 12.4\narchs: sm_90\nenv: {{ FIXED: one }}\npass_env: TOKEN\n\
          cases: {{ name: a, commands: {{ build: '{build}', run: 'test -n \"$TOKEN\"' }} }}"
     );
-    let mut project = with_fake_driver(Project::new(&[
+    let mut project = with_fake_driver(Project::with_shared_cache(&[
         ("matrix.yaml", &yaml),
         ("a.cu", ""),
         ("../tools/mybuild", "#!/bin/sh\ntest -z \"$OTHER\""),
@@ -72,7 +75,7 @@ fn cmake_builds_the_named_targets_with_the_cells_variables_and_runs_the_named_pr
                  add_executable(test_a a.cu)\nadd_executable(broken broken.cu)\n\
                  add_test(NAME a COMMAND test_a)\nadd_test(NAME broken COMMAND env $<TARGET_FILE:broken>)";
     let case = "{ name: c, cmake: { targets: test_a, options: -DGPU=$MATRIX_ARCH }, overrides: { options: -DMORE=1 }, run: { programs: test_* } }";
-    let project = with_fake_driver(Project::new(&[
+    let project = with_fake_driver(Project::with_shared_cache(&[
         ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {case}")),
         ("CMakeLists.txt", &format!("{CMAKE}{lists}")),
         ("a.cu", HOST_ONLY),
@@ -91,7 +94,7 @@ fn a_meson_project_is_detected_and_its_tests_get_the_outcomes_that_meson_gives()
                  test('manual', a, args: '1', suite: 'manual')\nadd_test_setup('ci', exclude_suites: 'manual', is_default: true)";
     let source =
         "#include <cstdlib>\nint main(int count, char **argv) { return count > FROM_MESON ? atoi(argv[1]) : 0; }";
-    let project = with_fake_driver(Project::new(&[("m/meson.build", meson), ("m/a.cu", source)]));
+    let project = with_fake_driver(Project::with_shared_cache(&[("m/meson.build", meson), ("m/a.cu", source)]));
     let tests = project.matrix("run m --cuda 12.4 --arch sm_90").exits(1).cell("m").tests;
     let outcomes: Vec<_> = tests.iter().map(|test| format!("{} {}", test.name, test.outcome)).collect();
     assert_eq!(
@@ -108,7 +111,7 @@ fn an_invalid_dependency_is_reported_with_its_line() {
         ("packages: [nvidia::cudnn]", "not a package"),
         ("env: { PATH: /opt }", "matrix sets PATH"),
     ] {
-        let project = Project::new(&[("matrix.yaml", &format!("cases: a.cu\n{line}")), ("a.cu", "")]);
+        let project = Project::with_shared_cache(&[("matrix.yaml", &format!("cases: a.cu\n{line}")), ("a.cu", "")]);
         project.matrix("list").exits(2).says("matrix.yaml:2").says(message);
     }
 }
@@ -155,7 +158,7 @@ fn fetch_content_downloads_once_for_all_cells_and_each_gets_its_own_copy() {
 #[test]
 fn a_missing_submodule_setting_or_package_is_unavailable_and_not_a_failure() {
     let plain = "cmake_minimum_required(VERSION 3.18)\nproject(cuda NONE)\n";
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: '*/'"),
         ("submodule/CMakeLists.txt", &format!("{plain}add_subdirectory(third/lib)")),
         ("submodule/.gitmodules", "[submodule \"lib\"]\n\tpath = third/lib\n"),
@@ -184,7 +187,7 @@ fn a_missing_submodule_setting_or_package_is_unavailable_and_not_a_failure() {
 #[test]
 fn init_finds_the_headers_and_flags_of_loose_files() {
     let source = format!("#include \"util/timer.h\"\n#include <omp.h>\nint cores = omp_get_num_procs();\n{HELLO}");
-    let project = Project::new(&[("gpu/a.cu", &source), ("util/timer.h", "")]);
+    let project = Project::with_shared_cache(&[("gpu/a.cu", &source), ("util/timer.h", "")]);
     project.matrix("init").exits(0);
     project.matrix("run --cuda 12.4 --arch sm_90").exits(0).shows(&[("a", "built")]);
 }
@@ -193,7 +196,7 @@ fn init_finds_the_headers_and_flags_of_loose_files() {
 fn a_library_of_the_toolkit_links_though_a_newer_gcc_built_it() {
     let source = "#include <nccl.h>\nint main() { int version; return ncclGetVersion(&version); }";
     let yaml = "toolkits: 12.8\narchs: sm_90\ncases: { path: a.cu, libs: nccl }";
-    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", source)]);
+    let project = Project::with_shared_cache(&[("matrix.yaml", yaml), ("a.cu", source)]);
     project.matrix("run --no-run").exits(0).shows(&[("a", "built")]);
 }
 
@@ -201,7 +204,7 @@ fn a_library_of_the_toolkit_links_though_a_newer_gcc_built_it() {
 fn a_project_that_builds_for_the_native_architecture_is_unavailable_without_a_gpu() {
     let case = "{ name: a, commands: { build: nvcc -arch=native -c a.cu } }";
     let yaml = format!("toolkits: 12.4\narchs: [project, sm_90]\ncases: {case}");
-    let project = Project::new(&[("matrix.yaml", &yaml), ("a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("matrix.yaml", &yaml), ("a.cu", HELLO)]);
     let verdicts = [("a/12.4/project", "unavailable"), ("a/12.4/sm_90", "built")];
     project.matrix("run").exits(0).says("`native`, which needs a GPU").shows(&verdicts);
 }

@@ -17,7 +17,7 @@ pub fn with_fake_driver(mut project: Project) -> Project {
 /// Each case is a name, a shell script to run as its program, and extra keys for `run:`. In a script, `OUTSIDE` is
 /// replaced with the folder above the project.
 pub fn project_of_scripts(cases: &[(&str, &str, &str)]) -> Project {
-    let project = with_fake_driver(Project::new(&[("empty/a.cu", "")]));
+    let project = with_fake_driver(Project::with_shared_cache(&[("empty/a.cu", "")]));
     let case = |(name, script, run): &(&str, &str, &str)| {
         let script = serde_json::Value::from(script.replace("OUTSIDE", &project.outside("").display().to_string()));
         format!(
@@ -85,7 +85,7 @@ fn each_way_that_a_program_can_end_gets_the_right_outcome_and_stage() {
 
 #[test]
 fn without_a_driver_log_code_that_cannot_load_never_passes() {
-    let project = with_fake_driver(Project::new(&[("a.cu", HELLO), ("host.cu", HOST_ONLY)]));
+    let project = with_fake_driver(Project::with_shared_cache(&[("a.cu", HELLO), ("host.cu", HOST_ONLY)]));
     project.matrix("run a.cu host.cu --cuda 12.8,13.0 --arch sm_80,native,compute_80").exits(3).shows(&[
         ("a/12.8/sm_90", "skipped run"),
         ("a/12.8/sm_80", "unsupported load no-kernel-image"),
@@ -100,7 +100,7 @@ fn a_refused_launch_fails_the_cell_unless_it_is_tried_again() {
     let source = "#include <cuda.h>\nvoid launch(unsigned threads) { cuLaunchKernel((CUfunction)8, 1, 1, 1, threads, 1, 1, 0, 0, 0, 0); }\n\
                   int main(int count, char **) { launch(2048); if (count > 1) launch(32); }";
     let yaml = "toolkits: 12.4\narchs: sm_90\ncases: [{ name: once, path: a.cu, libs: cuda }, { name: twice, path: a.cu, libs: cuda, run: { args: again } }]";
-    let project = with_fake_driver(Project::new(&[("a.cu", source), ("matrix.yaml", yaml)]));
+    let project = with_fake_driver(Project::with_shared_cache(&[("a.cu", source), ("matrix.yaml", yaml)]));
     let ran = project
         .matrix("run")
         .exits(1)
@@ -156,7 +156,7 @@ fn faults_on_a_real_gpu_get_the_expected_verdicts() {
 #[test]
 fn a_program_writes_to_a_copy_of_its_folder() {
     let source = "#include <cstdio>\nint main() { return fgetc(fopen(\"out/result\", \"r\")) != 'o' || fputs(\"new\", fopen(\"out/result\", \"w\")) < 0; }";
-    let project = with_fake_driver(Project::new(&[("c/main.cu", source), ("c/out/result", "old")]));
+    let project = with_fake_driver(Project::with_shared_cache(&[("c/main.cu", source), ("c/out/result", "old")]));
     project.matrix("run c --cuda 12.4 --arch sm_80,sm_90").exits(0).says("2 passed");
     assert_eq!(project.read("c/out/result"), "old");
 }
@@ -184,6 +184,6 @@ fn a_gpu_that_another_process_holds_is_an_error_not_a_failure() {
 
 #[test]
 fn exit_status_137_is_a_failure_and_not_a_kill() {
-    let project = with_fake_driver(Project::new(&[("a.cu", "int main() { return 137; }")]));
+    let project = with_fake_driver(Project::with_shared_cache(&[("a.cu", "int main() { return 137; }")]));
     project.matrix("run a.cu --cuda 12.4 --arch sm_90").exits(1).shows(&[("a", "failed run")]);
 }

@@ -11,7 +11,8 @@ const OLD: &str = "int main() { if (0) cudaThreadSynchronize(); }\n";
 const UNUSUAL_SOURCE: &[u8] = b"\xef\xbb\xbf// caf\xe9 cudaThreadExit\r\n#include <cuda.h>\r\nint main() {\r\n  CUcontext c;\r\n  cuCtxCreate(&c, 0, 0);\r\n  cudaThreadExit();\r\n}";
 
 fn project_with_unusual_source() -> (Project, PathBuf) {
-    let project = Project::new(&[("matrix.yaml", &format!("{AXES}cases: 'my dir'")), ("my dir/a.cu", "")]);
+    let project =
+        Project::with_shared_cache(&[("matrix.yaml", &format!("{AXES}cases: 'my dir'")), ("my dir/a.cu", "")]);
     let file = project.root.join("my dir/a.cu");
     std::fs::write(&file, UNUSUAL_SOURCE).unwrap();
     project.sh("chmod 750 'my dir/a.cu'");
@@ -46,7 +47,7 @@ fn apply_fixes_the_code_and_keeps_the_files_mode_and_other_bytes() {
 
 #[test]
 fn code_that_needs_a_manual_or_unverifiable_fix_is_reported_and_not_edited() {
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 13.0\narchs: sm_90\ncases: ['*.cu', wanted]"),
         ("lanes.cu", "__global__ void k(int *p) { if (threadIdx.x < 5) p[0] = __shfl(p[1], 0); }"),
         ("texture.cu", &format!("texture<float, 1> t;\n{OLD}")),
@@ -66,7 +67,7 @@ fn code_that_needs_a_manual_or_unverifiable_fix_is_reported_and_not_edited() {
 
 #[test]
 fn a_patch_whose_program_fails_on_the_gpu_is_withheld() {
-    let project = with_fake_driver(Project::new(&[
+    let project = with_fake_driver(Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: '*.cu'"),
         ("good.cu", "int main() { cudaPointerAttributes a{}; return a.isManaged; }"),
         ("bad.cu", "int main() { cudaPointerAttributes a{}; return !a.isManaged; }"),
@@ -81,7 +82,7 @@ fn build_files_get_their_flags_and_keep_old_architectures_for_old_toolkits() {
     let source = "#include <cuda.h>\n#include <cuda/std/utility>\n__global__ void k() {}\nint main() { auto f = [] __device__ () {}; return cuInit(0); }";
     let lists = "cmake_minimum_required(VERSION 3.24)\nset(CMAKE_CUDA_ARCHITECTURES 60 80)\nproject(p CUDA)\nset(CMAKE_CUDA_STANDARD 14)\nadd_executable(a a.cu)\n";
     let makefile = "NVCCFLAGS = -std=c++14 -arch=sm_60 # old\na: a.cu\n\tnvcc $(NVCCFLAGS) $< -o $@\n";
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: [12.4, 13.0]\narchs: project\ncases: [c, m]"),
         ("c/CMakeLists.txt", lists),
         ("c/a.cu", source),
@@ -113,7 +114,7 @@ fn a_number_is_an_architecture_only_if_the_build_uses_it_as_one() {
     let lists = "cmake_minimum_required(VERSION 3.24)\nset(SEARCH 50)\nset(CMAKE_CUDA_ARCHITECTURES 70)\nproject(p CUDA)\n\
                  add_executable(a a.cu)\ntarget_compile_definitions(a PRIVATE A=${SEARCH} B=60)\n";
     let source = format!("static_assert(A == 50 && B == 60);\n{HELLO}");
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 13.0\narchs: project\ncases: [c, m]"),
         ("c/CMakeLists.txt", lists),
         ("c/a.cu", &source),
@@ -125,6 +126,6 @@ fn a_number_is_an_architecture_only_if_the_build_uses_it_as_one() {
 
 #[test]
 fn a_warp_intrinsic_that_only_ptxas_refuses_is_repaired() {
-    let project = Project::new(&[("a.cu", "__global__ void k(int *p) {\n  p[0] = __ballot(p[1]);\n}\n")]);
+    let project = Project::with_shared_cache(&[("a.cu", "__global__ void k(int *p) {\n  p[0] = __ballot(p[1]);\n}\n")]);
     project.matrix("fix a.cu --cuda 12.4 --arch sm_80").exits(0).says("__ballot_sync(0xffffffff");
 }

@@ -22,7 +22,7 @@ fn runs_on(report: &Value, arch: &str) -> String {
 
 /// Builds a.o and app for sm_80 with PTX. both.so, both.a and both.whl also hold b.o, which is only for sm_90a.
 fn project_with_binaries(version: &str) -> Project {
-    let project = Project::new(&[("a.cu", HELLO), ("b.cu", "__global__ void other(int *p) { *p = 2; }")]);
+    let project = Project::with_shared_cache(&[("a.cu", HELLO), ("b.cu", "__global__ void other(int *p) { *p = 2; }")]);
     let build = "nvcc -Xcompiler -fPIC -Xfatbin -compress-all -gencode arch=compute_80,code=[sm_80,compute_80] -c a.cu; \
                  nvcc -Xcompiler -fPIC -gencode arch=compute_90a,code=sm_90a -c b.cu; nvcc a.o -o app; nvcc -shared a.o b.o -o both.so; ar rc both.a a.o b.o";
     project.matrix(&format!("shell a/{version}/sm_80 -- sh -ec '{build}'")).exits(0);
@@ -59,7 +59,7 @@ fn require_fails_for_a_gpu_that_only_some_modules_run_on() {
 
 #[test]
 fn a_file_that_is_not_a_binary_is_refused() {
-    Project::new(&[("a.cu", HELLO)]).matrix("inspect a.cu").exits(2).says("a.cu");
+    Project::with_shared_cache(&[("a.cu", HELLO)]).matrix("inspect a.cu").exits(2).says("a.cu");
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn ptx_that_no_gpu_can_load_gets_a_note() {
 #[test]
 fn a_kernel_that_grows_shows_in_the_diff() {
     let source = "__global__ void k(int *p) { __shared__ int s[N]; volatile int own[N]; own[*p] = s[*p] = 1; __syncthreads(); *p = s[p[1]] + own[p[2]]; }";
-    let project = Project::new(&[("a.cu", source)]);
+    let project = Project::with_shared_cache(&[("a.cu", source)]);
     let used =
         project.matrix("run a.cu --cuda 12.8 --arch sm_80 --out old -- -DN=16").exits(0).cell("a").resources.remove(0);
     assert_eq!((used.kernel.as_str(), used.shared, used.stack), ("k(int*)", 64, 64));
@@ -125,8 +125,10 @@ fn range_reports_only_the_versions_tried_and_prints_rules_that_match_a_run() {
 fn output_that_differs_from_the_other_cells_fails_verification() {
     let yaml = "toolkits: 12.4\narchs: sm_90\nvariants: { a: { flags: -DX=1.0 }, b: { flags: -DX=1.0001 }, fast: { flags: -DX=1.5 } }\n\
                 cases: { path: a.cu, compare: { tolerance: 1e-3 } }";
-    let project =
-        Project::new(&[("matrix.yaml", yaml), ("a.cu", "#include <cstdio>\nint main() { printf(\"x=%g\\n\", X); }")]);
+    let project = Project::with_shared_cache(&[
+        ("matrix.yaml", yaml),
+        ("a.cu", "#include <cstdio>\nint main() { printf(\"x=%g\\n\", X); }"),
+    ]);
     let ran = crate::fake_gpu::with_fake_driver(project)
         .matrix("run")
         .exits(1)

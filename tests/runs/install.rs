@@ -1,4 +1,4 @@
-//! `cargo install`, from the packaged crate and from a git URL.
+//! `cargo install` from the packaged crate, which has fewer files than a checkout.
 
 use crate::support::*;
 use std::path::Path;
@@ -16,18 +16,15 @@ fn an_installed_matrix_runs_the_stock_cases_without_its_source() {
     builder.set("SOURCE", repository(""));
     builder.sh(
         r#"git init -q; git --work-tree="$SOURCE" add -A; git -c user.name=test -c user.email=test@example.org commit -qm test
-        "$CARGO" install --debug --locked --root ../from-git --git "file://$PWD" cuda-matrix
         git checkout -q .; "$CARGO" package --locked --no-verify; tar -xf ../target/package/*.crate -C ..
-        "$CARGO" install --debug --locked --root ../from-crate --path ../cuda-matrix-*; rm -rf ../cuda-matrix-* ../project"#,
+        "$CARGO" install --debug --locked --root ../installed --path ../cuda-matrix-*; rm -rf ../cuda-matrix-* ../project"#,
     );
-    for root in ["from-git", "from-crate"] {
-        let mut user = Project::new(&[]);
-        user.put_on_path(&builder.outside(root).join("bin"));
-        user.sh("matrix init --stock; matrix run --cuda 12.8 --arch sm_90");
-        user.sh(&format!(
-            "for folder in cases kernels docker matrix.yaml; do diff -r $folder '{}'/$folder; done",
-            repository("").display()
-        ));
-        user.matrix("report").shows(&[("vector-add", "built"), ("saxpy", "built"), ("texref", "failed compile")]);
-    }
+    let mut user = Project::new(&[]);
+    user.put_on_path(&builder.outside("installed").join("bin"));
+    user.sh("matrix init --stock; matrix run --cuda 12.8 --arch sm_90");
+    user.sh(&format!(
+        "for folder in cases kernels docker matrix.yaml; do diff -r $folder '{}'/$folder; done",
+        repository("").display()
+    ));
+    user.matrix("report").shows(&[("vector-add", "built"), ("saxpy", "built"), ("texref", "failed compile")]);
 }

@@ -12,7 +12,7 @@ fn assert_diagnosis(ran: &Ran, cell: &str, id: &str, text: &str, verified: bool)
 
 #[test]
 fn a_collision_names_the_macro_namespace_or_vendored_library_that_causes_it() {
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: ['*.cu', { path: copy, flags: -I3rd }]"),
         ("macro.cu", "#define mantissa 3\n#include <cuda_fp16.h>"),
         ("reverse.cu", "#include <cerrno>\nenum State { EBUSY };"),
@@ -31,7 +31,7 @@ fn a_collision_names_the_macro_namespace_or_vendored_library_that_causes_it() {
 fn experiments_find_the_flag_and_check_the_catalogues_advice() {
     let cases =
         "['*.cu', { name: flag, path: flag/a.cu, flags: -O2 -DBAD }, { path: flag/b.cu, flags: -D__CUDA_FP16_H__ }]";
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}")),
         ("flag/a.cu", "#ifdef BAD\nint a = ;\n#endif"),
         ("lambda.cu", "void f() { auto g = [] __device__ () {}; }"),
@@ -52,7 +52,7 @@ fn experiments_find_the_flag_and_check_the_catalogues_advice() {
 
 #[test]
 fn an_experiment_time_of_zero_turns_experiments_off() {
-    let mut project = Project::new(&[
+    let mut project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: { name: flag, path: flag/a.cu, flags: -O2 -DBAD }"),
         ("flag/a.cu", "#ifdef BAD\nint a = ;\n#endif"),
     ]);
@@ -62,7 +62,7 @@ fn an_experiment_time_of_zero_turns_experiments_off() {
 
 #[test]
 fn a_name_that_no_table_has_is_looked_up_in_the_other_toolkits() {
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: [12.4, 13.0]\narchs: sm_90\ncases: [sum.cu, { name: p, path: p, cmake: {} }]"),
         ("sum.cu", "#include <cub/thread/thread_operators.cuh>\ncub::Sum sum;"),
         ("p/CMakeLists.txt", &format!("{CMAKE}add_library(a a.cu)")),
@@ -75,14 +75,14 @@ fn a_name_that_no_table_has_is_looked_up_in_the_other_toolkits() {
 
 #[test]
 fn the_deprecation_of_a_member_with_the_same_name_is_not_quoted() {
-    let project = Project::new(&[("a.cu", "#include <cub/util_type.cuh>\ncub::Max largest;")]);
+    let project = Project::with_shared_cache(&[("a.cu", "#include <cub/util_type.cuh>\ncub::Max largest;")]);
     let ran = project.matrix("build a.cu --cuda 13.0,13.2 --arch sm_90").exits(1);
     assert_eq!(ran.cell("a/13.2").diagnosis.unwrap().cause, "CUDA 13.0 (CCCL 3) removed cub::Max.");
 }
 
 #[test]
 fn a_standard_name_is_never_attributed_to_a_header_of_the_toolkit() {
-    let project = Project::new(&[("a.cu", "std::uintptr_t a;"), ("b.cu", "uint_fast32_t b;")]);
+    let project = Project::with_shared_cache(&[("a.cu", "std::uintptr_t a;"), ("b.cu", "uint_fast32_t b;")]);
     let ran = project.matrix("build a.cu b.cu --cuda 12.8 --arch sm_90").exits(1);
     for case in ["a", "b"] {
         assert_diagnosis(&ran, case, "header-not-included", "#include <cstdint>", true);

@@ -21,7 +21,7 @@ fn each_documented_command_works() {
     for page in pages() {
         for block in blocks(&page, "sh").into_iter().filter(|block| block.starts_with("matrix ")) {
             let markers = "<!-- matrix:begin -->\n<!-- matrix:end -->\n";
-            let mut project = Project::new(&[("kernel.cu", HELLO), ("README.md", markers)]);
+            let mut project = Project::with_shared_cache(&[("kernel.cu", HELLO), ("README.md", markers)]);
             project.put_on_path(std::path::Path::new(env!("CARGO_BIN_EXE_matrix")).parent().unwrap());
             if !block.contains("matrix init") {
                 project.write("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: kernel.cu");
@@ -47,7 +47,7 @@ fn each_documented_matrix_file_plans_and_builds() {
     for example in examples {
         let cases = if example.contains("\ncases:") { "" } else { "cases: tests/*.cu" };
         let yaml = format!("{example}{cases}");
-        let project = Project::new(&[
+        let project = Project::with_shared_cache(&[
             ("matrix.yaml", &yaml),
             ("tests/a.cu", HELLO),
             ("examples/b/main.cu", HELLO),
@@ -72,7 +72,7 @@ fn each_documented_case_file_builds() {
             "kernel" => (read("kernels/saxpy/kernel.cu"), "built"),
             _ => (HELLO.into(), "built"),
         };
-        let project = Project::new(&[
+        let project = Project::with_shared_cache(&[
             ("c/case.yaml", &example),
             ("c/main.cu", &source),
             ("c/CMakeLists.txt", &format!("{CMAKE}add_executable(a main.cu)")),
@@ -101,7 +101,7 @@ fn each_documented_case_file_builds() {
 /// `UPDATE_DOCS=1` writes the page.
 #[test]
 fn the_command_reference_is_the_whole_help() {
-    let mut project = Project::new(&[]);
+    let mut project = Project::with_shared_cache(&[]);
     project.set("COLUMNS", "100");
     let help = |command: &str| project.matrix(&format!("{command} --help")).exits(0).stdout;
     let overview = help("");

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 fn one_file_project() -> Project {
-    Project::new(&[("my kernel.cu", "__global__ void k(int *p) { *p = VALUE; }")])
+    Project::with_shared_cache(&[("my kernel.cu", "__global__ void k(int *p) { *p = VALUE; }")])
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn require_gpu_fails_without_a_gpu() {
 fn project_with_one_failure() -> Project {
     let yaml = "toolkits: 12.8\narchs: [sm_80, sm_90]\ncases: [a.cu, b.cu]";
     let broken = format!("#if __CUDA_ARCH__ == 900\n#error no\n#endif\n{HELLO}");
-    Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("b.cu", &broken)])
+    Project::with_shared_cache(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("b.cu", &broken)])
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_baseline_accepts_an_old_failure_but_not_a_new_one() {
 
 #[test]
 fn nothing_of_the_callers_environment_reaches_a_build() {
-    let mut project = Project::new(&[
+    let mut project = Project::with_shared_cache(&[
         ("a.cu", "#include <extra.h>\n"),
         ("b.cu", "#ifdef LEAKED\n#error leaked\n#endif\n"),
         ("inc/extra.h", ""),
@@ -84,7 +84,7 @@ fn nothing_of_the_callers_environment_reaches_a_build() {
 
 #[test]
 fn a_host_compiler_that_nvcc_refuses_is_unsupported_and_the_others_build() {
-    let project = Project::new(&[("a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("a.cu", HELLO)]);
     let ran = project.matrix("run a.cu --cuda 12.4 --arch sm_90 --compiler gcc-11,gcc-14,clang-17").exits(0).shows(&[
         ("a/12.4/sm_90/gcc-11", "built"),
         ("a/12.4/sm_90/clang-17", "built"),
@@ -95,7 +95,7 @@ fn a_host_compiler_that_nvcc_refuses_is_unsupported_and_the_others_build() {
 
 #[test]
 fn a_local_install_reports_its_own_version() {
-    let project = Project::new(&[("a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("a.cu", HELLO)]);
     let prefix = project.prefix("12.8");
     let toolkits = format!(
         "\"11.0\": {{ path: {prefix}, ccbin: {prefix}/bin/x86_64-conda-linux-gnu-g++ }}, gone: {{ path: nowhere, optional: true }}"
@@ -140,7 +140,7 @@ fn kernels_compile_with_an_old_nvrtc_and_its_column_is_labelled() {
 
 #[test]
 fn merged_shards_are_complete_only_if_all_come_from_the_same_configuration() {
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: [a.cu, b.cu]"),
         ("a.cu", HELLO),
         ("b.cu", HELLO),
@@ -156,7 +156,7 @@ fn merged_shards_are_complete_only_if_all_come_from_the_same_configuration() {
 
 #[test]
 fn a_transient_compiler_failure_is_an_error_and_is_not_cached() {
-    let mut project = Project::new(&[("a.cu", HELLO)]);
+    let mut project = Project::with_shared_cache(&[("a.cu", HELLO)]);
     let prefix = project.prefix("12.8");
     let compiler = format!(
         "#!/bin/sh\ncase \"$*\" in *a.cu*) . {};; esac\nexec {prefix}/bin/x86_64-conda-linux-gnu-g++ \"$@\"\n",
@@ -182,7 +182,7 @@ fn a_transient_compiler_failure_is_an_error_and_is_not_cached() {
 fn a_signal_keeps_finished_cells_and_leaves_no_process() {
     let yaml = "toolkits: 12.8\narchs: sm_90\ncases: [{ name: quick, commands: { build: nvcc -c a.cu } }, { name: slow, commands: { build: 'echo $$ > PID; exec sleep 600' } }]";
     for name in ["INT", "TERM", "KILL"] {
-        let project = Project::new(&[("a.cu", HELLO)]);
+        let project = Project::with_shared_cache(&[("a.cu", HELLO)]);
         project.write("matrix.yaml", &yaml.replace("PID", &project.outside("pid").display().to_string()));
         let mut child = project.spawn("run --jobs 2");
         eventually("one cell is done and one is under way", || {
@@ -202,7 +202,7 @@ fn a_signal_keeps_finished_cells_and_leaves_no_process() {
 fn a_rerun_keeps_the_flags_and_axes_of_the_run_before() {
     let source = format!("#ifdef BAD\n#include \"nccl_utils.h\"\n#endif\n{HELLO}");
     let yaml = "toolkits: 12.8\narchs: sm_90\ncases: [a.cu, { name: b, path: a.cu, link: static }]";
-    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", &source)]);
+    let project = Project::with_shared_cache(&[("matrix.yaml", yaml), ("a.cu", &source)]);
     for (how, cells) in [
         ("", ["a/12.8/sm_90", "b/12.8/sm_90/static"]),
         ("--link shared --arch sm_80", ["a/12.8/sm_80/shared", "b/12.8/sm_80/shared"]),
@@ -219,13 +219,16 @@ fn a_rerun_keeps_the_flags_and_axes_of_the_run_before() {
 #[test]
 fn the_long_spelling_of_an_nvcc_flag_works() {
     let yaml = "toolkits: 12.8\narchs: sm_90\ncases: { name: a, path: a.cpp, flags: [--x=cu] }";
-    Project::new(&[("matrix.yaml", yaml), ("a.cpp", HELLO)]).matrix("run").exits(0).shows(&[("a", "built")]);
+    Project::with_shared_cache(&[("matrix.yaml", yaml), ("a.cpp", HELLO)])
+        .matrix("run")
+        .exits(0)
+        .shows(&[("a", "built")]);
 }
 
 #[test]
 fn a_variants_optimisation_level_replaces_that_of_the_case() {
     let yaml = "toolkits: 12.8\narchs: sm_90\nvariants: { fast: { flags: -O3 } }\ncases: { path: a.cu, flags: [-O1] }";
-    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
     let cell = project.matrix("run").exits(0).shows(&[("a", "built")]).cell("a");
     assert!(cell.steps.iter().all(|step| step.command.contains("-O3") && !step.command.contains("-O1")));
 }

@@ -43,7 +43,7 @@ fn a_cmake_failure_is_reported_at_the_right_stage() {
         ("link", program, "void gone();\nint main() { gone(); }", "failed link"),
         ("own-arch", "set(CMAKE_CUDA_ARCHITECTURES 35 90)\nadd_executable(a a.cu)", HELLO, "built"),
     ];
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: '*'"),
         ("old/case.yaml", "cmake: { source: ../link }\narchs: sm_35"),
     ]);
@@ -61,7 +61,7 @@ fn a_cmake_failure_is_reported_at_the_right_stage() {
 
 #[test]
 fn a_build_that_uses_another_toolkits_nvcc_or_library_fails() {
-    let project = Project::new(&[("p/a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("p/a.cu", HELLO)]);
     let other = project.prefix("12.4");
     let case = |name, build: &str| format!("- {{ name: {name}, path: p, commands: {{ build: '{build}' }} }}\n");
     let cases = [
@@ -91,7 +91,7 @@ fn ctest_and_scripts_run_from_a_bundle() {
                  add_test(NAME data COMMAND cat ${CMAKE_SOURCE_DIR}/in.txt)\nadd_test(NAME bad COMMAND a 1)\n\
                  add_test(NAME meant COMMAND a 1)\nset_tests_properties(meant PROPERTIES WILL_FAIL TRUE)\n\
                  add_test(NAME off COMMAND a)\nset_tests_properties(off PROPERTIES SKIP_RETURN_CODE 0)";
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         (
             "matrix.yaml",
             "toolkits: 12.4\narchs: sm_90\ncases: [{ path: c, cmake: {} }, { path: m, commands: { build: make, run: make check } }]",
@@ -115,7 +115,7 @@ fn ctest_and_scripts_run_from_a_bundle() {
 /// Its build reads files above the case's folder, and writes to p/build, which links to a folder outside the project.
 fn makefile_project() -> Project {
     let makefile = "include ../rules.mk\nall: k.ptx build/a.o\nk.ptx: k.cu\n\tnvcc -ptx k.cu\nbuild/a.o: a.cu\n\tnvcc -c a.cu -o $@\n";
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.8\narchs: sm_90\ncases: { path: p, commands: { build: make } }"),
         ("p/Makefile", makefile),
         ("p/a.cu", &format!("#include \"../common/c.h\"\n{HELLO}")),
@@ -147,7 +147,7 @@ fn an_old_build_output_in_the_source_tree_does_not_hide_a_failure() {
 fn init_sets_up_findcuda_projects_and_old_style_makefiles() {
     let makefile = "CUDA_PATH ?= /usr/local/cuda\nGENCODE_FLAGS := -gencode arch=compute_50,code=sm_50\n\
                     a: a.cu\n\t$(CUDA_PATH)/bin/nvcc -ccbin g++ $(GENCODE_FLAGS) -c a.cu\n\tg++ a.o -L$(CUDA_PATH)/lib64 -lcudart -o a\n";
-    let project = Project::new(&[
+    let project = Project::with_shared_cache(&[
         (
             "legacy/CMakeLists.txt",
             "cmake_minimum_required(VERSION 3.10)\nproject(p CXX)\nfind_package(CUDA REQUIRED)\ncuda_add_executable(a a.cu)",
@@ -170,7 +170,7 @@ fn tests_run_once_each_in_ctests_order_and_under_its_filters() {
                  set_tests_properties(check.1+ make PROPERTIES FIXTURES_REQUIRED f LABELS gpu)\nset_tests_properties(check.1+ PROPERTIES DEPENDS make)\n\
                  set_tests_properties(setup PROPERTIES FIXTURES_SETUP f)\nset_tests_properties(clean PROPERTIES FIXTURES_CLEANUP f)";
     let cases = "[{ name: label, cmake: {}, run: { args: -L gpu -V } }, { name: name, cmake: {}, run: { args: [-R, make] } }, { name: all, cmake: {} }]";
-    let project = crate::fake_gpu::with_fake_driver(Project::new(&[
+    let project = crate::fake_gpu::with_fake_driver(Project::with_shared_cache(&[
         ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}")),
         ("CMakeLists.txt", &format!("{CMAKE}add_library(l OBJECT a.cu)\n{tests}")),
         ("a.cu", ""),
@@ -190,7 +190,7 @@ fn a_cells_flags_are_merged_with_the_projects_own() {
     let build = "nvcc -O1 -std c++14 -Xptxas -O0 --ptx a.cu 2>&1 | tee log; test -s a.ptx; ! grep redefinition log";
     let make =
         format!("{{ path: m, flags: [-O3, -std=c++17], link_flags: [none.a], commands: {{ build: '{build}' }} }}");
-    Project::new(&[
+    Project::with_shared_cache(&[
         ("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: [{cmake}, {make}]")),
         ("c/CMakeLists.txt", &format!("{CMAKE}add_executable(a a.cu)")),
         ("c/a.cu", HELLO),
@@ -207,7 +207,7 @@ fn a_ctest_fixtures_server_stays_up_and_each_test_gets_its_own_outcome() {
                  add_test(NAME a.client.with.a.long.name... COMMAND sh -c \"grep -q sleep /proc/$(cat pid)/cmdline\")\nadd_test(NAME bad COMMAND false)\n\
                  set_tests_properties(a.client.with.a.long.name... bad PROPERTIES FIXTURES_REQUIRED f)\n\
                  add_test(NAME late COMMAND cat early)\nadd_test(NAME early COMMAND touch early)\nset_tests_properties(late PROPERTIES DEPENDS early)";
-    let project = crate::fake_gpu::with_fake_driver(Project::new(&[
+    let project = crate::fake_gpu::with_fake_driver(Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: sm_90\ncases: { name: c, cmake: {} }"),
         ("CMakeLists.txt", &format!("{CMAKE}add_library(l OBJECT a.cu)\n{tests}")),
         ("a.cu", ""),
@@ -220,7 +220,7 @@ fn a_ctest_fixtures_server_stays_up_and_each_test_gets_its_own_outcome() {
 #[test]
 fn init_turns_a_makefiles_cuda_on_and_runs_a_program_called_test() {
     let makefile = "all:\nifeq ($(USE_CUDA), yes)\ntest: a.cu\n\tnvcc a.cu -o $@\nendif\n";
-    let project = crate::fake_gpu::with_fake_driver(Project::new(&[
+    let project = crate::fake_gpu::with_fake_driver(Project::with_shared_cache(&[
         ("Makefile", makefile),
         ("a.cu", "int main() { return 1; }"),
     ]));
@@ -232,7 +232,10 @@ fn init_turns_a_makefiles_cuda_on_and_runs_a_program_called_test() {
 fn init_lists_the_packages_that_the_configured_build_requires() {
     let top = "project(p CUDA)\noption(ENABLE_TESTS \"\" OFF)\nif(ENABLE_TESTS)\n  add_subdirectory(test)\nelse()\n\
                find_package(PNG REQUIRED)\nendif()\nif(WIN32)\nfind_package(Boost REQUIRED)\nendif()\nfind_package(ZLIB)";
-    let project = Project::new(&[("CMakeLists.txt", top), ("test/CMakeLists.txt", "find_package(Eigen3 REQUIRED)")]);
+    let project = Project::with_shared_cache(&[
+        ("CMakeLists.txt", top),
+        ("test/CMakeLists.txt", "find_package(Eigen3 REQUIRED)"),
+    ]);
     project.matrix("init").exits(0);
     let written = project.read("matrix.yaml");
     assert!(written.contains("options: [-DENABLE_TESTS=ON]") && written.contains("packages: [eigen]"), "{written}");
@@ -243,7 +246,7 @@ fn a_toolkit_library_that_is_found_through_cuda_home_is_bundled() {
     let link = "nvcc a.cu -cudart shared -Xlinker --disable-new-dtags,-rpath,/usr/local/cuda/lib64:$CUDA_HOME/lib64";
     let yaml =
         format!("toolkits: 12.4\narchs: sm_90\ncases: {{ name: a, commands: {{ build: '{link}', run: ./a.out }} }}");
-    let project = Project::new(&[("matrix.yaml", &yaml), ("a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("matrix.yaml", &yaml), ("a.cu", HELLO)]);
     project.matrix("build --bundle ../b").exits(0).shows(&[("a", "built")]);
     let unpacked = zstd::decode_all(std::fs::File::open(project.outside("b")).unwrap()).unwrap();
     assert!(String::from_utf8_lossy(&unpacked).contains("\"libcudart.so.12\":"));
@@ -252,7 +255,7 @@ fn a_toolkit_library_that_is_found_through_cuda_home_is_bundled() {
 #[test]
 fn the_project_architecture_is_unavailable_if_the_build_sets_none() {
     let yaml = "toolkits: 12.4\narchs: [project, sm_90]\ncases: { name: a, commands: { build: 'nvcc -arch=sm_$CCAP -c a.cu' } }";
-    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
     project.matrix("run").shows(&[("a/12.4/project", "unavailable"), ("a/12.4/sm_90", "built")]);
 }
 
@@ -260,7 +263,7 @@ fn the_project_architecture_is_unavailable_if_the_build_sets_none() {
 fn a_dropped_architecture_is_diagnosed_even_if_cmake_reports_a_missing_package() {
     let lists = format!("{CMAKE}set(CMAKE_CUDA_ARCHITECTURES 60)\nfind_package(OpenMP REQUIRED)\nadd_library(a a.cu)");
     let yaml = "toolkits: 13.0\narchs: project\ncases: { name: c, cmake: {} }";
-    let project = Project::new(&[("matrix.yaml", yaml), ("CMakeLists.txt", &lists), ("a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("matrix.yaml", yaml), ("CMakeLists.txt", &lists), ("a.cu", HELLO)]);
     project.matrix("run").exits(1).shows(&[("c", "failed configure arch-too-old")]);
 }
 
@@ -269,7 +272,7 @@ fn the_table_names_the_host_compiler_that_the_build_chose() {
     let yaml = "toolkits: 12.8\narchs: [sm_35, sm_90]\ncases:
       - { name: own, commands: { build: nvcc -ccbin ./tools -ptx a.cu } }
       - { name: default, commands: { build: nvcc -ccbin g++ -ptx a.cu } }";
-    let project = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
+    let project = Project::with_shared_cache(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
     let real = format!("{}/bin/x86_64-conda-linux-gnu-g++", project.prefix("12.8"));
     project.write(
         "tools/gcc",

@@ -25,7 +25,7 @@ fn project(case: &str) -> Project {
 }
 
 fn project_with(on_turing: &str, case: &str) -> Project {
-    with_fake_driver(Project::new(&[
+    with_fake_driver(Project::with_shared_cache(&[
         ("matrix.yaml", "toolkits: 12.4\narchs: [sm_75, sm_80, sm_90]\ncases: c"),
         ("c/main.cu", &WRONG_ON_TURING.replace("ON_TURING", on_turing)),
         ("c/case.yaml", &format!("libs: cuda\n{case}")),

@@ -3,10 +3,22 @@
 use cuda_matrix::report::{self, CellResult, Results};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 pub const HELLO: &str = "#include <cstdio>\n__global__ void k(int *p) { *p = 1; }\nint main() { puts(\"ok\"); }\n";
 pub const HOST_ONLY: &str = "#include <cstdio>\nint main() { puts(\"ok\"); }\n";
+
+/// Each build of `matrix` starts with an empty cache, and removes those of earlier builds.
+static SHARED_CACHE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let caches = Path::new(env!("CARGO_TARGET_TMPDIR")).join("caches");
+    let built = std::fs::metadata(env!("CARGO_BIN_EXE_matrix")).unwrap().modified().unwrap();
+    let own = caches.join(built.duration_since(UNIX_EPOCH).unwrap().as_nanos().to_string());
+    for old in caches.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path() != own) {
+        std::fs::remove_dir_all(old.path()).ok();
+    }
+    own
+});
 
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -106,6 +118,14 @@ impl Project {
         project
     }
 
+    /// A project for a test that is not about the cache. Such tests share one, so that the same program and CMake's
+    /// checks of the compiler are built only once.
+    pub fn with_shared_cache(files: &[(&str, &str)]) -> Self {
+        let mut project = Self::new(files);
+        project.set("MATRIX_CACHE_DIR", &*SHARED_CACHE);
+        project
+    }
+
     /// A project that has no toolkit and can't download one. Its sources are a.cu and b/main.cu.
     pub fn offline(yaml: &str) -> Self {
         let mut project = Self::new(&[("matrix.yaml", yaml), ("a.cu", HELLO), ("b/main.cu", HELLO)]);
@@ -114,7 +134,7 @@ impl Project {
     }
 
     pub fn copy_of(folder: &str) -> Self {
-        let project = Self::new(&[]);
+        let project = Self::with_shared_cache(&[]);
         project.sh(&format!("cp -r '{}/.' .", repository(folder).display()));
         project
     }

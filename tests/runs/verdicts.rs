@@ -6,7 +6,7 @@ use crate::support::*;
 use cuda_matrix::report::CellResult;
 
 fn project_with_cases(cases: &str, files: &[(&str, &str)]) -> Project {
-    let project = Project::new(files);
+    let project = Project::with_shared_cache(files);
     project.write("matrix.yaml", &format!("toolkits: 12.4\narchs: sm_90\ncases: {cases}"));
     project
 }
@@ -181,7 +181,7 @@ fn the_examples_get_the_same_verdicts_directly_and_from_a_bundle() {
 #[test]
 fn common_patterns_in_hand_written_builds_get_the_right_verdict() {
     let bad = format!("#if __CUDA_ARCH__ == 900\n#error broken\n#endif\n{HELLO}");
-    let project = with_fake_driver(Project::new(&[]));
+    let project = with_fake_driver(Project::with_shared_cache(&[]));
     let nvcc = format!("{0}/bin/nvcc -ccbin {0}/bin/x86_64-conda-linux-gnu-g++", project.prefix("12.4"));
     let other_nvcc = format!("nvcc -c a.cu; {nvcc} -arch=sm_70 bad.cu");
     let absolute = format!("nvcc -c a.cu -o {}/absolute/a.o", project.root.display());

@@ -214,7 +214,8 @@ impl Conda {
             None => {
                 let install = async {
                     let _task = Task::start(&format!("installing {} ({} packages)", request.title, packages.len()));
-                    install::install(self.channel().await?, &self.toolkits, &packages).await
+                    // Copies of this large future would overflow the stack of a debug build.
+                    Box::pin(install::install(self.channel().await?, &self.toolkits, &packages)).await
                 };
                 self.new_prefixes.get(&files::digest(&packages), install).await?
             }
