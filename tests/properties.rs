@@ -1,8 +1,8 @@
 //! Property tests of versions, architectures and plans. Shards are tested in runs/planning.rs, and merging in report/.
 
 use cuda_matrix::config::{self, Request, ToolkitChoice};
-use cuda_matrix::cuda::load::{DeviceCode, Fit, Module};
-use cuda_matrix::cuda::{Arch, Capability, Code, Target, Version, VersionRange, releases};
+use cuda_matrix::cuda::load::{DeviceCode, LoadMethod, Module};
+use cuda_matrix::cuda::{Arch, Capability, CodeKind, Target, Version, VersionRange, releases};
 use cuda_matrix::plan;
 use itertools::{Itertools, iproduct};
 use proptest::prelude::*;
@@ -42,8 +42,11 @@ fn capability() -> impl Strategy<Value = Capability> {
 }
 
 fn targets() -> impl Strategy<Value = Vec<Target>> {
-    let parts =
-        (capability(), select(&[None, None, Some('a'), Some('f')][..]), select(&[Code::Machine, Code::Ptx][..]));
+    let parts = (
+        capability(),
+        select(&[None, None, Some('a'), Some('f')][..]),
+        select(&[CodeKind::Machine, CodeKind::Ptx][..]),
+    );
     prop::collection::vec(parts.prop_map(|(capability, suffix, code)| Target { capability, suffix, code }), 1..5)
 }
 
@@ -51,7 +54,7 @@ fn module(targets: &[Target]) -> Module {
     Module(
         targets
             .iter()
-            .map(|&target| DeviceCode { target, ptx: (target.code == Code::Ptx).then_some((8, 0)) })
+            .map(|&target| DeviceCode { target, ptx: (target.code == CodeKind::Ptx).then_some((8, 0)) })
             .collect(),
     )
 }
@@ -104,7 +107,7 @@ proptest! {
     #[test]
     fn code_never_fits_an_older_gpu_and_more_targets_never_fit_worse(own in targets(), more in targets(), gpu in capability()) {
         prop_assert!(own.iter().all(|target| target.fits(target.capability)));
-        prop_assert!(own.iter().any(|target| target.capability <= gpu) || module(&own).fit(gpu) == Fit::None);
+        prop_assert!(own.iter().any(|target| target.capability <= gpu) || module(&own).fit(gpu) == LoadMethod::None);
         prop_assert!(module(&[own.clone(), more].concat()).fit(gpu) <= module(&own).fit(gpu));
     }
 

@@ -1,7 +1,7 @@
 //! Reading a cubin: its architecture, and the registers and memory that each kernel uses.
 
 use crate::cuda::load::DeviceCode;
-use crate::cuda::{Capability, Code, Target};
+use crate::cuda::{Capability, CodeKind, Target};
 use crate::record::Resources;
 use object::{Object, ObjectSection, ObjectSymbol};
 use std::collections::HashMap;
@@ -39,7 +39,7 @@ pub fn code(cubin: &[u8]) -> Option<DeviceCode> {
     }
     // ABI version 8 moved the capability to the second byte of the flags.
     let capability = *cubin.get(FLAGS + usize::from(cubin[ABI_VERSION] >= 8))?;
-    Some(DeviceCode { target: Target::plain(Code::Machine, Capability(capability.into())), ptx: None })
+    Some(DeviceCode { target: Target::plain(CodeKind::Machine, Capability(capability.into())), ptx: None })
 }
 
 /// What each kernel uses. The list is empty if the cubin can't be read.

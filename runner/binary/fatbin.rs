@@ -2,7 +2,7 @@
 //!
 //! NVIDIA does not document the format. The offsets here agree with cuobjdump from CUDA 11.2 to 13.2.
 
-use crate::cuda::{Capability, Code, Target, Version};
+use crate::cuda::{Capability, CodeKind, Target, Version};
 use anyhow::{Context, Result, bail, ensure};
 use std::borrow::Cow;
 use std::io::Read;
@@ -86,8 +86,8 @@ pub fn parse(mut section: &[u8]) -> Result<Vec<Fatbin<'_>>> {
 /// Returns None for kinds of image that no driver loads, such as the intermediate code of link-time optimisation.
 fn image<'a>(header: &[u8], payload: &'a [u8]) -> Result<Option<Image<'a>>> {
     let code = match read_field(header, IMAGE_KIND)? {
-        1 => Code::Ptx,
-        2 | 16 => Code::Machine,
+        1 => CodeKind::Ptx,
+        2 | 16 => CodeKind::Machine,
         _ => return Ok(None),
     };
     let flags = read_field(header, IMAGE_FLAGS)?;
@@ -100,7 +100,7 @@ fn image<'a>(header: &[u8], payload: &'a [u8]) -> Result<Option<Image<'a>>> {
             suffix: suffix.map(|(_, letter)| letter),
             code,
         },
-        ptx: (code == Code::Ptx)
+        ptx: (code == CodeKind::Ptx)
             .then_some((read_field(header, IMAGE_PTX_MAJOR)? as u32, read_field(header, IMAGE_PTX_MINOR)? as u32)),
         payload: payload.get(..packed_size).context("compressed device code is cut short")?,
         unpacked_size: if is_packed { read_field(header, IMAGE_UNPACKED_SIZE)? } else { 0 },
@@ -110,8 +110,8 @@ fn image<'a>(header: &[u8], payload: &'a [u8]) -> Result<Option<Image<'a>>> {
 
 /// Whether a cubin or PTX has kernels. The empty kernel that CUB adds to every file that includes it does not count,
 /// since it is never launched.
-pub fn has_kernels(code: Code, content: &[u8]) -> bool {
-    let marker: &[u8] = if code == Code::Ptx { b".entry " } else { b".text." };
+pub fn has_kernels(code: CodeKind, content: &[u8]) -> bool {
+    let marker: &[u8] = if code == CodeKind::Ptx { b".entry " } else { b".text." };
     memchr::memmem::find_iter(content, marker).any(|start| {
         let name = content[start + marker.len()..].split(|byte| b"\0(\n".contains(byte)).next().unwrap_or_default();
         memchr::memmem::find(name, b"EmptyKernel").is_none()

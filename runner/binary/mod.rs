@@ -5,7 +5,7 @@ pub mod fatbin;
 pub mod inspect;
 
 use crate::cuda::load::{DeviceCode, Module};
-use crate::cuda::{Code, Target};
+use crate::cuda::{CodeKind, Target};
 use anyhow::{Context, Result};
 use fatbin::Fatbin;
 use object::read::elf::{Dyn, ElfFile64, SectionHeader};
@@ -62,7 +62,7 @@ pub fn ptx_code(text: &[u8]) -> Option<DeviceCode> {
     let directive = |name: &str| {
         header.lines().find_map(|line| line.strip_prefix(name))?.split([' ', ',']).find(|word| !word.is_empty())
     };
-    let target = Target { code: Code::Ptx, ..directive(".target")?.parse().ok()? };
+    let target = Target { code: CodeKind::Ptx, ..directive(".target")?.parse().ok()? };
     let (major, minor) = directive(".version")?.split_once('.')?;
     Some(DeviceCode { target, ptx: major.parse().ok().zip(minor.parse().ok()) })
 }

@@ -4,8 +4,8 @@
 use super::{Builder, Job};
 use crate::binary::{self, cubin, fatbin};
 use crate::cuda::load::{DeviceCode, Module};
-use crate::cuda::{Arch, Code, Target};
-use crate::record::{BuildRecord, PtxObjection};
+use crate::cuda::{Arch, CodeKind, Target};
+use crate::record::{BuildRecord, PtxasFailure};
 use crate::toolkit::Command;
 use crate::{diagnose, files};
 use anyhow::Result;
@@ -70,18 +70,18 @@ impl Builder {
         record.predicted = job.predict(&modules);
 
         // The objects are read in reverse, because relocatable code has its final size only after the device link.
-        let cubins = found.iter().rev().flatten().filter(|image| image.code.target.code == Code::Machine);
+        let cubins = found.iter().rev().flatten().filter(|image| image.code.target.code == CodeKind::Machine);
         let resources = cubins.flat_map(|image| cubin::resources(&image.content, &image.code.target.to_string()));
         record.resources =
             resources.unique_by(|used| (used.kernel.clone(), used.arch.clone())).sorted().take(MAX_KERNELS).collect();
 
         let has_machine_code = |ptx: Target| {
-            found.iter().flatten().any(|image| image.code.target == Target { code: Code::Machine, ..ptx })
+            found.iter().flatten().any(|image| image.code.target == Target { code: CodeKind::Machine, ..ptx })
         };
         for image in found
             .iter()
             .flatten()
-            .filter(|image| image.code.target.code == Code::Ptx && !has_machine_code(image.code.target))
+            .filter(|image| image.code.target.code == CodeKind::Ptx && !has_machine_code(image.code.target))
         {
             record.ptx_objection = record.ptx_objection.take().or(self.check_ptx(job, image, is_relocatable).await?);
         }
@@ -90,14 +90,15 @@ impl Builder {
     }
 
     /// Assembles the PTX for the oldest and the newest GPU that could load it, and returns the first error from ptxas.
-    async fn check_ptx(&self, job: &Job, ptx: &CodeImage, is_relocatable: bool) -> Result<Option<PtxObjection>> {
+    async fn check_ptx(&self, job: &Job, ptx: &CodeImage, is_relocatable: bool) -> Result<Option<PtxasFailure>> {
         let Ok(probe) = job.toolkit.probe() else { return Ok(None) };
         let Some(ptxas) = probe.tools.iter().find(|tool| tool.ends_with("ptxas")) else { return Ok(None) };
         let source = ptx.code.target;
         let fitting = probe.capabilities.iter().filter(|gpu| source.fits(**gpu)).collect_vec();
         let targets = [fitting.first(), fitting.last()].into_iter().flatten().dedup();
-        let targets =
-            targets.map(|gpu| Target { capability: **gpu, code: Code::Machine, ..source }.to_string()).collect_vec();
+        let targets = targets
+            .map(|gpu| Target { capability: **gpu, code: CodeKind::Machine, ..source }.to_string())
+            .collect_vec();
         let key = files::digest(&(
             "ptxas objection",
             &job.toolkit.identity,
@@ -131,7 +132,7 @@ impl Builder {
                 return Ok(None);
             }
             if !output.succeeded() {
-                objection = Some(PtxObjection { target, output: output.text() });
+                objection = Some(PtxasFailure { target, output: output.text() });
                 break;
             }
         }

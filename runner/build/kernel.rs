@@ -6,7 +6,7 @@ use super::{BuildEnv, BuildSystem, Builder, Job, nvrtc};
 use crate::artifact::{Action, Artifact};
 use crate::config::kernel::Launch;
 use crate::cuda::nvcc::{Args, Kind};
-use crate::cuda::{Arch, Code, Stage, Target};
+use crate::cuda::{Arch, CodeKind, Stage, Target};
 use crate::record::{BuildRecord, FailedCommand, ProcessEnd, Step};
 use crate::toolkit::{Command, Libraries, host};
 use crate::{diagnose, files};
@@ -22,7 +22,7 @@ fn output_format(job: &Job) -> &'static str {
     match job.arch.as_ref().map(Arch::targets) {
         _ if job.retarget.is_some() && job.cell.uses_nvrtc() => "ptx",
         _ if job.retarget.is_some() => "fatbin",
-        Some([only]) if only.code == Code::Ptx => "ptx",
+        Some([only]) if only.code == CodeKind::Ptx => "ptx",
         Some([_]) => "cubin",
         None if job.cell.uses_nvrtc() => "ptx",
         _ => "fatbin",
@@ -89,7 +89,7 @@ impl Kernel<'_> {
         args.push(files::path_string(&job.folder.join(output_file(job))));
         // NVRTC takes one architecture, so a retargeted kernel is left to the driver's compiler.
         let as_built =
-            |target: &Target| if job.retarget.is_some() { Target { code: Code::Ptx, ..*target } } else { *target };
+            |target: &Target| if job.retarget.is_some() { Target { code: CodeKind::Ptx, ..*target } } else { *target };
         args.extend(targets.iter().map(|target| format!("--gpu-architecture={}", as_built(target))));
         args.push("-I.".into());
         args.extend(

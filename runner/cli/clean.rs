@@ -1,6 +1,6 @@
 //! `matrix clean`.
 
-use super::{ExitStatus, untrusted};
+use super::{ExitStatus, machine_error};
 use crate::toolkit::Workspace;
 use crate::toolkit::container::Engine;
 use crate::{cache, files, gpu, progress};
@@ -26,7 +26,7 @@ pub async fn clean(args: CleanArgs) -> Result<ExitStatus> {
     let everything = !(args.toolkits || args.cache || args.images);
     let workspace = Workspace::open().await?;
     if workspace.has_other_runs() {
-        return Err(untrusted(anyhow::anyhow!("another run is using the cache\nhint: wait for it to end")));
+        return Err(machine_error(anyhow::anyhow!("another run is using the cache\nhint: wait for it to end")));
     }
     let remove = |folder: &Path| -> Result<()> {
         let size = files::disk_use(folder);
@@ -56,7 +56,7 @@ pub async fn clean(args: CleanArgs) -> Result<ExitStatus> {
                 .remove_image(&tag)
                 .await
                 .with_context(|| format!("can't remove the image {tag}"))
-                .map_err(untrusted)?;
+                .map_err(machine_error)?;
             progress::say(&format!("removed the image {tag} ({})", DecimalBytes(size)));
         }
     }

@@ -1,7 +1,7 @@
 //! The options that `run`, `build` and `range` share, and the function that starts their planned run.
 
 use super::selection::Selection;
-use super::{ExitStatus, untrusted};
+use super::{ExitStatus, machine_error};
 use crate::report::{self, Results};
 use crate::session::{GpuOptions, PlannedRun, RunOptions};
 use anyhow::Result;
@@ -58,5 +58,5 @@ impl CommonArgs {
 
 pub async fn run_planned(options: RunOptions<'_>, planned: PlannedRun, selection: &Selection) -> Result<Results> {
     let (selection, sanitize) = (selection.clone(), options.gpu.sanitize_args());
-    options.run(planned, Arc::new(move |cell| selection.rerun_command(cell, &sanitize))).await.map_err(untrusted)
+    options.run(planned, Arc::new(move |cell| selection.rerun_command(cell, &sanitize))).await.map_err(machine_error)
 }

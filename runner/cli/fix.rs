@@ -1,7 +1,7 @@
 //! `matrix fix`.
 
 use super::selection::Selection;
-use super::{ExitStatus, print, untrusted};
+use super::{ExitStatus, machine_error, print};
 use crate::config::Config;
 use crate::fix::{self, Comparison, FixResults, PrivateCopy, Repairer};
 use crate::progress::{Task, say};
@@ -33,7 +33,7 @@ pub struct FixArgs {
 }
 
 /// Runs `matrix run` in the private copy of the project.
-struct CopyRun {
+struct PrivateCopyRunner {
     selection: Selection,
     working: PathBuf,
     options: Vec<String>,
@@ -41,7 +41,7 @@ struct CopyRun {
     has_run: std::cell::Cell<bool>,
 }
 
-impl CopyRun {
+impl PrivateCopyRunner {
     fn new(args: &FixArgs, config: &Config, copy: &PrivateCopy, out: PathBuf) -> Result<Self> {
         let here = std::env::current_dir()?;
         copy.replace_links_with_copies(&here)?;
@@ -82,10 +82,10 @@ impl CopyRun {
             anyhow!(copy.with_original_paths(stderr.rsplit_once("error: ").map_or(&*stderr, |(_, error)| error).trim()))
         };
         ensure!(output.status.code() != Some(ExitStatus::BadInput.code().into()), child_error());
-        let results = report::load(&self.out).map_err(|_| untrusted(child_error()))?;
+        let results = report::load(&self.out).map_err(|_| machine_error(child_error()))?;
         let broken = results.cells.iter().find(|cell| cell.outcome == Outcome::Error).and_then(CellResult::reason);
         if let Some(why) = results.problems.first().map(String::as_str).or(broken) {
-            return Err(untrusted(anyhow!("nothing can be verified: {}", copy.with_original_paths(why))));
+            return Err(machine_error(anyhow!("nothing can be verified: {}", copy.with_original_paths(why))));
         }
         Ok((config, results))
     }
@@ -94,12 +94,12 @@ impl CopyRun {
 pub async fn fix(args: FixArgs) -> Result<ExitStatus> {
     ensure!(args.selection.shard.is_none(), "`fix` verifies a patch on all cells, so it takes no --shard");
     let config = args.selection.load()?;
-    let workspace = Workspace::open().await.map_err(untrusted)?;
+    let workspace = Workspace::open().await.map_err(machine_error)?;
     let copy = PrivateCopy::new(workspace.folder()?.canonicalize()?, &config).context("can't copy the project")?;
-    let run = CopyRun::new(&args, &config, &copy, workspace.new_path())?;
+    let run = PrivateCopyRunner::new(&args, &config, &copy, workspace.new_path())?;
     let mut repairer = Repairer::new(copy);
     let fixed = session::unless_interrupted(fix::fix(&mut repairer, async |copy| run.run(copy).await)).await?;
-    let fixed = fixed.ok_or_else(|| untrusted(anyhow!("interrupted; no file was changed")))??;
+    let fixed = fixed.ok_or_else(|| machine_error(anyhow!("interrupted; no file was changed")))??;
 
     let (patch, here) = (repairer.copy.patch()?, std::env::current_dir()?);
     let base = patch.base(&here);

@@ -3,7 +3,7 @@
 use super::{ExitStatus, print};
 use crate::binary::{self, inspect::Contents};
 use crate::cuda::forecast::{RunMode, forecast, known_gpus};
-use crate::cuda::load::{Fit, Module};
+use crate::cuda::load::{LoadMethod, Module};
 use crate::cuda::{Capability, Target, releases};
 use crate::progress;
 use anyhow::{Context, Result, ensure};
@@ -43,7 +43,11 @@ pub fn inspect(args: InspectArgs) -> Result<ExitStatus> {
     let Contents { modules, with_kernels, toolkits, needed } = &contents;
     let forecast_for = |gpu| forecast(with_kernels, toolkits.last().copied(), gpu);
     let modules_lacking = |gpu| {
-        with_kernels.iter().filter(|module| module.fit(gpu) == Fit::None).map(|module| modules[module]).sum::<usize>()
+        with_kernels
+            .iter()
+            .filter(|module| module.fit(gpu) == LoadMethod::None)
+            .map(|module| modules[module])
+            .sum::<usize>()
     };
     let total: usize = with_kernels.iter().map(|module| modules[module]).sum();
     let required = args.require.iter().map(|target| target.capability).collect_vec();

@@ -1,7 +1,7 @@
 //! `matrix lock`.
 
 use super::selection::Selection;
-use super::{ExitStatus, untrusted};
+use super::{ExitStatus, machine_error};
 use crate::config::{DriverChoice, Source};
 use crate::session::{JobFactory, PlannedRun};
 use crate::toolkit::conda;
@@ -37,7 +37,7 @@ pub async fn lock(LockArgs { new_releases, selection }: LockArgs) -> Result<Exit
             Err(error) if spec.optional => {
                 progress::say(&format!("the optional toolkit {} was not pinned again: {error:#}", spec.name))
             }
-            pinned => pinned.with_context(|| format!("toolkit {}", spec.name)).map_err(untrusted)?,
+            pinned => pinned.with_context(|| format!("toolkit {}", spec.name)).map_err(machine_error)?,
         }
         let cuda = spec.likely_version();
         let wanted =
@@ -45,7 +45,7 @@ pub async fn lock(LockArgs { new_releases, selection }: LockArgs) -> Result<Exit
         for (wanted, declared) in
             wanted.unique_by(|(wanted, declared)| (wanted.packages.clone(), wanted.pip.clone(), *declared))
         {
-            provisioner.pin_dependencies(cuda, &wanted, declared).await.map_err(untrusted)?;
+            provisioner.pin_dependencies(cuda, &wanted, declared).await.map_err(machine_error)?;
         }
         if !matches!(spec.source, Source::Conda(_)) {
             continue;
@@ -59,7 +59,7 @@ pub async fn lock(LockArgs { new_releases, selection }: LockArgs) -> Result<Exit
             (!spec.nvrtc_only()).then(conda::Request::cupti),
         ];
         for request in compilers.chain(tools.into_iter().flatten()) {
-            provisioner.conda.resolve(&request).await.map_err(untrusted)?;
+            provisioner.conda.resolve(&request).await.map_err(machine_error)?;
         }
     }
     for driver in &config.drivers {

@@ -119,17 +119,17 @@ impl ExitStatus {
 /// Marks an error as caused by the machine. Any other error is taken to be caused by bad input.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:#}")]
-struct Untrusted(anyhow::Error);
+struct MachineError(anyhow::Error);
 
-fn untrusted(error: anyhow::Error) -> anyhow::Error {
-    Untrusted(error).into()
+fn machine_error(error: anyhow::Error) -> anyhow::Error {
+    MachineError(error).into()
 }
 
 fn exit_status_of(error: &anyhow::Error) -> ExitStatus {
     let is_disk_full =
         |cause: &std::io::Error| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
     let is_machine_error = |cause: &(dyn std::error::Error + 'static)| {
-        cause.is::<Untrusted>()
+        cause.is::<MachineError>()
             || cause.is::<crate::toolkit::conda::IndexUnreachable>()
             || cause.downcast_ref().is_some_and(is_disk_full)
     };

@@ -2,7 +2,7 @@
 
 use super::common::{CommonArgs, run_planned};
 use super::selection::Selection;
-use super::{ExitStatus, print, untrusted};
+use super::{ExitStatus, machine_error, print};
 use crate::cuda::{Stage, Version};
 use crate::record::{Axis, Outcome};
 use crate::report::{self, CellResult, Results};
@@ -58,7 +58,7 @@ pub async fn range(mut args: RangeArgs) -> Result<ExitStatus> {
     report::prepare(&args.common.out)?;
     let _logs = planned.provisioner.workspace.clone();
     let mut results = run_planned(args.common.options(&args.gpu, &args.selection), planned, &args.selection).await?;
-    report::write(&mut results, &args.common.out).map_err(untrusted)?;
+    report::write(&mut results, &args.common.out).map_err(machine_error)?;
 
     let worst_cells = worst_cells(&results);
     let key = |cell: &CellResult| (cell.outcome, cell.stage, cell.diagnosis.as_ref().map(|found| found.id.clone()));

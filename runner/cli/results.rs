@@ -1,6 +1,6 @@
 //! `matrix report`, `matrix diff` and `matrix merge`, and publishing the results at the end of every run.
 
-use super::{ExitStatus, print, untrusted};
+use super::{ExitStatus, machine_error, print};
 use crate::progress;
 use crate::report::{self, Results};
 use anyhow::Result;
@@ -67,7 +67,7 @@ pub fn publish(mut results: Results, out: &Path, baseline: Option<&Results>) -> 
     print(&report::terminal(&results, console::colors_enabled()));
     changes.iter().for_each(|changes| print(&format!("\n{changes}")));
     report_to_github(&results).unwrap_or_else(|error| progress::say(&format!("warning: {error:#}")));
-    written.map_err(untrusted)?;
+    written.map_err(machine_error)?;
     progress::say(&format!("reports are in {}", out.display()));
     let has_failure = changes.map_or_else(|| results.has_unexpected(), |changes| changes.has_regressions());
     // For the exit status, a broken machine takes precedence over a failure, and a failure over a gap in coverage.

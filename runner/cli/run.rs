@@ -4,7 +4,7 @@ use super::common::{CommonArgs, run_planned};
 use super::rerun::LastRun;
 use super::results::publish;
 use super::selection::Selection;
-use super::{ExitStatus, cluster, untrusted};
+use super::{ExitStatus, cluster, machine_error};
 use crate::progress;
 use crate::report::{self, Results};
 use crate::session::{GpuOptions, RunOptions, bundle};
@@ -70,7 +70,7 @@ async fn build_and_run(args: &RunArgs, rerun: Option<&LastRun>) -> Result<(Resul
     report::prepare(&args.common.out)?;
     let workspace = planned.provisioner.workspace.clone();
     let results = if args.slurm {
-        cluster::run(planned, &args.common, &args.gpu, &selection).await.map_err(untrusted)?
+        cluster::run(planned, &args.common, &args.gpu, &selection).await.map_err(machine_error)?
     } else {
         run_planned(RunOptions { only, ..args.common.options(&args.gpu, &selection) }, planned, &selection).await?
     };
@@ -78,7 +78,8 @@ async fn build_and_run(args: &RunArgs, rerun: Option<&LastRun>) -> Result<(Resul
 }
 
 async fn run_bundle(path: &Path, args: &RunArgs, rerun: Option<&LastRun>) -> Result<(Results, Arc<Workspace>)> {
-    let workspace = Arc::new(args.common.clear_reports_on_machine_error(Workspace::open().await.map_err(untrusted))?);
+    let workspace =
+        Arc::new(args.common.clear_reports_on_machine_error(Workspace::open().await.map_err(machine_error))?);
     let mut unpacked = args.common.clear_reports_on_machine_error(bundle::unpack(path, &workspace))?;
     let bundle::UnpackedBundle { results, cells, .. } = &mut unpacked;
     let packed = cells.len();
@@ -93,7 +94,11 @@ async fn run_bundle(path: &Path, args: &RunArgs, rerun: Option<&LastRun>) -> Res
     ensure!(!cells.is_empty() || packed == 0, "no cell of {} matches the filters", path.display());
     results.toolkits.retain(|toolkit| cells.iter().any(|packed| packed.cell.meta.key.toolkit == toolkit.name));
     report::prepare(&args.common.out)?;
-    let results =
-        args.common.options(&args.gpu, &args.selection).run_bundle(unpacked, &workspace).await.map_err(untrusted)?;
+    let results = args
+        .common
+        .options(&args.gpu, &args.selection)
+        .run_bundle(unpacked, &workspace)
+        .await
+        .map_err(machine_error)?;
     Ok((results, workspace))
 }

@@ -149,7 +149,7 @@ impl Selection {
 
     pub async fn plan_with(&self, config: Config, lock: Lock) -> Result<PlannedRun> {
         let provisioner =
-            std::sync::Arc::new(Provisioner::new(lock, self.sources.pull).await.map_err(super::untrusted)?);
+            std::sync::Arc::new(Provisioner::new(lock, self.sources.pull).await.map_err(super::machine_error)?);
         let toolkits = provisioner.expand(&config.toolkits, self.sources.source).await?;
         let mut plan = plan::plan(&config, &toolkits)?;
         let digest = plan::digest(&config, &plan.cells);

@@ -2,7 +2,7 @@
 
 use super::list::likely_cells;
 use super::selection::{Archs, Selection, SourceArgs};
-use super::{ExitStatus, untrusted};
+use super::{ExitStatus, machine_error};
 use crate::build::{BuildEnv, Builder, display_command};
 use crate::config::{Kind, yaml::suggest};
 use crate::plan::{self, Cell};
@@ -65,7 +65,7 @@ pub async fn shell(args: ShellArgs) -> Result<ExitStatus> {
     planned.provisioner.remove_containers().await;
     Ok(status
         .transpose()
-        .map_err(untrusted)?
+        .map_err(machine_error)?
         .map_or(ExitStatus::Untrusted, |status| ExitStatus::Forwarded(status as u8)))
 }
 

@@ -4,7 +4,7 @@ use super::dependencies::{CondaSpec, Requirement, VariableName};
 use super::list::{Item, List, NoMap, Words, text_item};
 use super::yaml::Located;
 use crate::cuda::nvcc::{Args, Kind};
-use crate::cuda::{Arch, Capability, Code, Target};
+use crate::cuda::{Arch, Capability, CodeKind, Target};
 use anyhow::Result;
 use indexmap::IndexMap;
 use std::{fmt, str::FromStr};
@@ -46,7 +46,7 @@ impl ArchSpec {
             Self::Relative(RelativeArch::Oldest) => desktop().min().copied(),
             Self::Relative(RelativeArch::Newest) => desktop().max().copied(),
         };
-        capability.map_or_else(|| self.clone(), |sm| Self::Fixed(Arch::new([Target::plain(Code::Machine, sm)])))
+        capability.map_or_else(|| self.clone(), |sm| Self::Fixed(Arch::new([Target::plain(CodeKind::Machine, sm)])))
     }
 }
 

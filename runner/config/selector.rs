@@ -3,7 +3,7 @@
 use super::axes::{Compiler, DriverChoice};
 use super::list::{Item, List, NoMap, One, choice_item, map_item};
 use super::yaml::suggest;
-use crate::cuda::{Arch, Capability, Code, Link, Version, VersionRange};
+use crate::cuda::{Arch, Capability, CodeKind, Link, Version, VersionRange};
 use anyhow::Result;
 use std::cmp::Ordering;
 
@@ -146,7 +146,7 @@ pub enum CodeCondition {
 
 impl CodeCondition {
     fn matches(self, arch: &Arch) -> bool {
-        arch.targets().iter().any(|target| target.code == Code::Machine) == (self == Self::Machine)
+        arch.targets().iter().any(|target| target.code == CodeKind::Machine) == (self == Self::Machine)
     }
 }
 

@@ -30,7 +30,7 @@ impl fmt::Display for Capability {
 
 /// The form of device code: machine code (SASS) or PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Code {
+pub enum CodeKind {
     Machine,
     Ptx,
 }
@@ -41,11 +41,11 @@ pub struct Target {
     pub capability: Capability,
     /// `a` restricts the code to one compute capability, and `f` to that capability's family.
     pub suffix: Option<char>,
-    pub code: Code,
+    pub code: CodeKind,
 }
 
 impl Target {
-    pub fn plain(code: Code, capability: Capability) -> Self {
+    pub fn plain(code: CodeKind, capability: Capability) -> Self {
         Self { capability, suffix: None, code }
     }
 
@@ -58,8 +58,8 @@ impl Target {
     pub fn fits(&self, gpu: Capability) -> bool {
         match (self.suffix, self.code) {
             (Some('a'), _) => gpu == self.capability,
-            (None, Code::Ptx) => gpu >= self.capability,
-            (None, Code::Machine) if self.capability.is_tegra() || gpu.is_tegra() => gpu == self.capability,
+            (None, CodeKind::Ptx) => gpu >= self.capability,
+            (None, CodeKind::Machine) if self.capability.is_tegra() || gpu.is_tegra() => gpu == self.capability,
             _ => gpu >= self.capability && gpu.major() == self.capability.major(),
         }
     }
@@ -67,7 +67,7 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let prefix = if self.code == Code::Machine { "sm" } else { "compute" };
+        let prefix = if self.code == CodeKind::Machine { "sm" } else { "compute" };
         write!(f, "{prefix}_{}", self.number())
     }
 }
@@ -96,9 +96,9 @@ impl Arch {
     /// The value for `CMAKE_CUDA_ARCHITECTURES` and `CUDAARCHS`.
     pub fn cmake(&self) -> String {
         let member = |(first, has_ptx): (Target, bool)| match (first.code, has_ptx) {
-            (Code::Machine, true) => first.number(),
-            (Code::Machine, false) => format!("{}-real", first.number()),
-            (Code::Ptx, _) => format!("{}-virtual", first.number()),
+            (CodeKind::Machine, true) => first.number(),
+            (CodeKind::Machine, false) => format!("{}-real", first.number()),
+            (CodeKind::Ptx, _) => format!("{}-virtual", first.number()),
         };
         self.by_number().map(member).join(";")
     }
@@ -115,18 +115,18 @@ impl Arch {
     /// For each architecture number, such as `90a`, its first target and whether it includes PTX.
     fn by_number(&self) -> impl Iterator<Item = (Target, bool)> {
         (self.0.chunk_by(|a, b| (a.capability, a.suffix) == (b.capability, b.suffix)))
-            .map(|same| (same[0], same.iter().any(|target| target.code == Code::Ptx)))
+            .map(|same| (same[0], same.iter().any(|target| target.code == CodeKind::Ptx)))
     }
 }
 
 fn parse_member(text: &str) -> Option<Vec<Target>> {
-    use Code::{Machine, Ptx};
+    use CodeKind::{Machine, Ptx};
     static SPELLING: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         regex::Regex::new(r"^(sm_?|compute_?)?([1-9][0-9]?)(\.?)([0-9])([af])?(\+ptx|-real|-virtual)?$").unwrap()
     });
     let found = SPELLING.captures(text)?;
     let part = |index: usize| found.get(index).map_or("", |part| part.as_str());
-    let codes: &[Code] = match (part(1).trim_end_matches('_'), part(3), part(6)) {
+    let codes: &[CodeKind] = match (part(1).trim_end_matches('_'), part(3), part(6)) {
         ("sm", "", "") | ("", "", "-real") | ("", ".", "") => &[Machine],
         ("compute", "", "") | ("", "", "-virtual") => &[Ptx],
         ("sm", "", "+ptx") | ("", _, "+ptx") | ("", "", "") => &[Machine, Ptx],
@@ -161,7 +161,7 @@ impl FromStr for Arch {
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let member = |(first, has_ptx): (Target, bool)| match (first.code, has_ptx) {
-            (Code::Machine, true) => format!("{first}+ptx"),
+            (CodeKind::Machine, true) => format!("{first}+ptx"),
             _ => first.to_string(),
         };
         f.write_str(&self.by_number().map(member).join("+"))

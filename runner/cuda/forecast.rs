@@ -1,6 +1,6 @@
 //! Predicts which GPUs can run device code, by NVIDIA's rules. Only a run on a GPU gives a verdict.
 
-use super::load::{Fit, Module};
+use super::load::{LoadMethod, Module};
 use super::{Capability, Version, releases};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -17,7 +17,7 @@ pub enum RunMode {
 
 /// The prediction for one binary on one GPU generation.
 #[derive(Clone, Debug, Serialize)]
-pub struct Forecast {
+pub struct GpuCompatibility {
     pub runs: RunMode,
     /// None if the code does not run, or needs a driver that is newer than the table of releases.
     pub oldest_driver: Option<&'static str>,
@@ -28,20 +28,23 @@ pub fn forecast<'a>(
     modules: impl IntoIterator<Item = &'a Module>,
     toolkit: Option<Version>,
     gpu: Capability,
-) -> Forecast {
+) -> GpuCompatibility {
     let driver_of = |version: Version| {
         releases::RELEASES.iter().find(|release| release.version >= version).and_then(|release| release.driver)
     };
-    let (runs, driver_for_ptx) = match modules.into_iter().map(|module| module.fit(gpu)).max().unwrap_or(Fit::None) {
-        Fit::None => return Forecast { runs: RunMode::No, oldest_driver: None },
-        Fit::Native => (RunMode::Native, None),
-        Fit::Jit(isa) => (RunMode::Jit, Some(releases::first_with_ptx(isa).and_then(|release| release.driver))),
-    };
+    let (runs, driver_for_ptx) =
+        match modules.into_iter().map(|module| module.fit(gpu)).max().unwrap_or(LoadMethod::None) {
+            LoadMethod::None => return GpuCompatibility { runs: RunMode::No, oldest_driver: None },
+            LoadMethod::Native => (RunMode::Native, None),
+            LoadMethod::Jit(isa) => {
+                (RunMode::Jit, Some(releases::first_with_ptx(isa).and_then(|release| release.driver)))
+            }
+        };
     let driver_for_gpu = releases::generation_of(gpu).map(|generation| driver_of(generation.added));
     let minimums: Option<Vec<&str>> =
         [driver_for_ptx, driver_for_gpu, toolkit.map(releases::oldest_driver)].into_iter().flatten().collect();
     let numbers = |driver: &&str| driver.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
-    Forecast { runs, oldest_driver: minimums.and_then(|minimums| minimums.into_iter().max_by_key(numbers)) }
+    GpuCompatibility { runs, oldest_driver: minimums.and_then(|minimums| minimums.into_iter().max_by_key(numbers)) }
 }
 
 /// The compute capabilities in the table of generations, those that the modules were built for, and `others`.
@@ -70,12 +73,12 @@ impl Prediction {
         let mut prediction = Self::default();
         for gpu in known_gpus(modules, buildable) {
             match forecast(modules, Some(toolkit), gpu) {
-                Forecast { runs: RunMode::Native, .. } => prediction.native.push(gpu),
-                Forecast { runs: RunMode::Jit, oldest_driver } => {
+                GpuCompatibility { runs: RunMode::Native, .. } => prediction.native.push(gpu),
+                GpuCompatibility { runs: RunMode::Jit, oldest_driver } => {
                     prediction.jit.push(gpu);
                     prediction.jit_driver = prediction.jit_driver.or(oldest_driver.map(String::from));
                 }
-                Forecast { runs: RunMode::No, .. } => {}
+                GpuCompatibility { runs: RunMode::No, .. } => {}
             }
         }
         prediction

@@ -17,7 +17,7 @@ pub struct Module(pub Vec<DeviceCode>);
 
 /// How a GPU can load a module, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
+pub enum LoadMethod {
     Native,
     /// The driver compiles the PTX, and must support this ISA version.
     Jit((u32, u32)),
@@ -47,17 +47,17 @@ impl Module {
         Arch::new(self.0.iter().map(|code| code.target))
     }
 
-    pub fn fit(&self, gpu: Capability) -> Fit {
+    pub fn fit(&self, gpu: Capability) -> LoadMethod {
         let fitting = self.0.iter().filter(|code| code.target.fits(gpu));
-        fitting.map(|code| code.ptx.map_or(Fit::Native, Fit::Jit)).min().unwrap_or(Fit::None)
+        fitting.map(|code| code.ptx.map_or(LoadMethod::Native, LoadMethod::Jit)).min().unwrap_or(LoadMethod::None)
     }
 
     /// `driver` is the newest CUDA that the driver supports.
     pub fn refusal(&self, gpu: Capability, driver: Version) -> Option<Refusal> {
         match self.fit(gpu) {
-            Fit::Native => None,
-            Fit::Jit(isa) => (releases::version_with_ptx(isa) > driver).then_some(Refusal::PtxTooNew),
-            Fit::None => Some(Refusal::NoImage),
+            LoadMethod::Native => None,
+            LoadMethod::Jit(isa) => (releases::version_with_ptx(isa) > driver).then_some(Refusal::PtxTooNew),
+            LoadMethod::None => Some(Refusal::NoImage),
         }
     }
 }

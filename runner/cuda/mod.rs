@@ -10,7 +10,7 @@ pub mod retarget;
 pub mod stage;
 pub mod version;
 
-pub use arch::{Arch, Capability, Code, Target};
+pub use arch::{Arch, Capability, CodeKind, Target};
 pub use error::{ErrorClass, ErrorCode};
 pub use stage::{Link, Stage};
 pub use version::{Version, VersionRange};

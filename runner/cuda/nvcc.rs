@@ -2,7 +2,7 @@
 //!
 //! GCC and Clang spell their inputs, outputs and phases the same way, so their command lines are read with this too.
 
-use super::{Arch, Code, Stage, Target};
+use super::{Arch, CodeKind, Stage, Target};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -270,7 +270,7 @@ impl Args {
     /// The same command for this architecture, in the form that its phase accepts.
     pub fn for_arch(self, arch: &Arch) -> Self {
         let phase = self.phase();
-        let has_machine_code = arch.targets().iter().any(|target| target.code == Code::Machine);
+        let has_machine_code = arch.targets().iter().any(|target| target.code == CodeKind::Machine);
         let asks_for = |code: &str| self.all(Kind::Architecture).any(|arg| arg.value.contains(code));
         // Link-time optimization happens in the device link, which PTX alone does not have.
         let uses_lto = has_machine_code && (self.has(Kind::LinkTimeOptimization) || asks_for("lto_"));
@@ -281,9 +281,9 @@ impl Args {
         let highest = arch.targets()[arch.targets().len() - 1];
         let mut gencode = match phase {
             Phase::Ptx | Phase::Query if self.has(Kind::Input) => {
-                Arch::new([Target { code: Code::Ptx, ..highest }]).gencode()
+                Arch::new([Target { code: CodeKind::Ptx, ..highest }]).gencode()
             }
-            Phase::Cubin => Arch::new([Target { code: Code::Machine, ..highest }]).gencode(),
+            Phase::Cubin => Arch::new([Target { code: CodeKind::Machine, ..highest }]).gencode(),
             _ => arch.gencode(),
         };
         if compiles_for_lto {

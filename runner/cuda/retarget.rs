@@ -4,7 +4,7 @@
 
 use super::load::Module;
 use super::nvcc::{Args, Kind, Phase};
-use super::{Capability, Code, Target};
+use super::{Capability, CodeKind, Target};
 use itertools::Itertools;
 use regex::Regex;
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 /// Whether a module has no machine code for this GPU, and has code that could be assembled for it.
 pub fn could_help(module: &Module, gpu: Capability) -> bool {
     let targets = || module.0.iter().map(|code| code.target);
-    let is_native = targets().any(|target| target.code == Code::Machine && target.fits(gpu));
+    let is_native = targets().any(|target| target.code == CodeKind::Machine && target.fits(gpu));
     !is_native && targets().any(|target| target.suffix.is_none() && target.capability <= gpu)
 }
 
@@ -31,14 +31,14 @@ impl Args {
         }
         let gencode = |path: Capability, code: Target| format!("arch=compute_{},code={code}", path.0);
         let for_gpu = |gpu: &Capability| {
-            Some(gencode(*code_paths.iter().rfind(|path| *path <= gpu)?, Target::plain(Code::Machine, *gpu)))
+            Some(gencode(*code_paths.iter().rfind(|path| *path <= gpu)?, Target::plain(CodeKind::Machine, *gpu)))
         };
         let mut codes = gpus.iter().filter_map(for_gpu).collect_vec();
         // A cubin holds one GPU's code, and link-time optimization makes no PTX.
         if phase == Phase::Cubin {
             codes.truncate(1);
         } else if !self.has(Kind::LinkTimeOptimization) {
-            codes.extend(code_paths.iter().map(|path| gencode(*path, Target::plain(Code::Ptx, *path))));
+            codes.extend(code_paths.iter().map(|path| gencode(*path, Target::plain(CodeKind::Ptx, *path))));
         }
         if !codes.is_empty() {
             self = self.without(|arg| arg.kind == Kind::Architecture);

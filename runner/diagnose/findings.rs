@@ -3,7 +3,7 @@
 use super::Diagnosis;
 use crate::cuda::Version;
 use crate::cuda::nvcc::{Args, Kind};
-use crate::record::{Effect, Finding, Investigation, Remedy};
+use crate::record::{Finding, Investigation, Remedy, RemedyOutcome};
 use itertools::Itertools;
 use std::sync::LazyLock;
 
@@ -138,7 +138,7 @@ fn by_remedy(remedy: &Remedy, cuda: Version) -> Diagnosis {
 /// The catalogue's diagnosis, checked against an investigation and completed by it.
 pub fn refine(from_log: Option<Diagnosis>, investigation: &Investigation, cuda: Version) -> Option<Diagnosis> {
     let effect = |found: &Diagnosis| investigation.effect_of(found.remedy.as_ref()?);
-    let from_log = from_log.filter(|found| effect(found) != Some(Effect::SameError));
+    let from_log = from_log.filter(|found| effect(found) != Some(RemedyOutcome::SameError));
     // A finding takes precedence, since an investigation looks for one only where it would say more than the log.
     let mut found = investigation.finding.as_ref().map(|finding| describe(finding, cuda)).or(from_log)?;
     if let Some((version, message)) = &investigation.deprecation {
@@ -147,7 +147,7 @@ pub fn refine(from_log: Option<Diagnosis>, investigation: &Investigation, cuda: 
     let helped = investigation
         .trials
         .iter()
-        .filter(|(_, effect)| *effect == Effect::Builds)
+        .filter(|(_, effect)| *effect == RemedyOutcome::Builds)
         .map(|(remedy, _)| remedy)
         .collect_vec();
     if let Some(remedy) = helped.first() {

@@ -3,7 +3,7 @@
 use super::environment::{AttemptContext, RunEnv};
 use super::{ctest, launch, loading, pytest, sanitizer};
 use crate::artifact::{Action, TestCommand};
-use crate::record::{Attempt, ProcessEnd, SanitizerReport, TestEnd, TestRun, reports_a_kill};
+use crate::record::{Attempt, ProcessEnd, SanitizerProblem, TestEnd, TestRun, reports_a_kill};
 use crate::toolkit::{Command, Output};
 use crate::{diagnose, files, intercept};
 use anyhow::Result;
@@ -171,7 +171,7 @@ fn check_output(env: &RunEnv, output: &Output, attempt: &mut Attempt) -> TestEnd
 /// Runs a cell that has passed under each tool of compute-sanitizer, until one finds something.
 pub(super) async fn sanitize(context: &AttemptContext<'_>, attempt: &mut Attempt) -> Result<()> {
     let Some(program) = sanitizer::find(context.toolkit().map(|toolkit| &**toolkit), context.in_container) else {
-        attempt.sanitizer = Some(SanitizerReport::NotInstalled);
+        attempt.sanitizer = Some(SanitizerProblem::NotInstalled);
         return Ok(());
     };
     for &tool in &context.host.sanitize {

@@ -36,7 +36,7 @@ impl Devices {
 }
 
 /// Keeps the child process alive. The driver then stays initialised, so each program starts faster.
-pub struct DriverHandle(#[expect(dead_code, reason = "it ends when dropped")] Option<tokio::process::Child>);
+pub struct DriverKeepAlive(#[expect(dead_code, reason = "it ends when dropped")] Option<tokio::process::Child>);
 
 /// `LD_LIBRARY_PATH` without the folders of stubs. cudarc looks for libcuda.so first, so it would load a toolkit's stub
 /// where other programs load the driver's libcuda.so.1.
@@ -46,12 +46,12 @@ fn search_path_without_stubs() -> Result<std::ffi::OsString> {
     Ok(std::env::join_paths(std::env::split_paths(&folders).filter(|folder| !has_stub(folder)))?)
 }
 
-pub async fn find() -> (Devices, DriverHandle) {
+pub async fn find() -> (Devices, DriverKeepAlive) {
     find_with(None).await
 }
 
 /// Like `find`, but uses the driver libraries in `folder`, if one is given.
-pub async fn find_with(folder: Option<&Path>) -> (Devices, DriverHandle) {
+pub async fn find_with(folder: Option<&Path>) -> (Devices, DriverKeepAlive) {
     let ask = async {
         let mut command = tokio::process::Command::new(crate::files::this_program()?);
         command
@@ -67,9 +67,9 @@ pub async fn find_with(folder: Option<&Path>) -> (Devices, DriverHandle) {
         let answer = tokio::time::timeout(crate::settings::limits().driver_time, lines.next_line()).await;
         let line =
             answer.context("the driver does not answer")??.context("the driver crashed when asked for its devices")?;
-        anyhow::Ok((serde_json::from_str(&line)?, DriverHandle(Some(child))))
+        anyhow::Ok((serde_json::from_str(&line)?, DriverKeepAlive(Some(child))))
     };
-    ask.await.unwrap_or_else(|error| (Devices::Broken(error.to_string()), DriverHandle(None)))
+    ask.await.unwrap_or_else(|error| (Devices::Broken(error.to_string()), DriverKeepAlive(None)))
 }
 
 /// The child process: prints the devices, and then waits for the parent to exit.

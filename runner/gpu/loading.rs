@@ -5,7 +5,7 @@
 use super::environment::RunEnv;
 use super::launch;
 use crate::binary::{self, fatbin::Fatbin};
-use crate::cuda::{ErrorClass, Version, load::Fit};
+use crate::cuda::{ErrorClass, Version, load::LoadMethod};
 use crate::record::{CudaActivity, LoadProblem, ProcessEnd, TestEnd, TestRun};
 use crate::toolkit::{Command, host};
 use crate::{diagnose, files};
@@ -74,7 +74,7 @@ async fn check_with_jit(env: &RunEnv<'_>, executable: &Path) -> Result<Option<Lo
     let extract = move || -> Vec<Vec<u8>> {
         let Ok(bytes) = binary::map(&path) else { return Vec::new() };
         let needs_jit =
-            |fatbin: &Fatbin| own.contains(&fatbin.module()) && matches!(fatbin.module().fit(gpu), Fit::Jit(_));
+            |fatbin: &Fatbin| own.contains(&fatbin.module()) && matches!(fatbin.module().fit(gpu), LoadMethod::Jit(_));
         binary::own_fatbins(&bytes).into_iter().filter(needs_jit).map(|fatbin| fatbin.bytes.to_vec()).collect()
     };
     for fatbin in files::blocking(extract).await {

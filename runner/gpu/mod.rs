@@ -15,7 +15,7 @@ mod pytest;
 pub mod sanitizer;
 
 use crate::artifact::{Action, Artifact};
-use crate::judge::{self, CellRecord, RerunDecision};
+use crate::judge::{self, CellRecord, RetryDecision};
 use crate::memo::Memo;
 use crate::record::{Attempt, AttemptReason, Gpu, LogWriter, RunRecord};
 use crate::toolkit::{Libraries, Toolkit, Workspace};
@@ -198,19 +198,19 @@ impl GpuHost {
             run.attempts.push(attempt);
             let rerun = judge::rerun_for(record, &run);
             let attempt = run.attempts.last_mut().expect("one was just added");
-            if rerun == RerunDecision::Passed && !self.sanitize.is_empty() {
+            if rerun == RetryDecision::Passed && !self.sanitize.is_empty() {
                 attempt::sanitize(&context, attempt).await?;
             }
             // A failure counts against the case only if the driver still works.
-            if matches!(rerun, RerunDecision::Contention | RerunDecision::Retryable)
+            if matches!(rerun, RetryDecision::Contention | RetryDecision::Retryable)
                 && let Some(why) = self.check_driver().await
             {
                 attempt.machine_fault = Some(why.clone());
                 break;
             }
             reason = match rerun {
-                RerunDecision::Contention => AttemptReason::Contention,
-                RerunDecision::Retryable if retries_left > 0 => AttemptReason::Retry,
+                RetryDecision::Contention => AttemptReason::Contention,
+                RetryDecision::Retryable if retries_left > 0 => AttemptReason::Retry,
                 _ => break,
             };
             if reason == AttemptReason::Retry {

@@ -1,7 +1,7 @@
 //! compute-sanitizer: where it is, and what its report means.
 
 use crate::cuda::Version;
-use crate::record::{ProcessEnd, SanitizerReport};
+use crate::record::{ProcessEnd, SanitizerProblem};
 use crate::toolkit::{Output, Toolkit};
 use std::path::{Path, PathBuf};
 
@@ -49,7 +49,7 @@ pub(super) fn command(program: &Path, tool: Tool) -> Vec<String> {
 }
 
 /// None if the program is clean.
-pub(super) fn report(tool: Tool, output: &Output) -> Option<SanitizerReport> {
+pub(super) fn report(tool: Tool, output: &Output) -> Option<SanitizerProblem> {
     let text = output.text();
     let mut lines = text
         .lines()
@@ -66,9 +66,9 @@ pub(super) fn report(tool: Tool, output: &Output) -> Option<SanitizerReport> {
         ProcessEnd::Exit(FINDING_STATUS) if !is_sanitizer_failure => {
             let location =
                 lines.next().filter(|line| line.starts_with("at ") || line.starts_with("and ")).unwrap_or_default();
-            Some(SanitizerReport::Finding(format!("{tool}: {finding} {location}").trim_end().to_owned()))
+            Some(SanitizerProblem::Finding(format!("{tool}: {finding} {location}").trim_end().to_owned()))
         }
-        ProcessEnd::Exit(COMMAND_NOT_FOUND_STATUS) => Some(SanitizerReport::NotInstalled),
-        end => Some(SanitizerReport::Broken(format!("{PROGRAM} {end}: {finding}"))),
+        ProcessEnd::Exit(COMMAND_NOT_FOUND_STATUS) => Some(SanitizerProblem::NotInstalled),
+        end => Some(SanitizerProblem::Broken(format!("{PROGRAM} {end}: {finding}"))),
     }
 }

@@ -11,10 +11,10 @@ mod tests;
 
 pub use build::verdict as build_verdict;
 pub use expect::Expectation;
-pub use run::{RerunDecision, rerun_for};
+pub use run::{RetryDecision, rerun_for};
 
 use crate::cuda::{Stage, Version, retarget};
-use crate::record::{AttemptReason, BuildRecord, Outcome, Retargeted, RunRecord};
+use crate::record::{AttemptReason, BuildRecord, Outcome, RetargetOutcome, RunRecord};
 use serde::{Deserialize, Serialize};
 
 /// All that is known about one cell.
@@ -58,17 +58,17 @@ impl CellRecord {
 
 /// Returns the retargeted result and a note about it. There is no result if the retargeted code could not be built or
 /// loaded, because that does not show that the code path is wrong.
-fn judge_retargeted(record: &CellRecord, verdict: Verdict) -> (Option<(Retargeted, Verdict)>, String) {
+fn judge_retargeted(record: &CellRecord, verdict: Verdict) -> (Option<(RetargetOutcome, Verdict)>, String) {
     let why =
         verdict.reason.clone().or_else(|| Some(record.build.failed_calls().next()?.errors.first()?.message.clone()));
     let why = why.unwrap_or_else(|| verdict.outcome.to_string());
     match verdict.outcome {
         Outcome::Passed => {
             let note = "its code path passed on this GPU after retargeting; the cell's own machine code has not run";
-            (Some((Retargeted::Passed, verdict)), note.into())
+            (Some((RetargetOutcome::Passed, verdict)), note.into())
         }
         Outcome::Failed if verdict.stage > Some(Stage::Load) => (
-            Some((Retargeted::Failed, verdict)),
+            Some((RetargetOutcome::Failed, verdict)),
             format!(
                 "its code path failed on this GPU after retargeting: {why}; if it dispatches on the GPU's capability, set `run: {{retarget: false}}`"
             ),
@@ -111,7 +111,7 @@ pub struct Judgement {
     pub expectation_mismatch: Option<String>,
     /// The cell failed, and then passed on another attempt.
     pub flaky: bool,
-    pub retargeted: Option<(Retargeted, Verdict)>,
+    pub retargeted: Option<(RetargetOutcome, Verdict)>,
     pub targets: Vec<(String, Verdict)>,
     /// Each test's name, verdict and duration in seconds.
     pub tests: Vec<(String, Verdict, f64)>,
@@ -164,7 +164,8 @@ pub fn judge(
         retargeted_cell.as_ref().map(|(record, judged)| judge_retargeted(record, judged.verdict.clone())).unzip();
     let retargeted = retargeted.flatten();
     // `expect` describes failures of the code path, so it also applies to a failure of the retargeted run.
-    let failure = retargeted.as_ref().filter(|(result, _)| *result == Retargeted::Failed).map(|(_, failure)| failure);
+    let failure =
+        retargeted.as_ref().filter(|(result, _)| *result == RetargetOutcome::Failed).map(|(_, failure)| failure);
     let checked_verdict = failure.unwrap_or(&verdict);
     let cause = diagnose(checked_verdict);
     let expectation_mismatch =

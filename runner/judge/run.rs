@@ -4,7 +4,7 @@ use super::test::TestJudge;
 use super::{CellRecord, Verdict, build};
 use crate::cuda::load::{Module, Refusal};
 use crate::cuda::{ErrorClass, ErrorCode, Stage, Version};
-use crate::record::{Attempt, AttemptReason, Outcome, ProcessEnd, RunRecord, SanitizerReport, TestEnd, TestRun};
+use crate::record::{Attempt, AttemptReason, Outcome, ProcessEnd, RunRecord, SanitizerProblem, TestEnd, TestRun};
 use crate::text::{counted, some_of};
 use itertools::Itertools;
 
@@ -102,9 +102,9 @@ impl<'a> AttemptJudge<'a> {
         }
         match &attempt.sanitizer {
             None => Verdict::plain(Outcome::Passed),
-            Some(SanitizerReport::Finding(finding)) => Verdict::at(Outcome::Failed, Stage::Run, finding),
-            Some(SanitizerReport::Broken(why)) => Verdict::because(Outcome::Error, why),
-            Some(SanitizerReport::NotInstalled) => {
+            Some(SanitizerProblem::Finding(finding)) => Verdict::at(Outcome::Failed, Stage::Run, finding),
+            Some(SanitizerProblem::Broken(why)) => Verdict::because(Outcome::Error, why),
+            Some(SanitizerProblem::NotInstalled) => {
                 Verdict::because(Outcome::Unavailable, "neither the toolkit nor this machine has compute-sanitizer")
             }
         }
@@ -194,7 +194,7 @@ pub fn judge(record: &CellRecord, run: &RunRecord) -> JudgedRun {
 
 /// What the runner may do after an attempt.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum RerunDecision {
+pub enum RetryDecision {
     /// The attempt passed, so the checks for passing cells can run next.
     Passed,
     /// Another attempt would end the same way.
@@ -206,16 +206,16 @@ pub enum RerunDecision {
 }
 
 /// Judges the run's last attempt.
-pub fn rerun_for(record: &CellRecord, run: &RunRecord) -> RerunDecision {
+pub fn rerun_for(record: &CellRecord, run: &RunRecord) -> RetryDecision {
     let attempt = run.attempts.last().expect("a run has an attempt");
     let judge = AttemptJudge::new(record, run, attempt);
     let verdict = judge.verdict();
     match verdict.outcome {
-        Outcome::Passed => RerunDecision::Passed,
+        Outcome::Passed => RetryDecision::Passed,
         // A failure to compile or load is deterministic.
-        Outcome::Failed if verdict.stage <= Some(Stage::Load) => RerunDecision::NotRetryable,
-        Outcome::Failed | Outcome::Error if judge.failed_from_contention() => RerunDecision::Contention,
-        Outcome::Failed | Outcome::Error => RerunDecision::Retryable,
-        _ => RerunDecision::NotRetryable,
+        Outcome::Failed if verdict.stage <= Some(Stage::Load) => RetryDecision::NotRetryable,
+        Outcome::Failed | Outcome::Error if judge.failed_from_contention() => RetryDecision::Contention,
+        Outcome::Failed | Outcome::Error => RetryDecision::Retryable,
+        _ => RetryDecision::NotRetryable,
     }
 }

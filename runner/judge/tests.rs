@@ -148,10 +148,10 @@ fn only_contention_for_the_gpu_earns_another_attempt() {
     let out_of_memory = test(json!({ "end": exit(1), "cuda": failed_call(0, "cudaMalloc", 2) }));
     let wrong = test(json!({ "end": exit(1) }));
     for (tests, shared_gpu, wanted) in [
-        (json!([out_of_memory]), true, RerunDecision::Contention),
-        (json!([out_of_memory]), false, RerunDecision::Retryable),
-        (json!([wrong]), true, RerunDecision::Retryable),
-        (json!([out_of_memory, wrong]), true, RerunDecision::Retryable),
+        (json!([out_of_memory]), true, RetryDecision::Contention),
+        (json!([out_of_memory]), false, RetryDecision::Retryable),
+        (json!([wrong]), true, RetryDecision::Retryable),
+        (json!([out_of_memory, wrong]), true, RetryDecision::Retryable),
     ] {
         let record = ran(json!({}), json!({}), json!([{ "tests": tests, "shared_gpu": shared_gpu }]));
         assert_eq!(rerun_for(&record, record.run.as_ref().unwrap()), wanted, "{tests}");

@@ -47,7 +47,7 @@ pub struct BuildRecord {
     pub selects_no_test: bool,
     pub predicted: Option<Prediction>,
     pub resources: Vec<Resources>,
-    pub ptx_objection: Option<PtxObjection>,
+    pub ptx_objection: Option<PtxasFailure>,
     pub notes: Vec<String>,
 }
 
@@ -67,7 +67,7 @@ pub struct Mismatch {
 
 /// ptxas rejected the PTX of a build that has no machine code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PtxObjection {
+pub struct PtxasFailure {
     pub target: String,
     pub output: String,
 }

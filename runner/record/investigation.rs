@@ -36,7 +36,7 @@ impl std::fmt::Display for Remedy {
 /// What a remedy did to the failing command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Effect {
+pub enum RemedyOutcome {
     Builds,
     /// The error is gone, and the file has others.
     OtherErrors,
@@ -51,14 +51,14 @@ pub enum Effect {
 pub struct Investigation {
     /// The file that failed to compile. None for a link.
     pub source: Option<String>,
-    pub trials: Vec<(Remedy, Effect)>,
+    pub trials: Vec<(Remedy, RemedyOutcome)>,
     pub finding: Option<Finding>,
     /// The last release that had the missing name, and what its header said to use instead.
     pub deprecation: Option<(Version, String)>,
 }
 
 impl Investigation {
-    pub fn effect_of(&self, remedy: &Remedy) -> Option<Effect> {
+    pub fn effect_of(&self, remedy: &Remedy) -> Option<RemedyOutcome> {
         self.trials.iter().find(|(tried, _)| tried == remedy).map(|(_, effect)| *effect)
     }
 }

@@ -8,14 +8,14 @@ mod log;
 mod run;
 
 pub use build::{
-    BuildRecord, CacheMiss, CompilerCall, FailedCommand, Mismatch, Missing, PtxObjection, SourceMessage, Target, Tool,
+    BuildRecord, CacheMiss, CompilerCall, FailedCommand, Mismatch, Missing, PtxasFailure, SourceMessage, Target, Tool,
 };
 pub use end::{ProcessEnd, reports_a_kill};
-pub use investigation::{Effect, Finding, Investigation, Remedy};
+pub use investigation::{Finding, Investigation, Remedy, RemedyOutcome};
 pub use key::{Axis, CellKey};
 pub use log::{Log, LogWriter};
 pub use run::{
-    Attempt, AttemptReason, CudaActivity, FailedCall, LoadProblem, RunRecord, RunRules, SanitizerReport, TestEnd,
+    Attempt, AttemptReason, CudaActivity, FailedCall, LoadProblem, RunRecord, RunRules, SanitizerProblem, TestEnd,
     TestRun,
 };
 
@@ -45,7 +45,7 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Retargeted {
+pub enum RetargetOutcome {
     Passed,
     Failed,
 }

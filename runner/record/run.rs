@@ -52,7 +52,7 @@ pub struct Attempt {
     pub tests: Vec<TestRun>,
     /// The compiler calls of a `run` command, such as `make check`.
     pub calls: Vec<CompilerCall>,
-    pub sanitizer: Option<SanitizerReport>,
+    pub sanitizer: Option<SanitizerProblem>,
     /// What went wrong with the runner, the machine or the GPU.
     pub machine_fault: Option<String>,
     /// A build tool or a file that the run asked for, and that its bundle does not hold.
@@ -142,7 +142,7 @@ pub enum LoadProblem {
 
 /// Why a run under compute-sanitizer was not clean.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum SanitizerReport {
+pub enum SanitizerProblem {
     NotInstalled,
     Finding(String),
     /// compute-sanitizer itself did not work.

@@ -4,7 +4,7 @@ use super::mark::{Mark, Status};
 use super::{CellResult, Results, toolkit_changes};
 use crate::cuda::Stage;
 use crate::diagnose::Severity;
-use crate::record::{Outcome, Retargeted, ToolkitFacts};
+use crate::record::{Outcome, RetargetOutcome, ToolkitFacts};
 use crate::text::{brief, counted, escape_ci_command, one_line, some_of, with_short_paths};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -182,7 +182,7 @@ impl Diff {
             // If both failures are expected, it is not a regression that the new one comes at an earlier stage.
             _ if stops_sooner && old.stopped() && !new.status.needs_attention() => &mut self.changed,
             _ if stops_sooner || is_new_failure => &mut self.regressions,
-            _ if old.retargeted == Some(Retargeted::Failed) && new.retargeted == Some(Retargeted::Passed) => {
+            _ if old.retargeted == Some(RetargetOutcome::Failed) && new.retargeted == Some(RetargetOutcome::Passed) => {
                 &mut self.fixes
             }
             _ if old.retargeted.is_some() && new.status == Status::Unsupported => &mut self.lost_coverage,

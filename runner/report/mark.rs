@@ -2,7 +2,7 @@
 
 use super::CellResult;
 use crate::cuda::Stage;
-use crate::record::{Outcome, Retargeted};
+use crate::record::{Outcome, RetargetOutcome};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -53,7 +53,7 @@ pub struct Mark {
     pub stage: Option<Stage>,
     /// The cell passed or was built, and has notes.
     pub has_notes: bool,
-    pub retargeted: Option<Retargeted>,
+    pub retargeted: Option<RetargetOutcome>,
 }
 
 impl Mark {
@@ -93,8 +93,8 @@ impl Mark {
     /// A shape for each outcome, so that colour is never needed, with `!` for the unexpected and `*` for notes.
     pub fn symbol(self) -> String {
         let shape = match self.outcome {
-            _ if self.retargeted == Some(Retargeted::Passed) => '↪',
-            _ if self.retargeted == Some(Retargeted::Failed) => '⊗',
+            _ if self.retargeted == Some(RetargetOutcome::Passed) => '↪',
+            _ if self.retargeted == Some(RetargetOutcome::Failed) => '⊗',
             Outcome::Passed if self.status == Status::Flaky => '≈',
             Outcome::Passed => '✓',
             Outcome::Failed => '✗',
@@ -127,7 +127,9 @@ impl fmt::Display for Mark {
         let at = self.stage.map(|stage| format!(" at {stage}")).unwrap_or_default();
         match self.status {
             Status::Retargeted => f.write_str("not loadable here; its code path passed when retargeted"),
-            _ if self.retargeted == Some(Retargeted::Failed) => write!(f, "{} when retargeted", self.status.words()),
+            _ if self.retargeted == Some(RetargetOutcome::Failed) => {
+                write!(f, "{} when retargeted", self.status.words())
+            }
             _ if self.has_notes => write!(f, "{}, with notes", self.status.words()),
             Status::Flaky => f.write_str("flaky (passed on a later try)"),
             Status::Built => f.write_str(self.status.words()),
@@ -147,10 +149,10 @@ impl CellResult {
     pub(super) fn mark_without_notes(&self) -> Mark {
         let mark = Mark::new(self.outcome, self.stage, self.expected, self.flaky);
         let status = match self.retargeted {
-            Some(Retargeted::Passed) if self.expected && self.flaky => Status::Flaky,
-            Some(Retargeted::Passed) if self.expected => Status::Retargeted,
-            Some(Retargeted::Failed) if self.expected => Status::ExpectedFailure,
-            Some(Retargeted::Failed) => Status::UnexpectedFailure,
+            Some(RetargetOutcome::Passed) if self.expected && self.flaky => Status::Flaky,
+            Some(RetargetOutcome::Passed) if self.expected => Status::Retargeted,
+            Some(RetargetOutcome::Failed) if self.expected => Status::ExpectedFailure,
+            Some(RetargetOutcome::Failed) => Status::UnexpectedFailure,
             _ => return mark,
         };
         Mark { status, retargeted: self.retargeted, ..mark }

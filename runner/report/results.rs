@@ -4,7 +4,7 @@ use super::{Diff, StoredOptions};
 use crate::cuda::Stage;
 use crate::cuda::forecast::Prediction;
 use crate::diagnose::{Diagnosis, Diagnostic};
-use crate::record::{AttemptReason, CellKey, Gpu, Log, Outcome, Resources, Retargeted, Step, ToolkitFacts};
+use crate::record::{AttemptReason, CellKey, Gpu, Log, Outcome, Resources, RetargetOutcome, Step, ToolkitFacts};
 use serde::{Deserialize, Serialize};
 
 /// The current format. Older formats only lack some fields and values, so the same types read them.
@@ -69,7 +69,7 @@ pub struct CellResult {
     pub stage: Option<Stage>,
     /// The result of its architecture's code path, where this GPU cannot load the cell's own code.
     #[serde(default)]
-    pub retargeted: Option<Retargeted>,
+    pub retargeted: Option<RetargetOutcome>,
     /// False only for a failure or success that contradicts the case's `expect`, and for an `error`.
     pub expected: bool,
     /// Its whole build came from the cache.

@@ -2,7 +2,7 @@
 
 use super::{CellResult, Results};
 use crate::cuda::Stage;
-use crate::record::{Outcome, Retargeted, ToolkitFacts};
+use crate::record::{Outcome, RetargetOutcome, ToolkitFacts};
 use crate::text::{brief, counted};
 use indexmap::IndexMap;
 
@@ -32,7 +32,7 @@ impl CellResult {
     /// Whether the cell's code, or its retargeted code, failed after it was started.
     pub fn failed_on_gpu(&self) -> bool {
         (self.outcome == Outcome::Failed && self.stage >= Some(Stage::Load))
-            || self.retargeted == Some(Retargeted::Failed)
+            || self.retargeted == Some(RetargetOutcome::Failed)
     }
 
     /// Whether the cell passed, or failed after it was started.

@@ -7,7 +7,7 @@ use super::{Destination, JobFactory, Pipeline, RerunCommand};
 use crate::build::Builder;
 use crate::config::Config;
 use crate::cuda::Capability;
-use crate::gpu::device::{self, Devices, DriverHandle};
+use crate::gpu::device::{self, Devices, DriverKeepAlive};
 use crate::gpu::{GpuHost, cupti};
 use crate::plan::Plan;
 use crate::record::CellKey;
@@ -61,7 +61,7 @@ async fn find_host(
     workspace: &Arc<Workspace>,
     jobs: usize,
     results: &mut Results,
-) -> Result<Option<(Arc<GpuHost>, DriverHandle)>> {
+) -> Result<Option<(Arc<GpuHost>, DriverKeepAlive)>> {
     if options.no_run {
         return Ok(None);
     }

@@ -2,7 +2,7 @@
 
 use crate::fake_gpu::with_fake_driver;
 use crate::support::*;
-use cuda_matrix::record::Retargeted;
+use cuda_matrix::record::RetargetOutcome;
 
 /// The fake driver accepts any launch, so this program checks for sm_90 machine code itself. It fails if it was
 /// compiled for sm_75 and `ON_TURING` is true.
@@ -41,7 +41,7 @@ fn an_older_code_path_runs_directly_and_from_a_bundle_and_is_never_a_pass() {
         let ran =
             ran.shows(&[("c/12.4/sm_75", "unsupported"), ("c/12.4/sm_80", "unsupported"), ("c/12.4/sm_90", "passed")]);
         let retargeted = ["sm_75", "sm_80", "sm_90"].map(|arch| ran.cell(&format!("c/12.4/{arch}")).retargeted);
-        assert_eq!(retargeted, [Some(Retargeted::Failed), Some(Retargeted::Passed), None]);
+        assert_eq!(retargeted, [Some(RetargetOutcome::Failed), Some(RetargetOutcome::Passed), None]);
         let junit = std::fs::read_to_string(ran.out.join("junit.xml")).unwrap();
         assert_eq!((junit.matches("<failure").count(), junit.matches("<skipped").count()), (1, 1));
     }
@@ -74,7 +74,7 @@ fn a_retargeted_run_that_is_killed_is_an_error() {
 fn output_is_compared_with_the_native_cell_even_if_more_retargeted_cells_agree() {
     let project = project_with("0", "compare: { tolerance: 0 }");
     let ran = project.matrix("run").exits(1).shows(&[("c/12.4/sm_90", "passed")]);
-    assert_eq!(ran.cell("c/12.4/sm_80").retargeted, Some(Retargeted::Failed));
+    assert_eq!(ran.cell("c/12.4/sm_80").retargeted, Some(RetargetOutcome::Failed));
 }
 
 #[test]
@@ -99,5 +99,5 @@ fn a_retargeted_run_that_passes_when_retried_is_flaky() {
     let fails_once = format!("(!fopen(\"{marker}\", \"r\") && fopen(\"{marker}\", \"w\"))");
     project.write("c/main.cu", &WRONG_ON_TURING.replace("ON_TURING", &fails_once));
     let cell = project.matrix("run --arch sm_75,sm_90 --jobs 1 --retries 1").cell("c/12.4/sm_75");
-    assert_eq!((cell.retargeted, cell.flaky), (Some(Retargeted::Passed), true));
+    assert_eq!((cell.retargeted, cell.flaky), (Some(RetargetOutcome::Passed), true));
 }

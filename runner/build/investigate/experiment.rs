@@ -3,7 +3,7 @@
 use super::preprocessed::{Origin, Preprocessed};
 use crate::build::{Builder, Job};
 use crate::cuda::nvcc::{Args, Kind, Phase};
-use crate::record::{Effect, Investigation, Remedy, SourceMessage, Tool};
+use crate::record::{Investigation, Remedy, RemedyOutcome, SourceMessage, Tool};
 use crate::toolkit::{CellDir, Command, Output};
 use crate::{diagnose, files, intercept};
 use anyhow::{Context, Result, ensure};
@@ -143,7 +143,7 @@ impl<'a> Experiments<'a> {
         diagnose::errors(&output.text()).iter().any(|error| line_and_text(error) == line_and_text(&self.error))
     }
 
-    pub async fn try_remedy(&mut self, remedy: Remedy) -> Result<Effect> {
+    pub async fn try_remedy(&mut self, remedy: Remedy) -> Result<RemedyOutcome> {
         if let Some(effect) = self.found.effect_of(&remedy) {
             return Ok(effect);
         }
@@ -178,13 +178,13 @@ impl<'a> Experiments<'a> {
                 || (error.file.is_some() && error.file == self.error.file && error.line > self.error.line)
         };
         let effect = if output.succeeded() {
-            Effect::Builds
+            RemedyOutcome::Builds
         } else if self.has_same_error(&output) {
-            Effect::SameError
+            RemedyOutcome::SameError
         } else if errors.first().is_some_and(is_later) {
-            Effect::OtherErrors
+            RemedyOutcome::OtherErrors
         } else {
-            Effect::Unknown
+            RemedyOutcome::Unknown
         };
         tracing::debug!("{} {remedy}: {effect:?}", self.job.cell.id());
         self.found.trials.push((remedy, effect));

@@ -5,7 +5,7 @@ use super::experiment::Experiments;
 use crate::cuda::Version;
 use crate::diagnose;
 use crate::files;
-use crate::record::{Effect, Finding, Missing, Remedy};
+use crate::record::{Finding, Missing, Remedy, RemedyOutcome};
 use crate::toolkit::{Command, Output, Toolkit};
 use anyhow::Result;
 use itertools::Itertools;
@@ -196,7 +196,7 @@ async fn missing_name(experiments: &mut Experiments<'_>, name: String) -> Result
     }
     for header in headers_with(experiments, &toolkit, &name).await?.into_iter().chain(declaring.clone()).unique() {
         let remedy = Remedy::adding(["-include", &header]);
-        if matches!(experiments.try_remedy(remedy.clone()).await?, Effect::Builds | Effect::OtherErrors) {
+        if matches!(experiments.try_remedy(remedy.clone()).await?, RemedyOutcome::Builds | RemedyOutcome::OtherErrors) {
             return Ok(Some(Finding::Undeclared { name, header, remedy }));
         }
     }
@@ -218,7 +218,7 @@ async fn missing_header(experiments: &mut Experiments<'_>, header: &str) -> Resu
     let toolkit = experiments.job.toolkit.clone();
     if let Some(folder) = find(experiments, &toolkit).await?.first().and_then(|file| file.strip_suffix(header)) {
         let remedy = Remedy::adding([format!("-I{}", files::normalize(Path::new(folder)).display())]);
-        let helps = experiments.try_remedy(remedy.clone()).await? == Effect::Builds;
+        let helps = experiments.try_remedy(remedy.clone()).await? == RemedyOutcome::Builds;
         return Ok(helps.then_some(Finding::Remedy { remedy }));
     }
     let (mut present_in, mut absent_in) = (Vec::new(), Vec::new());

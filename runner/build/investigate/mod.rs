@@ -13,7 +13,7 @@ pub use lookup::ToolkitRegistry;
 
 use super::{Builder, Job};
 use crate::diagnose::{self, Diagnosis, Evidence};
-use crate::record::{BuildRecord, Effect, Finding, Outcome, Remedy};
+use crate::record::{BuildRecord, Finding, Outcome, Remedy, RemedyOutcome};
 use crate::{files, judge, settings};
 use anyhow::Result;
 use experiment::Experiments;
@@ -87,9 +87,9 @@ async fn examine(experiments: &mut Experiments<'_>, from_log: Option<&Diagnosis>
         |remedy: &Remedy| !is_link || remedy.add.iter().all(|flag| flag.starts_with("-l") || flag.contains("openmp"));
     if let Some(remedy) = from_log.and_then(|found| found.remedy.clone()).filter(can_be_tried) {
         match experiments.try_remedy(remedy).await? {
-            Effect::Builds | Effect::OtherErrors => return Ok(()),
-            Effect::SameError => id = None,
-            Effect::Unknown => {}
+            RemedyOutcome::Builds | RemedyOutcome::OtherErrors => return Ok(()),
+            RemedyOutcome::SameError => id = None,
+            RemedyOutcome::Unknown => {}
         }
     }
     let is_among = |ids: &[&str]| id.is_some_and(|id| ids.contains(&id));

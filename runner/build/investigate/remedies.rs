@@ -2,7 +2,7 @@
 
 use super::experiment::Experiments;
 use crate::cuda::nvcc::{Arg, Args, Kind};
-use crate::record::{Effect, Finding, Remedy, Tool};
+use crate::record::{Finding, Remedy, RemedyOutcome, Tool};
 use crate::{binary, diagnose, files};
 use anyhow::Result;
 use itertools::Itertools;
@@ -35,7 +35,7 @@ pub async fn version_tested_early(experiments: &mut Experiments<'_>) -> Result<O
         let test = Regex::new(&format!(r"(?m)^\s*#\s*(?:el)?if.*?\b({pattern})\b"))?;
         let Some(name) = test.captures(&text).map(|found| found[1].to_owned()) else { continue };
         let remedy = Remedy::adding(["-include", header]);
-        if experiments.try_remedy(remedy.clone()).await? == Effect::Builds {
+        if experiments.try_remedy(remedy.clone()).await? == RemedyOutcome::Builds {
             return Ok(Some(Finding::VersionTestedEarly { name, header: header.into(), remedy }));
         }
     }
@@ -139,7 +139,7 @@ pub async fn search(experiments: &mut Experiments<'_>) -> Result<Option<Remedy>>
     }
     let is_given = |remedy: &Remedy| !remedy.add.is_empty() && args.0.iter().any(|arg| arg.words == remedy.add);
     for remedy in candidates.into_iter().filter(|remedy| !is_given(remedy)) {
-        if experiments.try_remedy(remedy.clone()).await? == Effect::Builds {
+        if experiments.try_remedy(remedy.clone()).await? == RemedyOutcome::Builds {
             return Ok(Some(remedy));
         }
     }

@@ -4,7 +4,7 @@
 use crate::artifact::FileTree;
 use crate::binary::{self, fatbin::Fatbin};
 use crate::cuda::load::Module;
-use crate::cuda::{Arch, Code, Version, releases};
+use crate::cuda::{Arch, CodeKind, Version, releases};
 use crate::files::cell_layout;
 use crate::intercept::is_probe_path;
 use std::collections::HashMap;
@@ -46,7 +46,8 @@ impl ExpectedCode {
     fn other_architecture(&self, name: &str, module: &Module, is_standalone: bool) -> Option<String> {
         let (wanted, built) = (self.arch.as_ref()?, module.arch());
         // A device link leaves the PTX out, and a standalone file may hold only one form of the code.
-        let machine_code = Arch::new(wanted.targets().iter().copied().filter(|target| target.code == Code::Machine));
+        let machine_code =
+            Arch::new(wanted.targets().iter().copied().filter(|target| target.code == CodeKind::Machine));
         let has_same_numbers =
             built.targets().iter().all(|own| wanted.targets().iter().any(|target| target.capability == own.capability));
         let matches_cell = built == *wanted || built == machine_code || (is_standalone && has_same_numbers);

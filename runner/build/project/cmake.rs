@@ -1,6 +1,6 @@
 //! Configures a CMake project for a cell, and reads its targets and tests.
 
-use super::{BUILD_TREE, ProjectKind, ProjectTree};
+use super::{BUILD_TREE, ProjectBuildSystem, ProjectTree};
 use crate::artifact::{Action, ctest};
 use crate::build::{Job, cuda_home};
 use crate::cuda::nvcc::{Args, Kind};
@@ -103,7 +103,7 @@ impl CMake<'_> {
 }
 
 #[async_trait]
-impl ProjectKind for CMake<'_> {
+impl ProjectBuildSystem for CMake<'_> {
     async fn tools(&self, _: &Job) -> Result<Vec<&'static str>> {
         Ok(CMAKE_TOOLS.into())
     }

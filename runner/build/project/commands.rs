@@ -1,6 +1,6 @@
 //! Builds a project with the shell commands that its case gives.
 
-use super::{ProjectKind, ProjectTree};
+use super::{ProjectBuildSystem, ProjectTree};
 use crate::artifact::Action;
 use crate::build::Job;
 use crate::cuda::Stage;
@@ -17,7 +17,7 @@ pub struct Commands<'a> {
 }
 
 #[async_trait]
-impl ProjectKind for Commands<'_> {
+impl ProjectBuildSystem for Commands<'_> {
     async fn tools(&self, job: &Job) -> Result<Vec<&'static str>> {
         if self.build.contains("cmake") {
             return Ok(CMAKE_TOOLS.into());

@@ -1,6 +1,6 @@
 //! Configures a Meson project for a cell, and reads its targets and tests.
 
-use super::{BUILD_TREE, ProjectKind, ProjectTree};
+use super::{BUILD_TREE, ProjectBuildSystem, ProjectTree};
 use crate::artifact::{Action, TestCommand};
 use crate::build::Job;
 use crate::cuda::Stage;
@@ -46,7 +46,7 @@ fn listed_targets(tree: &ProjectTree) -> Option<Vec<MesonTarget>> {
 }
 
 #[async_trait]
-impl ProjectKind for Meson<'_> {
+impl ProjectBuildSystem for Meson<'_> {
     async fn tools(&self, _: &Job) -> Result<Vec<&'static str>> {
         Ok(MESON_TOOLS.into())
     }

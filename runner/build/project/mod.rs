@@ -36,7 +36,7 @@ const BUILD_TREE: &str = "build";
 
 /// The parts of a project build that differ between build systems.
 #[async_trait]
-pub trait ProjectKind: Send + Sync {
+pub trait ProjectBuildSystem: Send + Sync {
     /// The build tools that the cell must be given.
     async fn tools(&self, job: &Job) -> Result<Vec<&'static str>>;
 
@@ -138,7 +138,7 @@ impl ProjectTree<'_> {
 /// Implements `BuildSystem` for any kind of project.
 pub struct Project<K>(pub K);
 
-impl<K: ProjectKind> Project<K> {
+impl<K: ProjectBuildSystem> Project<K> {
     async fn create_tree<'a>(&self, builder: &Builder, job: &'a Job) -> Result<ProjectTree<'a>> {
         let names = self.0.tools(job).await?;
         let tools = builder.provisioner.tools(&job.toolkit, &names).await.context("can't get the build tools")?;
@@ -275,7 +275,7 @@ impl<K: ProjectKind> Project<K> {
 }
 
 #[async_trait]
-impl<K: ProjectKind> BuildSystem for Project<K> {
+impl<K: ProjectBuildSystem> BuildSystem for Project<K> {
     async fn prepare(&self, builder: &Builder, job: &Job) -> Result<BuildEnv> {
         let tree = self.create_tree(builder, job).await?;
         let (commands, working) = (self.0.commands(&tree)?, tree.dir.root.join(&tree.case_folder));

@@ -1,6 +1,6 @@
 //! Builds a Python package that has CUDA extensions, such as a PyTorch extension.
 
-use super::{ProjectKind, ProjectTree};
+use super::{ProjectBuildSystem, ProjectTree};
 use crate::artifact::Action;
 use crate::build::Job;
 use crate::cuda::Stage;
@@ -25,7 +25,7 @@ pub struct Python<'a> {
 }
 
 #[async_trait]
-impl ProjectKind for Python<'_> {
+impl ProjectBuildSystem for Python<'_> {
     async fn tools(&self, _: &Job) -> Result<Vec<&'static str>> {
         Ok(if self.source.join("CMakeLists.txt").exists() { CMAKE_TOOLS.into() } else { Vec::new() })
     }

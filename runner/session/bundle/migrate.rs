@@ -8,7 +8,7 @@ use crate::cuda::load::Module;
 use crate::cuda::{Stage, Version};
 use crate::judge::Expectation;
 use crate::record::{
-    BuildRecord, CellKey, FailedCommand, Mismatch, Outcome, ProcessEnd, PtxObjection, Resources, RunRules, Step,
+    BuildRecord, CellKey, FailedCommand, Mismatch, Outcome, ProcessEnd, PtxasFailure, Resources, RunRules, Step,
 };
 use crate::report::Results;
 use crate::session::CellMeta;
@@ -194,7 +194,7 @@ impl OldRecord {
             tests: self.tests.into_iter().map(|test| test.name).collect(),
             predicted: self.predicted,
             resources: self.resources,
-            ptx_objection: self.ptx_objection.map(|(target, output)| PtxObjection { target, output }),
+            ptx_objection: self.ptx_objection.map(|(target, output)| PtxasFailure { target, output }),
             notes: self.notes,
             ..BuildRecord::default()
         };
