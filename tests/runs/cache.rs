@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const YAML: &str = "toolkits: 12.8\narchs: [sm_80, sm_90]\ncases: c";
+const YAML: &str = "toolkits: 12.8\narchs: sm_90\ncases: c";
+const TWO_ARCHS: &str = "archs: [sm_80, sm_90]";
 
 fn project(source: &str, case: &str, more: &[(&str, &str)]) -> Project {
     let project =
@@ -29,7 +30,7 @@ fn editing_a_header_causes_a_rebuild_even_if_its_size_and_time_are_unchanged() {
 
 #[test]
 fn editing_a_header_rebuilds_only_the_architectures_that_include_it() {
-    let project = project("#if __CUDA_ARCH__ == 900\n#include \"a.h\"\n#endif", "", &[("c/a.h", "")]);
+    let project = project("#if __CUDA_ARCH__ == 900\n#include \"a.h\"\n#endif", TWO_ARCHS, &[("c/a.h", "")]);
     warm_cache(&project);
     project.write("c/a.h", "broken");
     assert!(
@@ -62,7 +63,7 @@ fn a_shadowing_header_in_a_new_directory_causes_a_rebuild() {
     for option in ["-I", "-isystem"] {
         let project = project("#include <deep/er/a.h>\n#include <deep/er/b.h>", "", &[]);
         let [first, second] = ["first", "second"].map(|name| project.outside(name).display().to_string());
-        project.write("c/case.yaml", &format!("archs: sm_90\nflags: [{option}, {first}, {option}, {second}]"));
+        project.write("c/case.yaml", &format!("flags: [{option}, {first}, {option}, {second}]"));
         project.sh(&format!(
             "mkdir -p {first} {second}/deep/er ../other/er; touch {second}/deep/er/a.h {second}/deep/er/b.h"
         ));
@@ -89,7 +90,7 @@ fn creating_a_header_that_was_missing_causes_a_rebuild() {
 
 #[test]
 fn a_new_flag_causes_a_rebuild_with_each_cells_own_architecture_list() {
-    let project = project("#ifdef STRICT\nstatic_assert(__CUDA_ARCH_LIST__ == 800, \"\");\n#endif", "", &[]);
+    let project = project("#ifdef STRICT\nstatic_assert(__CUDA_ARCH_LIST__ == 800, \"\");\n#endif", TWO_ARCHS, &[]);
     warm_cache(&project);
     project.matrix("run -- -DSTRICT").exits(1).shows(&[("c/12.8/sm_80", "built"), ("c/12.8/sm_90", "failed compile")]);
 }

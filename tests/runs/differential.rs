@@ -10,9 +10,13 @@ use std::collections::BTreeMap;
 
 const TOOLKITS: [&str; 5] = ["12.0", "12.4", "12.8", "13.0", "13.2"];
 
+fn uses_all_toolkits() -> bool {
+    std::env::var_os("MATRIX_TEST_ALL_TOOLKITS").is_some()
+}
+
 /// The `exclude` rules that restrict each case to the toolkit that it is paired with.
 fn one_toolkit_each<'a>(cases: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let cases = cases.filter(|_| std::env::var_os("MATRIX_TEST_ALL_TOOLKITS").is_none());
+    let cases = cases.filter(|_| !uses_all_toolkits());
     cases.map(|(case, toolkit)| format!("{{ case: {case:?}, cuda: '!={toolkit}' }}, ")).collect()
 }
 
@@ -162,7 +166,12 @@ fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() 
     });
     let (cases, others) = (truths.keys().collect_vec(), one_toolkit_each(failing));
     project.write("matrix.yaml", &format!("toolkits: {TOOLKITS:?}\ncases: {cases:?}\nexclude: [{others}]"));
-    let results = build_with_and_without_cache(&project, "", false);
+    // The corpus holds plain nvcc's results, so only the thorough run builds these without the cache too.
+    let results = if uses_all_toolkits() {
+        build_with_and_without_cache(&project, "", false)
+    } else {
+        project.matrix("build").results()
+    };
     assert!(results.cells.len() >= truths.len());
     for cell in results.cells {
         let (truth, id) = (&truths[&cell.case], cell.id());

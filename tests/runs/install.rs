@@ -4,6 +4,18 @@ use crate::support::*;
 use std::path::Path;
 
 #[test]
+fn the_package_has_every_file_that_is_compiled_or_embedded() {
+    let project = Project::new(&[]);
+    let in_repository = |command: &str| project.sh(&format!("cd '{}'; {command}", repository("").display()));
+    let packaged = in_repository(&format!("'{}' package --list --allow-dirty --offline", env!("CARGO")));
+    let needed =
+        in_repository("find runner monitor preload cases kernels docker build.rs matrix.yaml Cargo.lock -type f");
+    let missing: Vec<_> = needed.lines().filter(|file| !packaged.lines().any(|line| line == *file)).collect();
+    assert_eq!(missing, Vec::<&str>::new());
+}
+
+#[test]
+#[ignore = "it compiles matrix again; the release workflow runs it"]
 fn an_installed_matrix_runs_the_stock_cases_without_its_source() {
     if !has_program("git") {
         return;

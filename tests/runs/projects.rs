@@ -17,7 +17,9 @@ fn the_examples_match_what_init_writes_and_build_without_changing_their_files() 
         assert_eq!(project.read("matrix.yaml"), committed);
         let listing = || project.sh("find . -type f ! -name matrix.lock -printf '%p %C@\\n' | sort");
         let before = listing();
-        let results = project.matrix("run --cuda 13.0 --arch sm_90 --out ../out").exits(0).results();
+        // verdicts.rs builds the other examples with 12.4 too, so they are compiled only once.
+        let cuda = if matches!(example, "pytorch-extension" | "thrust-header-only") { "13.0" } else { "12.4" };
+        let results = project.matrix(&format!("run --cuda {cuda} --arch sm_90 --out ../out")).exits(0).results();
         assert!(
             results.cells.iter().all(|cell| cell.outcome.to_string() == "built" && cell.notes.is_empty()),
             "{:?}",

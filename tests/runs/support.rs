@@ -109,6 +109,8 @@ impl Project {
         let env = vec![
             ("MATRIX_TOOLKIT_DIR".into(), toolkits),
             ("MATRIX_CACHE_DIR".into(), scratch.path().join("cache").display().to_string()),
+            // No result may depend on how busy the machine is.
+            ("MATRIX_EXPERIMENT_TIME".into(), "20m".into()),
             // A test sees a GPU only if it asks for one.
             ("CUDA_VISIBLE_DEVICES".into(), String::new()),
         ];

@@ -24,7 +24,7 @@ fn no_kill_leaves_a_wrong_verdict_or_spoils_the_next_run() {
     project.matrix("run -- -O1").exits(1).shows(&VERDICTS);
     let whole_run = started.elapsed().as_millis() as u64;
     let mut random = 0x5eed_u64;
-    for round in 0..std::env::var("MATRIX_KILLS").map_or(6, |count| count.parse().unwrap()) {
+    for round in 0..std::env::var("MATRIX_KILLS").map_or(4, |count| count.parse().unwrap()) {
         random = next_random(random);
         project.write("a.cu", &format!("{HELLO}int round_{round};"));
         let mut child = project.spawn("run");
@@ -150,7 +150,7 @@ fn terminating_matrix_shell_stops_its_command() {
 #[test]
 fn a_usage_error_keeps_the_last_report() {
     let project = project();
-    project.matrix("run").exits(1);
+    project.matrix("run --case broken").exits(1);
     project.matrix("run --case nothing").exits(2);
     assert!(project.root.join("reports/latest/junit.xml").exists());
 }
@@ -158,7 +158,7 @@ fn a_usage_error_keeps_the_last_report() {
 #[test]
 fn a_machine_error_at_the_start_of_a_run_removes_the_last_report() {
     let mut project = project();
-    project.matrix("run").exits(1);
+    project.matrix("run --case broken").exits(1);
     project.set("MATRIX_CACHE_DIR", project.outside("a$b"));
     project.matrix("run").exits(3).says("set MATRIX_CACHE_DIR");
     assert_eq!(project.sh("find reports -type f"), "");

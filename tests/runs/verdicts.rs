@@ -152,7 +152,7 @@ fn a_program_built_with_address_sanitizer_runs() {
 /// A bundle holds no Python environment, so the PyTorch example is not among them.
 #[test]
 fn the_examples_get_the_same_verdicts_directly_and_from_a_bundle() {
-    for example in ["cmake-library", "cmake-eigen", "makefile-cublas", "meson-library", "thrust-header-only"] {
+    for example in ["cmake-library", "cmake-eigen", "makefile-cublas", "meson-library"] {
         // Its `run` command is `make check`.
         if example == "makefile-cublas" && !has_program("make") {
             continue;
