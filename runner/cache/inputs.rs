@@ -212,7 +212,33 @@ fn hash_file(path: &Path) -> Option<FileDigest> {
 pub fn identical_files(inputs: &[Input], resolve: impl Fn(&str) -> PathBuf) -> Vec<Vec<String>> {
     let by_content = inputs.iter().filter_map(|input| Some((input.digest.as_ref()?, &input.path))).into_group_map();
     let modified = |path: &&String| resolve(path).metadata().map(|file| file.mtime()).ok();
-    let copies = by_content.into_values().filter(|paths| paths.len() > 1);
+    // A checkout gives files arbitrary times, so grouping other copies would cause needless misses.
+    let may_have_pragma = |path: &str| {
+        std::fs::read(resolve(path)).is_ok_and(|content| memchr::memmem::find(&content, b"once").is_some())
+    };
+    let copies = by_content.into_values().filter(|paths| paths.len() > 1 && may_have_pragma(paths[0]));
     let groups = copies.flat_map(|paths| paths.into_iter().into_group_map_by(modified).into_values());
     groups.filter(|paths| paths.len() > 1).map(|paths| paths.into_iter().cloned().sorted().collect()).sorted().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_copies_that_may_use_pragma_once_are_grouped_by_their_times() {
+        let folder = tempfile::tempdir().unwrap();
+        let hasher = FileHasher::new(Store::new(folder.path().join("store")), folder.path().join("toolkits"));
+        let input = |(name, content, seconds): (&str, &str, u64)| {
+            let path = folder.path().join(name);
+            fs_err::write(&path, content).unwrap();
+            let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+            std::fs::File::open(&path).unwrap().set_modified(time).unwrap();
+            hasher.make_input(&path, name.into(), Access::Read, Snapshot::take(&path, Access::Read)).unwrap()
+        };
+        let once = "#pragma once";
+        let files =
+            [("a.h", once, 1), ("b.h", once, 1), ("c.h", once, 2), ("a.cu", "int a;", 1), ("b.cu", "int a;", 1)];
+        assert_eq!(identical_files(&files.map(input), |name| folder.path().join(name)), [["a.h", "b.h"]]);
+    }
 }

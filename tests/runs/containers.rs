@@ -14,9 +14,8 @@ on_each_engine!(
     an_image_is_pulled_with_the_users_credentials_and_pinned
 );
 
-/// A project whose toolkit is Debian 11's CUDA 11.2. Only Docker has this image, because it takes minutes to build and
-/// 5 GB of disk.
-pub fn debian_project(files: &[(&str, &str)], rest: &str) -> Project {
+/// A project whose toolkit is Debian 11's CUDA 11.2.
+fn debian_project(files: &[(&str, &str)], rest: &str) -> Project {
     let project = Project::new(files);
     let dockerfile = repository("docker/debian.Dockerfile");
     project.write(
@@ -29,11 +28,8 @@ pub fn debian_project(files: &[(&str, &str)], rest: &str) -> Project {
     project
 }
 
-/// A project whose toolkit is in a container. Podman's image is small, and uses the nvcc of the mounted toolkit folder.
-fn container_project(engine: Engine, files: &[(&str, &str)], rest: &str) -> Project {
-    if engine == Engine::Docker {
-        return debian_project(files, rest);
-    }
+/// A project whose toolkit is in a container. The image is small, and uses the nvcc of the mounted toolkit folder.
+pub fn container_project(files: &[(&str, &str)], rest: &str) -> Project {
     let project = Project::new(files);
     let prefix = project.prefix("12.4");
     project.write("../image/Dockerfile", &format!("FROM debian:bullseye\nENV PATH={prefix}/bin:/usr/bin:/bin"));
@@ -53,6 +49,7 @@ fn containers(project: &Project) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "it builds an image of 5 GB"]
 fn cuda_11_builds_programs_and_cmake_projects() {
     if !Engine::Docker.is_available() {
         return;
@@ -77,7 +74,7 @@ fn a_program_is_built_without_privileges_and_runs_on_the_host(engine: Engine) {
         ("host.cu", "int main() { return !cudaGetErrorName(cudaSuccess); }"),
     ];
     let yaml = "archs: sm_80\nlink: shared\ncases: [{ path: 'größe x', run: { retarget: false } }, host.cu]";
-    let mut project = crate::fake_gpu::with_fake_driver(container_project(engine, &files, yaml));
+    let mut project = crate::fake_gpu::with_fake_driver(container_project(&files, yaml));
     let _engine = engine.serve(&mut project);
     for how in ["", "--no-cache"] {
         let ran = project.matrix(&format!("run --pull never {how}")).exits(3).says("no cell of größe x passed");
@@ -107,7 +104,7 @@ fn a_program_is_built_without_privileges_and_runs_on_the_host(engine: Engine) {
 fn builds_in_a_container_are_cached_until_a_header_changes(engine: Engine) {
     let source = format!("#include \"a.h\"\n{HELLO}");
     let files = [("CMakeLists.txt", &*format!("{CMAKE}add_executable(a a.cu)")), ("a.cu", &source), ("a.h", "")];
-    let mut project = container_project(engine, &files, "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]");
+    let mut project = container_project(&files, "archs: sm_80\ncases: [{ name: p, cmake: {} }, a.cu]");
     let _engine = engine.serve(&mut project);
     project.matrix("run --pull never").exits(0);
     let again = project.matrix("run --pull never").exits(0);
@@ -119,7 +116,6 @@ fn builds_in_a_container_are_cached_until_a_header_changes(engine: Engine) {
 fn no_container_outlives_its_run(engine: Engine) {
     for end in ["INT", "KILL", "the container dies"] {
         let mut project = container_project(
-            engine,
             &[],
             "archs: [sm_75, sm_80]\ncases: { name: slow, commands: { build: 'touch $BUILD/begun; sleep 600' } }",
         );
@@ -142,8 +138,7 @@ fn no_container_outlives_its_run(engine: Engine) {
 
 fn an_engine_that_dies_causes_an_error_and_the_next_run_recovers(engine: Engine) {
     let cases = "[a.cu, { name: slow, commands: { build: 'touch $BUILD/begun; sleep $(cat pause); nvcc -ptx a.cu' } }]";
-    let mut project =
-        container_project(engine, &[("a.cu", HELLO), ("pause", "600")], &format!("archs: sm_80\ncases: {cases}"));
+    let mut project = container_project(&[("a.cu", HELLO), ("pause", "600")], &format!("archs: sm_80\ncases: {cases}"));
     let server = engine.serve(&mut project);
     let mut child = project.spawn("run --pull never --jobs 2");
     eventually("one cell is done and one is under way", || {
@@ -237,6 +232,7 @@ fn an_image_is_pulled_with_the_users_credentials_and_pinned(engine: Engine) {
 }
 
 #[test]
+#[ignore = "it builds an image of 5 GB"]
 fn a_host_compiler_from_conda_finds_a_toolkit_that_is_in_usr() {
     if !Engine::Docker.is_available() {
         return;

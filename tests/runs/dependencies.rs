@@ -130,7 +130,7 @@ fn fetch_content_downloads_once_for_all_cells_and_each_gets_its_own_copy() {
          add_library(a OBJECT a.cu)\ntarget_include_directories(a PRIVATE ${{cloned_SOURCE_DIR}} ${{packed_SOURCE_DIR}})"
     );
     let files = [("CMakeLists.txt", lists.as_str()), ("a.cu", "#include <a.h>\n#include <b.h>\n;")];
-    let project = crate::containers::debian_project(&files, "archs: [sm_75, sm_80]\ncases: { name: c, cmake: {} }");
+    let project = crate::containers::container_project(&files, "archs: [sm_75, sm_80]\ncases: { name: c, cmake: {} }");
     project.write("matrix.yaml", &project.read("matrix.yaml").replace("{ deb:", "{ '12.4': {}, deb:"));
     project
         .matrix("run --pull never --cuda 12.4 --arch sm_80")

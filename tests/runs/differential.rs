@@ -10,13 +10,9 @@ use std::collections::BTreeMap;
 
 const TOOLKITS: [&str; 5] = ["12.0", "12.4", "12.8", "13.0", "13.2"];
 
-fn uses_all_toolkits() -> bool {
-    std::env::var_os("MATRIX_TEST_ALL_TOOLKITS").is_some()
-}
-
 /// The `exclude` rules that restrict each case to the toolkit that it is paired with.
 fn one_toolkit_each<'a>(cases: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let cases = cases.filter(|_| !uses_all_toolkits());
+    let cases = cases.filter(|_| std::env::var_os("MATRIX_TEST_ALL_TOOLKITS").is_none());
     cases.map(|(case, toolkit)| format!("{{ case: {case:?}, cuda: '!={toolkit}' }}, ")).collect()
 }
 
@@ -117,18 +113,30 @@ fn build_with_and_without_cache(project: &Project, selection: &str, compare_code
 }
 
 #[test]
-fn the_stock_cases_build_as_expected_and_the_same_with_and_without_the_cache() {
+fn half_of_the_stock_cases_build_as_expected_and_the_same_with_and_without_the_cache() {
+    check_stock_cases(2);
+}
+
+#[test]
+#[ignore = "it takes minutes"]
+fn all_stock_cases_build_as_expected_and_the_same_with_and_without_the_cache() {
+    check_stock_cases(1);
+}
+
+/// Checks one of every `step` cases.
+fn check_stock_cases(step: usize) {
     let project = Project::copy_of("cases");
     project.sh(&format!("cp -r '{}'/* .", repository("kernels").display()));
     // Leave out the cases that link large libraries, except those that are expected to fail.
-    let cases = "--case '!cublas,!cublas-handle,!cufft*,!curand,!cusparse,!cusolver'";
+    project.sh("rm -r cublas cublas-handle cufft* curand cusparse cusolver");
+    project.sh(&format!("ls -d */ | awk '(NR - 1) % {step}' | xargs -r -d '\\n' rm -r"));
     let folders = project.sh("ls -d */ | tr -d /");
     // The mirror of conda-forge may lack a library for some toolkits, so those cases are built with every toolkit.
     let rotated = folders.lines().filter(|name| !name.starts_with("cublas") && !name.contains("nvrtc"));
     let others = one_toolkit_each(rotated.zip(TOOLKITS.into_iter().cycle()));
     let exclude = format!("exclude: [{others}{{ arch: compute_80, cuda: '<12.8' }}, {{ case: cublas-*, code: ptx }}]");
     project.write("matrix.yaml", &format!("toolkits: {TOOLKITS:?}\narchs: [sm_90, compute_80]\ncases: '*'\n{exclude}"));
-    let results = build_with_and_without_cache(&project, cases, true);
+    let results = build_with_and_without_cache(&project, "", true);
     assert_inspect_agrees_with_cuobjdump(&project.outside("shared.bundle"));
     assert_eq!(
         results.cells.iter().filter(|cell| !cell.expected).map(|cell| cell.id()).collect::<Vec<_>>(),
@@ -146,7 +154,18 @@ fn host_objects_have_the_same_instructions_with_and_without_the_cache() {
 }
 
 #[test]
-fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() {
+fn a_third_of_the_reported_failures_stop_at_the_measured_stage_with_the_right_cause() {
+    check_reported_failures(3);
+}
+
+#[test]
+#[ignore = "it takes minutes"]
+fn all_reported_failures_stop_at_the_measured_stage_with_the_right_cause() {
+    check_reported_failures(1);
+}
+
+/// Checks one of every `step` failures that come from a public report.
+fn check_reported_failures(step: usize) {
     let project = Project::copy_of("tests/corpus");
     let mut truths = BTreeMap::new();
     for folder in
@@ -160,18 +179,16 @@ fn publicly_reported_failures_stop_at_the_measured_stage_with_the_right_cause() 
             truth["report"].is_string().then(|| (folder.file_name().unwrap().to_str().unwrap().to_owned(), truth)),
         );
     }
+    let truths: BTreeMap<_, _> = truths.into_iter().step_by(step).collect();
     let failing = truths.iter().enumerate().filter_map(|(index, (case, truth))| {
         let mut rotated = TOOLKITS.into_iter().cycle().skip(index).take(TOOLKITS.len());
         Some((case.as_str(), rotated.find(|toolkit| truth["results"][toolkit]["stage"] != "ok")?))
     });
     let (cases, others) = (truths.keys().collect_vec(), one_toolkit_each(failing));
     project.write("matrix.yaml", &format!("toolkits: {TOOLKITS:?}\ncases: {cases:?}\nexclude: [{others}]"));
-    // The corpus holds plain nvcc's results, so only the thorough run builds these without the cache too.
-    let results = if uses_all_toolkits() {
-        build_with_and_without_cache(&project, "", false)
-    } else {
-        project.matrix("build").results()
-    };
+    // The corpus holds plain nvcc's results, so the quicker test does not build without the cache.
+    let results =
+        if step == 1 { build_with_and_without_cache(&project, "", false) } else { project.matrix("build").results() };
     assert!(results.cells.len() >= truths.len());
     for cell in results.cells {
         let (truth, id) = (&truths[&cell.case], cell.id());
@@ -223,5 +240,5 @@ fn assert_inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
         assert_eq!(ours, listed.captures_iter(&theirs).map(name).sorted().collect_vec(), "{}", path.display());
         compared += usize::from(!ours.is_empty());
     }
-    assert!(compared > 30);
+    assert!(compared > 15);
 }

@@ -15,7 +15,7 @@ fn the_package_has_every_file_that_is_compiled_or_embedded() {
 }
 
 #[test]
-#[ignore = "it compiles matrix again; the release workflow runs it"]
+#[ignore = "it compiles matrix again"]
 fn an_installed_matrix_runs_the_stock_cases_without_its_source() {
     if !has_program("git") {
         return;
