@@ -169,7 +169,7 @@ def main() -> None:
         shell("cargo build --release", REPOSITORY)
     os.environ["PATH"] = f"{(args.matrix or REPOSITORY / 'target/release/matrix').resolve().parent}:{os.environ['PATH']}"
     options = Options(args.toolkits, [int(arch) for arch in args.archs.split(",")], args.size, args.torch, args.project, args.edit)
-    print("| Work | Against | Theirs | matrix | Ratio | Best possible |\n| --- | --- | --- | --- | --- | --- |")
+    print("| Work | Against | Theirs | matrix | Ratio | Limit |\n| --- | --- | --- | --- | --- | --- |")
     for name in args.workloads or DEFAULT_WORKLOADS:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["MATRIX_CACHE_DIR"] = f"{scratch}/cache"

@@ -1,4 +1,4 @@
-"""Measures the shortest time in which cells can be built, if all that does not depend on the architecture is shared for free."""
+"""Estimates the shortest time in which cells can be built, if all that does not depend on the architecture is shared for free."""
 
 import csv
 from collections.abc import Callable

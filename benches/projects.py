@@ -93,8 +93,8 @@ class Project(ABC):
 
     def compare(self) -> None:
         toolkits, count = self.prepare(), self.options.cell_count
-        label, alone = f"{self.label}, {count} {'cell' if count == 1 else 'cells'}", self.checkout("alone")
-        floor = self.floor(alone, toolkits)
+        label = f"{self.label}, {count} {'cell' if count == 1 else 'cells'}"
+        floor = self.floor(self.checkout("alone"), toolkits)
         cold = self.matrix(self.checkout("cold"))
         row(f"{label}, cold", self.peer, self.by_hand(self.checkout("plain"), toolkits), cold, floor)
         if not (ccache := installed("ccache")):
@@ -104,7 +104,7 @@ class Project(ABC):
         row(f"{label}, unchanged", "ccache", theirs, self.matrix(self.checkout("ours")))
         theirs = self.by_hand(self.edit(self.checkout("theirs-edited")), toolkits, ccache)
         ours = self.matrix(self.edit(self.checkout("ours-edited")))
-        row(f"{label}, one file edited", "ccache", theirs, ours, self.floor(self.edit(alone), toolkits))
+        row(f"{label}, one file edited", "ccache", theirs, ours)
 
 
 class CMake(Project):
