@@ -48,7 +48,9 @@ impl std::fmt::Display for BuildChange {
             Self::Library(name) => write!(f, "linked {name}"),
             Self::RemoveLibrary(name) => write!(f, "stopped linking {name}"),
             Self::Rdc => f.write_str("turned on relocatable device code"),
-            Self::DropArchitectures(_) => f.write_str("left out old architectures for the toolkits that dropped them"),
+            Self::DropArchitectures(_) => {
+                f.write_str("removed or replaced old architectures for the toolkits that dropped them")
+            }
         }
     }
 }

@@ -130,7 +130,8 @@ impl<'a> Makefile<'a> {
 }
 
 fn is_at_least(version: Version) -> String {
-    format!("$(shell test $(NVCC_RELEASE) -ge {} && echo yes)", version.major * 100 + version.minor)
+    // The zero keeps the test valid where nvcc is not found.
+    format!("$(shell test 0$(NVCC_RELEASE) -ge {} && echo yes)", version.major * 100 + version.minor)
 }
 
 /// Whether the Makefile puts a variable's numbers after `sm_` or `compute_`, directly or in a loop.

@@ -15,6 +15,8 @@ enum Support {
     PartlyWorks,
     #[strum(to_string = "Built, not run, on")]
     Builds,
+    #[strum(to_string = "Partly built, not run, on")]
+    PartlyBuilds,
 }
 
 /// An unsupported combination is not a fault of the case, so `unsupported` cells are ignored.
@@ -30,6 +32,7 @@ fn support(marks: &[Mark]) -> Option<Support> {
         (true, false) => Some(Support::Works),
         (true, true) => Some(Support::PartlyWorks),
         (false, false) if has(Outcome::Built) => Some(Support::Builds),
+        (false, true) if has(Outcome::Built) => Some(Support::PartlyBuilds),
         (false, _) => None,
     }
 }

@@ -4,7 +4,7 @@ use crate::chromium::Chromium;
 use crate::sample::*;
 use cuda_matrix::cuda::Stage;
 use cuda_matrix::record::Outcome;
-use cuda_matrix::report::{CellResult, Results, TestResult};
+use cuda_matrix::report::{CellResult, Results, TargetResult, TestResult};
 use std::path::Path;
 
 const STATIC_CUBLAS: &str = "#cell=cublas-host/13.0/sm_90/static";
@@ -153,6 +153,19 @@ fn the_gpu_filter_hides_a_projects_own_architectures_on_a_toolkit_that_dropped_t
         assert_eq!(browser.texts(".tile").len(), 1);
         browser.open(page, "#for=75");
         assert_eq!(browser.texts(".tile").len(), 2);
+    });
+}
+
+#[test]
+fn a_result_that_only_the_projects_own_architectures_have_says_so() {
+    let target = |name: &str, outcome| TargetResult { name: name.into(), outcome, stage: None, error: None };
+    let broken =
+        CellResult { targets: vec![target("a.o", Outcome::Failed)], ..failed("a/12.8/project", Stage::Compile) };
+    let built = CellResult { targets: vec![target("app", Outcome::Built)], ..not_run("a/12.8/sm_90", Outcome::Built) };
+    browse(results([broken, built]), |browser, _| {
+        assert_eq!(browser.texts(".case-row th small"), ["Partly built, not run, on 12.8"]);
+        browser.click(".case");
+        assert_eq!(browser.texts(".part .tile small"), ["the project's own architectures", "sm_90"]);
     });
 }
 

@@ -13,7 +13,8 @@ concurrency: cuda-matrix
 
 env:
   # The git repository that matrix is installed from, and the revision of the matrix that wrote this file.
-  # The repository must have that revision, and the runner must be able to clone it.
+  # The repository must have that revision. If it is private, give git its credentials in a step before
+  # `cargo install`, and set CARGO_NET_GIT_FETCH_WITH_CLI to "true" here.
   MATRIX_SOURCE: @SOURCE@
   MATRIX_REVISION: "@REVISION@"
   # Arguments that choose the cells, such as --profile=nightly.

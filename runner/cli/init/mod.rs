@@ -93,7 +93,7 @@ pub fn init(args: InitArgs) -> Result<ExitStatus> {
     if args.ci.is_some() {
         if pipelines::known_source(args.git_url.as_deref()).is_none() {
             progress::say(
-                "the pipelines install matrix from git: repeat this command with --git-url and the address that you cloned it from, or set the CI variable MATRIX_GIT_URL",
+                "the pipelines install matrix from git: repeat this command with --git-url and the https address of the repository that you cloned, or set the CI variable MATRIX_GIT_URL",
             );
         }
         progress::say("commit the pipelines together with matrix.yaml and the matrix.lock that a run writes");

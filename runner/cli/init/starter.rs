@@ -98,9 +98,10 @@ fn project_case(root: &Path, file: &BuildFile) -> String {
             vec![
                 "commands:  # run in a private copy, where `nvcc` builds for the cell's architecture".into(),
                 format!("  build: {build}"),
-                run.map_or("  # run: ./my-test  # without this, cells are built and not run".into(), |run| {
-                    format!("  run: {run}")
-                }),
+                run.map_or(
+                    "  # run: ./my-test  # passes if it exits with 0; without this, cells are built and not run".into(),
+                    |run| format!("  run: {run}"),
+                ),
             ]
         }
     };

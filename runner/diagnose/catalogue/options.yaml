@@ -10,8 +10,8 @@
     {{ generation.capability }}), so this toolkit no longer builds for it.
   fix: >-
     {% if target is matching('^101') %}Build for sm_110, its name from 13.0 on.{% else %}Remove it from the
-    architectures and build for sm_{{ generation.lowest }} (compute_{{ generation.lowest }}) or later{{ '; CUDA 13
-    starts at sm_75' if not cuda and generation.lowest < 75 }}. For {{ generation.name }} GPUs, stay on an older
+    architectures in the build files, and build for sm_{{ generation.lowest }} (compute_{{ generation.lowest }}) or later{{ '; CUDA 13
+    starts at sm_75' if generation.lowest < 75 }}. For {{ generation.name }} GPUs, stay on an older
     toolkit, before CUDA {{ generation.gone }}.{% endif %}
   example: |
     nvcc fatal   : Unsupported gpu architecture 'compute_70'

@@ -2,7 +2,7 @@
 
 const FILTERS = ["q", "status", "problem", "for", ...AXES];
 const PROBLEM_BATCH = 30;
-const FOR_GPU = " These are the builds for your GPU. They ran only on the GPU named above, if any.";
+const FOR_GPU = " These are the builds that suit your GPU. Choosing it here does not mean that they ran on it.";
 let drawnFilters;
 
 const MEANINGS = {
@@ -99,6 +99,10 @@ function setUpFilters() {
     $("#legend dl").append(h("dt", {}, pill({ status: name, symbol }, words)), h("dd", {}, prose(MEANINGS[name])));
   }
   $("#legend dl").append(h("dt", {}, pill(PARTLY, PARTLY.word)), h("dd", {}, "Some cells pass or build, and the others are known failures."));
+  $("#legend dl").append(h("dt", {}, "·"), h("dd", {}, "There is no such cell, or none that matches the filters. For My GPU, the toolkit built nothing that suits it."));
+  if (cells.some((cell) => cell.values[ARCH] === "project")) {
+    $("#legend dl").append(h("dt", {}, h("code", {}, "project")), h("dd", {}, "These cells keep the architectures that the project's build files set. Other cells replace them."));
+  }
   const models = run.gpuModels.map(({ capability, name }) => h("option", { value: capability }, `sm_${capability}, ${name}`));
   const chooseModel = ({ target }) => navigate({ for: target.selectedIndex > 0 ? target.value : null });
   $("#axes").append(h("select", { name: "for", "aria-label": "My GPU", change: chooseModel }, h("option", {}, "My GPU: any"), models));

@@ -4,6 +4,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const run = data.run;
 const AXES = ["arch", "link", "variant", "compiler", "driver", "gpu"];
 const AXIS_TITLES = ["Architecture", "Link", "Variant", "Compiler", "Driver", "GPU"];
+const ARCH = AXES.indexOf("arch");
 const GPU = AXES.indexOf("gpu");
 
 const shownColumns = [...run.columns.keys()].filter((position) => run.columns[position].isShown);
@@ -34,7 +35,10 @@ const cellId = (cell) => [cell.case, cell.column.name, ...cell.values.slice(0, G
 /** A name that is unique among the cells, and stays the same from one run's page to the next. */
 const cellName = (cell) => cellId(cell) + (run.gpuIsAxis && cell.values[GPU] ? ` on ${cell.values[GPU]}` : "");
 
-const valueLabel = (axis, value) => value || (axis === GPU ? "no GPU" : `default ${AXES[axis]}`);
+function valueLabel(axis, value) {
+  if (axis === ARCH && value === "project") return "the project's own architectures";
+  return value || (axis === GPU ? "no GPU" : `default ${AXES[axis]}`);
+}
 
 const address = {
   read: () => new URLSearchParams(location.hash.slice(1)),

@@ -75,9 +75,9 @@ function lineRow(line, axes) {
   return h("tr", { class: "line" }, h("th", { scope: "row" }, label), shownColumns.map((column) => tableCell(line.cells[column])));
 }
 
-function tableCell(cell, mark) {
+function tableCell(cell, mark, scope) {
   if (!cell) return h("td", { class: "none" }, h("span", { role: "img", "aria-label": "no cell" }, "·"));
-  return h("td", {}, cellTile(cell, mark));
+  return h("td", {}, cellTile(cell, mark, scope));
 }
 
 const PART_RESULTS = ["failed", "error", "skipped", "passed", "built", "unavailable", "unsupported"];
@@ -99,7 +99,14 @@ function partMark(cell, outcome) {
   return { status, symbol: run.symbols[status], word: outcome, text: outcome };
 }
 
-/** A row for each target, test and error. Each column links to the cell with its worst result. */
+function partCell(result, columnCells) {
+  if (!result) return tableCell(undefined);
+  const hasResult = (cell) => result.cells.has(cell);
+  const scope = columnCells.every(hasResult) ? undefined : describeChosen(columnCells, hasResult);
+  return tableCell(result.cell, partMark(result.cell, result.outcome), scope);
+}
+
+/** A row for each target, test and error. Each column links to the cell with its worst result, and names the cells that have it. */
 function* partRows(lines) {
   const rank = (result) => (result ? PART_RESULTS.indexOf(result.outcome) : PART_RESULTS.length);
   const worst = new Map();
@@ -107,14 +114,16 @@ function* partRows(lines) {
     line.cells.forEach((cell, column) => {
       for (const [label, outcome] of cell ? partsOf(cell) : []) {
         if (!worst.has(label)) worst.set(label, []);
-        if (rank({ outcome }) < rank(worst.get(label)[column])) worst.get(label)[column] = { cell, outcome };
+        const results = worst.get(label);
+        if (rank({ outcome }) < rank(results[column])) results[column] = { cell, outcome, cells: new Set() };
+        if (results[column]?.outcome === outcome) results[column].cells.add(cell);
       }
     });
   }
   const rowRank = ([, results]) => Math.min(...shownColumns.map((column) => rank(results[column])));
   for (const [label, results] of [...worst].sort((a, b) => rowRank(a) - rowRank(b))) {
-    const tile = (result) => tableCell(result?.cell, result && partMark(result.cell, result.outcome));
-    yield h("tr", { class: "line part" }, h("th", { scope: "row" }, label), shownColumns.map((column) => tile(results[column])));
+    const tile = (column) => partCell(results[column], lines.map((line) => line.cells[column]).filter(Boolean));
+    yield h("tr", { class: "line part" }, h("th", { scope: "row" }, label), shownColumns.map(tile));
   }
 }
 

@@ -21,11 +21,11 @@ function groupBy(items, keyOf) {
 
 const markText = ({ symbol, word }) => h("span", {}, h("b", {}, symbol), ` ${word}`);
 
-/** A link to the cell's panel. */
-function cellTile(cell, mark = cell.mark) {
+/** A link to the cell's panel. `scope` names the cells that the mark is for. */
+function cellTile(cell, mark = cell.mark, scope = undefined) {
   const label = `${cellName(cell)}: ${mark.text}`;
   const href = address.with({ cell: cellName(cell) });
-  return h("a", { class: `tile ${mark.status}`, tabindex: -1, href, title: label, "aria-label": label }, markText(mark));
+  return h("a", { class: `tile ${mark.status}`, tabindex: -1, href, title: label, "aria-label": label }, markText(mark), scope && h("small", {}, scope));
 }
 
 /**
