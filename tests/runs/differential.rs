@@ -85,10 +85,10 @@ fn code_in_bundle(project: &Project, bundle: &str) -> BTreeMap<String, Vec<Vec<u
 }
 
 /// Checks that builds with and without the cache agree, and returns the results of the cached one.
-fn build_with_and_without_cache(project: &Project, selection: &str, compare_code: bool) -> Results {
+fn build_with_and_without_cache(project: &Project, compare_code: bool) -> Results {
     let build = |name: &str, how: &str| {
         let bundle = if compare_code { format!("--for-gpu sm_50 --bundle {name}.bundle") } else { String::new() };
-        project.matrix(&format!("build {bundle} --out {name} {how} {selection}")).results()
+        project.matrix(&format!("build {bundle} --out {name} {how}")).results()
     };
     let (shared, plain) = (build("shared", ""), build("plain", "--no-cache"));
     assert_eq!((shared.cells.len(), shared.reasons_to_distrust()), (plain.cells.len(), plain.reasons_to_distrust()));
@@ -136,8 +136,8 @@ fn check_stock_cases(step: usize) {
     let others = one_toolkit_each(rotated.zip(TOOLKITS.into_iter().cycle()));
     let exclude = format!("exclude: [{others}{{ arch: compute_80, cuda: '<12.8' }}, {{ case: cublas-*, code: ptx }}]");
     project.write("matrix.yaml", &format!("toolkits: {TOOLKITS:?}\narchs: [sm_90, compute_80]\ncases: '*'\n{exclude}"));
-    let results = build_with_and_without_cache(&project, "", true);
-    assert_inspect_agrees_with_cuobjdump(&project.outside("shared.bundle"));
+    let results = build_with_and_without_cache(&project, true);
+    assert_inspect_agrees_with_cuobjdump(&project.outside("shared.bundle"), 30 / step);
     assert_eq!(
         results.cells.iter().filter(|cell| !cell.expected).map(|cell| cell.id()).collect::<Vec<_>>(),
         Vec::<String>::new()
@@ -150,7 +150,7 @@ fn host_objects_have_the_same_instructions_with_and_without_the_cache() {
     let build = "nvcc -c -O3 vector-add/main.cu -o a.o; nvcc -c -Xcompiler -ffunction-sections managed-memory/main.cu -o b.o; nvcc -dc -O1 graphs/main.cu -o c.o";
     let case = format!("{{ name: objects, commands: {{ build: '{build}', run: 'true' }} }}");
     project.write("matrix.yaml", &format!("toolkits: [12.4, 13.0]\narchs: [sm_80, sm_90]\ncases: {case}"));
-    build_with_and_without_cache(&project, "", true);
+    build_with_and_without_cache(&project, true);
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn check_reported_failures(step: usize) {
     project.write("matrix.yaml", &format!("toolkits: {TOOLKITS:?}\ncases: {cases:?}\nexclude: [{others}]"));
     // The corpus holds plain nvcc's results, so the quicker test does not build without the cache.
     let results =
-        if step == 1 { build_with_and_without_cache(&project, "", false) } else { project.matrix("build").results() };
+        if step == 1 { build_with_and_without_cache(&project, false) } else { project.matrix("build").results() };
     assert!(results.cells.len() >= truths.len());
     for cell in results.cells {
         let (truth, id) = (&truths[&cell.case], cell.id());
@@ -215,7 +215,7 @@ fn check_reported_failures(step: usize) {
 }
 
 /// Checks that `inspect` and cuobjdump find the same targets in each program that `code_in_bundle` has unpacked.
-fn assert_inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
+fn assert_inspect_agrees_with_cuobjdump(programs: &std::path::Path, more_than: usize) {
     // The cuobjdump of 13.2 refuses the machine code of 12.0.
     let yaml = "toolkits: { tools: { conda: [cuda-version=13.0, cuda-nvcc, cuda-cuobjdump] } }\ncases: a.cu";
     let tools = Project::new(&[("matrix.yaml", yaml), ("a.cu", HELLO)]);
@@ -240,5 +240,5 @@ fn assert_inspect_agrees_with_cuobjdump(programs: &std::path::Path) {
         assert_eq!(ours, listed.captures_iter(&theirs).map(name).sorted().collect_vec(), "{}", path.display());
         compared += usize::from(!ours.is_empty());
     }
-    assert!(compared > 15);
+    assert!(compared > more_than);
 }

@@ -86,6 +86,8 @@ function drawHeader() {
   $("footer").append(`Drawn from results.json by matrix ${run.runner}`);
 }
 
+const addToLegend = (mark, meaning) => $("#legend dl").append(h("dt", {}, mark), h("dd", {}, meaning));
+
 function setUpFilters() {
   function toggleStatus({ currentTarget: { value } }) {
     const pressed = new Set(address.read().get("status")?.split(","));
@@ -96,12 +98,12 @@ function setUpFilters() {
     const { symbol } = run.marks.findLast((mark) => mark.status === name && !/[*⊗]/.test(mark.symbol)) ?? run.marks.find((mark) => mark.status === name);
     const attributes = { type: "button", class: `pill ${name}`, value: name, title: MEANINGS[name], click: toggleStatus };
     $("#statuses").append(h("button", attributes, h("b", {}, `${symbol} ${count.toLocaleString("en")}`), ` ${words}`));
-    $("#legend dl").append(h("dt", {}, pill({ status: name, symbol }, words)), h("dd", {}, prose(MEANINGS[name])));
+    addToLegend(pill({ status: name, symbol }, words), prose(MEANINGS[name]));
   }
-  $("#legend dl").append(h("dt", {}, pill(PARTLY, PARTLY.word)), h("dd", {}, "Some cells pass or build, and the others are known failures."));
-  $("#legend dl").append(h("dt", {}, "·"), h("dd", {}, "There is no such cell, or none that matches the filters. For My GPU, the toolkit built nothing that suits it."));
+  addToLegend(pill(PARTLY, PARTLY.word), "Some cells pass or build, and the others are known failures.");
+  addToLegend("·", "There is no such cell, or none that matches the filters. For My GPU, the toolkit built nothing that suits it.");
   if (cells.some((cell) => cell.values[ARCH] === "project")) {
-    $("#legend dl").append(h("dt", {}, h("code", {}, "project")), h("dd", {}, "These cells keep the architectures that the project's build files set. Other cells replace them."));
+    addToLegend(h("code", {}, "project"), "These cells keep the architectures that the project's build files set. Other cells replace them.");
   }
   const models = run.gpuModels.map(({ capability, name }) => h("option", { value: capability }, `sm_${capability}, ${name}`));
   const chooseModel = ({ target }) => navigate({ for: target.selectedIndex > 0 ? target.value : null });

@@ -66,7 +66,7 @@ function searchable(cell) {
 function isForGpu(cell, { capability, archs, droppedBy }) {
   const [, predicted] = cell.deviceCode;
   if (predicted) return predicted[0].includes(capability) || predicted[1].includes(capability);
-  const [arch] = cell.values;
+  const arch = cell.values[ARCH];
   return /^(sm|compute)_/.test(arch) ? archs.includes(arch) : !droppedBy.includes(cell.column.name);
 }
 

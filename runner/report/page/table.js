@@ -20,7 +20,7 @@ function* tableRows() {
   for (const { row, lines } of shownCases) {
     yield caseRow(row, lines);
     if (!unfolded.has(row)) continue;
-    const varies = (axis) => axis === 0 || row.lines.some((line) => line.values[axis] !== row.lines[0].values[axis]);
+    const varies = (axis) => axis === ARCH || row.lines.some((line) => line.values[axis] !== row.lines[0].values[axis]);
     const axes = [...AXES.keys()].filter(varies);
     for (const line of lines) yield lineRow(line, axes);
     yield* partRows(lines);
@@ -103,7 +103,8 @@ function partCell(result, columnCells) {
   if (!result) return tableCell(undefined);
   const hasResult = (cell) => result.cells.has(cell);
   const scope = columnCells.every(hasResult) ? undefined : describeChosen(columnCells, hasResult);
-  return tableCell(result.cell, partMark(result.cell, result.outcome), scope);
+  const [first] = result.cells;
+  return tableCell(first, partMark(first, result.outcome), scope);
 }
 
 /** A row for each target, test and error. Each column links to the cell with its worst result, and names the cells that have it. */
@@ -115,14 +116,15 @@ function* partRows(lines) {
       for (const [label, outcome] of cell ? partsOf(cell) : []) {
         if (!worst.has(label)) worst.set(label, []);
         const results = worst.get(label);
-        if (rank({ outcome }) < rank(results[column])) results[column] = { cell, outcome, cells: new Set() };
+        if (rank({ outcome }) < rank(results[column])) results[column] = { outcome, cells: new Set() };
         if (results[column]?.outcome === outcome) results[column].cells.add(cell);
       }
     });
   }
+  const cellsByColumn = run.columns.map((_, column) => lines.map((line) => line.cells[column]).filter(Boolean));
   const rowRank = ([, results]) => Math.min(...shownColumns.map((column) => rank(results[column])));
   for (const [label, results] of [...worst].sort((a, b) => rowRank(a) - rowRank(b))) {
-    const tile = (column) => partCell(results[column], lines.map((line) => line.cells[column]).filter(Boolean));
+    const tile = (column) => partCell(results[column], cellsByColumn[column]);
     yield h("tr", { class: "line part" }, h("th", { scope: "row" }, label), shownColumns.map(tile));
   }
 }
